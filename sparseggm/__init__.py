@@ -1,0 +1,32 @@
+"""Exact inference in sparse Gaussian graphical models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from sparseggm import linalg as linalg
+    from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
+    from sparseggm.errors import UnknownNodeError as UnknownNodeError
+
+# Names load on first use, so that a script imports only what it calls.
+_SUBPACKAGES = ("linalg",)
+_HOMES = {
+    "NotPositiveDefiniteError": "errors",
+    "UnknownNodeError": "errors",
+}
+__all__ = [*_SUBPACKAGES, *_HOMES]
+
+
+def __getattr__(name: str) -> object:
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

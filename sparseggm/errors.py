@@ -1,0 +1,37 @@
+"""The package's exceptions."""
+
+from collections.abc import Hashable
+from importlib import import_module
+from types import ModuleType
+
+from numpy.linalg import LinAlgError
+
+
+class NotPositiveDefiniteError(LinAlgError):
+    """A matrix is indefinite or numerically singular; `node` is where that shows."""
+
+    def __init__(self, message: str, node: Hashable = None) -> None:
+        super().__init__(message)
+        self.node = node
+
+
+class UnknownNodeError(KeyError):
+    """A label names no node of the model; `node` is that label."""
+
+    def __init__(self, message: str, node: Hashable = None) -> None:
+        super().__init__(message)
+        self.node = node
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put the message in quotes
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, which could not be imported ({error}). "
+            f'Install it with: pip install "sparseggm[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""Numbers without labels or probability: Cholesky factors and Schur complements."""

@@ -1,0 +1,1 @@
+"""Labels and probability: the distributions that users hold."""

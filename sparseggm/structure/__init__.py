@@ -1,0 +1,1 @@
+"""Integers only: patterns, separation, orderings and elimination trees."""
