@@ -1,0 +1,236 @@
+"""What every kind of label shares: selecting nodes, and matching values to them."""
+
+from __future__ import annotations
+
+import operator
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sparseggm.errors import UnknownNodeError
+from sparseggm.models.labels.forms import (
+    as_list,
+    collect,
+    is_one,
+    plain,
+    refuse_set,
+)
+from sparseggm.models.values import as_floats, is_keyed, is_series
+
+Node: TypeAlias = Hashable
+Nodes: TypeAlias = Node | Iterable[Node]
+Indices: TypeAlias = NDArray[np.int32]
+
+# Up to this many labels, a Python loop beats setting up array operations.
+FEW = 16
+# Iteration makes this many labels at a time, to hold few Python objects.
+BATCH = 4096
+
+
+class Labels(Sequence[Any]):
+    """The labels of a model's nodes, in order: an immutable sequence with fast look-up.
+
+    >>> from sparseggm.models.labels import as_labels
+    >>> nodes = as_labels(["a", "b", "c"], 3)
+    >>> nodes.index("b"), nodes[1:] == ["b", "c"]
+    (1, True)
+    """
+
+    @abstractmethod
+    def find(self, label: Any) -> int:
+        """Return the index of `label`, or -1."""
+
+    @abstractmethod
+    def label(self, index: int) -> Any:
+        """Return the label at a Python int in `range(len(self))`."""
+
+    def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
+        """Apply `find` to each label. The rows of a 2-D array stand for tuples."""
+        return np.fromiter(map(self.find, as_list(labels)), np.int32, len(labels))
+
+    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+        """Return the labels at `indices`, as a list."""
+        return list(map(self.label, indices.tolist()))
+
+    def take(self, indices: ArrayLike) -> Labels:
+        """Return the labels at distinct `indices`, without making an object for each."""
+        return Subset(self, np.array(indices, np.int32))
+
+    def index(self, label: Any) -> int:  # type: ignore[override]
+        """Return the position of `label`, or raise `UnknownNodeError`."""
+        if (index := self.find(label)) < 0:
+            raise self._unknown(label)
+        return index
+
+    def locate(self, nodes: Any, *, ordered: bool = True) -> tuple[Indices, bool]:
+        """Return the indices of `nodes`, and whether that was a single label.
+
+        A string, a tuple or a non-iterable is one node, `()` is none, a boolean array is a mask,
+        and any other iterable is several nodes. A set is refused if `ordered`.
+        """
+        if is_one(nodes):
+            return np.array([self.index(nodes)], np.int32), True
+        if ordered:
+            refuse_set(nodes)
+        if nodes is self:
+            return np.arange(len(self), dtype=np.int32), False
+        if isinstance(nodes, Subset) and nodes.parent is self:
+            return nodes.indices.copy(), False
+        if is_series(nodes) and nodes.dtype == bool:
+            nodes = self.align(nodes, "The mask") != 0
+        labels = collect(nodes)
+        if isinstance(labels, np.ndarray) and labels.ndim == 0:
+            return self.locate(labels[()])
+        if isinstance(labels, np.ndarray) and labels.dtype == bool:
+            return np.flatnonzero(self._per_node(labels, "The mask")).astype(np.int32), False
+        if isinstance(labels, list) and len(labels) <= FEW:
+            return np.array([self.index(label) for label in labels], np.int32), False
+        indices = self.find_all(labels)
+        if len(indices) and indices.min() < 0:
+            raise self._unknown(labels[indices.argmin()])
+        return indices.astype(np.int32, copy=False), False
+
+    def refuse_repeats(self, indices: Indices) -> None:
+        """Raise ValueError if an index occurs twice."""
+        ascending = np.sort(indices)
+        if len(repeats := ascending[1:][ascending[1:] == ascending[:-1]]):
+            raise ValueError(f"Node {self[repeats[0]]!r} is listed twice. List each node once.")
+
+    def align(
+        self, values: Any, name: str, *, scalar: bool = False, missing: bool = False
+    ) -> NDArray[np.float64]:
+        """Return a new array of one finite value per node, matching a Series or mapping by label.
+
+        With `scalar`, one number serves every node. With `missing`, NaN is allowed, and stands
+        for masked entries and for labels that are left out.
+        """
+        if is_keyed(values):
+            indices, given = self._items(values, name)
+            aligned = np.full(len(self), np.nan)
+            aligned[indices] = given
+        else:
+            aligned = as_floats(values, name)
+            if scalar and aligned.ndim == 0:
+                aligned = np.full(len(self), aligned)
+            aligned = self._per_node(aligned, name)
+        self._refuse_values(np.isinf(aligned) if missing else ~np.isfinite(aligned), aligned, name)
+        return aligned
+
+    def assignment(self, nodes: Any, values: Any = None) -> tuple[Indices, NDArray[np.float64]]:
+        """Return distinct indices and their finite values, from a mapping or `nodes, values`."""
+        if values is None:
+            if not is_keyed(nodes):
+                raise TypeError("Pass a mapping from nodes to values, or nodes and then values.")
+            indices, given = self._items(nodes, "values")
+            return indices, self.take(indices).align(given, "values")
+        by_position = not is_keyed(values) and np.ndim(values) > 0
+        indices, _ = self.locate(nodes, ordered=by_position)
+        self.refuse_repeats(indices)
+        if is_keyed(values):
+            values = self.align(values, "values", missing=True)[indices]
+        return indices, self.take(indices).align(values, "values", scalar=True)
+
+    def _items(self, values: Any, name: str) -> tuple[Indices, NDArray[np.float64]]:
+        indices, _ = self.locate(values.keys())
+        self.refuse_repeats(indices)
+        given = as_floats(values if is_series(values) else list(values.values()), name)
+        if given.ndim != 1:
+            raise ValueError(f"{name} must map each node to one number.")
+        return indices, given
+
+    def _per_node(self, values: NDArray[Any], name: str) -> NDArray[Any]:
+        if values.shape != (len(self),):
+            raise ValueError(
+                f"{name} has shape {values.shape}, but must have length {len(self)}: "
+                "one value per node."
+            )
+        return values
+
+    def _refuse_values(self, bad: NDArray[np.bool_], values: NDArray[Any], name: str) -> None:
+        if bad.any():
+            index = int(bad.argmax())
+            fault = "missing or NaN" if np.isnan(values[index]) else "infinite"
+            raise ValueError(f"{name} must be finite, but is {fault} at node {self[index]!r}.")
+
+    def _unknown(self, label: Any) -> UnknownNodeError:
+        label = plain(label)
+        message = f"{label!r} is not a node. The nodes are {self!r}."
+        if isinstance(label, tuple) and all(part in self for part in label):
+            message += " A tuple is one label: pass a list for several nodes."
+        return UnknownNodeError(message, label)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self.take(np.arange(*index.indices(len(self))))
+        return self.label(range(len(self))[index])
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, len(self), BATCH):
+            yield from self.at(np.arange(start, min(start + BATCH, len(self))))
+
+    def __contains__(self, label: object) -> bool:
+        return self.find(label) >= 0
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Labels | list | tuple | range):
+            return NotImplemented
+        if type(other) is type(self) and all(map(_same, self._parts(), other._parts())):
+            return True
+        return len(self) == len(other) and all(map(operator.eq, self, other))
+
+    @abstractmethod
+    def _parts(self) -> tuple[Any, ...]:
+        """Return the constructor's arguments."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._parts()
+
+    def __repr__(self) -> str:
+        if len(self) <= 8:
+            return repr(list(self))
+        return f"[{self[0]!r}, {self[1]!r}, {self[2]!r}, ..., {self[-1]!r}]"
+
+
+class Subset(Labels):
+    """The labels of `parent` at `indices`."""
+
+    def __init__(self, parent: Labels, indices: Indices) -> None:
+        self.parent, self.indices = parent, indices
+        indices.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def _parts(self) -> tuple[Any, ...]:
+        return self.parent, self.indices
+
+    @cached_property
+    def _rank(self) -> Indices:
+        # Counting from 1 leaves most pages of a small subset's table untouched. The spare last
+        # entry answers for -1, the parent's "unknown".
+        rank = np.zeros(len(self.parent) + 1, np.int32)
+        rank[self.indices] = np.arange(1, len(self) + 1, dtype=np.int32)
+        return rank
+
+    def find(self, label: Any) -> int:
+        return self._rank.item(self.parent.find(label)) - 1
+
+    def label(self, index: int) -> Any:
+        return self.parent.label(self.indices.item(index))
+
+    def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
+        return self._rank[self.parent.find_all(labels)] - 1
+
+    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+        return self.parent.at(self.indices[indices])
+
+    def take(self, indices: ArrayLike) -> Labels:
+        return type(self)(self.parent, self.indices[np.asarray(indices, np.intp)])
+
+
+def _same(a: Any, b: Any) -> bool:
+    return np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b

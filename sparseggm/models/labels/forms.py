@@ -1,0 +1,79 @@
+"""The forms in which users name nodes, reduced to lists and integer arrays."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def is_one(nodes: Any) -> bool:
+    """Say whether `nodes` is a single label."""
+    if isinstance(nodes, tuple):
+        return len(nodes) > 0
+    return isinstance(nodes, (str, bytes)) or not hasattr(nodes, "__iter__")
+
+
+def plain(label: Any) -> Any:
+    """Replace NumPy's numbers and strings in a label by Python's."""
+    if type(label) is tuple or isinstance(label, np.ndarray):
+        return tuple(map(plain, label))
+    return label.item() if isinstance(label, np.generic) and label.dtype.kind in "biufSU" else label
+
+
+def as_list(labels: Iterable[Any]) -> list[Any]:
+    """Return a new list of the labels. The rows of a 2-D array become tuples."""
+    if not isinstance(labels, np.ndarray) or labels.dtype.kind in "mM":  # tolist() spoils times
+        return list(labels)
+    return labels.tolist() if labels.ndim == 1 else list(map(tuple, labels.tolist()))
+
+
+def collect(nodes: Any) -> list[Any] | NDArray[Any]:
+    """Return several nodes as an array where they are numbers or a mask already, else a list."""
+    if isinstance(nodes, np.ndarray):
+        return np.ma.filled(nodes, False) if nodes.dtype == bool else np.asarray(nodes)
+    if isinstance(nodes, range):
+        return np.arange(nodes.start, nodes.stop, nodes.step)
+    if hasattr(nodes, "to_numpy") and (values := nodes.to_numpy()).dtype.kind in "biu":
+        return values
+    labels = list(nodes)
+    flags = (bool, np.bool_)
+    if labels and type(labels[0]) in flags and all(type(label) in flags for label in labels):
+        return np.array(labels)
+    return labels
+
+
+def refuse_set(nodes: Any) -> None:
+    if isinstance(nodes, (set, frozenset)):
+        raise TypeError("A set has no order, and the order of nodes matters here. Pass a list.")
+
+
+def as_whole(label: Any) -> int:
+    """Return the int that equals `label`, as a dictionary would find it, or -1."""
+    if isinstance(label, (int, np.integer)):
+        return int(label)
+    return int(label) if isinstance(label, (float, np.floating)) and label.is_integer() else -1
+
+
+def as_integers(values: Iterable[Any]) -> NDArray[np.int64] | None:
+    """Return `values` as an array, or None unless all are integers."""
+    if isinstance(values, np.ndarray):
+        return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else None
+    with suppress(TypeError, OverflowError):  # unlike NumPy, array() neither rounds nor parses
+        return np.frombuffer(array("q", values), np.int64)
+    return None
+
+
+def as_integer_rows(labels: list[Any] | NDArray[Any], width: int) -> NDArray[np.int64] | None:
+    """Return tuples of `width` integers as the rows of an array, or None for other labels."""
+    if isinstance(labels, np.ndarray):
+        return as_integers(labels) if labels.shape[1:] == (width,) else None
+    if set(map(type, labels)) != {tuple} or set(map(len, labels)) != {width}:
+        return None
+    flat = as_integers(list(chain.from_iterable(labels)))
+    return None if flat is None else flat.reshape(-1, width)

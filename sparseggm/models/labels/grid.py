@@ -1,0 +1,90 @@
+"""The labels of grid cells, computed from their positions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sparseggm.models.labels.base import Indices, Labels, Subset
+from sparseggm.models.labels.forms import (
+    as_integer_rows,
+    as_whole,
+)
+
+
+class GridLabels(Labels):
+    """The index tuples of an array of `shape`, in C order.
+
+    `cells` holds each node's flat position in that array, also after `take`.
+    """
+
+    def __init__(self, shape: Iterable[int]) -> None:
+        self.shape = tuple(map(int, shape))
+
+    @property
+    def cells(self) -> Indices:
+        return np.arange(len(self), dtype=np.int32)
+
+    def __len__(self) -> int:
+        return math.prod(self.shape)
+
+    def __iter__(self) -> Iterator[Any]:
+        return product(*map(range, self.shape))
+
+    def _parts(self) -> tuple[Any, ...]:
+        return (self.shape,)
+
+    def find(self, label: Any) -> int:
+        if not isinstance(label, tuple) or len(label) != len(self.shape):
+            return -1
+        cell = 0
+        for axis, size in enumerate(self.shape):
+            if type(index := label[axis]) is not int:
+                index = as_whole(index)
+            if not 0 <= index < size:
+                return -1
+            cell = cell * size + index
+        return cell
+
+    def label(self, index: int) -> Any:
+        return tuple(map(int, np.unravel_index(index, self.shape)))
+
+    def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
+        rows = as_integer_rows(labels, len(self.shape))
+        if rows is None:
+            return super().find_all(labels)
+        cells, inside = np.zeros(len(rows), np.int64), np.ones(len(rows), bool)
+        for index, size in zip(rows.T, self.shape, strict=True):
+            inside &= (index >= 0) & (index < size)
+            cells = cells * size + index
+        return np.where(inside, cells, -1)
+
+    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+        return list(zip(*(a.tolist() for a in np.unravel_index(indices, self.shape)), strict=True))
+
+    def take(self, indices: ArrayLike) -> Labels:
+        return GridSubset(self, np.array(indices, np.int32))
+
+    def _per_node(self, values: NDArray[Any], name: str) -> NDArray[Any]:
+        if values.shape == self.shape and values.shape != (len(self),):
+            return values.ravel()[self.cells]
+        return super()._per_node(values, name)
+
+
+class GridSubset(Subset, GridLabels):
+    """Some cells of a grid."""
+
+    __iter__ = Labels.__iter__
+
+    def __init__(self, parent: GridLabels, indices: Indices) -> None:
+        super().__init__(parent, indices)
+        self.shape = parent.shape
+
+    @property
+    def cells(self) -> Indices:
+        return self.indices
