@@ -47,7 +47,8 @@ def postorder(parent: Indices, size: Indices, heaviest: Indices, rank: Indices) 
         size[k] = 1
         heaviest[k] = k
     for k in range(n):
-        if (above := parent[k]) >= 0:
+        above = parent[k]
+        if above >= 0:
             size[above] += size[k]
             if heaviest[above] == above or size[k] > size[heaviest[above]]:
                 heaviest[above] = k
