@@ -9,10 +9,14 @@ if TYPE_CHECKING:
     from sparseggm import linalg as linalg
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
+    from sparseggm.models.distribution import kl_divergence as kl_divergence
+    from sparseggm.models.gaussian import Gaussian as Gaussian
 
 # Names load on first use, so that a script imports only what it calls.
 _SUBPACKAGES = ("linalg",)
 _HOMES = {
+    "kl_divergence": "models.distribution",
+    "Gaussian": "models.gaussian",
     "NotPositiveDefiniteError": "errors",
     "UnknownNodeError": "errors",
 }

@@ -1,0 +1,87 @@
+"""Matrices and batches of points as users pass them, checked against a model's nodes."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sparseggm.models.labels import Labels
+from sparseggm.models.values import as_floats, is_keyed
+
+Floats: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = Any  # a 2-D float64 array, or a canonical csr_array
+
+
+def as_rows(A: Any, nodes: Labels, name: str) -> tuple[Matrix, bool]:
+    """Return a finite copy of A, which has a column per node, and whether it was a single row."""
+    rows = _sparse_copy(A, name) if sparse.issparse(A) else as_floats(A, name)
+    shape = A.shape if sparse.issparse(A) else rows.shape
+    if len(shape) not in (1, 2) or shape[-1] != len(nodes):
+        raise ValueError(
+            f"{name} has shape {shape}, but must have one column per node: {len(nodes)}."
+        )
+    if rows.ndim == 1:
+        rows = rows[None]
+    if not np.isfinite(rows.data if sparse.issparse(rows) else rows).all():
+        entries = sparse.coo_array(rows)
+        bad = np.isfinite(entries.data).argmin()
+        raise ValueError(
+            f"{name} must be finite, but is {entries.data[bad]} in row {entries.row[bad]}, "
+            f"at node {nodes[entries.col[bad]]!r}."
+        )
+    return rows, len(shape) == 1
+
+
+def _sparse_copy(A: Any, name: str) -> Matrix:
+    if A.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {A.dtype}.")
+    A = A.astype(np.float64)
+    if hasattr(A, "check_format"):  # SciPy's own routines trust the indices
+        A.check_format(full_check=True)
+    rows = sparse.csr_array(A if A.ndim == 2 else A.reshape(1, -1))
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    return rows
+
+
+def as_points(x: Any, nodes: Labels, name: str) -> tuple[Floats, bool]:
+    """Return finite points as rows with a value per node, and whether there was a single one.
+
+    A DataFrame is matched by its columns.
+    """
+    if is_keyed(x):
+        return nodes.align(x, name)[None], True
+    points = as_floats(x, name)
+    if points.ndim != 2 or points.shape[1] != len(nodes):
+        return nodes.align(points, name, scalar=len(nodes) == 1)[None], True
+    if hasattr(x, "columns"):
+        indices, _ = nodes.locate(x.columns)
+        nodes.refuse_repeats(indices)
+        points = points[:, np.argsort(indices)]
+    if not (finite := np.isfinite(points).all(axis=1)).all():
+        nodes.align(points[finite.argmin()], f"Row {finite.argmin()} of {name}")
+    return points, False
+
+
+def per_row(values: Any, count: int, name: str) -> Floats:
+    """Return `count` finite numbers, from as many or from one."""
+    given = as_floats(values, name)
+    if given.shape not in ((), (count,)):
+        raise ValueError(f"{name} has shape {given.shape}, but needs one value per row: {count}.")
+    if not np.isfinite(given).all():
+        raise ValueError(f"{name} must be finite, but is not in row {np.isfinite(given).argmin()}.")
+    return np.full(count, given)
+
+
+def drop_axes(values: Floats, *single: bool) -> Any:
+    """Drop each axis that stands for a single label or row: one label in, a scalar out."""
+    kept = values[tuple(0 if one else slice(None) for one in single)]
+    return float(kept) if all(single) else kept
+
+
+def complement(indices: NDArray[np.integer], n: int) -> NDArray[np.int32]:
+    """Return the other indices below n, ascending."""
+    others = np.ones(n, bool)
+    others[indices] = False
+    return np.flatnonzero(others).astype(np.int32)

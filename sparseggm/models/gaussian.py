@@ -1,0 +1,230 @@
+"""The covariance form: a dense Gaussian, which may be singular."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from sparseggm import memory
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.root import NEGLIGIBLE, Root, square_root
+from sparseggm.models.arrays import Floats, Matrix, as_rows, complement, per_row
+from sparseggm.models.distribution import LOG_2PI, Distribution
+from sparseggm.models.labels import Indices, Labels, Nodes, as_labels
+from sparseggm.models.values import as_floats
+
+if TYPE_CHECKING:
+    from sparseggm.models.graphical import GraphicalModel
+
+# Asymmetry up to this, on the correlation scale, is round-off.
+ASYMMETRY = 1e-10
+# A point lies on a singular Gaussian's surface if it misses by no more than the spread that the
+# rank neglects, in standard deviations, plus the round-off of its values, relative to their size.
+MISS_IN_DEVIATIONS, MISS_IN_SIZE = 1e-6, 1e-12
+
+
+class Gaussian(Distribution):
+    """N(mean, covariance), held as dense arrays. The covariance may be singular.
+
+    >>> g = Gaussian([0, 0], [[1, 1], [1, 2]], nodes=["signal", "reading"])
+    >>> g.condition({"reading": 4.0}).mean()
+    array([2.])
+    """
+
+    def __init__(self, mean: Any, covariance: Any, *, nodes: Nodes = None) -> None:
+        if sparse.issparse(covariance):
+            require_dense(max(covariance.shape))
+            covariance = covariance.toarray()
+        C = as_floats(covariance, "The covariance")
+        C = C.reshape(1, 1) if C.ndim == 0 else C
+        if C.ndim != 2 or C.shape[0] != C.shape[1]:
+            raise ValueError(f"The covariance must be square, but has shape {C.shape}.")
+        self._nodes = as_labels(nodes, len(C))
+        self._centre = self._nodes.align(mean, "mean", scalar=True)
+        self._matrix = _symmetrised(as_rows(C, self._nodes, "The covariance")[0], self._nodes)
+        self._root  # noqa: B018  (refuses a matrix that is not semi-definite)
+
+    @classmethod
+    def _trusted(cls, mean: Floats, covariance: Floats, nodes: Labels) -> Gaussian:
+        """Wrap arrays that we computed ourselves, with no check and no copy."""
+        self = cls.__new__(cls)
+        self._centre, self._matrix, self._nodes = mean, covariance, nodes
+        return self
+
+    @classmethod
+    def from_linear(cls, A: Any, b: Any = None, *, nodes: Nodes = None) -> Gaussian:
+        """Return the law of x = Au + b, with u standard normal: N(b, AAᵀ).
+
+        >>> Gaussian.from_linear([[1], [2]], [0, 5]).covariance([0, 1])
+        array([[1., 2.],
+               [2., 4.]])
+        """
+        if len(shape := np.shape(A)) != 2:
+            raise ValueError(f"A must be a matrix with one row per node, but has shape {shape}.")
+        require_dense(shape[0])
+        rows, _ = as_rows(A, as_labels(None, shape[1]), "A")
+        labels = as_labels(nodes, shape[0])
+        mean = labels.align(0.0 if b is None else b, "b", scalar=True)
+        product = rows @ rows.T
+        return cls._trusted(mean, product.toarray() if sparse.issparse(rows) else product, labels)
+
+    def transform(self, A: Any, b: Any = None, *, nodes: Nodes = None) -> Gaussian:
+        """Return the law of Ax + b, which is N(Aμ + b, AΛAᵀ). `nodes` labels A's rows.
+
+        >>> Gaussian([1, 2], [[4, 0], [0, 9]]).transform([[1, 1]], [10]).variance()
+        array([13.])
+        """
+        rows, _ = as_rows(A, self._nodes, "A")
+        count = rows.shape[0]
+        require_dense(count)
+        mean = rows @ self._centre + per_row(0.0 if b is None else b, count, "b")
+        terms = abs(rows) @ np.sqrt(self._variance())
+        return Gaussian._trusted(mean, _gram(rows @ self._root.L, terms), as_labels(nodes, count))
+
+    def __add__(self, other: Gaussian) -> Gaussian:
+        """Return the law of the sum of two independent vectors, matched by label."""
+        if not isinstance(other, Gaussian):
+            return NotImplemented
+        if len(other) != len(self):
+            raise ValueError(f"Cannot add Gaussians of {len(self)} and {len(other)} nodes.")
+        other = other.marginal(self._nodes)
+        return self._trusted(
+            self._centre + other._centre, self._matrix + other._matrix, self._nodes
+        )
+
+    def is_independent(self, a: Nodes, b: Nodes, *, tolerance: float = 1e-10) -> bool:
+        """Say whether every correlation between a and b is zero, to within `tolerance`.
+
+        >>> Gaussian(0, [[1, 0], [0, 2]]).is_independent(0, 1)
+        True
+        """
+        rows, columns = (self._nodes.locate(side, ordered=False)[0] for side in (a, b))
+        if len(both := np.intersect1d(rows, columns)):
+            raise ValueError(f"Node {self._nodes[both[0]]!r} is in a and b. They must not overlap.")
+        spread = np.sqrt(self._variance())
+        limit = checked_tolerance(tolerance) * np.outer(spread[rows], spread[columns])
+        return bool((np.abs(self._covariance(rows, columns)) <= limit).all())
+
+    def to_model(self, *, tolerance: float = 1e-10) -> GraphicalModel:
+        """Return the information form. Partial correlations within `tolerance` make no edge."""
+        if len(self._root.dependent):
+            node = self._nodes[self._root.dependent[0]]
+            raise NotPositiveDefiniteError(
+                f"The covariance is singular, so it has no information form: the other nodes "
+                f"determine node {node!r}. Take a marginal without it.",
+                node,
+            )
+        from sparseggm.models.graphical import GraphicalModel
+
+        J = self._precision()
+        scale = np.sqrt(J.diagonal())
+        J[np.abs(J) <= checked_tolerance(tolerance) * np.outer(scale, scale)] = 0
+        return GraphicalModel(J, mean=self._centre, nodes=self._nodes)
+
+    def __repr__(self) -> str:
+        return f"<Gaussian: {len(self):,} nodes, rank {self._dimension():,}>"
+
+    @cached_property
+    def _root(self) -> Root:
+        return square_root(self._matrix, self._nodes.label)
+
+    def _precision(self) -> Floats:
+        W = self._root.whitener()
+        return W.T @ W
+
+    def _whiten(self, points: Floats) -> tuple[Floats, Any]:
+        """Return the u with x = μ + Lu for each point, as columns, and where x misses that."""
+        L, _, dependent = self._root
+        deviations = (points - self._centre).T
+        u = self._root.whiten(deviations)
+        size = np.abs(self._root.whiten((np.abs(points) + np.abs(self._centre)).T))
+        allowed = MISS_IN_SIZE * (np.abs(L[dependent]) @ size + np.abs(points.T[dependent]))
+        allowed += MISS_IN_DEVIATIONS * np.sqrt(self._variance()[dependent, None])
+        return u, np.abs(deviations[dependent] - L[dependent] @ u) > allowed
+
+    def _dimension(self) -> int:
+        return len(self._root.pivots)
+
+    def _mean(self) -> Floats:
+        return self._centre
+
+    def _variance(self) -> Floats:
+        return self._matrix.diagonal()
+
+    def _covariance(self, rows: Indices, columns: Indices) -> Floats:
+        return self._matrix[np.ix_(rows, columns)]
+
+    def _quadratic_forms(self, A: Matrix) -> Floats:
+        return np.square(A @ self._root.L).sum(axis=1)
+
+    def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
+        return rng.standard_normal((size, self._dimension())) @ self._root.L.T
+
+    def _logpdf(self, points: Floats) -> Floats:
+        u, missed = self._whiten(points)
+        constant = self._dimension() * LOG_2PI + self._root.log_pseudo_determinant()
+        return np.where(missed.any(axis=0), -np.inf, -(constant + np.square(u).sum(axis=0)) / 2)
+
+    def _squares(self) -> tuple[Matrix, Floats]:
+        return self._root.whitener(), np.ones(self._dimension())
+
+    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
+        if len(self._root.dependent):
+            return super()._correlation_given_rest(rows, columns)
+        J = self._precision()
+        scale = np.sqrt(J.diagonal())
+        block = 0.0 - J[np.ix_(rows, columns)] / np.outer(scale[rows], scale[columns])
+        return np.where(rows[:, None] == columns, 1.0, block)
+
+    def _marginal(self, indices: Indices) -> Gaussian:
+        covariance = self._covariance(indices, indices)
+        return self._trusted(self._centre[indices], covariance, self._nodes.take(indices))
+
+    def _condition(self, indices: Indices, values: Floats) -> Gaussian:
+        known, free = self._marginal(indices), complement(indices, len(self))
+        u, missed = known._whiten(values[None])
+        if missed.any():
+            index = known._root.dependent[missed.argmax()]
+            forced = known._centre[index] + known._root.L[index] @ u[:, 0]
+            raise ValueError(
+                f"These values are impossible: node {known.nodes[index]!r} must be {forced:.12g} "
+                f"under this singular Gaussian, but is given as {values[index]:.12g}."
+            )
+        mean = self._centre[free] + u[:, 0] @ known._root.whiten(self._covariance(indices, free))
+        # Λ₁₁ − Λ₁₂Λ₂₂⁻¹Λ₂₁ as a projection of the root, which stays semi-definite.
+        L = self._root.L
+        Q, _ = np.linalg.qr(L[indices[known._root.pivots]].T)
+        covariance = _gram(L[free] - L[free] @ Q @ Q.T, np.sqrt(self._variance()[free]))
+        return self._trusted(mean, covariance, self._nodes.take(free))
+
+
+def require_dense(n: int) -> None:
+    """Refuse a dense Gaussian that cannot fit, with its root and their workspace."""
+    memory.require(32 * n * n, f"A dense Gaussian of {n:,} nodes", "Take a marginal first.")
+
+
+def checked_tolerance(tolerance: float) -> float:
+    if not 0 <= tolerance < 1:
+        raise ValueError(f"tolerance is a correlation, from 0 to below 1, not {tolerance!r}.")
+    return tolerance
+
+
+def _gram(L: Floats, terms: Floats) -> Floats:
+    """Return LLᵀ, taking as zero each row of L that is round-off beside the `terms` it sums."""
+    L[np.square(L).sum(axis=1) <= NEGLIGIBLE * terms**2] = 0
+    return L @ L.T
+
+
+def _symmetrised(C: Floats, nodes: Labels) -> Floats:
+    scale = np.sqrt(np.abs(C.diagonal()))
+    if len(uneven := np.argwhere(np.abs(C - C.T) > ASYMMETRY * np.outer(scale, scale))):
+        i, j = uneven[0]
+        a, b = nodes[i], nodes[j]
+        raise ValueError(
+            f"The covariance is not symmetric: [{a!r}, {b!r}] is {C[i, j]} but [{b!r}, {a!r}] is "
+            f"{C[j, i]}. Pass both triangles."
+        )
+    return (C + C.T) / 2
