@@ -15,6 +15,7 @@ from sparseggm.errors import UnknownNodeError
 from sparseggm.models.labels.forms import (
     as_list,
     collect,
+    is_mask,
     is_one,
     plain,
     refuse_set,
@@ -93,6 +94,17 @@ class Labels(Sequence[Any]):
         if len(indices) and indices.min() < 0:
             raise self._unknown(labels[indices.argmin()])
         return indices.astype(np.int32, copy=False), False
+
+    def group(self, nodes: Any) -> list[int] | Indices:
+        """Like `locate` for an unordered set, but a few nodes give a list, which is quicker."""
+        kind = type(nodes)
+        if kind is str or kind is int or kind is tuple:
+            indices = [] if nodes == () else [self.find(nodes)]
+        elif (kind is set or (kind is list and not is_mask(nodes))) and len(nodes) <= FEW:
+            indices = list(map(self.find, nodes))
+        else:
+            indices = [-1]
+        return self.locate(nodes, ordered=False)[0] if -1 in indices else indices
 
     def refuse_repeats(self, indices: Indices) -> None:
         """Raise ValueError if an index occurs twice."""

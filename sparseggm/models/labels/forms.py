@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+BOOLEANS = {bool, np.bool_}
+
 
 def is_one(nodes: Any) -> bool:
     """Say whether `nodes` is a single label."""
@@ -42,10 +44,12 @@ def collect(nodes: Any) -> list[Any] | NDArray[Any]:
     if hasattr(nodes, "to_numpy") and (values := nodes.to_numpy()).dtype.kind in "biu":
         return values
     labels = list(nodes)
-    flags = (bool, np.bool_)
-    if labels and type(labels[0]) in flags and all(type(label) in flags for label in labels):
-        return np.array(labels)
-    return labels
+    return np.array(labels) if is_mask(labels) else labels
+
+
+def is_mask(labels: list[Any]) -> bool:
+    """Say whether a list holds booleans and nothing else."""
+    return bool(labels) and type(labels[0]) in BOOLEANS and set(map(type, labels)) <= BOOLEANS
 
 
 def refuse_set(nodes: Any) -> None:

@@ -1,0 +1,121 @@
+"""Independence queries in the user's labels, answered from the graph alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparseggm.models.labels import Indices, Labels, Node, Nodes
+
+if TYPE_CHECKING:
+    from sparseggm.structure.separation import Search, UndirectedSearch
+
+
+class GraphQueries:
+    """Gives the structural queries to any class that has `nodes` and a `_search`."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def nodes(self) -> Labels: ...
+
+        @property
+        def _search(self) -> Search: ...
+
+    def is_separated(self, a: Nodes, b: Nodes, *, given: Nodes = ()) -> bool:
+        """Say whether `given` blocks every path between a and b (in a DAG: d-separates them).
+
+        True proves that a and b are independent given those nodes. False does not prove that they
+        are dependent, since the effects of several paths can cancel.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> chain = sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]], nodes=["a", "b", "c"])
+        >>> chain.is_separated("a", "c"), chain.is_separated("a", "c", given="b")
+        (False, True)
+        """
+        return self._ask(self._search.is_separated, a, b, given)
+
+    def find_path(self, a: Nodes, b: Nodes, *, given: Nodes = ()) -> list[Node] | None:
+        """Return a shortest path from a to b that `given` does not block, or None if separated.
+
+        In a DAG it is an active trail, which may follow arcs in either direction.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> chain = sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]], nodes=["a", "b", "c"])
+        >>> chain.find_path("a", "c")
+        ['a', 'b', 'c']
+        """
+        path = self._ask(self._search.path, a, b, given)
+        return None if path is None else self.nodes.at(np.array(path))
+
+    def find_separator(self, a: Nodes, b: Nodes) -> set[Node] | None:
+        """Return a set that separates a from b, or None where none does.
+
+        In an undirected model no smaller set exists. In a DAG no node can be dropped from it.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> chain = sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]], nodes=["a", "b", "c"])
+        >>> chain.find_separator("a", "c"), chain.find_separator("a", "b")
+        ({'b'}, None)
+        """
+        separator = self._ask(self._search.separator, a, b)
+        return None if separator is None else set(self.nodes.at(separator))
+
+    def markov_blanket(self, nodes: Nodes) -> set[Node]:
+        """Return the nodes that separate `nodes` from all others.
+
+        These are the neighbours; in a DAG, the parents, children and children's other parents.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).markov_blanket(1)
+        {0, 2}
+        """
+        return set(self.nodes.at(self._search.blanket(self.nodes.group(nodes))))
+
+    def _ask(self, query: Callable[..., Any], *sets: Nodes) -> Any:
+        """Put a query about disjoint sets of labels to the search."""
+        groups = list(map(self.nodes.group, sets))
+        try:
+            return query(*groups)
+        except ValueError:  # the search noticed an overlap; name it
+            named = zip(("a", "b", "given"), groups, strict=False)
+            for (first, these), (second, those) in combinations(named, 2):
+                for index in np.intersect1d(these, those)[:1]:
+                    raise ValueError(
+                        f"Node {self.nodes[index]!r} is in both {first} and {second}. "
+                        "The sets must not overlap."
+                    ) from None
+            raise
+
+
+class Separation(GraphQueries):
+    """The structural queries of an undirected model."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def _search(self) -> UndirectedSearch: ...
+
+    def components(self, *, given: Nodes = ()) -> Indices:
+        """Number the pieces that `given` cuts the graph into: an integer per node, -1 for `given`.
+
+        Two nodes are separated exactly when their numbers differ.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).components(given=1).tolist()
+        [0, -1, 1]
+        """
+        return self._search.components(self.nodes.group(given))

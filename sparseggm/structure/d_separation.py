@@ -1,0 +1,47 @@
+"""D-separation in directed acyclic graphs."""
+
+import numpy as np
+
+from sparseggm.kernels.separation import TAIL
+from sparseggm.structure.separation import Group, Ints, Search, joined, without
+
+
+class DirectedSearch(Search):
+    """D-separation in the DAG with these lists of parents and of children, as (indptr, indices).
+
+    Every query takes time linear in the part of the graph that it touches.
+    """
+
+    def __init__(self, parents: tuple[Ints, Ints], children: tuple[Ints, Ints]) -> None:
+        n = len(parents[0]) - 1
+        indptr = joined(parents[0], parents[0][-1] + children[0][1:])
+        super().__init__(indptr, joined(parents[1], children[1]), n, n)
+
+    def blanket(self, nodes: Group) -> Ints:
+        """Return the parents, the children and the children's other parents."""
+        below = np.add(nodes, self.n)
+        return without(self._entries(joined(nodes, below, self._entries(below))), nodes)
+
+    def separator(self, a: Group, b: Group) -> Ints | None:
+        """Return a separator from which no node can be dropped.
+
+        Tian, Paz and Pearl (1998): only the moral graph of the ancestors of a and b matters. There,
+        take a's neighbours, and keep those that b reaches without passing another.
+        """
+        if self.is_separated(a, b, []):
+            return np.empty(0, np.int32)
+        ancestral = joined(a, b, self._entries(joined(a, b), closed=True))
+        children = self._entries(np.add(a, self.n))
+        children = children[np.isin(children, ancestral)]
+        near = without(joined(children, self._entries(joined(a, children))), a)
+        if len(without(near, b)) < len(near):
+            return None
+        space = self._borrow()
+        self._run(space, b, [], near, ancestral, self.n)
+        reached = self._entries(space.work[0, : space.state[0, TAIL]])
+        self._spare.append(space)
+        return reached[np.isin(reached, near)]
+
+    def _open_colliders(self, given: Group) -> Group:
+        # Else the walk would go down from a collider to its given descendant and come back up.
+        return self._entries(given, closed=True)
