@@ -67,7 +67,7 @@ class GraphQueries:
         >>> chain.find_separator("a", "c"), chain.find_separator("a", "b")
         ({'b'}, None)
         """
-        separator = self._ask(self._search.separator, a, b)
+        separator = self._ask(lambda a, b, _: self._search.separator(a, b), a, b, ())
         return None if separator is None else set(self.nodes.at(separator))
 
     def markov_blanket(self, nodes: Nodes) -> set[Node]:
@@ -83,17 +83,18 @@ class GraphQueries:
         """
         return set(self.nodes.at(self._search.blanket(self.nodes.group(nodes))))
 
-    def _ask(self, query: Callable[..., Any], *sets: Nodes) -> Any:
-        """Put a query about disjoint sets of labels to the search."""
-        groups = list(map(self.nodes.group, sets))
+    def _ask(self, query: Callable[..., Any], a: Nodes, b: Nodes, given: Nodes) -> Any:
+        """Put a query about three disjoint sets of labels to the search."""
+        group = self.nodes.group
+        groups = group(a), group(b), group(given)
         try:
             return query(*groups)
-        except ValueError:  # the search noticed an overlap; name it
-            named = zip(("a", "b", "given"), groups, strict=False)
+        except ValueError:  # the search notices an overlap at no cost; name it here
+            named = zip(("a", "b", "given"), groups, strict=True)
             for (first, these), (second, those) in combinations(named, 2):
-                for index in np.intersect1d(these, those)[:1]:
+                if len(shared := np.intersect1d(these, those)):
                     raise ValueError(
-                        f"Node {self.nodes[index]!r} is in both {first} and {second}. "
+                        f"Node {self.nodes[int(shared[0])]!r} is in both {first} and {second}. "
                         "The sets must not overlap."
                     ) from None
             raise

@@ -39,7 +39,7 @@ class Search(ABC):
     def is_separated(self, a: Group, b: Group, given: Group) -> bool:
         """Say whether `given` blocks every path between a and b."""
         space = self._borrow()
-        separated = self._run(space, a, b, given, [], self.size)
+        separated = self._run(space, a, b, given, [], kernels.ANY_WALK)
         self._spare.append(space)
         return separated
 
@@ -80,8 +80,19 @@ class Search(ABC):
             nodes = joined(a, b, given, opened)
         a_stop = len(a)
         b_stop = a_stop + len(b)
+        given_stop = b_stop + len(given)
+        marks, work, state = space
         found = kernels.search(
-            self.indptr, self.indices, *space, nodes, a_stop, b_stop, b_stop + len(given), visible
+            self.indptr,
+            self.indices,
+            marks,
+            work,
+            state,
+            nodes,
+            a_stop,
+            b_stop,
+            given_stop,
+            visible,
         )
         if found == kernels.OVERLAP:
             raise ValueError("The sets overlap.")

@@ -99,12 +99,15 @@ class Labels(Sequence[Any]):
         """Like `locate` for an unordered set, but a few nodes give a list, which is quicker."""
         kind = type(nodes)
         if kind is str or kind is int or kind is tuple:
-            indices = [] if nodes == () else [self.find(nodes)]
+            if (index := self.find(nodes)) >= 0:
+                return [index]
+            if nodes == ():
+                return []
         elif (kind is set or (kind is list and not is_mask(nodes))) and len(nodes) <= FEW:
-            indices = list(map(self.find, nodes))
-        else:
-            indices = [-1]
-        return self.locate(nodes, ordered=False)[0] if -1 in indices else indices
+            find = self.find
+            if -1 not in (indices := [find(label) for label in nodes]):
+                return indices
+        return self.locate(nodes, ordered=False)[0]
 
     def refuse_repeats(self, indices: Indices) -> None:
         """Raise ValueError if an index occurs twice."""

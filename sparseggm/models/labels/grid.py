@@ -42,6 +42,10 @@ class GridLabels(Labels):
     def find(self, label: Any) -> int:
         if not isinstance(label, tuple) or len(label) != len(self.shape):
             return -1
+        if len(label) == 2:  # the usual case, at a third of the loop's cost
+            (i, j), (height, width) = label, self.shape
+            if type(i) is type(j) is int and 0 <= i < height and 0 <= j < width:
+                return i * width + j
         cell = 0
         for axis, size in enumerate(self.shape):
             if type(index := label[axis]) is not int:
