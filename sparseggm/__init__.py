@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sparseggm import linalg as linalg
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
+    from sparseggm.io.graphs import read_graph as read_graph
     from sparseggm.models.distribution import kl_divergence as kl_divergence
     from sparseggm.models.gaussian import Gaussian as Gaussian
 
@@ -19,6 +20,7 @@ _HOMES = {
     "Gaussian": "models.gaussian",
     "NotPositiveDefiniteError": "errors",
     "UnknownNodeError": "errors",
+    "read_graph": "io.graphs",
 }
 __all__ = [*_SUBPACKAGES, *_HOMES]
 

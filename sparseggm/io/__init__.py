@@ -1,0 +1,1 @@
+"""Files: other tools' formats, our own, and the tables of the command line."""

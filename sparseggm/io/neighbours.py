@@ -1,0 +1,154 @@
+"""Neighbour lists: the graph files of R-INLA, and the GAL and GWT files of GeoDa and spdep."""
+
+import re
+from collections.abc import Hashable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from sparseggm.io.arcs import Arcs, as_ids
+from sparseggm.io.cells import Row, read_numbers
+from sparseggm.io.names import as_integer
+from sparseggm.io.source import Source, quote
+
+INLA_BINARY = b"\xff\xff\xff\xff"  # -1 as an int32
+# A GWT file omits its islands, but one that is nearly all islands has a wrong size.
+MOST_ISLANDS_PER_BYTE = 1
+
+
+def read_inla(source: Source) -> Arcs:
+    """Read a stream of integers: n, then n records of an id, a count and the neighbours."""
+    if source.data.startswith(INLA_BINARY):
+        numbers = np.frombuffer(source.data, "<i4", len(source.data) // 4)[1:].tolist()
+        lines = [0] * len(numbers)
+    else:
+        rows = _rows(source, re.sub("#.*", "", source.text()))
+        numbers = list(map(as_integer, chain.from_iterable(row.cells for row in rows)))
+        lines = [row.line for row in rows for _ in row.cells]
+
+    def take(at: int, count: int) -> list[int]:
+        found = numbers[at : at + count]
+        if len(found) < count:
+            raise source.error(
+                f"the file ends after {len(ids)} of the {n} records that it declares. "
+                "It is truncated, or a count is wrong.",
+                max(lines, default=0),
+            )
+        for k in (k for k, x in enumerate(found, at) if x is None or not 0 <= x < 2**31):
+            raise source.error("expected only counts and node numbers here.", lines[k])
+        return found
+
+    ids: list[int] = []
+    records: list[tuple[int, list[int]]] = []
+    n, at = 0, 1
+    [n] = take(0, 1)
+    while len(ids) < n:
+        node, count = take(at, 2)
+        records.append((lines[at], take(at + 2, count)))
+        ids.append(node)
+        at += 2 + count
+    first = int(0 not in ids)
+    for k in (k for k, node in enumerate(ids) if node >= n + first):
+        message = f"node {ids[k]} is outside {first} to {n + first - 1}, the declared range."
+        raise source.error(message, records[k][0])
+    return _linked(source, ids, records)
+
+
+def read_gal(source: Source) -> Arcs:
+    """Read a header, then for each node a line "id count" and a line of its neighbours."""
+    n, header, body = _header(source)
+    words, records, rows = [], [], iter(body)
+    for line, cells in rows:
+        if len(records) == n:
+            raise source.error(f"there are more records than the {n} of line {header}.", line)
+        if len(cells) != 2:
+            raise source.error(f"expected 'id count', but found {quote(' '.join(cells))}.", line)
+        count = source.natural(cells[1], "a count of neighbours", line)
+        last, neighbours = next(rows, (line, ())) if count else (line, ())
+        if len(neighbours) != count:
+            message = f"node {cells[0]} declares {count} neighbours, but lists {len(neighbours)}."
+            raise source.error(message, last)
+        words.append(cells[0])
+        records.append((last, neighbours))
+    if len(records) < n:
+        raise source.error(
+            f"the file ends after {len(records)} of the {n} records that line {header} declares. "
+            "It is truncated, or the declared size is wrong.",
+            body[-1].line,
+        )
+    ids = as_ids(words)
+    if ids and isinstance(ids[0], int):
+        return _linked(source, ids, [(line, [*map(_id, listed)]) for line, listed in records])
+    return _linked(source, ids, records)
+
+
+def read_gwt(source: Source, islands_named: bool) -> Arcs:
+    """Read a header, then lines "id neighbour weight"."""
+    n, header, body = _header(source)
+    for line, cells in (row for row in body if len(row.cells) != 3):
+        found = quote(" ".join(cells))
+        raise source.error(f"expected 'id neighbour weight', but found {found}.", line)
+    ends = as_ids([row.cells[end] for end in (0, 1) for row in body])
+    ids: list = list(dict.fromkeys(ends))
+    if len(ids) < n and not islands_named:
+        first = int(0 not in ids)
+        numbered = all(isinstance(node, int) and first <= node < n + first for node in ids)
+        if numbered and n - len(ids) <= MOST_ISLANDS_PER_BYTE * len(source.data):
+            ids = list(range(first, n + first))
+    if len(ids) > n or (len(ids) < n and not islands_named):
+        advice = " GWT omits islands: name every node with nodes=." if len(ids) < n else ""
+        raise source.error(f"this declares {n} nodes, but {len(ids)} are named.{advice}", header)
+    index = {node: k for k, node in enumerate(ids)}
+    tails, heads = np.array([index[end] for end in ends], int).reshape(2, -1)
+    weights = read_weights(source, body, " ")
+    return Arcs(ids, tails, heads, weights, np.array([row.line for row in body]))
+
+
+def read_weights(source: Source, rows: list[Row], delimiter: str, column: int = 2) -> np.ndarray:
+    """Read a column that must be complete."""
+    weights = read_numbers(source, rows, column, delimiter)
+    for k in np.flatnonzero(np.isnan(weights))[:1]:
+        raise source.error("this edge has no weight, but others have.", rows[k].line)
+    return weights
+
+
+def _rows(source: Source, text: str) -> list[Row]:
+    lines = enumerate(map(str.split, text.split("\n")), 1)
+    rows = [Row(line, tuple(words)) for line, words in lines if words]
+    if not rows:
+        raise source.error("the file is empty.", 1)
+    return rows
+
+
+def _header(source: Source) -> tuple[int, int, list[Row]]:
+    """Return n, the header's line and the rows below it. A header is "n" or "flag n name key"."""
+    (line, cells), *body = _rows(source, source.text())
+    if not body:
+        raise source.error("the file ends after its header.", line)
+    if len(cells) > 1:
+        source.natural(cells[0], "a header, 'n' or '0 n name key'", line)
+    return source.natural(cells[len(cells) > 1], "the number of nodes", line), line, body
+
+
+def _id(word: str) -> Hashable:
+    return word if (integer := as_integer(word)) is None else integer
+
+
+def _linked(
+    source: Source, ids: Sequence[Hashable], records: Sequence[tuple[int, Sequence[Hashable]]]
+) -> Arcs:
+    """Turn each id's record, a line number and its neighbours, into arcs."""
+    index: dict[Hashable, int] = {}
+    for k, node in enumerate(ids):
+        if index.setdefault(node, k) != k:
+            raise source.error(f"node {node!r} has a second record.", records[k][0])
+    heads = []
+    for node, (line, neighbours) in zip(ids, records, strict=True):
+        try:
+            heads += [index[neighbour] for neighbour in neighbours]
+        except KeyError as error:
+            message = f"node {node!r} lists the neighbour {error}, which has no record."
+            raise source.error(message, line) from None
+    tails = np.repeat(np.arange(len(ids)), [len(neighbours) for _, neighbours in records])
+    lines = np.array([line for line, _ in records], int)[tails]
+    return Arcs(ids, tails, np.array(heads, int), None, lines)

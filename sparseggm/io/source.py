@@ -1,0 +1,89 @@
+"""An input file, and errors that point into it."""
+
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sparseggm import memory
+
+PathLike = str | os.PathLike[str]
+
+GZIP_MAGIC = b"\x1f\x8b"
+LONGEST_QUOTE = 60
+
+
+class FileError(ValueError):
+    """A file does not hold what it should. The message names the file."""
+
+
+class Source:
+    """The bytes of a file, unpacked if it is gzipped."""
+
+    def __init__(self, path: PathLike, encoding: str = "utf-8") -> None:
+        self.name = os.fspath(path)
+        self.suffix = suffix_of(path)
+        self.encoding = encoding
+        memory.require(os.path.getsize(path), f"Reading {self.name}")
+        self.data = Path(path).read_bytes()
+        if self.data.startswith(GZIP_MAGIC):
+            try:
+                self.data = gzip.decompress(self.data)
+            except (EOFError, OSError, zlib.error) as error:
+                raise self.error(f"the gzip data is cut short or corrupt ({error}).") from None
+        if not self.data:
+            raise self.error("the file is empty.", 1)
+
+    def text(self) -> str:
+        """Return the text, with no byte-order mark and with "\\n" ending each line."""
+        try:
+            text = self.data.decode(self.encoding)
+        except UnicodeDecodeError as error:
+            raise self.error(
+                f"this is not {self.encoding} text. Save the file as UTF-8 (in Excel, "
+                '"CSV UTF-8") or name its encoding, such as cp1252 or utf-16.',
+                self.line_at(error.start),
+            ) from None
+        return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+    def line_at(self, offset: int) -> int:
+        """Return the number of the line that holds a byte."""
+        return 1 + max(self.data.count(b"\n", 0, offset), self.data.count(b"\r", 0, offset))
+
+    def natural(self, word: str, meaning: str, line: int | None) -> int:
+        """Read a count or an index."""
+        if not re.fullmatch(r"\+?[0-9]{1,30}", word):
+            raise self.error(f"expected {meaning}, but found {quote(word)}.", line)
+        return int(word)
+
+    def error(self, message: str, line: int | None = None) -> FileError:
+        """Return an error to raise."""
+        return FileError(f"{self.name}{f', line {line}' if line else ''}: {message}")
+
+    @contextmanager
+    def blamed(self, *kinds: type[Exception], line: int = 0, note: str = "") -> Iterator[None]:
+        """Put the file's name on the errors that its contents cause."""
+        kinds = (ValueError, *kinds)
+        try:
+            yield
+        except FileError:
+            raise
+        except kinds as error:
+            raise self.error(f"{error} {note}".rstrip(), line) from error
+
+
+def suffix_of(path: PathLike) -> str:
+    """Return the suffix that names a file's format.
+
+    >>> suffix_of("data/Bus.MTX.gz")
+    '.mtx'
+    """
+    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+
+
+def quote(text: str) -> str:
+    """Show a piece of a file in a one-line message."""
+    return repr(text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "...")

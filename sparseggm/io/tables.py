@@ -1,0 +1,209 @@
+"""Files that give values to nodes: observations and potentials."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from typing import NamedTuple
+
+import numpy as np
+
+from sparseggm.io import matrix_market
+from sparseggm.io.cells import MISSING, Row, is_number, read_numbers, split_rows
+from sparseggm.io.names import Names
+from sparseggm.io.source import PathLike, Source, quote
+from sparseggm.models.labels import Labels
+
+NODE_HEADINGS = ("node", "id", "label", "name")
+VALUE_HEADINGS = ("value", "observation", "potential", "y", "h")
+LONGEST_PREAMBLE = 50
+NPY_MAGIC = b"\x93NUMPY"
+
+
+class Layout(NamedTuple):
+    """What the user says about a table. None leaves it to the file."""
+
+    node_column: str | None = None
+    value_column: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+
+
+def read_observations(path: PathLike, nodes: Labels, layout: Layout) -> tuple[list, np.ndarray]:
+    """Return the observed nodes, which may repeat, and their values."""
+    source = Source(path, layout.encoding)
+    indices, values, _ = _read(source, nodes, layout)
+    seen = ~np.isnan(values)
+    if not seen.any():
+        raise source.error("the table holds no values.")
+    return nodes.at(indices[seen]), values[seen]
+
+
+def read_potential(path: PathLike, nodes: Labels, layout: Layout) -> np.ndarray:
+    """Return one value for each node."""
+    source = Source(path, layout.encoding)
+    indices, values, lines = _read(source, nodes, layout)
+    counts = np.bincount(indices, minlength=len(nodes))
+    for node in np.flatnonzero(counts > 1)[:1]:
+        first, second = lines[indices == node][:2]
+        raise source.error(f"node {nodes[node]!r} has a potential on line {first} too.", second)
+    h = np.full(len(nodes), np.nan)
+    h[indices] = values
+    for node in np.flatnonzero(np.isnan(h))[:1]:
+        raise source.error(
+            f"the potential of node {nodes[node]!r} is missing. Every node needs one, even if 0.",
+            lines[indices == node].max(initial=0),
+        )
+    return h
+
+
+def _read(source: Source, nodes: Labels, layout: Layout) -> tuple[np.ndarray, ...]:
+    """Return node indices, values (NaN if missing) and line numbers (0 if there are none)."""
+    if source.data.startswith(NPY_MAGIC):
+        with source.blamed(EOFError, MemoryError):
+            array = np.load(BytesIO(source.data), allow_pickle=False)
+    elif matrix_market.is_matrix_market(source):
+        header = matrix_market.read_header(source)
+        if sorted(header.shape) != sorted([1, len(nodes)]):
+            raise source.error(
+                f"expected a vector of {len(nodes)} values, but the shape is {header.shape}.",
+                header.line,
+            )
+        array = matrix_market.read_matrix(source, header).toarray().ravel()
+    elif source.data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise source.error("this is a workbook or an archive. Save the sheet as CSV in UTF-8.")
+    else:
+        return _Table(source, nodes, layout).read()
+    with source.blamed():
+        values = nodes.align(array, "The array", missing=True)
+    return np.arange(len(nodes)), values, np.zeros(len(nodes), int)
+
+
+class _Table:
+    """Titles, perhaps a header, then rows of a node and its value, or of a value alone."""
+
+    def __init__(self, source: Source, nodes: Labels, layout: Layout) -> None:
+        self.source, self.nodes, self.names, self.layout = source, nodes, Names(nodes), layout
+        rows, self.delimiter = split_rows(source, source.text())
+        self.rows = [r for r in rows if r.cells[0][:1] != "#" or not self._is_comment(r)]
+        self.node_headings = [layout.node_column] if layout.node_column else NODE_HEADINGS
+        self.value_headings = [layout.value_column] if layout.value_column else VALUE_HEADINGS
+
+    def read(self) -> tuple[np.ndarray, ...]:
+        start = self._start()
+        above, body = self.rows[:start], self.rows[start:]
+        if not body:
+            raise self.source.error("the table holds no values.")
+        header = next((row for row in reversed(above) if len(row.cells) > 1), None)
+        one_column = all(len(row.cells) == 1 for row in body) and self._has_value(body[0])
+        if one_column and not (header and self._is_header(header)):
+            return self._by_position(body)
+        if above and not header:
+            self._refuse_split_numbers(body)
+        if header and self.delimiter == " " and not self._is_header(header):
+            header = None  # a title, split into words
+        node, value = self._columns(header, body)
+        values = self._numbers(body, value)
+        return self._indices(body, node), values, np.array([row.line for row in body])
+
+    def _is_comment(self, row: Row) -> bool:
+        return row.cells[0] not in MISSING and self.names.find(row.cells[0]) < 0
+
+    def _is_header(self, row: Row) -> bool:
+        """Tell whether a row heads its columns with the names that we know."""
+        if len(row.cells) == 2 and row.cells[0] == "":  # as pandas and R head their row names
+            return row.cells[1] == "0" or not is_number(row.cells[1])
+        heading = _position(row, self.node_headings)
+        return heading is not None and len(row.cells) > 1 and row.cells[heading] not in self.nodes
+
+    def _start(self) -> int:
+        """Return the position of the first row of data."""
+        top = self.rows[:LONGEST_PREAMBLE]
+        known = next((k for k, row in enumerate(top) if self._names_a_node(row)), len(top))
+        headers = [k for k, row in enumerate(top[:known]) if self._is_header(row)]
+        if headers:
+            return headers[-1] + 1
+        return next((k for k, row in enumerate(top[:known]) if self._has_value(row)), known)
+
+    def _names_a_node(self, row: Row) -> bool:
+        if _position(row, self.node_headings) == 0 and _position(row, self.value_headings):
+            return False
+        with self.source.blamed(line=row.line):
+            known = self.names.find(row.cells[0]) >= 0
+        return known and (self.delimiter != " " or len(row.cells) <= 2 or self._has_value(row))
+
+    def _has_value(self, row: Row) -> bool:
+        if self.delimiter == " " and len(row.cells) > 2:  # a title may end in a year
+            return sum(map(is_number, row.cells)) > 1
+        return any(map(is_number, row.cells)) or row.cells in [(cell,) for cell in MISSING]
+
+    def _columns(self, header: Row | None, body: list[Row]) -> tuple[int, int]:
+        width = len(header.cells) if header else 2
+        for row in (row for row in body if len(row.cells) > width):
+            advice = "Remove the others, or name each column in a header."
+            if self.delimiter == ",":
+                advice += " Numbers with decimal commas need quotes, or semicolons between cells."
+            message = f"expected {width} cells, but found {len(row.cells)}. {advice}"
+            raise self.source.error(message, row.line)
+        if header is None:
+            if wanted := self.layout.node_column or self.layout.value_column:
+                raise self.source.error(f"no header names a column {wanted!r}.", body[0].line)
+            return 0, 1
+        node = self._column(header, self.node_headings, self.layout.node_column)
+        value = self._column(header, self.value_headings, self.layout.value_column)
+        others = [k for k in range(width) if k not in (node, value) and (header.cells[k] or k == 0)]
+        if len(others) > (node is None) + (value is None) and not header.cells[0]:
+            others = [k for k in others if k > 0]  # row numbers
+        if node is None and len(others) == 1 + (value is None):
+            node = others.pop(0)
+        if value is None and len(others) == 1:
+            value = others.pop()
+        if node is None or value is None:
+            raise self.source.error(
+                f"which columns hold the nodes and the values? Choose among "
+                f"{', '.join(map(quote, header.cells))} with --node-column and --value-column.",
+                header.line,
+            )
+        return node, value
+
+    def _column(self, header: Row, headings: Sequence[str], wanted: str | None) -> int | None:
+        position = _position(header, headings)
+        if wanted and position is None:
+            names = ", ".join(map(quote, header.cells))
+            raise self.source.error(f"no column is named {wanted!r} among {names}.", header.line)
+        return position
+
+    def _indices(self, body: list[Row], column: int) -> np.ndarray:
+        indices = np.empty(len(body), np.int32)
+        for k, (line, cells) in enumerate(body):
+            try:
+                indices[k] = self.names.index(cells[column] if column < len(cells) else "")
+            except (KeyError, ValueError) as error:
+                raise self.source.error(str(error), line) from None
+        return indices
+
+    def _numbers(self, body: list[Row], column: int) -> np.ndarray:
+        return read_numbers(self.source, body, column, self.delimiter, self.layout.decimal)
+
+    def _by_position(self, body: list[Row]) -> tuple[np.ndarray, ...]:
+        values = self._numbers(body, 0)
+        if len(body) != len(self.nodes):
+            raise self.source.error(
+                f"a single column needs a value for each of the {len(self.nodes)} nodes, but "
+                f"this has {len(body)}. Write NA where one is missing, or add a column of nodes.",
+                body[-1].line,
+            )
+        return np.arange(len(body)), values, np.array([row.line for row in body])
+
+    def _refuse_split_numbers(self, body: list[Row]) -> None:
+        """Under a one-cell heading, "2,5" is either node 2's value or two and a half."""
+        if self.delimiter == "," and all(is_number(",".join(row.cells)) for row in body):
+            raise self.source.error(
+                f"{quote(','.join(body[0].cells))} may be a node and its value, or one number "
+                "with a decimal comma. Add the header 'node,value', or use decimal points.",
+                body[0].line,
+            )
+
+
+def _position(row: Row, headings: Sequence[str]) -> int | None:
+    """Return the column under the first of `headings` that the row holds once."""
+    cells = [cell.casefold() for cell in row.cells]
+    return next((cells.index(h) for h in map(str.casefold, headings) if cells.count(h) == 1), None)
