@@ -1,0 +1,196 @@
+"""The symmetric matrix that the engine trusts, and the checks that lead to it."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm import memory, threads
+from sparseggm.kernels import rows
+from sparseggm.linalg.arrays import Indices, Values, read_only, real_array
+from sparseggm.structure.pattern import Pattern
+
+Label = Callable[[int], Hashable]  # names a row in error messages
+
+ROUND_OFF = 1e-10  # asymmetry up to this, on the correlation scale, is averaged away
+INDEX_LIMIT = 2**31 - 1
+
+
+class Symmetric(NamedTuple):
+    """Compressed rows: exactly symmetric, finite, sorted, with no duplicates or stored zeros."""
+
+    indptr: Indices
+    indices: Indices
+    data: Values
+
+    @classmethod
+    def trusted(cls, matrix: Any) -> "Symmetric":
+        """Take over a symmetric SciPy matrix of our own making, tidying it in place."""
+        matrix = matrix if matrix.format == "csc" else matrix.tocsr()
+        _check_size(matrix.shape[0], matrix.nnz)
+        taken = cls(
+            np.require(matrix.indptr, np.int32, "CW"),
+            np.require(matrix.indices, np.int32, "CW"),
+            np.require(matrix.data, np.float64, "CW"),
+        )
+        state = taken._inspect()
+        if state == rows.NOT_FINITE:
+            raise ValueError("The matrix overflows: rescale the model's parameters.")
+        return taken if state == rows.CANONICAL else taken._tidied()
+
+    @property
+    def n(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def pattern(self) -> Pattern:
+        return Pattern(self.indptr, self.indices)
+
+    def diagonal(self) -> Values:
+        diagonal = np.empty(self.n)
+        self._over_rows(rows.read_diagonal, diagonal)
+        return diagonal
+
+    def dominance(self) -> float:
+        """Return Gershgorin's lower bound on the eigenvalues, at unit diagonal."""
+        return min(self._over_rows(rows.read_diagonal, np.empty(0)))
+
+    def to_scipy(self) -> sp.csc_array:
+        """Return a read-only view."""
+        indptr, indices, data = map(read_only, self)
+        matrix = sp.csc_array((data, indices, indptr), shape=(self.n, self.n))
+        matrix.has_canonical_format = True
+        return matrix
+
+    def to_dense(self) -> Values:
+        dense = np.zeros((self.n, self.n))
+        dense[self.entry_rows(), self.indices] = self.data
+        return dense
+
+    def entry_rows(self) -> Indices:
+        """Return the row of each stored entry."""
+        return np.arange(self.n, dtype=np.int32).repeat(self.indptr[1:] - self.indptr[:-1])
+
+    def submatrix(self, keep: Indices) -> "Symmetric":
+        """Return these rows and columns, in this order."""
+        return Symmetric.trusted(self.to_scipy()[:, keep][keep, :])
+
+    def _over_rows(self, kernel: Callable[..., Any], *args: Any) -> list[Any]:
+        return threads.over_ranges(kernel, self.n, *self, *args, work=len(self.data))
+
+    def _inspect(self) -> int:
+        return max(self._over_rows(rows.inspect_rows))
+
+    def _tidied(self) -> "Symmetric":
+        matrix = sp.csr_array((self.data, self.indices, self.indptr), shape=(self.n, self.n))
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return Symmetric(matrix.indptr, matrix.indices, matrix.data)
+
+    def _is_symmetric(self) -> bool:
+        mirrored, excess = zip(*self._over_rows(rows.compare_triangles), strict=True)
+        return all(mirrored) and sum(excess) == 0
+
+
+def checked(J: Any, label: Label = int, name: str = "J") -> Symmetric:
+    """Copy a user's matrix, sparse or dense, or raise a ValueError that names its fault."""
+    by_columns = getattr(J, "format", None) == "csc" and sp.issparse(J)
+    matrix = _copy_sparse(J, label, name) if sp.issparse(J) else _copy_dense(J, label, name)
+
+    def entry(row: int, column: int) -> str:
+        row, column = (column, row) if by_columns else (row, column)
+        return f"{name}[{label(int(row))!r}, {label(int(column))!r}]"
+
+    state = matrix._inspect()
+    if state == rows.UNTIDY:
+        matrix = matrix._tidied()
+        state = matrix._inspect()  # duplicates can sum to infinity
+    if state == rows.CORRUPT:
+        raise ValueError(f"{name} is corrupt: its index arrays point outside the matrix.")
+    if state == rows.NOT_FINITE:
+        first = np.isfinite(matrix.data).argmin()
+        where = entry(matrix.entry_rows()[first], matrix.indices[first])
+        raise ValueError(f"{name} must be finite, but {where} = {matrix.data[first]}.")
+    return matrix if matrix._is_symmetric() else _averaged(matrix, entry, name)
+
+
+def _averaged(matrix: Symmetric, entry: Callable[[int, int], str], name: str) -> Symmetric:
+    half = matrix.to_scipy().T / 2
+    gap = (half - half.T).tocoo()
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    too_far = np.abs(gap.data) > ROUND_OFF / 2 * scale[gap.row] * scale[gap.col]
+    if too_far.any():
+        i, j = gap.row[too_far.argmax()], gap.col[too_far.argmax()]
+        upper, lower = 2 * half[i, j], 2 * half[j, i]
+        raise ValueError(
+            f"{name} is not symmetric: {entry(i, j)} = {upper} but {entry(j, i)} = {lower}."
+            + (" Pass both triangles." if upper == 0 or lower == 0 else "")
+        )
+    return Symmetric.trusted(half + half.T)
+
+
+def _copy_dense(J: Any, label: Label, name: str) -> Symmetric:
+    if np.iscomplexobj(J) and np.ndim(J) == 2:
+        _refuse_complex(sp.coo_array(np.asarray(J)), label, name)
+    dense = real_array(J, name)
+    n = 0 if dense.shape == (0,) else _side(dense.shape, name)
+    row, column = dense.reshape(n, n).nonzero()
+    _check_size(n, len(row))
+    indptr = row.searchsorted(np.arange(n + 1)).astype(np.int32)
+    return Symmetric(indptr, column.astype(np.int32), dense.reshape(n, n)[row, column])
+
+
+def _copy_sparse(J: Any, label: Label, name: str) -> Symmetric:
+    n = _side(J.shape, name)
+    _check_size(n, J.nnz)
+    if J.dtype.kind == "c":
+        _refuse_complex(J.tocoo(), label, name)
+    if J.format == "coo":  # in float64 first: duplicates overflow a narrow type
+        J = sp.coo_array((real_array(J.data, name), J.coords), shape=J.shape)
+    elif J.format == "bsr":
+        J = J.copy()
+        J.check_format()
+    J = J if J.format == "csc" else J.tocsr()
+    count = J.indptr[-1]
+    if len(J.indptr) != n + 1 or J.indptr[0] != 0 or count > min(len(J.indices), len(J.data)):
+        raise ValueError(f"{name} is corrupt: its index arrays do not match its shape.")
+    return Symmetric(
+        _copy_indices(J.indptr), _copy_indices(J.indices[:count]), _copy(J.data[:count], np.float64)
+    )
+
+
+def _copy_indices(source: Any) -> Indices:
+    if source.dtype == np.int32:
+        return _copy(source, np.int32)
+    return _copy(
+        source, np.int32, lambda a, out: np.clip(a, -1, INDEX_LIMIT, out, casting="unsafe")
+    )
+
+
+def _copy(source: Any, dtype: type, write: Any = lambda a, out: np.copyto(out, a)) -> Any:
+    copy: Any = np.empty(len(source), dtype)
+    threads.over_ranges(lambda a, b: write(source[a:b], copy[a:b]), len(source))
+    return copy
+
+
+def _side(shape: tuple[int, ...], name: str) -> int:
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"{name} must be a square matrix, but its shape is {shape}.")
+    return shape[0]
+
+
+def _check_size(n: int, entries: int) -> None:
+    if max(n, entries) >= INDEX_LIMIT:
+        raise ValueError(
+            f"The matrix has {n:,} rows and {entries:,} entries; each must be under {INDEX_LIMIT:,}."
+        )
+    memory.require(12 * (n + entries), f"A matrix of {n:,} rows and {entries:,} entries")
+
+
+def _refuse_complex(J: sp.coo_array, label: Label, name: str) -> NoReturn:
+    message = f"{name} must be real, but it is complex"
+    if J.data.imag.any():
+        k = np.flatnonzero(J.data.imag)[0]
+        message += f": {name}[{label(int(J.row[k]))!r}, {label(int(J.col[k]))!r}] = {J.data[k]}"
+    raise ValueError(f"{message}.")
