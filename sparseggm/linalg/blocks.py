@@ -1,0 +1,167 @@
+"""Inverses of partitioned matrices M = [[E, F], [G, H]], which need not be symmetric."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from scipy import sparse
+
+from sparseggm import memory
+from sparseggm.linalg.arrays import Values, real_array
+
+Block: TypeAlias = Any  # a 2-D float64 array or a csr_array
+Product: TypeAlias = Callable[[Values], Values]
+
+# A matrix is singular if changing each entry by about this fraction can make it so.
+SINGULAR = 16 * np.finfo(float).eps
+# Block formulas do not pivot between blocks, so a poor block spoils them even where the whole is
+# well conditioned. A result that misses a test vector by more than this is found again directly.
+ACCURATE = 1e-11
+
+
+def block_inverse(E: Any, F: Any, G: Any, H: Any) -> Values:
+    """Return the dense inverse of [[E, F], [G, H]], by eliminating H, which must be invertible.
+
+    With the Schur complement S = E − F H⁻¹ G, the inverse is
+
+        [[S⁻¹,         −S⁻¹ F H⁻¹            ],
+         [−H⁻¹ G S⁻¹,  H⁻¹ + H⁻¹ G S⁻¹ F H⁻¹]].
+
+    >>> block_inverse([[1]], [[2]], [[1]], [[4]])
+    array([[ 2. , -1. ],
+           [-0.5,  0.5]])
+    """
+    E, F, G, H = _checked(E, F, G, H)
+    n, k = F.shape
+    memory.require(32 * (n + k) ** 2, f"The dense inverse of a {n + k:,} × {n + k:,} matrix")
+    H_inverse = _inverse(H, "H")
+
+    def product(x: Values) -> Values:
+        return np.concatenate([E @ x[:n] + F @ x[n:], G @ x[:n] + H @ x[n:]])
+
+    with suppress(LinAlgError):
+        left, right = _dense(H_inverse @ G), _dense(F @ H_inverse)
+        X = np.empty((n + k, n + k))
+        X[:n, :n] = _dense(_inverse(E - F @ left, "S"))
+        np.matmul(X[:n, :n], -right, out=X[:n, n:])
+        np.matmul(-left, X[:n], out=X[n:])
+        _add(X[n:, n:], H_inverse)
+        if _undoes(X, product):
+            return X
+    whole = np.block([[_dense(E), _dense(F)], [_dense(G), _dense(H)]])
+    return _dense(_inverse(whole, "[[E, F], [G, H]], like its Schur complement E − F H⁻¹ G,"))
+
+
+def inversion_lemma(E: Any, F: Any, G: Any, H: Any) -> Values:
+    """Return the dense (E − F H⁻¹ G)⁻¹, as E⁻¹ + E⁻¹ F (H − G E⁻¹ F)⁻¹ G E⁻¹.
+
+    This pays when E is diagonal or sparse and H is small. Both must be invertible.
+
+    >>> inversion_lemma([[1, 0], [0, 1]], [[1], [1]], [[1, 1]], [[4]])
+    array([[1.5, 0.5],
+           [0.5, 1.5]])
+    """
+    E, F, G, H = _checked(E, F, G, H)
+    n, k = F.shape
+    memory.require(32 * (n * n + k * k), f"The dense inverse of a {n:,} × {n:,} matrix")
+    E_inverse, H_inverse = _inverse(E, "E"), _inverse(H, "H")
+    name = "E − F H⁻¹ G"
+
+    def terms(x: Values) -> Values:
+        return abs(E) @ x + abs(F) @ (abs(H_inverse) @ (abs(G) @ x))
+
+    with suppress(LinAlgError):
+        left, right = _dense(E_inverse @ F), _dense(G @ E_inverse)
+        X = left @ (_inverse(H - G @ left, name) @ right)
+        _add(X, E_inverse)
+        if _undoes(X, lambda x: E @ x - F @ (H_inverse @ (G @ x))):
+            return X
+    return _dense(_inverse(_dense(E) - _dense(F @ (H_inverse @ G)), name, terms))
+
+
+def _checked(*given: Any) -> list[Block]:
+    blocks = [_block(block, name) for block, name in zip(given, "EFGH", strict=True)]
+    n, k = blocks[0].shape[0], blocks[3].shape[0]
+    for block, name, shape in zip(blocks, "EFGH", [(n, n), (n, k), (k, n), (k, k)], strict=True):
+        if block.shape != shape:
+            raise ValueError(
+                f"{name} has shape {block.shape}, but must have shape {shape}: the blocks must fit "
+                "together as [[E, F], [G, H]], with E and H square."
+            )
+    return blocks
+
+
+def _block(given: Any, name: str) -> Block:
+    if sparse.issparse(given):
+        if hasattr(given, "check_format"):  # SciPy's own routines trust the indices
+            given.copy().check_format(full_check=True)
+        block = sparse.csr_array(given, copy=True)
+        values = block.data = real_array(block.data, name)
+    else:
+        values = block = real_array(given, name)
+        block = block.reshape(1, 1) if block.ndim == 0 else block
+    if block.ndim != 2:
+        raise ValueError(f"{name} must be a matrix, but has shape {block.shape}.")
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} must be finite, but holds NaN or infinity.")
+    return block
+
+
+def _inverse(A: Block, name: str, terms: Product | None = None) -> Block:
+    """Return A⁻¹, sparse if A is diagonal. `terms` multiplies by the sizes of what A sums."""
+    diagonal = A.diagonal()
+    nonzeros = A.count_nonzero() if sparse.issparse(A) else np.count_nonzero(A)
+    if diagonal.all() and nonzeros == len(diagonal):
+        X = sparse.diags_array(1 / diagonal, shape=A.shape, format="csr")
+    else:
+        X = _sparse_inverse(A) if sparse.issparse(A) else _dense_inverse(A)
+    if X is None or not _sensitivity(X, terms or abs(A).__matmul__) * SINGULAR < 1:
+        raise LinAlgError(f"{name} is singular, or too close to singular to invert.")
+    return X
+
+
+def _dense_inverse(A: Values) -> Values | None:
+    from scipy.linalg import lapack
+
+    lu, pivots, info = lapack.dgetrf(A.T)  # LAPACK reads by columns
+    if info:
+        return None
+    workspace = int(lapack.dgetri_lwork(len(A))[0])
+    return lapack.dgetri(lu, pivots, lwork=workspace, overwrite_lu=True)[0].T
+
+
+def _sparse_inverse(A: Block) -> Values | None:
+    from scipy.sparse.linalg import splu
+
+    try:
+        return splu(A.tocsc()).solve(np.eye(A.shape[0]))
+    except RuntimeError:  # a pivot is exactly zero
+        return None
+
+
+def _sensitivity(X: Block, terms: Product) -> float:
+    """Estimate the spectral radius of |A⁻¹||A|: the condition number under the best scaling."""
+    size, x, growth = abs(X), np.ones(X.shape[0]), 1.0
+    with np.errstate(all="ignore"):
+        for _ in range(3):  # the first steps absorb the scaling
+            x = size @ terms(x / growth)
+            growth = x.max(initial=0)
+    return float(growth)
+
+
+def _undoes(X: Values, product: Product) -> bool:
+    x = np.random.default_rng(0).uniform(-1, 1, len(X))
+    return bool((np.abs(X @ product(x) - x) <= ACCURATE).all())
+
+
+def _add(X: Values, inverse: Block) -> None:
+    if sparse.issparse(inverse):
+        X[np.diag_indices_from(X)] += inverse.diagonal()
+    else:
+        X += inverse
+
+
+def _dense(A: Block) -> Values:
+    return A.toarray() if sparse.issparse(A) else A
