@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
     from sparseggm.io.graphs import read_graph as read_graph
+    from sparseggm.models.directed import GaussianDAG as GaussianDAG
     from sparseggm.models.distribution import kl_divergence as kl_divergence
     from sparseggm.models.gaussian import Gaussian as Gaussian
 
@@ -18,6 +19,7 @@ _SUBPACKAGES = ("linalg",)
 _HOMES = {
     "kl_divergence": "models.distribution",
     "Gaussian": "models.gaussian",
+    "GaussianDAG": "models.directed",
     "NotPositiveDefiniteError": "errors",
     "UnknownNodeError": "errors",
     "read_graph": "io.graphs",

@@ -1,0 +1,283 @@
+"""The directed form: each node is a linear function of its parents, plus its own noise."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from sparseggm import memory
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.acyclic import Arcs
+from sparseggm.models.arrays import Floats, Matrix, as_rows, complement
+from sparseggm.models.distribution import LOG_2PI, Distribution
+from sparseggm.models.labels import Indices, Nodes, as_labels
+from sparseggm.models.separation import GraphQueries
+from sparseggm.structure.d_separation import DirectedSearch
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from sparseggm.models.gaussian import Gaussian
+    from sparseggm.models.graphical import GraphicalModel
+
+# A sum this small beside the sizes of its terms is round-off.
+CANCELLED = 1e-12
+# A node without noise may miss its value by this much, beside the sizes of its terms.
+OFF_SURFACE = 1e-9
+# Variances come from the ancestors of each node unless that takes more steps than this, plus a
+# few passes over the arcs.
+ANCESTOR_STEPS, ANCESTOR_PASSES = 100_000, 4
+
+
+class GaussianDAG(Distribution, GraphQueries):
+    """x[child] = intercept[child] + Σ weights[parent, child]·x[parent] + noise[child].
+
+    `weights` is sparse or dense, and its nonzeros are the arcs, in any order but with no cycle.
+    A node whose `noise_variance` is zero is a function of its parents.
+
+    >>> weights = [[0, 0, 1], [0, 0, 1], [0, 0, 0]]
+    >>> dag = GaussianDAG(weights, noise_variance=1, nodes=["rain", "hose", "wet"])
+    >>> dag.variance()
+    array([1., 1., 3.])
+    >>> dag.is_separated("rain", "hose"), dag.is_separated("rain", "hose", given="wet")
+    (True, False)
+    """
+
+    def __init__(
+        self, weights: Any, *, noise_variance: Any, intercept: Any = 0.0, nodes: Nodes = None
+    ) -> None:
+        shape = np.shape(weights)
+        if len(shape) != 2 or shape[0] != shape[1]:
+            raise ValueError(f"weights must be square, but has shape {shape}.")
+        self._nodes = as_labels(nodes, shape[0])
+        self._B = sparse.csr_array(as_rows(weights, self._nodes, "weights")[0])
+        self._intercept = self._nodes.align(intercept, "intercept", scalar=True)
+        self._noise = self._nodes.align(noise_variance, "noise_variance", scalar=True)
+        if (self._noise < 0).any():
+            v = int(self._noise.argmin())
+            raise ValueError(
+                f"noise_variance must not be negative, but is {self._noise[v]} "
+                f"at node {self._nodes[v]!r}."
+            )
+        self._determined = np.flatnonzero(self._noise == 0)
+        self._arcs = Arcs(self._B, self._nodes.label)
+
+    @classmethod
+    def from_networkx(cls, G: nx.DiGraph) -> GaussianDAG:
+        """Read edge attribute "weight" and node attributes "noise_variance" and "intercept".
+
+        A missing intercept is zero.
+
+        >>> import networkx as nx
+        >>> G = nx.DiGraph([("a", "b", {"weight": 3})])
+        >>> nx.set_node_attributes(G, 1.0, "noise_variance")
+        >>> GaussianDAG.from_networkx(G).variance("b")
+        10.0
+        """
+        from sparseggm.models.graphs import read_directed
+
+        nodes, B, noise, intercept = read_directed(G)
+        return cls(B, noise_variance=noise, intercept=intercept, nodes=nodes)
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """A new networkx graph with the attributes that `from_networkx` reads."""
+        from sparseggm.models.graphs import directed_graph
+
+        return directed_graph(self._nodes, self._B, self._noise, self._intercept)
+
+    @property
+    def weights(self) -> sparse.csr_array:
+        """A copy of the sparse matrix B[parent, child]."""
+        return self._B.copy()
+
+    @property
+    def noise_variance(self) -> Floats:
+        """Each node's variance given its parents."""
+        return self._noise.copy()
+
+    @property
+    def intercept(self) -> Floats:
+        """Each node's mean when its parents are zero."""
+        return self._intercept.copy()
+
+    def to_model(self) -> GraphicalModel:
+        """Return the information form, J = (I − B)D⁻¹(I − B)ᵀ.
+
+        It joins the parents of each node, so it can show fewer independences than the DAG.
+
+        >>> GaussianDAG([[0, 1], [0, 0]], noise_variance=1).to_model().J.toarray()
+        array([[ 2., -1.],
+               [-1.,  1.]])
+        """
+        return self._model
+
+    def intervene(self, nodes: Any, values: Any = None) -> GaussianDAG:
+        """Return the DAG of the other nodes once these are set, by a mapping or `nodes, values`.
+
+        Unlike conditioning, this changes only their descendants.
+
+        >>> chain = GaussianDAG([[0, 2, 0], [0, 0, 2], [0, 0, 0]], noise_variance=1)
+        >>> chain.intervene({1: 5.0}).mean()
+        array([ 0., 10.])
+        """
+        indices, settings = self._nodes.assignment(nodes, values)
+        free = complement(indices, len(self))
+        return GaussianDAG(
+            self._B[free][:, free],
+            noise_variance=self._noise[free],
+            intercept=(self._intercept + settings @ self._B[indices])[free],
+            nodes=self._nodes.take(free),
+        )
+
+    def to_gaussian(self) -> Gaussian:
+        """Return the dense covariance form."""
+        return self._dense(np.arange(len(self), dtype=np.int32))
+
+    def __repr__(self) -> str:
+        return f"<GaussianDAG: {len(self):,} nodes, {self._B.nnz:,} arcs>"
+
+    @cached_property
+    def _search(self) -> DirectedSearch:
+        return DirectedSearch(self._arcs.parents[:2], self._arcs.children[:2])
+
+    @cached_property
+    def _residuals(self) -> sparse.csr_array:
+        """I − Bᵀ, which takes x to intercept + noise."""
+        return sparse.eye_array(len(self), format="csr") - self._B.T
+
+    @cached_property
+    def _model(self) -> GraphicalModel:
+        from sparseggm.models.graphical import GraphicalModel
+
+        if len(self._determined):
+            node = self._nodes[self._determined[0]]
+            raise NotPositiveDefiniteError(
+                f"Node {node!r} has no noise, so this DAG has no information form. "
+                "Give it a positive noise_variance, or use to_gaussian().",
+                node,
+            )
+        families = np.diff(self._residuals.indptr).astype(float)
+        memory.require(
+            48 * min(families @ families, len(self) ** 2),
+            f"Joining the parents of each node (up to {families.max(initial=1) - 1:,.0f})",
+        )
+        A = self._residuals
+        weighted = A.T * (1 / self._noise)
+        J = weighted @ A
+        if (families > 2).any():  # else no entry off the diagonal has two terms
+            J = J.multiply(abs(J) > CANCELLED * (abs(weighted) @ abs(A)))
+        return GraphicalModel(J, mean=self._mean(), nodes=self._nodes)
+
+    def _dense(self, indices: Indices) -> Gaussian:
+        from sparseggm.models.gaussian import Gaussian, require_dense
+
+        require_dense(len(indices))
+        covariance = self._covariance(indices, indices)
+        return Gaussian._trusted(self._mean()[indices], covariance, self._nodes.take(indices))
+
+    @cached_property
+    def _means(self) -> Floats:
+        return self._finite(self._arcs.push_down(self._intercept[None].copy())[0], "mean")
+
+    @cached_property
+    def _variances(self) -> Floats:
+        identity = sparse.eye_array(len(self), format="csr")
+        found = self._from_few_ancestors(identity)
+        if found is None:
+            found = self._arcs.swept_variances(self._noise)
+        if found is None:
+            found = self._from_model(lambda model: model._variance(), identity)
+        return self._finite(found, "variance")
+
+    def _from_few_ancestors(self, A: Matrix) -> Floats | None:
+        budget = ANCESTOR_STEPS + ANCESTOR_PASSES * (self._arcs.size + A.nnz)
+        return self._arcs.quadratic_forms(self._noise, A, budget)
+
+    def _from_model(self, query: Any, A: Matrix) -> Any:
+        """Return Var(Ax) by `query`, or the slow way where J does not exist or cannot be used."""
+        with suppress(NotPositiveDefiniteError, MemoryError):
+            return query(self._model)
+        return self._arcs.quadratic_forms(self._noise, A, math.inf)
+
+    def _finite(self, values: Floats, name: str) -> Floats:
+        if len(overflowed := np.flatnonzero(~np.isfinite(values[self._arcs.order]))):
+            node = self._nodes[self._arcs.order[overflowed[0]]]
+            raise OverflowError(
+                f"The {name} of node {node!r} is too large for floating point: "
+                "the weights multiply up along the paths that lead to it."
+            )
+        return values
+
+    @cached_property
+    def _log_volume(self) -> float:
+        """The log of the product of the covariance's nonzero eigenvalues."""
+        volume = np.log(self._noise[self._noise > 0]).sum()
+        if len(self._determined):
+            from sparseggm.linalg import cholesky
+
+            # As det(I − Bᵀ) = 1, the surface stretches the noise as much as its normals do.
+            normals = self._residuals[self._determined]
+            volume += cholesky(normals @ normals.T).logdet()
+        return float(volume)
+
+    def _dimension(self) -> int:
+        return len(self) - len(self._determined)
+
+    def _mean(self) -> Floats:
+        return self._means
+
+    def _variance(self) -> Floats:
+        return self._variances
+
+    def _covariance(self, rows: Indices, columns: Indices) -> Floats:
+        if len(rows) > len(columns):
+            return self._arcs.covariance(self._noise, columns, rows).T
+        block = self._arcs.covariance(self._noise, rows, columns)
+        return (block + block.T) / 2 if np.array_equal(rows, columns) else block
+
+    def _quadratic_forms(self, A: Matrix) -> Floats:
+        if not sparse.issparse(A):
+            return np.square(self._arcs.push_up(np.array(A, order="C"))) @ self._noise
+        if (found := self._from_few_ancestors(A)) is not None:
+            return found
+        return self._from_model(lambda model: model._quadratic_forms(A), A)
+
+    def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
+        noise = rng.standard_normal((size, len(self)))
+        noise *= np.sqrt(self._noise)
+        return self._arcs.push_down(noise)
+
+    def _logpdf(self, points: Floats) -> Floats:
+        noise = (self._residuals @ points.T).T - self._intercept
+        precision = np.divide(1, self._noise, out=np.zeros(len(self)), where=self._noise > 0)
+        density = -(np.square(noise) @ precision + self._dimension() * LOG_2PI) / 2
+        if len(fixed := self._determined):
+            terms = (abs(self._residuals[fixed]) @ np.abs(points.T)).T
+            density[(np.abs(noise[:, fixed]) > OFF_SURFACE * terms).any(axis=1)] = -np.inf
+        return density - self._log_volume / 2
+
+    def _squares(self) -> tuple[Matrix, Floats]:
+        noisy = np.flatnonzero(self._noise)
+        return self._residuals[noisy], 1 / self._noise[noisy]
+
+    def _joint(self) -> Distribution:
+        """Return a form that can be conditioned."""
+        return self.to_gaussian() if len(self._determined) else self._model
+
+    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
+        return self._joint()._correlation_given_rest(rows, columns)
+
+    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Floats:
+        return self._joint()._gain(wanted, known, conditional)
+
+    def _marginal(self, indices: Indices) -> Distribution:
+        return self._dense(indices) if len(self._determined) else self._model._marginal(indices)
+
+    def _condition(self, indices: Indices, values: Floats) -> Distribution:
+        return self._joint()._condition(indices, values)

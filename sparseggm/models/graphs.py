@@ -1,0 +1,103 @@
+"""Models' numbers to and from networkx graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import chain
+from operator import itemgetter, methodcaller
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+
+from sparseggm import memory
+from sparseggm.models.arrays import Floats
+from sparseggm.models.labels import Labels, as_labels
+from sparseggm.models.values import as_floats
+
+# What networkx's dictionaries take for each node and each edge, with attributes.
+BYTES_PER_ITEM = 400
+
+
+def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Floats]:
+    """Return the nodes, J and h."""
+    nodes = _nodes(G, directed=False)
+    edges = _edge_values(G, nodes, "J")
+    if len(loops := np.flatnonzero(edges.diagonal())):
+        raise ValueError(
+            f"Node {nodes[loops[0]]!r} has an edge to itself. "
+            'Remove it: the diagonal of J is the node attribute "J".'
+        )
+    diagonal = sparse.diags_array(_node_values(G, nodes, "J"), shape=edges.shape, format="csr")
+    return nodes, edges + diagonal, _node_values(G, nodes, "h", 0.0)
+
+
+def read_directed(G: nx.DiGraph) -> tuple[Labels, sparse.csr_array, Floats, Floats]:
+    """Return the nodes, weights, noise variances and intercepts."""
+    nodes = _nodes(G, directed=True)
+    noise = _node_values(G, nodes, "noise_variance")
+    return nodes, _edge_values(G, nodes, "weight"), noise, _node_values(G, nodes, "intercept", 0.0)
+
+
+def undirected_graph(nodes: Labels, J: Any, h: Floats) -> nx.Graph:
+    """Return the graph that `read_undirected` reads."""
+    attributes = ({"J": d, "h": v} for d, v in zip(J.diagonal().tolist(), h.tolist(), strict=True))
+    return _filled(nx.Graph(), nodes, attributes, sparse.triu(J, 1), "J")
+
+
+def directed_graph(nodes: Labels, B: Any, noise: Floats, intercept: Floats) -> nx.DiGraph:
+    """Return the graph that `read_directed` reads."""
+    pairs = zip(noise.tolist(), intercept.tolist(), strict=True)
+    attributes = ({"noise_variance": d, "intercept": c} for d, c in pairs)
+    return _filled(nx.DiGraph(), nodes, attributes, B.tocoo(), "weight")
+
+
+def _filled(G: Any, nodes: Labels, attributes: Iterable[Any], edges: Any, name: str) -> Any:
+    memory.require(BYTES_PER_ITEM * (len(nodes) + edges.nnz), "This networkx graph")
+    labels = list(nodes)
+    G.add_nodes_from(zip(labels, attributes, strict=True))
+    tails, heads = (map(labels.__getitem__, ends.tolist()) for ends in edges.coords)
+    G.add_weighted_edges_from(zip(tails, heads, edges.data.tolist(), strict=True), name)
+    return G
+
+
+def _nodes(G: Any, directed: bool) -> Labels:
+    wanted = "DiGraph" if directed else "Graph"
+    if not isinstance(G, nx.Graph):
+        raise TypeError(f"Expected a networkx {wanted}, not {type(G).__name__}.")
+    if G.is_multigraph():
+        raise ValueError(
+            f"A multigraph may hold several values for one edge. Merge them into an nx.{wanted}."
+        )
+    if G.is_directed() and not directed:
+        raise ValueError("This graph is directed. Use GaussianDAG.from_networkx, or an nx.Graph.")
+    if directed and not G.is_directed():
+        raise ValueError("This graph is undirected. A GaussianDAG needs an nx.DiGraph.")
+    return as_labels(list(G))
+
+
+def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None) -> Floats:
+    values = list(map(itemgetter(1), G.nodes(data=name, default=default)))
+    if default is None and type(None) in set(map(type, values)):
+        node = next(node for node, value in zip(nodes, values, strict=True) if value is None)
+        raise ValueError(f'Node {node!r} has no attribute "{name}". Every node needs one.')
+    return nodes.align(values, f'The node attribute "{name}"')
+
+
+def _edge_values(G: Any, nodes: Labels, name: str) -> sparse.csr_array:
+    """Return the matrix of an edge attribute, walking the dictionaries with no Python loop."""
+    rows = list(map(itemgetter(1), G.adjacency()))
+    attributes = chain.from_iterable(map(methodcaller("values"), rows))
+    try:
+        values = as_floats(list(map(itemgetter(name), attributes)), f'The edge attribute "{name}"')
+    except KeyError:
+        edge = next((u, v) for u, v, given in G.edges(data=True) if name not in given)
+        raise ValueError(
+            f'Edge {edge!r} has no attribute "{name}". Every edge needs one.'
+        ) from None
+    if values.ndim != 1:
+        raise ValueError(f'The edge attribute "{name}" must be one number for each edge.')
+    indptr = np.cumsum([0, *map(len, rows)])
+    indices = nodes.find_all(list(chain.from_iterable(rows)))
+    return sparse.csr_array((values, indices, indptr), shape=(len(nodes), len(nodes)))
