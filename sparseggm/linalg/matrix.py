@@ -28,7 +28,7 @@ class Symmetric(NamedTuple):
     def trusted(cls, matrix: Any) -> "Symmetric":
         """Take over a symmetric SciPy matrix of our own making, tidying it in place."""
         matrix = matrix if matrix.format == "csc" else matrix.tocsr()
-        _check_size(matrix.shape[0], matrix.nnz)
+        check_size(matrix.shape[0], matrix.nnz)
         taken = cls(
             np.require(matrix.indptr, np.int32, "CW"),
             np.require(matrix.indices, np.int32, "CW"),
@@ -93,6 +93,12 @@ class Symmetric(NamedTuple):
         return all(mirrored) and sum(excess) == 0
 
 
+def allocate(n: int, entries: int) -> Symmetric:
+    """Return room for a matrix, which the caller fills."""
+    check_size(n, entries)
+    return Symmetric(np.empty(n + 1, np.int32), np.empty(entries, np.int32), np.empty(entries))
+
+
 def checked(J: Any, label: Label = int, name: str = "J") -> Symmetric:
     """Copy a user's matrix, sparse or dense, or raise a ValueError that names its fault."""
     by_columns = getattr(J, "format", None) == "csc" and sp.issparse(J)
@@ -136,14 +142,14 @@ def _copy_dense(J: Any, label: Label, name: str) -> Symmetric:
     dense = real_array(J, name)
     n = 0 if dense.shape == (0,) else _side(dense.shape, name)
     row, column = dense.reshape(n, n).nonzero()
-    _check_size(n, len(row))
+    check_size(n, len(row))
     indptr = row.searchsorted(np.arange(n + 1)).astype(np.int32)
     return Symmetric(indptr, column.astype(np.int32), dense.reshape(n, n)[row, column])
 
 
 def _copy_sparse(J: Any, label: Label, name: str) -> Symmetric:
     n = _side(J.shape, name)
-    _check_size(n, J.nnz)
+    check_size(n, J.nnz)
     if J.dtype.kind == "c":
         _refuse_complex(J.tocoo(), label, name)
     if J.format == "coo":  # in float64 first: duplicates overflow a narrow type
@@ -180,7 +186,7 @@ def _side(shape: tuple[int, ...], name: str) -> int:
     return shape[0]
 
 
-def _check_size(n: int, entries: int) -> None:
+def check_size(n: int, entries: int) -> None:
     if max(n, entries) >= INDEX_LIMIT:
         raise ValueError(
             f"The matrix has {n:,} rows and {entries:,} entries; each must be under {INDEX_LIMIT:,}."

@@ -40,6 +40,12 @@ def read_directed(G: nx.DiGraph) -> tuple[Labels, sparse.csr_array, Floats, Floa
     return nodes, _edge_values(G, nodes, "weight"), noise, _node_values(G, nodes, "intercept", 0.0)
 
 
+def read_adjacency(G: nx.Graph, weight: str | None) -> tuple[Labels, sparse.csr_array]:
+    """Return the nodes and the matrix of an edge attribute, or of ones. Arcs stay one-way."""
+    nodes = _nodes(G, G.is_directed())
+    return nodes, _edge_values(G, nodes, weight)
+
+
 def undirected_graph(nodes: Labels, J: Any, h: Floats) -> nx.Graph:
     """Return the graph that `read_undirected` reads."""
     attributes = ({"J": d, "h": v} for d, v in zip(J.diagonal().tolist(), h.tolist(), strict=True))
@@ -85,9 +91,16 @@ def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None)
     return nodes.align(values, f'The node attribute "{name}"')
 
 
-def _edge_values(G: Any, nodes: Labels, name: str) -> sparse.csr_array:
+def _edge_values(G: Any, nodes: Labels, name: str | None) -> sparse.csr_array:
     """Return the matrix of an edge attribute, walking the dictionaries with no Python loop."""
     rows = list(map(itemgetter(1), G.adjacency()))
+    indptr = np.cumsum([0, *map(len, rows)])
+    indices = nodes.find_all(list(chain.from_iterable(rows)))
+    values = np.ones(len(indices)) if name is None else _attribute(G, rows, name)
+    return sparse.csr_array((values, indices, indptr), shape=(len(nodes), len(nodes)))
+
+
+def _attribute(G: Any, rows: list[Any], name: str) -> Floats:
     attributes = chain.from_iterable(map(methodcaller("values"), rows))
     try:
         values = as_floats(list(map(itemgetter(name), attributes)), f'The edge attribute "{name}"')
@@ -98,6 +111,4 @@ def _edge_values(G: Any, nodes: Labels, name: str) -> sparse.csr_array:
         ) from None
     if values.ndim != 1:
         raise ValueError(f'The edge attribute "{name}" must be one number for each edge.')
-    indptr = np.cumsum([0, *map(len, rows)])
-    indices = nodes.find_all(list(chain.from_iterable(rows)))
-    return sparse.csr_array((values, indices, indptr), shape=(len(nodes), len(nodes)))
+    return values
