@@ -1,6 +1,5 @@
 """What every graph format reads into, and how that becomes undirected edges."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -65,11 +64,11 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
         unequal = np.flatnonzero(~np.isclose(given, given[first][edge], rtol=1e-10, atol=0))
         if len(unequal) and not symmetrise:
             a, b, line = ends(unequal[0])
-            message = (
+            source.warn(
                 f"the weights are not symmetric (see {a} and {b}), so the graph is read without "
-                "them. Pass symmetrise=True to average them."
+                "them. Pass symmetrise=True to average them.",
+                line,
             )
-            warnings.warn(str(source.error(message, line)), stacklevel=4)
             weights = None
     tails, heads = tails[first[order]], heads[first[order]]
     return arcs._replace(tails=tails, heads=heads, weights=weights, lines=None, mutual=False)

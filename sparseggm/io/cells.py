@@ -54,7 +54,8 @@ def split_rows(source: Source, text: str) -> tuple[list[Row], str]:
         delimiter = _delimiter(lines)
     if delimiter == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    whole = (f"{line}\n" for line in lines)  # a quoted cell keeps its line breaks
+    reader = csv.reader(whole, delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, start = [], 1
     try:
         for cells in reader:

@@ -10,10 +10,12 @@ from sparseggm.io.neighbours import read_weights
 from sparseggm.io.source import Source, quote
 
 COMMENT = re.compile(r"^[ \t]*[#%].*|[ \t]+#[ \t].*", re.MULTILINE)
-ATTRIBUTES = re.compile(r"\{(?:.*?'weight': (?:np\.\w+\()?([^,})]+))?.*\}", re.MULTILINE)
-HEADINGS = re.compile(
+ATTRIBUTES = re.compile(
+    r"(?<=\s)\{(?=['}])(?:.*?'weight': (?:np\.\w+\()?([^,})]+))?.*\}", re.MULTILINE
+)
+END = re.compile(
     r"(source|target|from|to|src|dst|tail|head|origin|destination|parent|child|focal|neighbou?r)"
-    r"([ _.]?(node|id))*|(node|vertex|id)[ _.]?[12ab]|(node|id)",
+    r"([ _.]?(node|id))*|(node|vertex|id)[ _.]?[12ab]",
     re.IGNORECASE,
 )
 LONGEST_PREAMBLE = 50
@@ -24,7 +26,7 @@ def read_edge_list(source: Source) -> Arcs:
     # networkx ends each row with a dictionary of attributes.
     text = ATTRIBUTES.sub(r"\1", COMMENT.sub("", source.text()))
     rows, delimiter = split_rows(source, text)
-    body, weight = _below_header(source, rows)
+    body = _below_header(source, rows)
     for line, cells in body:
         if not all(cells[:2]) or (delimiter not in ",;" and _run_together(cells)):
             found = quote(delimiter.join(cells))
@@ -36,41 +38,57 @@ def read_edge_list(source: Source) -> Arcs:
     edges = [row for row in body if len(row.cells) > 1]
     if not edges:
         raise source.error("no edges were found. Expected rows of two ids.", 1)
-    weights = None
-    if weight is not None and any(len(row.cells) > weight for row in edges):
-        weights = read_weights(source, edges, delimiter, weight)
+    weighted = any(any(row.cells[2:]) for row in edges)
+    weights = read_weights(source, edges, delimiter) if weighted else None
     lines = np.array([row.line for row in edges])
     return Arcs(list(index), tails, heads, weights, lines, mutual=False)
 
 
-def _below_header(source: Source, rows: list[Row]) -> tuple[list[Row], int | None]:
-    """Return the rows of edges, which start with their ids, and the column of weights."""
+def _below_header(source: Source, rows: list[Row]) -> list[Row]:
+    """Return the rows of edges, reduced to their ids and their weight."""
     start = _start(rows)
     header = rows[start - 1].cells if start else ()
-    body, width = rows[start:], max(len(header), 3 if len(header) < 2 else 2)
+    body, width = rows[start:], len(header) if len(header) > 1 else 3
     for line, cells in (row for row in body if len(row.cells) > width):
         raise source.error(
-            f"expected at most {width} cells (two ids and a weight), but found {len(cells)}. "
+            f"expected at most {width} cells, but found {len(cells)}. "
             "If this is not an edge list, name its format.",
             line,
         )
-    if len(header) > 2 and not header[0]:  # row numbers, as pandas and R write them
-        header, body = header[1:], [Row(line, cells[1:] or ("",)) for line, cells in body]
-    ids = [k for k, heading in enumerate(header) if HEADINGS.fullmatch(heading)]
-    if len(ids) > 1 and ids != [0, 1]:
-        raise source.error("the two columns of ids must come first.", rows[start - 1].line)
-    named = [k for k, heading in enumerate(header) if heading.lower() == "weight"]
-    if named or len(header) < 2:
-        return body, named[0] if named else 2
-    numeric = len(header) == 3 and any(is_number(row.cells[2]) for row in body if row.cells[2:])
-    return body, 2 if numeric else None
+    if start == 0 and len(body) > 2 and not _numbered(body[0].cells):
+        later = {cell for row in body[1:] for cell in row.cells}
+        if later.isdisjoint(body[0].cells):
+            source.warn(
+                f"{quote(' '.join(body[0].cells))} is read as nodes. If it is a header, write "
+                "'source' and 'target', or put # before it.",
+                body[0].line,
+            )
+    if (columns := _columns(header, body)) == list(range(width)):
+        return body
+    picked = ((line, [cells[k] if k < len(cells) else "" for k in columns]) for line, cells in body)
+    return [Row(line, tuple(cells if any(cells[1:]) else cells[:1])) for line, cells in picked]
+
+
+def _columns(header: tuple[str, ...], body: list[Row]) -> list[int]:
+    """Return the columns of the two ids, and of the weight if there is one."""
+    if len(header) < 2:
+        return [0, 1, 2]
+    named = [k for k, heading in enumerate(header) if heading or len(header) == 2]
+    weights = [k for k in named if header[k].lower() == "weight"]
+    ends = [k for k in named if END.fullmatch(header[k])]
+    if len(ends) != 2:
+        ends = [k for k in named if k not in weights][:2]
+    others = [k for k in named if k not in ends]
+    if len(others) == 1 and any(_numbered(row.cells[others[0] :][:1]) for row in body):
+        weights = others
+    return ends + weights[:1] if len(ends) == 2 else [0, 1, 2]
 
 
 def _start(rows: list[Row]) -> int:
     """Return the position of the first edge. Any rows above it are titles and a header."""
     top = rows[:LONGEST_PREAMBLE]
     for k, (_, cells) in enumerate(top):
-        if sum(bool(HEADINGS.fullmatch(cell)) for cell in cells) > 1 and not _numbered(cells):
+        if sum(bool(END.fullmatch(cell)) for cell in cells) > 1 and not _numbered(cells):
             return k + 1
     # Under other headings, a header shows as words above a column of numbers.
     for columns in (slice(0, 2), slice(2, 3)):

@@ -1,6 +1,7 @@
 """Node labels as text: in tables, in arguments and in CSV output."""
 
 import re
+import unicodedata
 from collections.abc import Hashable
 from functools import cached_property
 
@@ -72,10 +73,12 @@ def _literal(text: str) -> Hashable:
 
 
 def _loosely(label: Hashable) -> Hashable:
-    """Return what a spreadsheet leaves of a label: "007" becomes 7."""
+    """Return what a spreadsheet leaves of a label: "007" becomes 7, and accents compose."""
     if isinstance(label, tuple):
         return tuple(map(_loosely, label))
-    return label if not isinstance(label, str) or (i := as_integer(label)) is None else i
+    if not isinstance(label, str):
+        return label
+    return unicodedata.normalize("NFC", label) if (i := as_integer(label)) is None else i
 
 
 class Names:
@@ -97,7 +100,7 @@ class Names:
             return index
         literal = _literal(text)
         index = self.nodes.find(literal)
-        if index >= 0 or isinstance(literal, str):
+        if index >= 0 or (isinstance(literal, str) and literal.isascii()):
             return index
         matches = self._loose.get(_loosely(literal), [-1])
         if len(matches) > 1:

@@ -104,9 +104,9 @@ def read_gwt(source: Source, islands_named: bool) -> Arcs:
     return Arcs(ids, tails, heads, weights, np.array([row.line for row in body]))
 
 
-def read_weights(source: Source, rows: list[Row], delimiter: str, column: int = 2) -> np.ndarray:
-    """Read a column that must be complete."""
-    weights = read_numbers(source, rows, column, delimiter)
+def read_weights(source: Source, rows: list[Row], delimiter: str) -> np.ndarray:
+    """Read the third column, which must be complete."""
+    weights = read_numbers(source, rows, 2, delimiter)
     for k in np.flatnonzero(np.isnan(weights))[:1]:
         raise source.error("this edge has no weight, but others have.", rows[k].line)
     return weights

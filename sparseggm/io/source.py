@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,6 +63,10 @@ class Source:
     def error(self, message: str, line: int | None = None) -> FileError:
         """Return an error to raise."""
         return FileError(f"{self.name}{f', line {line}' if line else ''}: {message}")
+
+    def warn(self, message: str, line: int) -> None:
+        """Say that part of the file may not have been read as its author meant."""
+        warnings.warn(str(self.error(message, line)), stacklevel=2)
 
     @contextmanager
     def blamed(self, *kinds: type[Exception], line: int = 0, note: str = "") -> Iterator[None]:

@@ -34,11 +34,12 @@ SAMPLES = {"g.graph": INLA, "g.gal": GAL, "g.gwt": GWT, "g.csv": EDGES, "g.graph
         ("g.txt", "# links\n1 2\n2\t1\n2.0 3e+00\n4 4\n"),
         ("g.txt", "1 2 {}\n2 3 {'colour': 'red'}\n4\n"),
         ("g.csv", "Roads, 2024;;\n\nFrom;To;Weight\n1;2;0,5\n2;3;7\n4;;\n"),
+        ("g.csv", "weight,id,from,to\n5,0,1,2\n6,1,2,3\n,2,4\n"),
         ("g.csv", "left,right\n1,2\n2,3\n4,\n"),
         ("g.csv", ",source,target\n0,1,2\n1,2,3\n2,4\n"),
         ("g.csv", "Source,Target,Type,Weight\n1,2,Undirected,1\n2,3,Undirected,1\n4\n"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_every_format_gives_the_same_graph(write, name, content):
     G = sg.read_graph(write(name, content))
@@ -55,6 +56,11 @@ def test_nodes_follow_the_records_and_codes_keep_their_zeros(write):
     assert list(sg.read_graph(write("g.graph", "3\n2 1 0\n1 0\n0 1 2\n"))) == [2, 1, 0]
     assert list(sg.read_graph(write("g.gal", "2\n10 1\n01\n01 1\n10\n"))) == ["10", "01"]
     assert list(sg.read_graph(write("g.csv", "New York,b\nb,3\n"))) == ["New York", "b", "3"]
+
+
+def test_a_first_row_that_may_be_a_header_draws_a_warning(write):
+    with pytest.warns(UserWarning, match="line 1: 'left right' is read as nodes"):
+        assert len(sg.read_graph(write("g.csv", "left,right\n{a},b\nb,c\n"))) == 5
 
 
 def test_weights_and_attributes_are_kept(write, tmp_path):
@@ -104,13 +110,12 @@ def test_the_format_can_be_named(write):
         ("g.txt", "1 2 3\n2 3\n", "line 2: this edge has no weight"),
         ("g.txt", "1 2\n1 2 3 4\n", "line 2: expected at most 3 cells"),
         ("g.txt", "1 2\n2 3\n3 4\n4,5\n", "line 4: expected two ids"),
-        ("g.csv", "weight,from,to\n1,2,3\n", "line 1: the two columns of ids must come first"),
         ("g.csv", "from,to\n", "no edges were found"),
         ("g.mtx", MTX.replace("4 4", "2000000000 2000000000"), "line 2: .* declared size needs"),
         ("g.mtx", MTX.replace("symmetric", "general"), "not symmetric: 1 lists 0"),
         ("g.graphml", GRAPHML[:-20], r"line \d+"),
     ],
-    ids=range(22),
+    ids=range(21),
 )
 def test_faults_name_their_cause(write, name, content, message):
     with pytest.raises(FileError, match=f"{name}.*{message}"):

@@ -93,6 +93,11 @@ def test_nodes_may_share_a_name_with_the_header(write):
     ]
 
 
+def test_accents_and_line_breaks_in_labels(write):
+    nodes = as_labels(["Zürich", "a\nb"])
+    assert observed(write, 'Zu\u0308rich,1\n"a\r\nb",2\n', nodes) == [("Zürich", 1), ("a\nb", 2)]
+
+
 def test_options_settle_what_is_ambiguous(write):
     assert observed(write, "a;1.234\n", decimal=",") == [("a", 1234)]
     assert observed(write, "a;1.234\n", decimal=".") == observed(write, "a;1,234\n")
