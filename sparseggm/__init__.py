@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sparseggm.models.directed import GaussianDAG as GaussianDAG
     from sparseggm.models.distribution import kl_divergence as kl_divergence
     from sparseggm.models.gaussian import Gaussian as Gaussian
+    from sparseggm.models.statespace import StateSpaceModel as StateSpaceModel
 
 # Names load on first use, so that a script imports only what it calls.
 _SUBPACKAGES = ("linalg",)
@@ -20,6 +21,7 @@ _HOMES = {
     "kl_divergence": "models.distribution",
     "Gaussian": "models.gaussian",
     "GaussianDAG": "models.directed",
+    "StateSpaceModel": "models.statespace",
     "NotPositiveDefiniteError": "errors",
     "UnknownNodeError": "errors",
     "read_graph": "io.graphs",

@@ -20,8 +20,8 @@ TILE_COLUMNS = 4
 TILE_ROWS = 3 * LANES  # 12 sums, 3 pieces of A and one entry of B fill AVX2's 16 registers
 
 _INDEX = ir.IntType(64)
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_ZEROS = ir.Constant(_VECTOR, None)
+VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ZEROS = ir.Constant(VECTOR, None)
 _FUSE = ("contract",)
 
 
@@ -34,13 +34,13 @@ class _Column:
         if rows is not None:
             last = list(range((vectors - 1) * LANES, vectors * LANES))
             lanes = ir.Constant(ir.VectorType(_INDEX, LANES), last)
-            self.masks[-1] = builder.icmp_signed("<", lanes, _broadcast(builder, rows))
+            self.masks[-1] = builder.icmp_signed("<", lanes, broadcast(builder, rows))
 
     def load(self, start: Any) -> list[Any]:
         return [
             self.builder.load(place, align=8)
             if mask is None
-            else self._masked("load", _VECTOR, place, ir.IntType(32)(8), mask, _ZEROS)
+            else self._masked("load", VECTOR, place, ir.IntType(32)(8), mask, _ZEROS)
             for place, mask in self._places(start)
         ]
 
@@ -52,7 +52,7 @@ class _Column:
                 self._masked("store", ir.VoidType(), value, place, ir.IntType(32)(8), mask)
 
     def _places(self, start: Any) -> list[tuple[Any, Any]]:
-        first = self.builder.bitcast(start, _VECTOR.as_pointer())
+        first = self.builder.bitcast(start, VECTOR.as_pointer())
         return [(self.builder.gep(first, [_INDEX(v)]), mask) for v, mask in enumerate(self.masks)]
 
     def _masked(self, verb: str, result: Any, *args: Any) -> Any:
@@ -62,7 +62,7 @@ class _Column:
         return self.builder.call(function, args)
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
+def broadcast(builder: Any, scalar: Any) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
     first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
     lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
@@ -84,12 +84,12 @@ def _emit_tile(builder: Any, vectors: int, ragged: bool, args: list[Any]) -> Non
     with cgutils.for_range(builder, k) as loop:
         pieces = column.load(step(A, loop.index, lda))
         for j, totals in zip(columns, sums, strict=True):
-            entry = _broadcast(builder, builder.load(step(step(B, j, across), loop.index, down)))
+            entry = broadcast(builder, builder.load(step(step(B, j, across), loop.index, down)))
             for piece, total in zip(pieces, totals, strict=True):
                 term = builder.fmul(piece, entry, flags=_FUSE)
                 builder.store(builder.fadd(builder.load(total), term, flags=_FUSE), total)
 
-    scale = _broadcast(builder, alpha)
+    scale = broadcast(builder, alpha)
     targets = [step(C, j, ldc) for j in columns]
     results = [[builder.fmul(builder.load(t), scale, flags=_FUSE) for t in row] for row in sums]
     with builder.if_else(keep) as (add, overwrite):

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparseggm.structure.dissection import breadth_first, dissection_order
 from sparseggm.structure.greedy import greedy_order

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 from hypothesis import strategies as st
+
 from sparseggm.structure.pattern import Pattern
 
 

@@ -1,0 +1,147 @@
+"""Dense algebra on panels: small row-major matrices whose rows are padded with zeros.
+
+Padding to whole registers leaves the loops no edge cases, which would take most of the time at
+the sizes of a state vector. A vector is a row of a panel, and is passed as the panel and an index.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparseggm.kernels import jit
+from sparseggm.kernels.compact import inlined, subroutine
+from sparseggm.kernels.lanes import fma, load, spread, spread_entry, store, total
+from sparseggm.kernels.tiles import LANES
+
+Floats = NDArray[np.float64]
+
+
+@jit.subroutine
+def padded(size: int) -> int:
+    """Round up to whole registers. Python calls this too."""
+    return (size + LANES - 1) & -LANES
+
+
+def new_panels(count: int, rows: int, columns: int) -> Floats:
+    """Allocate aligned panels of zeros."""
+    rows, stride = padded(rows), padded(columns)
+    if stride % 32 == 0:
+        stride += LANES  # or a column would fall into a few cache sets
+    size = count * rows * stride
+    slab = np.zeros(size + LANES)
+    skip = -slab.ctypes.data // 8 % LANES
+    return slab[skip : skip + size].reshape(count, rows, stride)
+
+
+@inlined
+def clear_row(out: Floats, o: int, width: int) -> None:
+    for j in range(0, width, LANES):
+        store(out, o, j, spread(0.0))
+
+
+@inlined
+def set_row(out: Floats, o: int, scale: float, source: Floats, s: int, width: int) -> None:
+    """Set out[o] to scale·source[s]."""
+    for j in range(0, width, LANES):
+        store(out, o, j, fma(spread(scale), load(source, s, j), spread(-0.0)))
+
+
+@inlined
+def add_row(out: Floats, o: int, scale: float, source: Floats, s: int, width: int) -> None:
+    """Add scale·source[s] to out[o]."""
+    for j in range(0, width, LANES):
+        store(out, o, j, fma(spread(scale), load(source, s, j), load(out, o, j)))
+
+
+@inlined
+def dot(left: Floats, i: int, right: Floats, k: int, width: int) -> float:
+    """Return left[i] · right[k]."""
+    sums = spread(0.0)
+    for j in range(0, width, LANES):
+        sums = fma(load(left, i, j), load(right, k, j), sums)
+    return total(sums)
+
+
+@inlined
+def combine(
+    out: Floats, o: int, weights: Floats, v: int, rows: Floats, first: int, last: int, width: int
+) -> None:
+    """Set out[o] to the sum of weights[v, i]·rows[i], for i from `first` up to `last`."""
+    wide = width & -(4 * LANES)
+    for j in range(0, wide, 4 * LANES):
+        a = b = c = d = spread(0.0)
+        for i in range(first, last):
+            weight = spread_entry(weights, v, i)
+            a = fma(weight, load(rows, i, j), a)
+            b = fma(weight, load(rows, i, j + LANES), b)
+            c = fma(weight, load(rows, i, j + 2 * LANES), c)
+            d = fma(weight, load(rows, i, j + 3 * LANES), d)
+        store(out, o, j, a)
+        store(out, o, j + LANES, b)
+        store(out, o, j + 2 * LANES, c)
+        store(out, o, j + 3 * LANES, d)
+    for j in range(wide, width, LANES):
+        a = spread(0.0)
+        for i in range(first, last):
+            a = fma(spread_entry(weights, v, i), load(rows, i, j), a)
+        store(out, o, j, a)
+
+
+@inlined
+def copy(out: Floats, source: Floats, rows: int, columns: int) -> None:
+    """Copy the leading block. Either array may lack padding."""
+    whole = columns & -LANES
+    for i in range(rows):
+        for j in range(0, whole, LANES):
+            store(out, i, j, load(source, i, j))
+        for j in range(whole, min(columns, whole + LANES - 1)):
+            out[i, j] = source[i, j]
+
+
+@inlined
+def mirror(matrix: Floats, size: int) -> None:
+    """Copy the lower triangle into the upper."""
+    for i in range(np.uint64(size)):
+        for j in range(i):
+            matrix[j, i] = matrix[i, j]
+
+
+@inlined
+def _finish(out: Floats, base: Floats, sign: float, i: int, j: int, sums: tuple) -> None:
+    for k, value in enumerate(sums):
+        if sign != 0.0:
+            value = fma(spread(sign), value, load(base, i + k, j))
+        store(out, i + k, j, value)
+
+
+@subroutine
+def multiply(
+    out: Floats, base: Floats, sign: float, left: Floats, right: Floats,
+    size: int, inner: int, symmetric: bool,
+) -> None:  # fmt: skip
+    """Set the square `out` to base + sign·left·right, or to left·right alone if sign is 0.
+
+    `left` may be a transposed view. A symmetric result takes half the work, and is exactly so.
+    """
+    for i in range(0, size, 4):
+        width = i + 4 if symmetric else padded(size)
+        wide = width & -(2 * LANES)
+        for j in range(0, wide, 2 * LANES):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0.0)
+            for k in range(inner):
+                a, b = load(right, k, j), load(right, k, j + LANES)
+                x0, x1 = spread_entry(left, i, k), spread_entry(left, i + 1, k)
+                x2, x3 = spread_entry(left, i + 2, k), spread_entry(left, i + 3, k)
+                a0, a1, a2, a3 = fma(x0, a, a0), fma(x1, a, a1), fma(x2, a, a2), fma(x3, a, a3)
+                b0, b1, b2, b3 = fma(x0, b, b0), fma(x1, b, b1), fma(x2, b, b2), fma(x3, b, b3)
+            _finish(out, base, sign, i, j, (a0, a1, a2, a3))
+            _finish(out, base, sign, i, j + LANES, (b0, b1, b2, b3))
+        if wide < width:
+            a0 = a1 = a2 = a3 = spread(0.0)
+            for k in range(inner):
+                a = load(right, k, wide)
+                x0, x1 = spread_entry(left, i, k), spread_entry(left, i + 1, k)
+                x2, x3 = spread_entry(left, i + 2, k), spread_entry(left, i + 3, k)
+                a0, a1, a2, a3 = fma(x0, a, a0), fma(x1, a, a1), fma(x2, a, a2), fma(x3, a, a3)
+            _finish(out, base, sign, i, wide, (a0, a1, a2, a3))
+    if symmetric:
+        mirror(out, size)

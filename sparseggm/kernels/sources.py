@@ -1,0 +1,120 @@
+"""A Gaussian vector as a sum of independent sources, and the rotations that regroup them.
+
+x = mean + Σᵢ uᵢ·rows[i]. The first `flats` of the uᵢ have a flat density, and the rest are standard
+normal. Rotating normal rows changes nothing, nor does adding a multiple of a flat row to any other.
+Either way one source can be made to carry the whole of a linear function of x, which is all that
+conditioning and marginalising need. No variance is ever found by subtraction.
+"""
+
+import math
+
+from sparseggm.kernels.compact import inlined, subroutine
+from sparseggm.kernels.panels import Floats, add_row, clear_row, combine, set_row
+from sparseggm.kernels.statespace import CANCELLED
+
+# The square of anything smaller underflows, slowly.
+TINY = 1e-150
+
+# Rows of the `vectors` panel. WEIGHTS holds each source's part in the function at hand.
+WEIGHTS, SIZES, _NEW, _MIRROR, FREE = range(5)
+
+
+@inlined
+def heaviest(vectors: Floats, first: int, last: int) -> int:
+    """Return the source whose weight is largest."""
+    best, largest = first, 0.0
+    for i in range(first, last):
+        if abs(vectors[WEIGHTS, i]) > largest:
+            best, largest = i, abs(vectors[WEIGHTS, i])
+    return best
+
+
+@inlined
+def reflect(rows: Floats, vectors: Floats, first: int, last: int, target: int, width: int) -> float:
+    """Rotate normal rows so that `target` has all the weight, and return that weight.
+
+    A Householder reflection about the heaviest row, which keeps light rows accurate: Powell and
+    Reid, "On applying Householder transformations to linear least squares problems" (1969).
+    """
+    weights, squares = vectors[WEIGHTS], 0.0
+    for i in range(first, last):
+        squares += weights[i] * weights[i]
+    if squares < TINY * TINY:
+        return 0.0
+    p, norm = heaviest(vectors, first, last), math.sqrt(squares)
+    inverse, scale = 1 / norm, 1 / (norm + abs(weights[p]))
+    combine(vectors, _NEW, vectors, WEIGHTS, rows, first, last, width)
+    set_row(vectors, _MIRROR, math.copysign(scale, weights[p]), rows, p, width)
+    add_row(vectors, _MIRROR, scale * inverse, vectors, _NEW, width)
+    set_row(rows, p, 1.0, rows, target, width)
+    set_row(rows, target, inverse, vectors, _NEW, width)
+    weights[p] = weights[target]
+    weights[target] = 0.0
+    for i in range(first, last):
+        if weights[i] != 0:
+            add_row(rows, i, -weights[i], vectors, _MIRROR, width)
+    return norm
+
+
+@subroutine
+def triangularise(rows: Floats, vectors: Floats, first: int, last: int, d: int, width: int) -> None:
+    """Rotate normal rows so that few of them, from `first` on, reach the first d columns."""
+    for j in range(d):
+        for i in range(first, last):
+            vectors[WEIGHTS, i] = rows[i, j]
+        if reflect(rows, vectors, first, last, first, width) != 0:
+            first += 1
+        for i in range(first, last):
+            rows[i, j] = 0.0
+
+
+@subroutine
+def eliminate(rows: Floats, vectors: Floats, pivot: int, last: int, width: int) -> float:
+    """Give a flat row all the weight, scale that to one, and return the log of the scale."""
+    weight = vectors[WEIGHTS, pivot]
+    for j in range(width):
+        rows[pivot, j] /= weight
+    for i in range(last):
+        if i != pivot and vectors[WEIGHTS, i] != 0:
+            for j in range(width):
+                rest = rows[i, j] - vectors[WEIGHTS, i] * rows[pivot, j]
+                rows[i, j] = 0.0 if abs(rest) < CANCELLED * abs(rows[i, j]) else rest
+    return math.log(abs(weight))
+
+
+@subroutine
+def clean_dot(left: Floats, i: int, right: Floats, k: int, d: int) -> float:
+    """Return left[i] · right[k], or exactly zero if its terms cancel."""
+    value = terms = 0.0
+    for j in range(d):
+        value += left[i, j] * right[k, j]
+        terms += abs(left[i, j] * right[k, j])
+    return 0.0 if abs(value) < CANCELLED * terms else value
+
+
+@subroutine
+def measure(rows: Floats, vectors: Floats, first: int, d: int) -> None:
+    """Put the size of each column of the normal rows in SIZES."""
+    clear_row(vectors, SIZES, d)
+    for i in range(first, d):
+        for j in range(d):
+            vectors[SIZES, j] = max(vectors[SIZES, j], abs(rows[i, j]))
+
+
+@inlined
+def terms_of(function: Floats, k: int, vectors: Floats, sizes: int, d: int) -> float:
+    """Return how large function[k] · x would be if nothing cancelled."""
+    terms = 0.0
+    for j in range(d):
+        terms += abs(function[k, j]) * vectors[sizes, j]
+    return terms
+
+
+@inlined
+def drop_round_off(rows: Floats, first: int, d: int, column: int, terms: float) -> None:
+    """Zero a column of the normal rows if it is what cancelling such terms would leave."""
+    for i in range(first, d):
+        if not abs(rows[i, column]) < CANCELLED * terms:
+            return
+    for i in range(first, d):
+        rows[i, column] = 0.0

@@ -1,0 +1,158 @@
+"""The same process as a graphical model, undirected or directed.
+
+Both start from equations with independent noises: x[0] = mean + noise, x[t+1] - A x[t] = noise
+and y[t] - C x[t] = noise, each freed of the correlation among its own entries.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sparseggm import memory
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.kernels.panels import Floats
+from sparseggm.kernels.statespace import Sensors, System, propagate, separate
+from sparseggm.models.labels import GridLabels
+from sparseggm.models.statespace.parameters import Parameters, window
+from sparseggm.models.statespace.passes import refuse_infinite
+
+if TYPE_CHECKING:
+    from sparseggm.models.directed import GaussianDAG
+    from sparseggm.models.graphical import GraphicalModel
+
+
+class Equations(NamedTuple):
+    """rows[t, j]·z = values[t, j] + noise of variances[t, j], which is infinite if missing."""
+
+    rows: Floats
+    variances: Floats
+    values: Floats
+
+    def information(self, singular: str) -> tuple[Floats, Floats]:
+        """Return each step's J and h. `singular` names the covariance, with a {} for the step."""
+        if not self.variances.all():
+            step = np.argwhere(self.variances == 0)[0, 0]
+            raise NotPositiveDefiniteError(
+                f"The information form needs nonsingular noise, but {singular.format(step)} is "
+                "singular. filter, smooth and sample accept that."
+            )
+        weighted = self.rows.mT / self.variances[:, None]
+        return weighted @ self.rows, np.vecdot(weighted, self.values[:, None])
+
+
+def prior(given: Parameters, steps: int) -> GraphicalModel:
+    given.require_steps(steps, observed=False)
+    blocks, h = _prior_blocks(given, steps)
+    return _model(blocks, h, _free_paths(given, steps) if given.diffuse else None)
+
+
+def posterior(given: Parameters, y: Floats) -> GraphicalModel:
+    if not len(y):
+        raise ValueError("y must have at least one step.")
+    refuse_infinite(y)
+    blocks, h = _prior_blocks(given, len(y))
+    sensors = _independent(given.system.observation, given.system.observation_cov, y)
+    J_data, h_data = sensors.information("observation_cov at step {}")
+    blocks[:, 1] += J_data
+    return _model(blocks, h + h_data, None)
+
+
+def directed(given: Parameters, steps: int) -> GaussianDAG:
+    from sparseggm.models.directed import GaussianDAG
+
+    given.require_steps(steps)
+    d, m, n = given.d, given.m, steps * (given.d + given.m)
+    memory.require(64 * steps * (d + m) ** 2, f"A DAG of {steps:,} steps")
+    x = np.arange(steps * d).reshape(steps, d)
+    y = x.size + np.arange(steps * m).reshape(steps, m)
+    C, R = (window(stack, 0, steps) for stack in given.system[2:4])
+    variances, intercept, arcs = np.empty(n), np.empty(n), []
+    for equations, causes, effects in (
+        (_start(given), x[:1, :0], x[:1]),
+        (_dynamics(given, steps), x[:-1], x[1:]),
+        (_residuals(C, R), x, y),
+    ):
+        variances[effects], intercept[effects] = equations.variances, equations.values
+        parents = np.hstack([causes, effects])[:, None]
+        weights, parents, children = np.broadcast_arrays(
+            -equations.rows, parents, effects[..., None]
+        )
+        is_arc = (weights != 0) & (parents != children)
+        arcs.append((weights[is_arc], parents[is_arc], children[is_arc]))
+    weights, parents, children = map(np.concatenate, zip(*arcs, strict=True))
+    return GaussianDAG(
+        sparse.coo_array((weights, (parents, children)), shape=(n, n)),
+        noise_variance=variances,
+        intercept=intercept,
+        nodes=[(name, *at) for name, k in (("x", d), ("y", m)) for at in GridLabels((steps, k))],
+    )
+
+
+def _independent(C: Floats, R: Floats, y: Floats) -> Equations:
+    """Restate y[t] = C z + noise of covariance R."""
+    shape, diagonal = (len(y), *C.shape[1:]), R.diagonal(axis1=1, axis2=2)
+    memory.require(16 * y.size * (shape[2] + 1), f"A graphical model of {len(y):,} steps")
+    unused = np.zeros((1, shape[2], 0))
+    system = System(
+        unused, unused, C, R, bool(np.count_nonzero(R) > np.count_nonzero(diagonal)), False
+    )
+    out = Equations(np.zeros(shape), np.full(y.shape, np.inf), np.zeros(y.shape))
+    y.flags.writeable = False
+    separate(system, y, Sensors.empty(system), *out)
+    return out
+
+
+def _residuals(maps: Floats, covariances: Floats) -> Equations:
+    """Restate effect - map·cause = noise, with z the cause and then the effect."""
+    steps, size, causes = maps.shape
+    rows = np.empty((steps, size, causes + size))
+    rows[..., :causes], rows[..., causes:] = -maps, np.eye(size)
+    return _independent(rows, covariances, np.zeros((max(steps, len(covariances)), size)))
+
+
+def _start(given: Parameters) -> Equations:
+    root = given.start[None, :-1]
+    return _independent(np.eye(given.d)[None], root.mT @ root, given.start[-1:].copy())
+
+
+def _dynamics(given: Parameters, steps: int) -> Equations:
+    A, G = (window(stack, 0, steps - 1) for stack in given.system[:2])
+    return _residuals(A, G.mT @ G)
+
+
+def _prior_blocks(given: Parameters, steps: int) -> tuple[Floats, Floats]:
+    """Return each step's blocks of J (left of the diagonal, on it, right of it), and h."""
+    d = given.d
+    memory.require(128 * steps * d * d, f"A graphical model of {steps:,} steps")
+    blocks, h = np.zeros((steps, 3, d, d)), np.zeros((steps, d))
+    if not given.diffuse:
+        blocks[:1, 1], h[:1] = _start(given).information("the covariance of x[0]")
+    if steps > 1:
+        pairs, _ = _dynamics(given, steps).information("B·transition_cov·Bᵀ at step {}")
+        blocks[:-1, 1] += pairs[:, :d, :d]
+        blocks[1:, 1] += pairs[:, d:, d:]
+        blocks[:-1, 2] = pairs[:, :d, d:]
+        blocks[1:, 0] = pairs[:, :d, d:].mT
+    return blocks, h
+
+
+def _free_paths(given: Parameters, steps: int) -> Floats:
+    """Return the noiseless paths from each unit x[0], which a diffuse prior leaves flat."""
+    paths = np.zeros((given.d, steps, given.d))
+    paths[:, 0] = np.eye(given.d)
+    for path in paths:
+        propagate(given.system.transition, path)
+    return paths.reshape(given.d, -1).T
+
+
+def _model(blocks: Floats, h: Floats, null_space: Floats | None) -> GraphicalModel:
+    from sparseggm.models.graphical import GraphicalModel
+
+    steps, d = h.shape
+    columns = (np.arange(steps)[:, None] + [-1, 0, 1]).ravel()[1:-1]
+    starts = np.clip(3 * np.arange(steps + 1) - 1, 0, len(columns))
+    J = sparse.bsr_array((blocks.reshape(-1, d, d)[1:-1], columns, starts), shape=(h.size, h.size))
+    return GraphicalModel(J.tocsr(), h.ravel(), nodes=GridLabels(h.shape), null_space=null_space)

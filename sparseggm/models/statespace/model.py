@@ -1,0 +1,234 @@
+"""The public state-space model."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparseggm import memory
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.kernels.panels import Floats
+from sparseggm.kernels.statespace import FILTERED, NOTHING, PREDICTED, System, propagate
+from sparseggm.models.statespace.parameters import Parameters, window
+from sparseggm.models.statespace.passes import Pass
+from sparseggm.models.statespace.results import Forecast, Smoothed, States
+
+if TYPE_CHECKING:
+    from sparseggm.models.directed import GaussianDAG
+    from sparseggm.models.graphical import GraphicalModel
+
+
+class StateSpaceModel:
+    """The hidden chain x[t+1] = A x[t] + B v[t], seen through y[t] = C x[t] + w[t].
+
+    A is `transition`, B `noise_gain` and C `observation`; B and C default to the identity. v has
+    covariance `transition_cov` and w `observation_cov`, which defaults to zero. Both may be
+    singular, and a scalar or a vector stands for a diagonal matrix. A 3-D parameter varies in
+    time: transition[t] leads from x[t] to x[t+1].
+
+    `initial` is the law of x[0]: a Gaussian, "stationary", or "diffuse" (exactly flat, with
+    density 1). Data y have shape (steps,) or (steps, m), with NaN for each missing entry.
+
+    >>> walk = StateSpaceModel(transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
+    >>> walk.smooth([0, 3]).mean
+    array([1., 2.])
+    """
+
+    def __init__(
+        self,
+        *,
+        transition: Any,
+        transition_cov: Any,
+        noise_gain: Any = None,
+        observation: Any = None,
+        observation_cov: Any = None,
+        initial: Any,
+    ) -> None:
+        self._parameters = Parameters(
+            transition, transition_cov, noise_gain, observation, observation_cov, initial
+        )
+
+    def filter(self, y: Any) -> States:
+        """Return the law of each x[t] given the data up to and including y[t].
+
+        After a diffuse start, a state has infinite variance until the data pin it down.
+
+        >>> walk = StateSpaceModel(
+        ...     transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
+        >>> walk.filter([np.nan, 0, 3]).variance.round(3)
+        array([  inf, 1.   , 0.667])
+        """
+        done = self._pass(y, FILTERED).run()
+        return States(*self._moments(done), done.log_likelihood)
+
+    def smooth(self, y: Any) -> Smoothed:
+        """Return the law of each x[t] given all the data, with `lag_covariance` for neighbours.
+
+        >>> walk = StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
+        >>> bridge = walk.smooth([0, np.nan, 3])
+        >>> bridge.mean.round(3), bridge.variance
+        (array([0. , 1.5, 3. ]), array([0. , 0.5, 0. ]))
+        """
+        done = self._pass(y, PREDICTED).run()
+        lag = self._shaped(done.record.lag_covariance[:-1])
+        return Smoothed(*self._moments(done), done.log_likelihood, lag)
+
+    def log_likelihood(self, y: Any) -> float:
+        """Return log p(y), in memory that does not grow with the number of steps.
+
+        An entry that zero noise and the earlier data already fix adds nothing.
+
+        >>> noise = StateSpaceModel(transition=0, transition_cov=1, initial="stationary")
+        >>> round(noise.log_likelihood([0.0]), 4)
+        -0.9189
+        """
+        return self._pass(y, NOTHING).run().log_likelihood
+
+    def forecast(self, y: Any, steps: int) -> Forecast:
+        """Return the law of the `steps` states after the data, and of their observations.
+
+        >>> walk = StateSpaceModel(
+        ...     transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
+        >>> walk.forecast([5], 3).observation_variance
+        array([3., 4., 5.])
+        """
+        steps = _count(steps, "steps")
+        past = self._pass(y, NOTHING, extra=steps).run()
+        A, G, C, R = (window(stack, len(past.y), steps) for stack in past.system[:4])
+        memory.require(8 * steps * C[0].size, f"A forecast of {steps:,} steps")
+        unseen = np.full((steps, C.shape[1]), np.nan)
+        unseen.flags.writeable = False
+        system = System(A, G, C, R, *past.system[4:])
+        future = Pass(system, past.next_start(), False, unseen, FILTERED).run()
+        mean, covariance = future.record[:2]
+        signal = np.maximum(np.vecdot(C @ covariance, C), 0)
+        return Forecast(
+            *self._moments(future),
+            past.log_likelihood,
+            self._shaped(np.vecdot(C, mean[:, None])),
+            self._shaped(signal + np.abs(R.diagonal(axis1=1, axis2=2))),
+        )
+
+    def simulate(self, steps: int, *, rng: Any = None) -> tuple[Floats, Floats]:
+        """Draw states (steps, d) and their observations (steps, m). `rng` is a seed or Generator.
+
+        >>> ar = StateSpaceModel(transition=0.9, transition_cov=1, initial="stationary")
+        >>> states, y = ar.simulate(100, rng=0)
+        >>> y.shape
+        (100,)
+        """
+        steps, given = _count(steps, "steps"), self._parameters
+        self._require_proper("simulate", "To draw paths given data, use sample(y).")
+        given.require_steps(steps)
+        memory.require(24 * steps * (given.d + given.m), f"Simulating {steps:,} steps")
+        rng = np.random.default_rng(rng)
+        states = np.empty((steps, given.d))
+        states[:1] = given.start[-1] + _draw(given.start[None, :-1], 1, rng)
+        states[1:] = _draw(given.system.noise_root, max(steps - 1, 0), rng)
+        propagate(given.system.transition, states)
+        signal = _times(states, given.system.observation.mT)
+        return self._shaped(states), self._shaped(signal + _draw(given.sensor_roots, steps, rng))
+
+    def sample(self, y: Any, size: int | None = None, *, rng: Any = None) -> Floats:
+        """Draw whole paths of the state given the data: (size, steps, d), or one (steps, d).
+
+        >>> walk = StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
+        >>> walk.sample([0, np.nan, 3], 2, rng=0)[:, -1]
+        array([3., 3.])
+        """
+        count, forward = 1 if size is None else _count(size, "size"), self._pass(y, PREDICTED)
+        memory.require(
+            8 * count * (len(forward.y) + 2) * (forward.d + 4),
+            f"Drawing {count:,} paths",
+            "Draw them in batches.",
+        )
+        paths = forward.sample(count, np.random.default_rng(rng))
+        paths = paths[..., 0] if self._parameters.scalar else paths
+        return paths[0] if size is None else paths
+
+    def to_model(self, steps: int) -> GraphicalModel:
+        """Return the states' prior as a block-tridiagonal model with nodes (t, i).
+
+        The state noise must be nonsingular. A diffuse start gives an improper model.
+
+        >>> ar = StateSpaceModel(transition=0.9, transition_cov=1, initial="stationary")
+        >>> ar.to_model(3).is_separated((0, 0), (2, 0), given=(1, 0))
+        True
+        """
+        from sparseggm.models.statespace import graphs
+
+        return graphs.prior(self._parameters, _count(steps, "steps", least=1))
+
+    def posterior(self, y: Any) -> GraphicalModel:
+        """Return the states given the data, as a block-tridiagonal model with nodes (t, i).
+
+        Both noises must be nonsingular.
+
+        >>> walk = StateSpaceModel(
+        ...     transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
+        >>> round(walk.posterior([0, 3]).covariance((0, 0), (1, 0)), 3)
+        0.333
+        """
+        from sparseggm.models.statespace import graphs
+
+        return graphs.posterior(self._parameters, self._parameters.data(y))
+
+    def to_dag(self, steps: int) -> GaussianDAG:
+        """Return states and observations as a DAG with nodes ("x", t, i) and ("y", t, j).
+
+        Correlated noise becomes arcs within a step.
+
+        >>> ar = StateSpaceModel(
+        ...     transition=0.9, transition_cov=1, observation_cov=1, initial="stationary")
+        >>> ar.to_dag(2).is_separated(("y", 0, 0), ("y", 1, 0), given=("x", 0, 0))
+        True
+        """
+        from sparseggm.models.statespace import graphs
+
+        self._require_proper("to_dag", "to_model accepts it.")
+        return graphs.directed(self._parameters, _count(steps, "steps", least=1))
+
+    def __repr__(self) -> str:
+        given = self._parameters
+        return f"<StateSpaceModel: state size {given.d}, observation size {given.m}>"
+
+    def _pass(self, y: Any, keep: int, *, extra: int = 0) -> Pass:
+        given = self._parameters
+        return Pass(given.system, given.start, given.diffuse, given.data(y, extra=extra), keep)
+
+    def _moments(self, done: Pass) -> tuple[Floats, Floats, Floats]:
+        mean, covariance = done.record[:2]
+        variance = covariance.diagonal(axis1=1, axis2=2).copy()
+        return self._shaped(mean), self._shaped(variance), self._shaped(covariance)
+
+    def _shaped(self, series: Floats) -> Floats:
+        """Drop the axes of length one if the transition was a scalar."""
+        return series.ravel() if self._parameters.scalar and series.shape[1] == 1 else series
+
+    def _require_proper(self, method: str, advice: str) -> None:
+        if self._parameters.diffuse:
+            raise NotPositiveDefiniteError(
+                f"{method} needs a proper law for x[0], but the start is diffuse. "
+                f"Pass a Gaussian as initial. {advice}"
+            )
+
+
+def _count(value: int, name: str, *, least: int = 0) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, but is {value}.")
+    return operator.index(value)
+
+
+def _times(vectors: Floats, stack: Floats) -> Floats:
+    """Multiply each step's row vector by that step's matrix."""
+    if len(stack) == 1:
+        return vectors @ stack[0]
+    return np.einsum("ti,tij->tj", vectors, stack[: len(vectors)])
+
+
+def _draw(roots: Floats, steps: int, rng: np.random.Generator) -> Floats:
+    return _times(rng.standard_normal((steps, roots.shape[1])), roots)

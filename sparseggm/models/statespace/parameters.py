@@ -1,0 +1,208 @@
+"""A state-space model's matrices and data, checked and put in the form that the kernels take."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.kernels.panels import Floats
+from sparseggm.kernels.semidefinite import ASYMMETRIC, Regressions, take_roots
+from sparseggm.kernels.statespace import System
+from sparseggm.models.values import as_floats
+
+# An eigenvalue this close to the unit circle may be on it, for all that round-off lets us tell.
+UNIT_ROOT = 1e-13
+
+
+class Roots(NamedTuple):
+    """Each matrix of a stack as rootᵀ·root."""
+
+    stack: Floats
+    least_rank: int
+    greatest_rank: int
+    correlated: bool
+
+
+class Parameters:
+    """Every matrix as a stack over time, and the law of x[0].
+
+    `start` holds d rows that are independent sources of x[0], then its mean. `lengths` has the
+    number of matrices in each parameter that varies.
+    """
+
+    def __init__(
+        self, transition: Any, transition_cov: Any, noise_gain: Any,
+        observation: Any, observation_cov: Any, initial: Any,
+    ) -> None:  # fmt: skip
+        self.lengths: dict[str, int] = {}
+        A = self._numbers(transition, "transition")
+        self.scalar = A.ndim == 0
+        A = A.reshape(1, 1) if A.shape in ((), (1,)) else A
+        if A.ndim < 2 or A.shape[-1] != A.shape[-2] or not A.shape[-1]:
+            raise ValueError(
+                f"transition must be a square matrix, but has shape {A.shape}. "
+                "To vary it in time, pass an array of shape (steps, d, d)."
+            )
+        self.d = d = A.shape[-1]
+        B = None if noise_gain is None else self._map(noise_gain, "noise_gain", -2)
+        C = np.eye(d)[None] if observation is None else self._map(observation, "observation", -1)
+        self.m = C.shape[1]
+
+        r, because = (d, "state") if B is None else (B.shape[2], "column of noise_gain")
+        _, noise = self._covariance(transition_cov, "transition_cov", r, because)
+        G = noise.stack[:, : noise.greatest_rank]
+        if B is not None:
+            shared = min(len(G), len(B)) if min(len(G), len(B)) > 1 else None
+            G = G[:shared] @ B[:shared].mT
+        R, sensors = self._covariance(
+            0.0 if observation_cov is None else observation_cov,
+            "observation_cov",
+            self.m,
+            "state" if observation is None else "row of observation",
+        )
+        self.sensor_roots = sensors.stack
+        noiseless = sensors.least_rank < self.m
+        self.system = System(
+            _stack(A), np.ascontiguousarray(G), C, R, sensors.correlated, noiseless
+        )
+        self.diffuse = isinstance(initial, str) and initial == "diffuse"
+        self.start = self._start(initial)
+
+    def data(self, y: Any, *, extra: int = 0) -> Floats:
+        """Return y as a read-only (steps, m) array, for a job that goes `extra` steps further."""
+        plain = type(y) is np.ndarray and y.dtype == np.float64 and y.flags.c_contiguous
+        values = y.view() if plain and y.flags.aligned else as_floats(y, "y")
+        if values.ndim == 1 and (self.m == 1 or not len(values)):
+            values = values.reshape(-1, self.m)
+        if values.ndim != 2 or values.shape[1] != self.m:
+            raise ValueError(
+                f"y must have shape (steps, {self.m}), a column for each row of observation, "
+                f"but has shape {values.shape}."
+            )
+        self.require_steps(len(values) + extra)
+        values.flags.writeable = False
+        return values
+
+    def require_steps(self, steps: int, *, observed: bool = True) -> None:
+        """Refuse a job that outlasts a matrix that varies in time."""
+        for name, length in self.lengths.items():
+            needed = steps * observed if name.startswith("observation") else steps - 1
+            if length < needed:
+                raise ValueError(
+                    f"{name} varies in time and holds {length} matrices, "
+                    f"but {steps} steps need {needed}."
+                )
+
+    def _numbers(self, value: Any, name: str) -> Floats:
+        array = as_floats(value.toarray() if hasattr(value, "toarray") else value, name)
+        if array.ndim > 3:
+            raise ValueError(f"{name} must have at most 3 axes, but has shape {array.shape}.")
+        if not np.isfinite(array).all():
+            where = np.argwhere(~np.isfinite(array))[0].tolist() if array.ndim else []
+            raise ValueError(
+                f"{name} must be finite, but {name}{where or ''} is {array[tuple(where)]}."
+            )
+        if array.ndim == 3:
+            self.lengths[name] = len(array)
+        return array
+
+    def _map(self, value: Any, name: str, state_axis: int) -> Floats:
+        """Return B or C. A vector runs along the state."""
+        given = self._numbers(value, name)
+        matrix = (
+            given.reshape((1, -1) if state_axis == -1 else (-1, 1)) if given.ndim < 2 else given
+        )
+        if matrix.shape[state_axis] != self.d or (state_axis == -1 and not matrix.shape[-2]):
+            raise ValueError(
+                f"{name} must have {self.d} {'column' if state_axis == -1 else 'row'}(s), one for "
+                f"each state of transition, but has shape {given.shape}."
+            )
+        return _stack(matrix)
+
+    def _covariance(self, value: Any, name: str, size: int, because: str) -> tuple[Floats, Roots]:
+        """Return Q or R, and its roots. A scalar or a vector is the diagonal."""
+        matrix = self._numbers(value, name)
+        if matrix.shape in ((), (size,)):
+            matrix = np.eye(size) * matrix
+        if matrix.shape[-2:] != (size, size):
+            raise ValueError(
+                f"{name} must be {size} × {size}, a row for each {because}, but has shape "
+                f"{matrix.shape}. To vary it in time, pass shape (steps, {size}, {size})."
+            )
+        stack = _stack(matrix)
+        return stack, roots(stack, name + "[{}]" if matrix.ndim == 3 else name)
+
+    def _start(self, initial: Any) -> Floats:
+        start = np.eye(self.d + 1, self.d)
+        if self.diffuse:
+            return start
+        if isinstance(initial, str) and initial == "stationary":
+            covariance = self._stationary_covariance()
+        else:
+            from sparseggm.models.distribution import Distribution
+
+            if not isinstance(initial, Distribution):
+                kind = ValueError if isinstance(initial, str) else TypeError
+                raise kind(
+                    f'initial must be a Gaussian, "stationary" or "diffuse", not {initial!r}.'
+                )
+            if len(initial) != self.d:
+                raise ValueError(
+                    f"initial has {len(initial)} nodes, but transition has {self.d} states."
+                )
+            states = np.arange(self.d, dtype=np.int32)
+            start[-1], covariance = initial.mean(), initial._covariance(states, states)
+        start[:-1] = roots(np.ascontiguousarray(covariance)[None], "initial's covariance").stack[0]
+        return start
+
+    def _stationary_covariance(self) -> Floats:
+        """Sum P = Σₖ Aᵏ·BQBᵀ·Aᵏᵀ by doubling, which keeps it semi-definite and its zeros exact."""
+        A, G = self.system.transition, self.system.noise_root
+        if (A[0] != A).any() or (G[0] != G).any():
+            raise ValueError(
+                'initial="stationary" needs transition, noise_gain and transition_cov that do not '
+                "vary in time. Pass a Gaussian."
+            )
+        radius = np.abs(np.linalg.eigvals(A[0])).max()
+        power, P = A[0], G[0].T @ G[0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for _ in range(64 if radius < 1 - UNIT_ROOT else 0):
+                P, power = P + power @ P @ power.T, power @ power
+                if np.abs(power).max() < 1e-30:
+                    return (P + P.T) / 2
+        raise ValueError(
+            f'initial="stationary" needs a stable transition, but it has an eigenvalue of modulus '
+            f'{radius:.12g}, so there is no stationary law. Pass "diffuse" or a Gaussian.'
+        )
+
+
+def roots(stack: Floats, name: str) -> Roots:
+    """Symmetrise covariance matrices and factor them. `name` may have a {} for the index."""
+    size, out = stack.shape[1], np.zeros(stack.shape)
+    fault, *found = take_roots(stack, out, np.ones(size, np.bool_), Regressions.empty(size))
+    if not fault:
+        return Roots(out, found[0], found[1], bool(found[2]))
+    t, i, j = found
+    if fault == ASYMMETRIC:
+        raise ValueError(
+            f"{name.format(t)} is not symmetric: [{i}, {j}] is {stack[t, i, j]} but [{j}, {i}] is "
+            f"{stack[t, j, i]}. Pass both triangles."
+        )
+    raise NotPositiveDefiniteError(
+        f"{name.format(t)} is not positive semi-definite, so it is no covariance: its least "
+        f"eigenvalue is {np.linalg.eigvalsh(stack[t])[0]:.6g}. Check row {j}."
+    )
+
+
+def window(stack: Floats, start: int, steps: int) -> Floats:
+    """Return the matrices of these steps, or the one matrix that serves them all."""
+    return stack[start : start + steps] if steps and len(stack) > 1 else stack[:1]
+
+
+def _stack(matrices: Floats) -> Floats:
+    """Return a 3-D array that is never empty, since the last step predicts one more state."""
+    if matrices.ndim == 2:
+        return matrices[None]
+    return matrices if len(matrices) else np.zeros((1, *matrices.shape[1:]))

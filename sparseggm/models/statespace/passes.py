@@ -1,0 +1,196 @@
+"""Run the recursion over a series, choosing its form.
+
+The square-root form covers every model. The covariance form is up to three times quicker, but
+needs a proper state and noisy sensors, and gives up where it would lose digits. So the square-root
+form takes the head of the series, as short as will do, and the covariance form the rest.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from sparseggm import memory
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.kernels import kalman, square_root, square_root_backward
+from sparseggm.kernels.panels import Floats, new_panels
+from sparseggm.kernels.semidefinite import Regressions, take_roots
+from sparseggm.kernels.statespace import FILTERED, NOTHING, PREDICTED, Record, Sensors, System
+
+# Below this many steps times (d + 2)², a second form costs more to set up than it saves.
+SHORT_SERIES = 4000
+
+_NO_STEPS = np.zeros(0, np.int32)
+_NO_RECORD = Record(
+    np.zeros((0, 0)), np.zeros((0, 0, 0)), np.zeros((0, 0, 0)), _NO_STEPS, _NO_STEPS
+)
+
+
+class Tail(NamedTuple):
+    """What the covariance form made of the rest of the series."""
+
+    log_likelihood: float
+    state: Floats  # after the last step: the covariance, then the mean
+    sources: Floats | None  # the smoothed law of the head's last sources
+
+
+class Pass:
+    """One pass over y. `keep` says what goes into `record`; PREDICTED is there to be smoothed."""
+
+    def __init__(self, system: System, start: Floats, diffuse: bool, y: Floats, keep: int) -> None:
+        self.system, self.y, self.keep = system, y, keep
+        self.d = len(start) - 1
+        self.record = _new_record(len(y), self.d, keep)
+        self.sensors, self.work = Sensors.empty(system), square_root.workspace(system)
+        # How far the square-root form has come, and with what.
+        self.head, self.state, self.flats = 0, start.copy(), self.d * diffuse
+        self.head_log_likelihood = 0.0
+        self.tail: Tail | None = None
+
+    def run(self) -> Pass:
+        """Filter the whole series, and smooth it if the predictions are being kept."""
+        steps = len(self.y)
+        if self.system.noiseless or steps * (self.d + 2) ** 2 < SHORT_SERIES:
+            self._extend_head(steps)
+        while self.head < steps and self.tail is None:
+            obstacle = self.head if self.flats else self._try_tail()
+            if self.tail is None:
+                # Doubling bounds the work that is thrown away.
+                self._extend_head(2 * obstacle + self.d + 1 if 4 * obstacle < steps else steps)
+        if self.keep == PREDICTED and self.head:
+            sources = np.eye(self.d + 1, self.d) if self.tail is None else self.tail.sources
+            square_root_backward.smooth_backward(
+                self.system, self.y, self.head, self.state, sources,
+                self.record, self.sensors, self.work,
+            )  # fmt: skip
+        return self
+
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
+        """Return `size` paths given the data, in place of `run`."""
+        self._extend_head(len(self.y))
+        draws = rng.standard_normal((size, len(self.y), self.d))
+        sources = new_panels(1, size, self.d)[0]
+        sources[:size, : self.d] = rng.standard_normal((size, self.d))
+        square_root_backward.sample_backward(
+            self.system, self.y, sources, draws, self.record, self.sensors, self.work
+        )
+        return draws
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.head_log_likelihood + (self.tail.log_likelihood if self.tail else 0.0)
+
+    def next_start(self) -> Floats:
+        """Return the sources and the mean of the state after the last step."""
+        if self.tail is None:
+            return self.state
+        # Its round-off is known to be harmless, so the kernel's verdict on it is not needed.
+        start, d = np.zeros((1, self.d + 1, self.d)), self.d
+        take_roots(self.tail.state[None, :d], start, np.ones(d, np.bool_), Regressions.empty(d))
+        start[0, d] = self.tail.state[d]
+        return start[0]
+
+    def _extend_head(self, stop: int) -> None:
+        stop = min(stop, len(self.y))
+        status, step, self.flats, log_likelihood = square_root.filter_forward(
+            self.system, self.y, self.head, stop, self.state, self.flats,
+            self.keep, self.record, self.sensors, self.work,
+        )  # fmt: skip
+        self.head, self.head_log_likelihood = stop, self.head_log_likelihood + log_likelihood
+        if status != square_root.DONE or not math.isfinite(self.state.sum()):
+            self._fail(status, step if status else stop - 1)
+        if self.flats and stop == len(self.y):
+            _refuse_diffuse(self.state[0])
+        if step >= self.d and not self.flats:
+            self._require_observable()
+
+    def _try_tail(self) -> int:
+        """Take the rest in covariance form; or return the step that stands in the way."""
+        d, root, work = self.d, self.state[:-1], kalman.workspace(self.system)
+        state = np.vstack([root.T @ root, self.state[-1]])
+        obstacle, log_likelihood = kalman.filter_forward(
+            self.system, self.y, self.head, state, self.keep, self.record, self.sensors, work
+        )
+        if obstacle >= 0:
+            return obstacle
+        if not math.isfinite(log_likelihood + state.sum()):
+            return len(self.y)
+        sources = None
+        if self.keep == PREDICTED:
+            scores, work = np.empty((d + 1, d)), kalman.workspace(self.system)
+            obstacle = kalman.smooth_backward(
+                self.system, self.y, self.head, scores, self.record, self.sensors, work
+            )
+            if obstacle >= 0:
+                return obstacle
+            if self.head:
+                shares, axes = np.linalg.eigh(np.eye(d) - root @ scores[:d] @ root.T)
+                if not shares[0] >= kalman.LEAST_SHARE:
+                    return self.head
+                sources = np.empty((d + 1, d))
+                sources[:d], sources[d] = (axes * np.sqrt(shares)).T, root @ scores[d]
+        self.tail = Tail(log_likelihood, state, sources)
+        return -1
+
+    def _require_observable(self) -> None:
+        """Refuse a diffuse start that only round-off, grown over many steps, has pinned down.
+
+        With constant matrices, d complete steps reveal all that any data can (Cayley-Hamilton).
+        """
+        if len(self.system.transition) == len(self.system.observation) == 1:
+            zeros = np.zeros((self.d, self.y.shape[1]))
+            zeros.flags.writeable = False
+            Pass(self.system, np.eye(self.d + 1, self.d), True, zeros, NOTHING)._extend_head(self.d)
+
+    def _fail(self, status: int, step: int) -> NoReturn:
+        refuse_infinite(self.y)
+        if status == square_root.FORGOTTEN:
+            raise NotPositiveDefiniteError(
+                f"The data never pin down the diffuse start: by step {step + 1} the transition has "
+                "forgotten a part of it that no observation saw. Pass a Gaussian as initial."
+            )
+        if status == square_root.IMPOSSIBLE:
+            sensors = self.sensors
+            known = np.isinf(sensors.precision[: sensors.seen.sum()])
+            k = np.argmax(np.abs(sensors.innovation[: len(known)]) * known)
+            j = sensors.noise.order[k]
+            raise ValueError(
+                f"The data are impossible under zero noise: y[{step}, {j}] is {self.y[step, j]:.12g}, "
+                f"but the model and the other data fix it at "
+                f"{self.y[step, j] - sensors.innovation[k]:.12g}. Give observation_cov some variance."
+            )
+        raise OverflowError(
+            f"By step {step} the state or the log-likelihood is beyond the range of floating "
+            "point. Is the transition explosive, or are the data on another scale?"
+        )
+
+
+def refuse_infinite(y: Floats) -> None:
+    if len(where := np.argwhere(np.isinf(y))):
+        t, j = where[0]
+        raise ValueError(
+            f"y[{t}, {j}] is {y[t, j]}. Data must be finite; NaN marks a missing entry."
+        )
+
+
+def _refuse_diffuse(flat: Floats) -> NoReturn:
+    raise NotPositiveDefiniteError(
+        f"The data never pin down the diffuse start: state {np.abs(flat).argmax()} still has "
+        "infinite variance at the end. Observe more, or pass a Gaussian as initial."
+    )
+
+
+def _new_record(steps: int, d: int, keep: int) -> Record:
+    if keep == NOTHING:
+        return _NO_RECORD
+    memory.require(
+        8 * steps * (keep * d * d + 2 * d + 1),
+        f"Keeping {steps:,} covariances of {d} states",
+        "log_likelihood and forecast keep none.",
+    )
+    mean, covariance = np.empty((steps, d)), np.empty((steps, d, d))
+    if keep == FILTERED:
+        return _NO_RECORD._replace(mean=mean, covariance=covariance)
+    return Record(mean, covariance, np.empty((steps, d, d)), *np.empty((2, steps), np.int32))
