@@ -16,7 +16,6 @@ from sparseggm.kernels.panels import (
     combine,
     copy,
     dot,
-    mirror,
     multiply,
     new_panels,
     padded,
@@ -40,38 +39,44 @@ from sparseggm.kernels.tiles import LANES
 
 # A variance must be at least this share of the terms that formed it, which leaves eleven digits.
 LEAST_SHARE = 1e-5
+# Sensors change a covariance this many at a time, so that the change is a matrix product.
+BATCH = 8
 
+_PENDING, _PARTNERS = 11, 12  # panels
 _MEAN, _SCORE, _SPARE, _LEAST, _MOST = range(5)
 
 
 def workspace(system: System) -> Floats:
     _, r, d = system.noise_root.shape
-    return new_panels(11, max(d, r, 5), d)
+    return new_panels(13, max(d, r, 2 * BATCH), d)
 
 
 @inlined
-def _update(
-    P: Floats, filtered: Floats, sensors: Sensors, count: int, d: int, vectors: Floats
-) -> float:
+def _update(P: Floats, filtered: Floats, sensors: Sensors, count: int, work: Floats, d: int) -> float:
     """Find the gains and the filtered covariance.
 
     Return the log-determinant of 2π times the innovations' covariance; NaN if too much cancels.
     """
-    rows, logdet = sensors.rows, 0.0
-    copy(filtered, P, d, padded(d))
-    for k in range(count):
-        noise, terms = sensors.noise.variance[k], 0.0
-        for i in range(d):
-            terms += rows[k, i] * rows[k, i] * P[i, i]
-        if not noise > LEAST_SHARE * terms:
-            return math.nan
-        combine(vectors, _SPARE, rows, k, filtered, 0, d, d)
-        variance = dot(rows, k, vectors, _SPARE, d) + noise
-        sensors.precision[k] = 1 / variance
-        logdet += LOG_2PI + math.log(variance)
-        set_row(sensors.gain, k, 1 / variance, vectors, _SPARE, d)
-        for i in range(d):
-            add_row(filtered, i, -vectors[_SPARE, i], sensors.gain, k, d)
+    c, gain, pending, logdet = sensors.rows, sensors.gain, work[_PENDING], 0.0
+    if not count:
+        copy(filtered, P, d, padded(d))
+    for first in range(0, count, BATCH):
+        batch, current = min(BATCH, count - first), filtered if first else P
+        for b in range(batch):
+            k = first + b
+            noise, terms = sensors.noise.variance[k], 0.0
+            for i in range(d):
+                terms += c[k, i] * c[k, i] * P[i, i]
+            if not noise > LEAST_SHARE * terms:
+                return math.nan
+            combine(pending, b, c, k, current, 0, d, d)
+            for a in range(b):
+                add_row(pending, b, -dot(c, k, gain, first + a, d), pending, a, d)
+            variance = dot(c, k, pending, b, d) + noise
+            sensors.precision[k] = 1 / variance
+            logdet += LOG_2PI + math.log(variance)
+            set_row(gain, k, 1 / variance, pending, b, d)
+        multiply(filtered, current, -1.0, pending.T, gain[first:], d, batch, True)
     return logdet
 
 
@@ -111,7 +116,7 @@ def filter_forward(
             changed = True
         if changed or not settled:
             source = t
-            logdet = _update(P, filtered, sensors, count, d, vectors)
+            logdet = _update(P, filtered, sensors, count, work, d)
             for i in range(d):
                 vectors[_LEAST, i] = least = min(vectors[_LEAST, i], filtered[i, i])
                 vectors[_MOST, i] = most = max(vectors[_MOST, i], P[i, i])
@@ -122,8 +127,6 @@ def filter_forward(
             if keep == PREDICTED:
                 copy(record.covariance[t], P, d, d)
                 copy(record.lag_covariance[t], AP, d, d)
-            elif keep == FILTERED:
-                mirror(filtered, d)
             settled = _has_settled(following, P, d)
             P, following = following, P
         if keep == PREDICTED:
@@ -144,19 +147,24 @@ def filter_forward(
 
 
 @inlined
-def _add_sensor(N: Floats, sensors: Sensors, k: int, d: int, vectors: Floats) -> None:
-    """Carry N back over a sensor c with gain g: (I - gcᵀ)ᵀ·N·(I - gcᵀ) + precision·ccᵀ."""
-    rows = sensors.rows
-    combine(vectors, _SPARE, sensors.gain, k, N, 0, d, d)
-    weight = dot(sensors.gain, k, vectors, _SPARE, d) + sensors.precision[k]
-    set_row(vectors, _SPARE, -1.0, vectors, _SPARE, d)
-    add_row(vectors, _SPARE, weight / 2, rows, k, d)
-    for i in range(d):
-        c, q = spread_entry(rows, k, i), spread_entry(vectors, _SPARE, i)
-        for j in range(0, d, LANES):
-            store(
-                N, i, j, fma(c, load(vectors, _SPARE, j), fma(q, load(rows, k, j), load(N, i, j)))
-            )
+def _add_sensors(N: Floats, sensors: Sensors, count: int, work: Floats, d: int) -> None:
+    """Carry N back over each sensor c with gain g: (I - gcᵀ)ᵀ·N·(I - gcᵀ) + precision·ccᵀ.
+
+    That is N - cqᵀ - qcᵀ for some q. A batch's pairs wait as rows (q, c) and (c, q) of two panels.
+    """
+    c, gain, left, right = sensors.rows, sensors.gain, work[_PENDING], work[_PARTNERS]
+    for last in range(count, 0, -BATCH):
+        batch = min(BATCH, last)
+        for b in range(0, 2 * batch, 2):
+            k = last - 1 - b // 2
+            combine(left, b, gain, k, N, 0, d, d)
+            for a in range(b):
+                add_row(left, b, -dot(gain, k, right, a, d), left, a, d)
+            add_row(left, b, -(dot(gain, k, left, b, d) + sensors.precision[k]) / 2, c, k, d)
+            set_row(left, b + 1, 1.0, c, k, d)
+            set_row(right, b, 1.0, c, k, d)
+            set_row(right, b + 1, 1.0, left, b, d)
+        multiply(N, N, -1.0, left.T, right, d, 2 * batch, True)
 
 
 @inlined
@@ -199,7 +207,7 @@ def smooth_backward(
             P, later = later, P
             copy(P, record.covariance[source], d, d)
             copy(AP, record.lag_covariance[source], d, d)
-            _update(P, filtered, sensors, count, d, vectors)
+            _update(P, filtered, sensors, count, work, d)
         if not settled:
             multiply(X, X, 0.0, N, AP, d, d, False)
             multiply(smoothed, filtered, -1.0, AP.T, X, d, d, True)
@@ -208,8 +216,7 @@ def smooth_backward(
             multiply(lag, AP, -1.0, following, X, d, d, False)
             multiply(X, X, 0.0, N, A, d, d, False)
             multiply(earlier, earlier, 0.0, A.T, X, d, d, True)
-            for k in range(count - 1, -1, -1):
-                _add_sensor(earlier, sensors, k, d, vectors)
+            _add_sensors(earlier, sensors, count, work, d)
             settled = not fresh and _has_settled(earlier, N, d)
             N, earlier = earlier, N
         copy(record.covariance[t], smoothed, d, d)

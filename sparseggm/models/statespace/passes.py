@@ -156,10 +156,11 @@ class Pass:
             known = np.isinf(sensors.precision[: sensors.seen.sum()])
             k = np.argmax(np.abs(sensors.innovation[: len(known)]) * known)
             j = sensors.noise.order[k]
+            value = self.y[step, j]
             raise ValueError(
-                f"The data are impossible under zero noise: y[{step}, {j}] is {self.y[step, j]:.12g}, "
-                f"but the model and the other data fix it at "
-                f"{self.y[step, j] - sensors.innovation[k]:.12g}. Give observation_cov some variance."
+                f"The data are impossible under zero noise: y[{step}, {j}] is {value:.12g}, but "
+                f"the model and the other data fix it at {value - sensors.innovation[k]:.12g}. "
+                "Give observation_cov some variance."
             )
         raise OverflowError(
             f"By step {step} the state or the log-likelihood is beyond the range of floating "
