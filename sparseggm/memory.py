@@ -9,12 +9,17 @@ from pathlib import Path
 ALWAYS_FITS = 32 * 2**20
 
 
+def fits(size: float) -> bool:
+    """Return whether `size` more bytes are available."""
+    return size <= ALWAYS_FITS or size <= available()
+
+
 def require(size: float, what: str, advice: str = "") -> None:
     """Raise MemoryError unless `size` more bytes are available for `what`."""
-    if size > ALWAYS_FITS and size > (free := available()):
+    if not fits(size):
         raise MemoryError(
             f"{what} needs {format_bytes(size)} of memory, "
-            f"but {format_bytes(free)} is available. {advice}".rstrip()
+            f"but {format_bytes(available())} is available. {advice}".rstrip()
         )
 
 

@@ -41,10 +41,18 @@ def count() -> int:
     return _cap or _default_count()
 
 
+def is_capped() -> bool:
+    """Return whether BLAS, left to itself, might use more threads than the caller may."""
+    return count() < _cores()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @cache
 def _default_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [cores or 1]
+    limits = [_cores()]
     for quota, period in cgroup_settings("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
         if quota.isdigit():
             limits.append(-(-int(quota) // int(period)))

@@ -23,3 +23,11 @@ def data():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session", params=["native", "cholmod"])
+def backend(request):
+    """Each local backend. With REQUIRE_CHOLMOD set, a missing scikit-sparse fails the tests."""
+    if request.param == "cholmod" and not os.environ.get("REQUIRE_CHOLMOD"):
+        pytest.importorskip("sksparse.cholmod")
+    return request.param

@@ -16,17 +16,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 CHECKS_BOUNDS = bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
 
-OPTIONS: dict[str, Any] = {
-    "_nrt": False,  # no reference counts: callers own every array, so none is freed early
+_OPTIONS: dict[str, Any] = {
+    # No reference counts: callers own every array, so none is freed early. Checked code needs them
+    # to pass views around.
+    "_nrt": CHECKS_BOUNDS,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
     "fastmath": {"contract", "reassoc"},  # lets sums vectorise; NaN and infinity keep their meaning
 }
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel(function: Function) -> Function:
     """Compile a function for Python to call, on first use. It releases the GIL."""
-    dispatcher = numba.njit(nogil=True, **OPTIONS | options)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable: run uncached
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
@@ -35,7 +37,7 @@ def kernel(function: Function, **options: Any) -> Function:
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call."""
     # Unlike a dispatcher, this does not compile again for each literal argument.
-    return cast(Function, numba.extending.register_jitable(**OPTIONS)(function))
+    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
 
 
 class _Cache(FunctionCache):
@@ -49,7 +51,9 @@ class _Cache(FunctionCache):
         return (*super()._index_key(signature, codegen), CHECKS_BOUNDS)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # The base class first imports all of Numba's typing tables, which only compiling needs.
+        # The base class first imports all of Numba's tables, which unchecked code does not need.
+        if CHECKS_BOUNDS:
+            context.refresh()
         with suppress(OSError):
             if (compiled := self._load_overload(signature, context)) is not None:
                 return compiled

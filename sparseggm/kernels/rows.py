@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.jit import kernel
-from sparseggm.kernels.pointers import at
+from sparseggm.kernels.jit import kernel, subroutine
+from sparseggm.kernels.pointers import Pointer, at
 
 Indices = NDArray[np.int32]
 Values = NDArray[np.float64]
@@ -32,6 +32,19 @@ def inspect_rows(indptr: Indices, indices: Indices, data: Values, start: int, st
     return CORRUPT if outside else NOT_FINITE if infinite else UNTIDY if untidy else CANONICAL
 
 
+@subroutine
+def _find(rows: Pointer, columns: Pointer, row: int, column: int) -> int:
+    """Return where an entry is stored, or -1."""
+    low, end = rows[row] + 0, rows[row + 1] + 0
+    high = end
+    while high - low > 8:  # bisect a hub's row; scan a short one
+        middle = (low + high) >> 1
+        low, high = (middle, high) if columns[middle] <= column else (low, middle)
+    while low < end and columns[low] < column:
+        low += 1
+    return low if low < end and columns[low] == column else -1
+
+
 @kernel
 def compare_triangles(
     indptr: Indices, indices: Indices, data: Values, start: int, stop: int
@@ -43,14 +56,8 @@ def compare_triangles(
         for entry in range(rows[row], rows[row + 1]):
             column = columns[entry]
             if column > row:
-                low, end = np.int64(rows[column]), np.int64(rows[column + 1])
-                high = end
-                while high - low > 8:  # bisect a hub's row; scan a short one
-                    middle = (low + high) >> 1
-                    low, high = (middle, high) if columns[middle] <= row else (low, middle)
-                while low < end and columns[low] < row:
-                    low += 1
-                if low == end or columns[low] != row or values[low] != values[entry]:
+                mirror = _find(rows, columns, column, row)
+                if mirror < 0 or values[mirror] != values[entry]:
                     return False, 0
             excess += (column > row) - (column < row)
     return True, excess
@@ -72,3 +79,21 @@ def read_diagonal(
         if len(diagonal):
             diagonal[row] = own
     return margin
+
+
+@kernel
+def sum_pairs(
+    indptr: Indices, indices: Indices, data: Values, A: tuple[Indices, Indices, Values],
+    sums: Values, sizes: Values, start: int, stop: int,
+) -> None:  # fmt: skip
+    """Find aᵀMa for these rows a of A, and the sum of its terms' sizes. M stores every pair."""
+    rows, columns = at(indptr, 0), at(indices, 0)
+    starts, nodes, weights = A
+    for row in range(start, stop):
+        total = size = 0.0
+        for a in range(starts[row], starts[row + 1]):
+            for b in range(a, starts[row + 1]):
+                term = weights[a] * weights[b] * data[_find(rows, columns, nodes[a], nodes[b])]
+                total += term if a == b else 2 * term
+                size += abs(term)
+        sums[row], sizes[row] = total, size

@@ -30,3 +30,20 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def row_numbers(rows: Any, n: int, name: str) -> Indices:
+    """Check a sequence of distinct rows of an n-row matrix, or a mask over them."""
+    if isinstance(rows, set | frozenset):
+        raise TypeError(f"{name} must be a sequence: a set has no order.")
+    given = np.atleast_1d(rows)
+    if given.dtype == np.bool_ and given.shape == (n,):
+        return np.flatnonzero(given).astype(np.int32)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise ValueError(f"{name} must be a sequence of row numbers, or a mask of length {n}.")
+    if (outside := (given < 0) | (given >= n)).any():
+        raise ValueError(f"{name} lists row {given[outside][0]}, but the rows are 0 to {n - 1}.")
+    numbers = given.astype(np.int32)
+    if (counts := np.bincount(numbers)).max(initial=0) > 1:
+        raise ValueError(f"{name} lists row {counts.argmax()} more than once.")
+    return numbers

@@ -19,6 +19,7 @@ SINGULAR = 16 * np.finfo(float).eps
 # Block formulas do not pivot between blocks, so a poor block spoils them even where the whole is
 # well conditioned. A result that misses a test vector by more than this is found again directly.
 ACCURATE = 1e-11
+BATCH_ENTRIES = 2**24  # of dense right-hand sides at a time
 
 
 def block_inverse(E: Any, F: Any, G: Any, H: Any) -> Values:
@@ -81,8 +82,21 @@ def inversion_lemma(E: Any, F: Any, G: Any, H: Any) -> Values:
     return _dense(_inverse(_dense(E) - _dense(F @ (H_inverse @ G)), name, terms))
 
 
+def through(F: Block, H: Block, G: Block) -> Block:
+    """Return F H⁻¹ G for the block H that a Schur complement eliminates, all sparse or all dense."""
+    name = "The block to eliminate"
+    if not sparse.issparse(H):
+        return F @ (_inverse(H, name) @ G)
+    solve = _sparse_solver(H, name)
+    used, G = np.unique(G.indices), G.tocsc()
+    batches = np.array_split(used, 1 + len(used) * H.shape[0] // BATCH_ENTRIES)
+    memory.require(24 * len(used) * np.count_nonzero(np.diff(F.indptr)), "The Schur complement")
+    pieces = [F @ sparse.csr_array(solve(G[:, batch].toarray())) for batch in batches]
+    return sparse.hstack(pieces, "csr") @ sparse.eye_array(G.shape[1], format="csr")[used]
+
+
 def _checked(*given: Any) -> list[Block]:
-    blocks = [_block(block, name) for block, name in zip(given, "EFGH", strict=True)]
+    blocks = [as_block(block, name) for block, name in zip(given, "EFGH", strict=True)]
     n, k = blocks[0].shape[0], blocks[3].shape[0]
     for block, name, shape in zip(blocks, "EFGH", [(n, n), (n, k), (k, n), (k, k)], strict=True):
         if block.shape != shape:
@@ -93,7 +107,8 @@ def _checked(*given: Any) -> list[Block]:
     return blocks
 
 
-def _block(given: Any, name: str) -> Block:
+def as_block(given: Any, name: str) -> Block:
+    """Check a user's matrix, and return it as a 2-D array or a copy in compressed rows."""
     if sparse.issparse(given):
         if hasattr(given, "check_format"):  # SciPy's own routines trust the indices
             given.copy().check_format(full_check=True)
@@ -115,8 +130,10 @@ def _inverse(A: Block, name: str, terms: Product | None = None) -> Block:
     nonzeros = A.count_nonzero() if sparse.issparse(A) else np.count_nonzero(A)
     if diagonal.all() and nonzeros == len(diagonal):
         X = sparse.diags_array(1 / diagonal, shape=A.shape, format="csr")
+    elif sparse.issparse(A):
+        X = _sparse_solver(A, name)(np.eye(A.shape[0]))
     else:
-        X = _sparse_inverse(A) if sparse.issparse(A) else _dense_inverse(A)
+        X = _dense_inverse(A)
     if X is None or not _sensitivity(X, terms or abs(A).__matmul__) * SINGULAR < 1:
         raise LinAlgError(f"{name} is singular, or too close to singular to invert.")
     return X
@@ -132,13 +149,18 @@ def _dense_inverse(A: Values) -> Values | None:
     return lapack.dgetri(lu, pivots, lwork=workspace, overwrite_lu=True)[0].T
 
 
-def _sparse_inverse(A: Block) -> Values | None:
+def _sparse_solver(A: Block, name: str) -> Product:
     from scipy.sparse.linalg import splu
 
-    try:
-        return splu(A.tocsc()).solve(np.eye(A.shape[0]))
-    except RuntimeError:  # a pivot is exactly zero
-        return None
+    with suppress(RuntimeError), np.errstate(all="ignore"):  # raised if a pivot is exactly zero
+        solve = splu(A.tocsc()).solve
+        x, growth = np.random.default_rng(0).uniform(-1, 1, A.shape[0]), 1.0
+        for _ in range(3):  # as in `_sensitivity`, with A⁻¹ for |A⁻¹|
+            x = solve(abs(A) @ abs(x / growth) * np.sign(x))
+            growth = abs(x).max(initial=0)
+        if growth * SINGULAR < 1:
+            return solve
+    raise LinAlgError(f"{name} is singular, or too close to singular to invert.")
 
 
 def _sensitivity(X: Block, terms: Product) -> float:

@@ -88,7 +88,7 @@ class Symmetric(NamedTuple):
         matrix.eliminate_zeros()
         return Symmetric(matrix.indptr, matrix.indices, matrix.data)
 
-    def _is_symmetric(self) -> bool:
+    def is_symmetric(self) -> bool:
         mirrored, excess = zip(*self._over_rows(rows.compare_triangles), strict=True)
         return all(mirrored) and sum(excess) == 0
 
@@ -118,7 +118,7 @@ def checked(J: Any, label: Label = int, name: str = "J") -> Symmetric:
         first = np.isfinite(matrix.data).argmin()
         where = entry(matrix.entry_rows()[first], matrix.indices[first])
         raise ValueError(f"{name} must be finite, but {where} = {matrix.data[first]}.")
-    return matrix if matrix._is_symmetric() else _averaged(matrix, entry, name)
+    return matrix if matrix.is_symmetric() else _averaged(matrix, entry, name)
 
 
 def _averaged(matrix: Symmetric, entry: Callable[[int, int], str], name: str) -> Symmetric:
@@ -137,8 +137,8 @@ def _averaged(matrix: Symmetric, entry: Callable[[int, int], str], name: str) ->
 
 
 def _copy_dense(J: Any, label: Label, name: str) -> Symmetric:
-    if np.iscomplexobj(J) and np.ndim(J) == 2:
-        _refuse_complex(sp.coo_array(np.asarray(J)), label, name)
+    if isinstance(J, np.ndarray) and J.dtype.kind == "c" and J.ndim == 2:
+        _refuse_complex(sp.coo_array(J), label, name)
     dense = real_array(J, name)
     n = 0 if dense.shape == (0,) else _side(dense.shape, name)
     row, column = dense.reshape(n, n).nonzero()

@@ -1,0 +1,130 @@
+"""Everything about a factorisation that the pattern alone decides. Many factors share one."""
+
+import threading
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sparseggm import memory, threads
+from sparseggm.kernels.band import measure_width
+from sparseggm.linalg.arrays import Indices
+from sparseggm.structure.ordering import ORDERINGS, choose
+from sparseggm.structure.pattern import Pattern
+from sparseggm.structure.tree import EliminationTree, elimination_tree
+
+if TYPE_CHECKING:
+    from sparseggm.structure.fronts import Plan
+
+Ordering = str | Indices
+
+NARROW = 16  # up to this bandwidth, fronts cost more to find than they save
+TINY = 1_500_000  # a band with this n·width² is factorised before an ordering could be found
+
+# Recent analyses are kept, so that an optimiser's loop pays for one. An entry of J holds on to
+# about 30 bytes.
+REMEMBERED_PATTERNS, REMEMBERED_ENTRIES = 8, 16_000_000
+
+
+class Analysis:
+    """An ordering of a pattern, with its costs. Each step is taken once, when first needed."""
+
+    def __init__(self, pattern: Pattern, ordering: Ordering) -> None:
+        self.pattern, self.request = pattern, ordering
+        self.ordering = ordering if isinstance(ordering, str) else "given"
+        self._given = None if isinstance(ordering, str) else ordering
+        self._plans: dict[int, Plan] = {}
+
+    @cached_property
+    def bandwidth(self) -> int | None:
+        """The width of the band to factorise as it stands, or None if J needs an ordering."""
+        if self.ordering not in ("auto", "natural"):
+            return None
+        n = self.pattern.n
+        enough = max(NARROW, int((TINY / max(n, 1)) ** 0.5))
+        width = max(threads.over_ranges(measure_width, n, *self.pattern, enough))
+        return width if width <= enough else None
+
+    @cached_property
+    def tree(self) -> EliminationTree:
+        if self._given is not None:
+            return elimination_tree(self.pattern, self._given)
+        return choose(self.pattern, "natural" if self._is_long_band() else self.ordering)
+
+    def plan(self, workers: int) -> "Plan":
+        """Return the fronts, cut into parts for this many threads or processes."""
+        from sparseggm.structure.fronts import Plan
+
+        if workers not in self._plans:
+            self._plans[workers] = Plan(self.pattern, self.tree, workers)
+        return self._plans[workers]
+
+    @property
+    def order(self) -> Indices:
+        if self.ordering == "natural" or self._is_long_band():
+            return np.arange(self.pattern.n, dtype=np.int32)
+        return self.tree.order if self._given is None else self._given
+
+    @property
+    def nnz(self) -> int:
+        return self.tree.nnz
+
+    @property
+    def flops(self) -> int:
+        return self.tree.flops
+
+    @property
+    def width(self) -> int:
+        return self.tree.width
+
+    @property
+    def bytes(self) -> int:
+        """The memory that the factor and the variances need, beyond J itself."""
+        if self.bandwidth is not None or self.width <= 1:
+            return 16 * self.pattern.n * ((self.bandwidth or 1) + 1)
+        plan = self.plan(threads.count())
+        return plan.bytes + plan.workspace_bytes
+
+    def describes(self, pattern: Pattern) -> bool:
+        return all(map(_equal, self.pattern, pattern))
+
+    def _is_long_band(self) -> bool:
+        return self.bandwidth is not None and self.pattern.n * NARROW**2 > TINY
+
+
+_recent: list[Analysis] = []
+_recent_lock = threading.Lock()
+
+
+def analyse(pattern: Pattern, ordering: Ordering = "auto") -> Analysis:
+    """Return the analysis of a pattern, reusing a recent one. A given order is a permutation."""
+    analysis = Analysis(pattern, ordering)
+    if not isinstance(ordering, str) or analysis.bandwidth is not None:
+        return analysis
+    memory.require(80 * pattern.n + 8 * len(pattern.indices), "Ordering this model")
+    same = (old for old in tuple(_recent) if old.ordering == ordering and old.describes(pattern))
+    analysis = next(same, analysis)
+    if _recent_lock.acquire(blocking=False):  # never waits, so a fork cannot leave it stuck
+        _recent[:] = [analysis, *(old for old in _recent if old is not analysis)]
+        sizes = np.cumsum([len(old.pattern.indices) for old in _recent])
+        del _recent[min(REMEMBERED_PATTERNS, sizes.searchsorted(REMEMBERED_ENTRIES, "right")) :]
+        _recent_lock.release()
+    return analysis
+
+
+def forget() -> None:
+    """Drop the remembered analyses."""
+    _recent.clear()
+
+
+def check_options(ordering: object, backend: object) -> None:
+    """Refuse an ordering's or a backend's name that does not exist."""
+    if isinstance(ordering, str) and ordering not in ORDERINGS:
+        names = ", ".join(map(repr, ORDERINGS))
+        raise ValueError(f"ordering must be {names} or a sequence of nodes, not {ordering!r}.")
+    if backend not in ("native", "cholmod") and not hasattr(backend, "sweep"):
+        raise ValueError(f"backend must be 'native', 'cholmod' or a DaskBackend, not {backend!r}.")
+
+
+def _equal(first: Indices, second: Indices) -> bool:
+    return first is second or np.array_equal(first, second)

@@ -1,0 +1,36 @@
+"""The way in to the engine for a bare matrix."""
+
+from typing import Any
+
+import numpy as np
+
+from sparseggm.linalg.analysis import analyse, check_options
+from sparseggm.linalg.arrays import row_numbers
+from sparseggm.linalg.factor import Factor
+from sparseggm.linalg.matrix import checked
+
+factorise = Factor
+
+
+def cholesky(J: Any, *, ordering: Any = "auto", backend: Any = "native") -> Factor:
+    """Factorise a symmetric positive definite matrix, sparse or dense.
+
+    `ordering` is "auto", "dissection", "minimum_degree", "metis", "natural" or the rows in their
+    order of elimination. Every answer comes back in J's own numbering.
+
+    Examples
+    --------
+    >>> factor = cholesky([[2, -1], [-1, 2]])
+    >>> factor.solve([3, 0]).round(12)
+    array([2., 1.])
+    >>> factor.inverse_diagonal().round(3)
+    array([0.667, 0.667])
+    """
+    check_options(ordering, backend)
+    matrix = checked(J)
+    if not isinstance(ordering, str):
+        ordering = row_numbers(ordering, matrix.n, "ordering")
+        if len(ordering) < matrix.n:
+            missing = np.setdiff1d(np.arange(matrix.n), ordering)[0]
+            raise ValueError(f"ordering must list every row, but it leaves out {missing}.")
+    return Factor(matrix, analyse(matrix.pattern, ordering), backend)

@@ -1,0 +1,77 @@
+"""Tell a positive definite matrix from a singular one, which Cholesky alone cannot.
+
+Round-off leaves about half of all singular Laplacians with positive pivots. What separates them is
+the smallest eigenvalue of J at unit diagonal, against the round-off that its eigenvector meets.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.matrix import Label, Symmetric
+from sparseggm.linalg.triangle import PivotError, Triangle, gather
+
+EPS = float(np.finfo(np.float64).eps)
+ACCURATE = 1e6 * EPS  # above this eigenvalue, answers keep six digits
+# Eigenvalue over round-off is under 1 for singular matrices, and over 800 with four good digits.
+SINGULAR = 30.0
+
+
+@contextmanager
+def naming_pivots(matrix: Symmetric, label: Label) -> Iterator[None]:
+    """Turn a failed pivot into an error in the user's labels."""
+    try:
+        yield
+    except PivotError as error:
+        row = int(error.args[0])
+        node, own = label(row), matrix.diagonal()[row]
+        cause = (
+            f"it is indefinite or singular, since the pivot of node {node!r} is not positive"
+            if own > 0
+            else f"J[{node!r}, {node!r}] = {own} is not positive"
+        )
+        raise NotPositiveDefiniteError(
+            f"J is not positive definite: {cause}. Check the values around that node; "
+            "an improper prior needs its null_space, and then data or constraints.",
+            node,
+        ) from None
+
+
+def check_not_singular(matrix: Symmetric, triangle: Triangle, label: Label) -> None:
+    """Refuse a numerically singular matrix, and warn of one that costs many digits."""
+    if matrix.dominance() > ACCURATE:
+        return
+    diagonal = matrix.diagonal()
+    diagonal = diagonal if triangle.order is None else gather(diagonal, triangle.order)
+    with np.errstate(all="ignore"):
+        if triangle.scaled_trace(diagonal) < 1 / ACCURATE:
+            return
+        root = np.sqrt(diagonal)
+        x = np.random.default_rng(0).standard_normal(triangle.n)
+        for _ in range(2):  # inverse iteration
+            x *= root / np.linalg.norm(x)
+            triangle.forward(x)
+            triangle.backward(x)
+            x *= root
+        eigenvalue = 1 / np.linalg.norm(x)
+        rows = np.arange(triangle.n) if triangle.order is None else triangle.order
+        round_off = EPS * np.square(x * eigenvalue) @ np.diff(matrix.indptr)[rows]
+    node = label(int(rows[np.abs(x).argmax()]))
+    if not eigenvalue > SINGULAR * round_off:
+        raise NotPositiveDefiniteError(
+            f"J is not positive definite: it is numerically singular, with a flat direction at "
+            f"node {node!r}. An improper prior needs its null_space, and then data or constraints.",
+            node,
+        )
+    if eigenvalue < ACCURATE:
+        from scipy.linalg import LinAlgWarning
+
+        warnings.warn(
+            f"J is ill-conditioned near node {node!r}: "
+            f"answers may have relative errors of {EPS / eigenvalue:.0e}.",
+            LinAlgWarning,
+            stacklevel=2,
+        )

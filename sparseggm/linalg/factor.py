@@ -1,0 +1,167 @@
+"""The Cholesky factor as its users see it: in their numbering, whichever way it is stored."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm import memory, threads
+from sparseggm.linalg import covariance
+from sparseggm.linalg.analysis import Analysis, analyse
+from sparseggm.linalg.arrays import Indices, Values, real_array
+from sparseggm.linalg.banded import BandedTriangle
+from sparseggm.linalg.definiteness import check_not_singular, naming_pivots
+from sparseggm.linalg.matrix import Label, Symmetric, checked
+from sparseggm.linalg.triangle import Triangle
+
+SHORT_ROW = 32  # a row with more entries has too many pairs to add to the pattern
+SHORTEST_PATH = 1e5  # the flops that a solve's bookkeeping is worth
+LONG_BAND, SOLVES_PER_DISSECTION = 20_000, 64  # when dissecting a band repays its cost
+DRAWS_PER_STREAM = 2**20  # fixed, so that a seed gives the same noise on any number of threads
+
+
+class Factor:
+    """The sparse Cholesky factor of a positive definite matrix J; see `cholesky`."""
+
+    def __init__(
+        self, matrix: Symmetric, analysis: Analysis, backend: Any = "native", label: Label = int
+    ) -> None:
+        self._matrix, self._analysis, self._backend = matrix, analysis, backend
+        with naming_pivots(matrix, label):
+            self._L = _decompose(matrix, analysis, backend)
+        check_not_singular(matrix, self._L, label)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Factor, (self._matrix, self._analysis, self._backend)
+
+    def __repr__(self) -> str:
+        return f"<Cholesky factor of a {self._L.n:,} × {self._L.n:,} matrix>"
+
+    def refactor(self, J: Any) -> "Factor":
+        """Return the factor of new values, reusing the ordering if the pattern is the same."""
+        matrix, analysis = checked(J), self._analysis
+        if matrix.n != self._L.n:
+            raise ValueError(f"J has {matrix.n} rows, but the factor has {self._L.n}.")
+        if not analysis.describes(matrix.pattern):
+            analysis = analyse(matrix.pattern, analysis.request)
+        return Factor(matrix, analysis, self._backend)
+
+    def solve(self, b: Any) -> Values:
+        """Return J⁻¹b, for b of shape (n,) or (n, k)."""
+        n = self._L.n
+        memory.require(16 * np.prod(getattr(b, "shape", 0), dtype=float), "The solution")
+        b = real_array(b.toarray() if sp.issparse(b) else b, "b")
+        if b.ndim not in (1, 2) or len(b) != n:
+            raise ValueError(f"b must have shape ({n},) or ({n}, k), not {b.shape}.")
+        if not all(threads.over_ranges(lambda i, j: np.isfinite(b[i:j]).all(), n, work=b.size)):
+            raise ValueError(
+                f"b must be finite, but row {np.argwhere(~np.isfinite(b))[0, 0]} is not."
+            )
+        return self._L.solve(b)
+
+    def logdet(self) -> float:
+        """Return log det J."""
+        return self._L.logdet()
+
+    def inverse_diagonal(self) -> Values:
+        """Return the diagonal of J⁻¹, at about twice the cost of the factorisation."""
+        return self._L.unpermuted(self._L.variances())
+
+    def selected_inverse(self) -> sp.csc_array:
+        """Return J⁻¹ where L + Lᵀ is stored, which includes J's pattern.
+
+        The entries that the result does not store were not computed; they are not zero.
+        """
+        lower = self._L.to_scipy(inverse=True).tocoo()
+        memory.require(80 * lower.nnz, "The selected inverse")
+        i, j = lower.coords if self._L.order is None else (self._L.order[k] for k in lower.coords)
+        off = i != j
+        coords = np.append(i, j[off]), np.append(j, i[off])
+        return sp.csc_array((np.append(lower.data, lower.data[off]), coords), shape=lower.shape)
+
+    def inverse_on_pattern(self) -> sp.csc_array:
+        """Return J⁻¹ on J's own pattern."""
+        return self._matrix._replace(data=self._L.covariances(self._matrix)).to_scipy().copy()
+
+    def inverse_block(self, rows: Indices, columns: Indices) -> Values:
+        """Return J⁻¹[rows][:, columns], by solves along the tree's paths from those nodes."""
+        return covariance.block(self._for_paths(min(len(rows), len(columns))), rows, columns)
+
+    def quadratic_forms(self, A: Any) -> Values:
+        """Return the diagonal of A·J⁻¹·Aᵀ."""
+        A = sp.csr_array(A, dtype=np.float64)
+        forms = np.full(A.shape[0], np.nan)
+        short = np.diff(A.indptr) <= SHORT_ROW
+        if short.sum() > covariance.BATCH:
+            forms[short] = self._forms_by_pairs(A if short.all() else A[short])
+        if (left := np.isnan(forms)).any():
+            forms[left] = covariance.forms_by_solves(self._for_paths(left.sum()), A[left])
+        return forms
+
+    def sample(self, size: int, rng: np.random.Generator) -> Values:
+        """Return `size` rows drawn from N(0, J⁻¹)."""
+        memory.require(16.0 * size * self._L.n, f"Drawing {size:,} samples")
+        x = np.empty((self._L.n, size))
+        _fill_normal(x.ravel(), rng)
+        self._L.backward(x)
+        return self._L.unpermuted(x).T
+
+    def triangle(self) -> tuple[Indices, sp.csc_array]:
+        """Return `order` and L, with L·Lᵀ = J[order][:, order]."""
+        L, order = self._L.to_scipy(), self._L.order
+        L.eliminate_zeros()
+        return np.arange(self._L.n, dtype=np.int32) if order is None else order.copy(), L
+
+    def _forms_by_pairs(self, A: sp.csr_array) -> Values | float:
+        """Read the forms off a selected inverse, or return NaN where solves would be cheaper."""
+        padded = covariance.with_pairs(self._matrix, A)
+        if padded is self._matrix:
+            return covariance.forms_by_pairs(self._L, padded, A)
+        analysis = analyse(padded.pattern)  # afresh: new edges cross the old separators
+        if analysis.bandwidth is None:
+            path = max(self._analysis.width**2, SHORTEST_PATH)
+            if analysis.flops > A.shape[0] * path or not memory.fits(analysis.bytes):
+                return np.nan
+        with naming_pivots(padded, int):
+            return covariance.forms_by_pairs(_decompose(padded, analysis, self._backend), padded, A)
+
+    def _for_paths(self, count: int) -> Triangle:
+        """Return a triangle for this many solves from few nodes. A long band's paths are long."""
+        long = self._analysis.bandwidth is not None and self._L.n > LONG_BAND
+        return self._dissected if long and count > SOLVES_PER_DISSECTION else self._L
+
+    @cached_property
+    def _dissected(self) -> Triangle:
+        return _decompose(self._matrix, Analysis(self._matrix.pattern, "dissection"), self._backend)
+
+
+def _decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> Triangle:
+    if backend == "native" or matrix.n == 0:
+        if analysis.bandwidth is not None:
+            return BandedTriangle.factorise(matrix, analysis.bandwidth)
+        if analysis.width <= 1:
+            return BandedTriangle.factorise(matrix, analysis.tree)
+    # Imported here, because small models and chains never need these kernels.
+    from sparseggm.linalg.frontal import FrontalTriangle
+    from sparseggm.linalg.sweeps import Threads
+
+    runner = Threads() if isinstance(backend, str) else backend
+    plan = analysis.plan(runner.workers())
+    if backend == "cholmod":
+        from sparseggm.linalg.cholmod import cholmod_panels
+
+        return FrontalTriangle(plan, runner, cholmod_panels(matrix, plan))
+    return FrontalTriangle.factorise(matrix, plan, runner)
+
+
+def _fill_normal(out: Values, rng: np.random.Generator) -> None:
+    def fill(start: int, seed: Any) -> None:
+        stream = np.random.Generator(np.random.SFC64(seed))
+        stream.standard_normal(out=out[start : start + DRAWS_PER_STREAM])
+
+    starts = range(0, len(out), DRAWS_PER_STREAM)
+    if len(starts) > 1:
+        threads.each(fill, starts, rng.integers(2**63, size=(len(starts), 2)))
+    else:
+        rng.standard_normal(out=out)

@@ -1,0 +1,29 @@
+import networkx as nx
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+from sparseggm.linalg import cholesky
+from tests.linalg.matrices import GRAPHS, laplacian, on_graph
+
+
+@pytest.mark.parametrize("name", ["chain", "tree", "grid", "components"])
+@pytest.mark.parametrize("reach", [1, 2, 4, 200])
+def test_many_short_rows_and_a_long_one(name, reach, backend, many_parts):
+    J, rng = on_graph(GRAPHS[name]()), np.random.default_rng(0)
+    n = J.shape[0]
+    A = np.zeros((400, n))
+    columns = (rng.integers(n - reach + 1, size=(400, 1)) + rng.integers(reach, size=(400, 3))) % n
+    np.put_along_axis(A, columns, rng.standard_normal((400, 3)), axis=1)
+    A[7], A[8] = 1, 0
+    expected = (A * np.linalg.solve(J.toarray(), A.T).T).sum(axis=1)
+    assert_allclose(cholesky(J, backend=backend).quadratic_forms(A), expected, rtol=1e-9)
+
+
+def test_differences_of_nearly_equal_nodes_keep_their_digits():
+    n = 300
+    J = laplacian(nx.path_graph(n)).tolil()
+    J[0, 0] += 1e-6
+    differences = sp.eye_array(n - 1, n) - sp.eye_array(n - 1, n, k=1)
+    assert_allclose(cholesky(J).quadratic_forms(differences), -1 / J.diagonal(1), rtol=1e-11)
