@@ -1,0 +1,88 @@
+"""The `race` fixture: time sparseggm beside its peers, and print one table of ratios."""
+
+import gc
+import time
+
+import pytest
+
+from sparseggm.linalg import analysis
+
+# OpenBLAS's and OpenMP's threads spin for a while after a call, and would slow the next contender.
+PAUSE = 0.25
+
+_rows = []
+
+
+@pytest.fixture
+def race(benchmark):
+    """Run the contenders in turn, a round at a time, and keep each one's best time.
+
+    A contender is a function, or a pair (setup, function) whose setup is not timed, or None if it
+    is not installed. Remembered orderings are dropped before each setup, so ours pays for its own.
+    """
+
+    def run(job, *, ours, peers, target=None, rounds=3):
+        results, times = {}, {}
+
+        def prepare(name, contender):
+            results.pop(name, None)
+            analysis.forget()
+            setup, function = contender if isinstance(contender, tuple) else (None, contender)
+            args = [setup()] if setup else []
+            gc.collect()
+            time.sleep(PAUSE)
+            return (name, function, args), {}
+
+        def timed(name, function, args):
+            start = time.perf_counter()
+            results[name] = function(*args)
+            times[name] = min(times.get(name, float("inf")), time.perf_counter() - start)
+
+        def peers_then_prepare_ours():
+            for name, peer in peers.items():
+                if peer is not None:
+                    timed(*prepare(name, peer)[0])
+            return prepare("ours", ours)
+
+        timed(*prepare("ours", ours)[0])  # compiles; a peer's first round warms it likewise
+        times.clear()
+        benchmark.pedantic(timed, setup=peers_then_prepare_ours, rounds=rounds)
+        benchmark.extra_info.update(job=job, seconds=dict(times))
+        record(job, times["ours"], {name: times.get(name) for name in peers}, target, _seconds)
+        return results
+
+    return run
+
+
+@pytest.fixture
+def report():
+    """Add a row that is not a time to the table."""
+    return record
+
+
+def record(job, ours, peers, target, unit):
+    present = [value for value in peers.values() if value is not None]
+    ratio = min(present) / ours if present else None
+    short = ratio is not None and target is not None and ratio < target
+    _rows.append(
+        [
+            job,
+            unit(ours),
+            ", ".join(f"{k} {'missing' if v is None else unit(v)}" for k, v in peers.items()),
+            "-" if ratio is None else f"{ratio:.2f}×" if ratio < 10 else f"{ratio:.0f}×",
+            "-" if target is None else f"{target:.2g}×" + " (missed)" * short,
+        ]
+    )
+
+
+def _seconds(value):
+    scale, unit = (1, "s") if value >= 0.1 else (1e3, "ms") if value >= 1e-4 else (1e6, "µs")
+    return f"{value * scale:.3g} {unit}"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter):
+    if _rows:
+        terminalreporter.section("ratios: best peer / sparseggm")
+        for row in [["Job", "sparseggm", "Peers", "Ratio", "Target"], ["---"] * 5, *_rows]:
+            terminalreporter.line(f"| {' | '.join(row)} |")
