@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 CHECKS_BOUNDS = bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
 
-_OPTIONS: dict[str, Any] = {
+OPTIONS: dict[str, Any] = {
     # No reference counts: callers own every array, so none is freed early. Checked code needs them
     # to pass views around.
     "_nrt": CHECKS_BOUNDS,
@@ -26,9 +26,9 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function for Python to call, on first use. It releases the GIL."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **OPTIONS | options)(function)
     with suppress(RuntimeError):  # no folder is writable: run uncached
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
@@ -37,7 +37,7 @@ def kernel(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call."""
     # Unlike a dispatcher, this does not compile again for each literal argument.
-    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+    return cast(Function, numba.extending.register_jitable(**OPTIONS)(function))
 
 
 class _Cache(FunctionCache):
