@@ -10,14 +10,20 @@ if TYPE_CHECKING:
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
     from sparseggm.io.graphs import read_graph as read_graph
+    from sparseggm.models.constrained import ConstrainedModel as ConstrainedModel
     from sparseggm.models.directed import GaussianDAG as GaussianDAG
     from sparseggm.models.distribution import kl_divergence as kl_divergence
     from sparseggm.models.gaussian import Gaussian as Gaussian
+    from sparseggm.models.graphical import GraphicalModel as GraphicalModel
+    from sparseggm.models.join import join as join
     from sparseggm.models.statespace import StateSpaceModel as StateSpaceModel
 
 # Names load on first use, so that a script imports only what it calls.
 _SUBPACKAGES = ("linalg",)
 _HOMES = {
+    "join": "models.join",
+    "ConstrainedModel": "models.constrained",
+    "GraphicalModel": "models.graphical",
     "kl_divergence": "models.distribution",
     "Gaussian": "models.gaussian",
     "GaussianDAG": "models.directed",

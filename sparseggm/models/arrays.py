@@ -74,6 +74,12 @@ def per_row(values: Any, count: int, name: str) -> Floats:
     return np.full(count, given)
 
 
+def spread_columns(A: sparse.csr_array, places: NDArray[np.int32], n: int) -> sparse.csr_array:
+    """Return A widened to n columns, with its own at `places`."""
+    wide = sparse.csr_array((A.data, places[A.indices], A.indptr), shape=(A.shape[0], n))
+    return wide.sorted_indices()
+
+
 def drop_axes(values: Floats, *single: bool) -> Any:
     """Drop each axis that stands for a single label or row: one label in, a scalar out."""
     kept = values[tuple(0 if one else slice(None) for one in single)]

@@ -1,0 +1,124 @@
+"""Marginals, covariances, samples and predictions on a large grid, beside CHOLMOD."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import sparseggm as sg
+from bench.inputs import grid_matrix
+from sparseggm.linalg.analysis import forget
+
+try:
+    from sksparse import cholmod
+except ImportError:
+    cholmod = None
+
+SIDE = 1000
+
+
+@pytest.fixture(scope="module")
+def J():
+    return sparse.csc_matrix(grid_matrix((SIDE, SIDE)))
+
+
+@pytest.fixture(scope="module")
+def model(J):
+    return factorised(J)
+
+
+@pytest.fixture(scope="module")
+def factor(J):
+    """CHOLMOD's factor under the ordering with the least fill, since its cost is not timed."""
+    return cholmod and cholmod.cholesky(J, mode="supernodal", ordering_method="metis")
+
+
+def factorised(J):
+    model = sg.GraphicalModel(J)
+    model.logdet()
+    return model
+
+
+def assert_agree(results, **tolerance):
+    for result in results.values():
+        assert_allclose(result, results["ours"], **tolerance)
+
+
+def test_schur_complement(race, J):
+    keep = np.arange(SIDE) + SIDE * (SIDE // 2)
+
+    def ours():
+        forget()
+        return sg.GraphicalModel(J).marginal(keep).J.toarray()
+
+    def kept_nodes_last():
+        rest = np.delete(np.arange(SIDE**2), keep)
+        inner = cholmod.analyze(J[rest][:, rest], mode="simplicial", ordering_method="amd").P()
+        order = np.append(rest[inner], keep)
+        L = cholmod.cholesky(J[order][:, order], mode="supernodal", ordering_method="natural").L()
+        corner = L[:, -SIDE:][-SIDE:].toarray()
+        return corner @ corner.T
+
+    peers = {"CHOLMOD": cholmod and kept_nodes_last}
+    results = race("Schur complement onto a row, grid 1000²", ours=ours, peers=peers, target=5.0)
+    assert_agree(results, atol=1e-9)
+
+
+def test_covariance_block(race, model, factor):
+    nodes = np.random.default_rng(0).choice(SIDE**2, 100, replace=False)
+
+    def half_solves():
+        E = np.zeros((SIDE**2, 100), order="F")
+        E[np.argsort(factor.P())[nodes], np.arange(100)] = 1
+        W = factor.solve_L(E, use_LDLt_decomposition=False)
+        return W.T @ W
+
+    results = race(
+        "100 × 100 covariance block, grid 1000²",
+        ours=lambda: model.covariance(nodes),
+        peers={"CHOLMOD": cholmod and half_solves},
+        target=5.0,
+    )
+    assert_agree(results, atol=1e-9)
+
+
+def test_samples(race, J, model, factor):
+    def back_solves():
+        noise = np.random.default_rng(0).standard_normal((100, SIDE**2)).T
+        return factor.apply_Pt(factor.solve_Lt(noise, use_LDLt_decomposition=False)).T
+
+    results = race(
+        "100 samples, grid 1000²",
+        ours=lambda: model.sample(100, rng=0)[0].copy(),
+        peers={"CHOLMOD": cholmod and (lambda: back_solves()[0].copy())},
+        target=2.0,
+    )
+    for x in results.values():
+        assert x @ (J @ x) == pytest.approx(SIDE**2, rel=0.01)  # χ² with n degrees of freedom
+
+
+def test_many_right_hand_sides(race, J, factor):
+    B, ours = np.random.default_rng(0).standard_normal((SIDE**2, 100)), sg.linalg.cholesky(J)
+    by_columns = np.asfortranarray(B)  # each contender gets the layout that it likes
+    results = race(
+        "solve for 100 right-hand sides, grid 1000²",
+        ours=lambda: ours.solve(B)[::1000].copy(),
+        peers={"CHOLMOD": cholmod and (lambda: factor.solve_A(by_columns)[::1000].copy())},
+        target=2.0,
+    )
+    assert_agree(results, atol=1e-8)
+
+
+def test_predictions(race, J):
+    points = np.random.default_rng(0).uniform(0, SIDE - 1, (250_000, 2))
+    A = sg.interpolation(sg.grid((SIDE, SIDE)), points)
+    results = race(
+        "predict 250,000 bilinear rows, grid 1000²",
+        ours=(lambda: factorised(J), lambda model: model.predict(A)[1]),
+        peers={"our variance()": (lambda: factorised(J), lambda model: model.variance())},
+        target=1 / 3,
+    )
+    # Averaging never raises a standard deviation.
+    assert (results["ours"] ** 0.5 <= A @ results["our variance()"] ** 0.5 + 1e-12).all()
+    row = A[[0]].toarray()[0]
+    assert results["ours"][0] == pytest.approx(row @ sg.linalg.cholesky(J).solve(row))

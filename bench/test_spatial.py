@@ -1,0 +1,106 @@
+"""Intrinsic priors, constraints on many components, and an optimiser's evidence loop."""
+
+from itertools import cycle
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import sparseggm as sg
+from sparseggm.linalg.analysis import forget
+
+try:
+    from sksparse import cholmod
+except ImportError:
+    cholmod = None
+
+
+def test_intrinsic_variances(race):
+    shape = (1000, 1000)
+    laplacian = sg.grid(shape).J
+    adjacency = sparse.diags_array(laplacian.diagonal()) - laplacian
+    results = race(
+        "all variances of an ICAR, grid 1000²",
+        ours=(forget, lambda _: sg.icar(adjacency).variance()),
+        peers={"our proper grid": (forget, lambda _: sg.grid(shape, diagonal=0.01).variance())},
+        target=1 / 1.5,
+    )
+    path = 2 - 2 * np.cos(np.pi * np.arange(1000) / 1000)
+    eigenvalues = np.add.outer(path, path).ravel()
+    assert results["ours"].sum() == pytest.approx((1 / eigenvalues[1:]).sum(), rel=1e-9)
+
+
+def test_many_components(race):
+    ring = np.roll(np.eye(6), 1, axis=0) + np.roll(np.eye(6), -1, axis=0)
+
+    def intercept_variance(count):
+        u = sg.icar(sparse.kron(sparse.eye_array(count), ring, "csr"))
+        prior = sg.join({"mu": sg.iid(1, precision=0), "u": u})
+        H = prior.design({"mu": np.ones((len(u), 1)), "u": np.arange(len(u))})
+        posterior = prior.observe(np.cos(np.arange(len(u))), H, noise_variance=1)
+        posterior.mean()
+        return posterior.variance()[0] * len(u)
+
+    def in_tenths(_):
+        for _ in range(10):
+            forget()
+            variance = intercept_variance(5_000)
+        return variance
+
+    results = race(
+        "50,000 constrained components with an intercept",
+        ours=(forget, lambda _: intercept_variance(50_000)),
+        peers={"10 × our 5,000": (forget, in_tenths)},
+        target=1 / 1.5,
+    )
+    assert list(results.values()) == pytest.approx([1, 1])
+
+
+@pytest.mark.parametrize("diagonal", [0.0, 0.01], ids=["improper", "proper"])
+def test_evidence_loop(race, diagonal):
+    shape, rng = (500, 500), np.random.default_rng(0)
+    image = np.where(rng.random(shape) < 0.3, rng.normal(size=shape), np.nan)
+    parameters = [(1.0, 0.5), (2.0, 0.3), (0.7, 1.1)]
+
+    def ours(precision, noise):
+        prior = sg.grid(shape, precision=precision, diagonal=diagonal)
+        return prior.log_evidence(image, noise_variance=noise)
+
+    laplacian = sparse.csc_matrix(sg.grid(shape).J, copy=True)
+    n, seen = image.size, ~np.isnan(image.ravel())
+    y = np.nan_to_num(image.ravel())
+    own = np.flatnonzero(laplacian.indices == np.repeat(np.arange(n), np.diff(laplacian.indptr)))
+
+    def by_hand(factor):
+        def evidence(precision, noise):
+            J = precision * laplacian
+            J.data[own] += precision * diagonal
+            K = J.copy()
+            K.data[0] += diagonal == 0  # a pin, which divides the pseudo-determinant by n
+            factor.cholesky_inplace(K)
+            logdet = factor.logdet() + (diagonal == 0) * np.log(2 * np.pi * n)
+            K.data[:] = J.data
+            K.data[own] += seen / noise
+            factor.cholesky_inplace(K)
+            x = factor.solve_A(y / noise)
+            misfit = np.square(y - x)[seen].sum() / noise + seen.sum() * np.log(2 * np.pi * noise)
+            return (logdet - factor.logdet() - x @ (J @ x) - misfit) / 2
+
+        return evidence
+
+    contenders = {"ours": ours}
+    for ordering in ("amd", "metis") if cholmod else ():
+        analysis = cholmod.analyze(laplacian, mode="supernodal", ordering_method=ordering)
+        contenders[f"CHOLMOD, {ordering}"] = by_hand(analysis)
+    steps = {
+        name: (cycle(parameters).__next__, lambda pair, evidence=evidence: evidence(*pair))
+        for name, evidence in contenders.items()
+    }
+    race(
+        f"one more evidence, {'proper' if diagonal else 'improper'} grid 500²",
+        ours=steps.pop("ours"),
+        peers=steps or {"CHOLMOD": None},
+        target=2.0,
+    )
+    for evidence in contenders.values():
+        assert evidence(1.5, 0.4) == pytest.approx(ours(1.5, 0.4), rel=1e-10)

@@ -1,0 +1,57 @@
+"""Where to pin a matrix, and how hard, so that it is safely positive definite.
+
+A pin adds a weight to one diagonal entry. `corrected` removes it again exactly, so the choice
+affects only the rounding error.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.echelon import reduce_rows
+from sparseggm.linalg.matrix import Symmetric
+
+# Each pin costs a solve, and few directions are ever so vague that they need one.
+MOST_ROWS_PINNED = 8
+# An indefinite matrix gets ever more pins, until they would take this many entries of workspace.
+MOST_ENTRIES, MOST_PINS, GROWTH = 20_000_000, 2048, 8
+
+
+def vague_nodes(diagonal: Values, G: sp.csr_array) -> Indices:
+    """Return, for the first rows of G, distinct nodes that account for most of their variance."""
+    positive = diagonal[diagonal > 0]
+    floor = positive.min() / 2 if len(positive) else 1.0
+    weighted = G[:MOST_ROWS_PINNED] @ sp.diags_array(np.maximum(diagonal, floor) ** -0.5)
+    _, pivots = reduce_rows(weighted.sorted_indices(), len(diagonal))
+    return pivots[pivots >= 0]
+
+
+def pin_weights(diagonal: Values, R: sp.csr_array, noise: Values, pins: Indices) -> Values:
+    """Estimate each pinned node's precision given the others, counting what the rows R tell."""
+    variance = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0)
+    squares = R.power(2)
+    total, at_pins = squares @ variance + noise, squares[:, pins].tocoo()
+    rest = total[at_pins.row] - at_pins.data * variance[pins[at_pins.col]]
+    informative = rest > 4 * np.finfo(float).eps * total[at_pins.row]
+    rest = np.where(informative, rest, np.where(noise > 0, noise, np.inf)[at_pins.row])
+    weights = np.abs(diagonal[pins]) + np.bincount(at_pins.col, at_pins.data / rest, len(pins))
+    return np.where(weights > 0, weights, 1.0)
+
+
+def attempts(J: Symmetric, pins: Indices, weights: Values) -> Iterator[tuple[Indices, Values]]:
+    """Yield these pins, then ever more that make their rows of J diagonally dominant."""
+    yield pins, weights
+    total = 2 * abs(J.to_scipy()).sum(axis=0)
+    total[total == 0] = 1.0
+    total[pins] += weights
+    limit, count = min(MOST_ENTRIES // J.n, MOST_PINS), GROWTH
+    suspects = np.union1d(pins, np.flatnonzero(J.diagonal() <= 0)[:limit])
+    while count <= limit:
+        spread = np.linspace(0, J.n - 1, min(count, J.n)).round()
+        more = np.union1d(suspects, spread).astype(np.int32)
+        yield more, total[more]
+        if count >= J.n:
+            return
+        count *= GROWTH

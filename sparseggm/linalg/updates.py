@@ -1,0 +1,37 @@
+"""Sums that keep a symmetric matrix sparse."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm import memory
+from sparseggm.kernels.diagonal import add_to_diagonal
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.matrix import Symmetric
+
+# Above this share of nonzeros, a product is quicker through dense BLAS.
+DENSE_SHARE = 0.1
+
+
+def plus_diagonal(J: Symmetric, nodes: Indices, amounts: Values) -> Symmetric:
+    """Return J with `amounts` added to its diagonal at `nodes`, which may repeat."""
+    if not len(nodes):
+        return J
+    data = J.data.copy()
+    if add_to_diagonal(J.indptr, J.indices, data, np.require(nodes, np.int32, "CW"), amounts):
+        return Symmetric(J.indptr, J.indices, data)
+    return Symmetric.trusted(J.to_scipy() + sp.diags_array(np.bincount(nodes, amounts, J.n)))
+
+
+def plus_gram(J: Symmetric, G: sp.csr_array) -> Symmetric:
+    """Return J + GᵀG."""
+    lengths = np.diff(G.indptr).astype(float)
+    touched = np.count_nonzero(np.bincount(G.indices))
+    memory.require(
+        36 * min(lengths @ lengths, touched**2),
+        f"A precision matrix that couples up to {lengths.max(initial=0):,.0f} nodes in each row",
+    )
+    if G.nnz > DENSE_SHARE * G.shape[0] * G.shape[1] and touched == J.n:
+        dense = G.toarray()
+        return Symmetric.trusted(J.to_scipy() + sp.csc_array(dense.T @ dense))
+    # Converting the product sorts it, and sorted matrices add much faster.
+    return Symmetric.trusted(J.to_scipy() + (G.T.tocsr() @ G).tocsc())

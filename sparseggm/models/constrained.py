@@ -1,0 +1,44 @@
+"""An information form under exact linear constraints."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sparseggm.models.arrays import complement
+from sparseggm.models.information import InformationForm
+
+if TYPE_CHECKING:
+    from sparseggm.models.gaussian import Gaussian
+
+
+class ConstrainedModel(InformationForm):
+    """A model on the surface Ax = b, as `constrain` returns it.
+
+    It has a distribution's methods, and `observe`, `log_evidence` and `constrain`. It has no graph
+    and no separation queries, because constraints couple nodes that J does not.
+
+    >>> from sparseggm import GraphicalModel
+    >>> GraphicalModel([[1, 0], [0, 1]]).constrain([1, 1]).covariance(0, [0, 1])
+    array([ 0.5, -0.5])
+    """
+
+    def __init__(self) -> None:
+        raise TypeError("Make a ConstrainedModel by calling constrain() on a model.")
+
+    def to_gaussian(self) -> Gaussian:
+        """Return the covariance form, which is dense and singular."""
+        from sparseggm.linalg.root import square_root
+        from sparseggm.models.gaussian import Gaussian, require_dense
+
+        require_dense(len(self))
+        if (constraints := self._precision.constraints) is None:
+            return super().to_gaussian()
+        # The pivots follow exactly from the other nodes, so rounding cannot add to the rank.
+        free = complement(constraints.pivots, len(self))
+        root = square_root(self._covariance(free, free)).L
+        L = np.zeros((len(self), root.shape[1]))
+        L[free] = root
+        L[constraints.pivots] = -(constraints.rows @ L)
+        return Gaussian._trusted(self.mean(), L @ L.T, self._nodes)

@@ -1,0 +1,238 @@
+"""What graphical and constrained models share: everything but the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm import memory
+from sparseggm.linalg.arrays import read_only
+from sparseggm.models.arrays import Floats, Matrix, as_rows, per_row
+from sparseggm.models.conditioning import Conditioning
+from sparseggm.models.distribution import Distribution, rank_without
+from sparseggm.models.labels import GridLabels, Indices, Node, Nodes
+from sparseggm.models.lazy import Lazy
+from sparseggm.models.observations import Observations, read_observations
+from sparseggm.models.potential import Potential
+from sparseggm.models.precision import Precision
+from sparseggm.models.values import as_floats, is_keyed
+
+if TYPE_CHECKING:
+    from sparseggm.models.constrained import ConstrainedModel
+    from sparseggm.models.gaussian import Gaussian
+
+
+class InformationForm(Lazy, Distribution):
+    """p(x) ∝ exp(hᵀx − xᵀJx/2) with a sparse J, perhaps on a surface Ax = b."""
+
+    _potential: Potential
+
+    @classmethod
+    def _wrap(cls, potential: Potential) -> Self:
+        self = cls.__new__(cls)
+        self._potential, self._nodes = potential, potential.precision.nodes
+        return self
+
+    @property
+    def _precision(self) -> Precision:
+        return self._potential.precision
+
+    @property
+    def J(self) -> sp.csc_array:
+        """The precision matrix, read-only. Densely observed rows are added in only on request."""
+        return self._precision.matrix.to_scipy()
+
+    @property
+    def h(self) -> Floats:
+        """The potential vector, read-only. Without constraints, it is J times the mean."""
+        return read_only(self._potential.full_h)
+
+    @property
+    def null_space(self) -> sp.csc_array | None:
+        """An n × k basis for J's declared flat directions, or None if there are none."""
+        basis = self._precision.null_space
+        return None if basis is None else basis.rows.T.copy()
+
+    @property
+    def constraints(self) -> tuple[sp.csr_array, Floats] | None:
+        """Independent A and b that say what the constraints say, or None if there are none."""
+        basis = self._precision.constraints
+        return None if basis is None else (basis.rows.copy(), self._potential.b.copy())
+
+    def logdet(self) -> float:
+        """Return log det J: over its nonzero eigenvalues if improper, on Ax = b if constrained.
+
+        >>> from sparseggm import GraphicalModel
+        >>> round(GraphicalModel([[2, -1], [-1, 2]]).logdet(), 6)  # log 3
+        1.098612
+        """
+        return self._precision.logdet
+
+    def observe(self, y: Any, H: Any = None, *, nodes: Nodes = None, noise_variance: Any) -> Any:
+        """Return the posterior given y = Hx + noise, or y = x[nodes] + noise, or y = x + noise.
+
+        That is J + HᵀR⁻¹H and h + HᵀR⁻¹y, where R is diagonal and holds `noise_variance`: one
+        number, or one per observation. NaN and masked entries of y are missing, y may be
+        grid-shaped, and a node may be observed more than once. Dense rows of H go through the
+        inversion lemma, so they cost a solve each and no fill. An observation with no noise is a
+        constraint, and makes the result a constrained model.
+
+        >>> from sparseggm import GraphicalModel
+        >>> prior = GraphicalModel([[1, 0], [0, 1]])
+        >>> prior.observe([4.0, np.nan], noise_variance=1 / 3).mean()
+        array([3., 0.])
+        """
+        return self._observed(read_observations(self._nodes, y, H, nodes, noise_variance))
+
+    def log_evidence(
+        self, y: Any, H: Any = None, *, nodes: Nodes = None, noise_variance: Any
+    ) -> float:
+        """Return log p(y), for the same arguments as `observe`.
+
+        An improper prior is normalised by its pseudo-determinant; the posterior must be proper.
+
+        >>> from sparseggm import GraphicalModel
+        >>> round(GraphicalModel([[2]]).log_evidence([0.0], noise_variance=0.5), 4)  # N(0; 0, 1)
+        -0.9189
+        """
+        return self._log_evidence(read_observations(self._nodes, y, H, nodes, noise_variance))
+
+    def constrain(self, A: Any, b: Any = None) -> ConstrainedModel:
+        """Return the model given that Ax = b exactly. b is zero by default.
+
+        J need be positive definite only on that surface, and rows of A may be redundant.
+
+        >>> from sparseggm import GraphicalModel
+        >>> GraphicalModel([[1, -1], [-1, 1]]).constrain([1, 1], 4).mean()
+        array([2., 2.])
+        """
+        rows = sp.csr_array(as_rows(A, self._nodes, "A")[0])
+        return self._constrained(rows, per_row(0.0 if b is None else b, rows.shape[0], "b"))
+
+    def design(self, terms: Mapping[Node, Any]) -> sp.csr_array:
+        """Return the sparse H that adds up a term for each named block of a joined model.
+
+        A 2-D term holds coefficients, with a column per node of its block. A 1-D term holds one
+        of the block's labels per row. See `join` for an example.
+        """
+        from sparseggm.models.join import design
+
+        return design(self._nodes, terms)
+
+    def to_array(self, values: Any) -> Floats:
+        """Lay out one value per node on the model's grid, with NaN where there is no node.
+
+        Leading axes, such as that of several samples, are kept.
+        """
+        nodes = self._nodes
+        if not isinstance(nodes, GridLabels):
+            raise ValueError("to_array needs a grid model, such as sg.grid makes.")
+        flat = nodes.align(values, "values", missing=True) if is_keyed(values) else None
+        flat = as_floats(values, "values") if flat is None else flat
+        if flat.shape[-1:] != (len(nodes),):
+            raise ValueError(
+                f"values has shape {flat.shape}, but needs one value per node: {len(nodes)}."
+            )
+        if type(nodes) is not GridLabels:
+            cells = np.full((*flat.shape[:-1], np.prod(nodes.shape)), np.nan)
+            cells[..., nodes.cells] = flat
+            flat = cells
+        return flat.reshape(flat.shape[:-1] + nodes.shape)
+
+    def to_gaussian(self) -> Gaussian:
+        """Return the covariance form, which is dense."""
+        from sparseggm.models.gaussian import Gaussian, require_dense
+
+        require_dense(len(self))
+        everything = np.arange(len(self), dtype=np.int32)
+        covariance = self._covariance(everything, everything)
+        return Gaussian._trusted(self.mean(), (covariance + covariance.T) / 2, self._nodes)
+
+    def __repr__(self) -> str:
+        p = self._precision
+        edges = int(len(p.J.data) - np.count_nonzero(p.J.diagonal())) // 2
+        counts = {
+            "node": len(self),
+            "edge": edges,
+            "dense row": len(self._potential.y),
+            "constraint": len(self._potential.b),
+            "flat direction": p.dimension - p.rank,
+        }
+        shown = [(k, name) for name, k in counts.items() if k or name in ("node", "edge")]
+        parts = ", ".join(f"{k:,} {name}{'s' * (k != 1)}" for k, name in shown)
+        return f"<{type(self).__name__}: {parts}>"
+
+    def _observed(self, data: Observations) -> Any:
+        return as_model(self._potential.observed(data))
+
+    def _log_evidence(self, data: Observations) -> float:
+        return self._potential.log_evidence(data)
+
+    def _constrained(self, A: sp.csr_array, b: Floats) -> Any:
+        return as_model(self._potential.constrained(A, b))
+
+    def _condition(self, indices: Indices, values: Floats) -> Any:
+        return as_model(Conditioning(self._potential, indices).at(values))
+
+    def _marginal(self, indices: Indices) -> Any:
+        from sparseggm.models.marginal import marginal_of
+
+        return marginal_of(self, indices)
+
+    def _dimension(self) -> int:
+        return self._precision.dimension
+
+    def _possible_values(self, indices: Indices) -> Floats:
+        point = np.zeros(len(self))
+        if (constraints := self._precision.constraints) is not None:
+            point[constraints.pivots] = self._potential.b
+        return point[indices]
+
+    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Floats:
+        p, count = self._precision, min(len(wanted), len(known))
+        if p.constraints is not None:
+            return super()._gain(wanted, known, conditional)
+        # −J_FF⁻¹ J_FK, by a solve per target or per given node, whichever are fewer.
+        memory.require(32 * len(self) * count, f"Solving for {count:,} columns of the gain")
+        factor, free = conditional._precision.proper_factor(), np.ones(len(self), bool)
+        free[known] = False
+        X = np.zeros((len(self), count))
+        if len(known) <= len(wanted):
+            X[known, np.arange(count)] = -1
+            return factor.solve(p.times(X)[free])[rank_without(wanted, known)]
+        X[wanted, np.arange(count)] = -1
+        X[free] = factor.solve(X[free])
+        return p.times(X)[known].T
+
+    def _mean(self) -> Floats:
+        return self._potential.mean()
+
+    def _variance(self) -> Floats:
+        return self._precision.variance
+
+    def _covariance(self, rows: Indices, columns: Indices) -> Floats:
+        return self._precision.proper_factor().inverse_block(rows, columns)
+
+    def _quadratic_forms(self, A: Matrix) -> Floats:
+        return self._precision.proper_factor().quadratic_forms(A)
+
+    def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
+        return self._precision.proper_factor().sample(size, rng)
+
+    def _logpdf(self, points: Floats) -> Floats:
+        return self._potential.logpdf(points.T)
+
+    def _squares(self) -> tuple[Matrix, Floats]:
+        return self._precision.squares()
+
+
+def as_model(potential: Potential) -> Any:
+    """Return a potential as a ConstrainedModel if it has constraints, else a GraphicalModel."""
+    from sparseggm.models.constrained import ConstrainedModel
+    from sparseggm.models.graphical import GraphicalModel
+
+    kind = GraphicalModel if potential.precision.constraints is None else ConstrainedModel
+    return kind._wrap(potential)

@@ -1,0 +1,131 @@
+"""Independent models side by side, and the design matrices that observe their sums."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm.errors import UnknownNodeError
+from sparseggm.linalg.echelon import Basis, selection
+from sparseggm.linalg.matrix import Symmetric
+from sparseggm.models.arrays import as_rows
+from sparseggm.models.distribution import Distribution
+from sparseggm.models.information import InformationForm, as_model
+from sparseggm.models.labels import JoinedLabels, Labels, Node, is_one
+from sparseggm.models.potential import Potential
+from sparseggm.models.precision import Options, Precision
+
+
+def join(models: Mapping[Node, Distribution]) -> Any:
+    """Return the joint law of independent models. Its nodes are the pairs (name, label).
+
+    Flat directions and constraints carry over. The result is a GraphicalModel, or a constrained
+    model if any block is one.
+
+    >>> from sparseggm import GraphicalModel
+    >>> slope = GraphicalModel([[1]], nodes=["slope"])
+    >>> joined = join({"beta": slope, "u": GraphicalModel(np.eye(2), nodes=["x", "y"])})
+    >>> joined.nodes
+    [('beta', 'slope'), ('u', 'x'), ('u', 'y')]
+    >>> joined.design({"beta": [[0.5], [2.0]], "u": ["y", "x"]}).toarray()
+    array([[0.5, 0. , 1. ],
+           [2. , 1. , 0. ]])
+    """
+    if not isinstance(models, Mapping):
+        raise TypeError('join takes a mapping from names to models, as in {"beta": b, "u": u}.')
+    if not models:
+        raise ValueError("join needs at least one model.")
+    potentials = [_potential_of(name, model) for name, model in models.items()]
+    parts = [potential.precision for potential in potentials]
+    nodes = JoinedLabels(zip(models, (part.nodes for part in parts), strict=True))
+    backends = [part.options.backend for part in parts if part.options.backend != "native"]
+    precision = Precision(
+        Symmetric.trusted(_stacked([part.J.to_scipy().T for part in parts], nodes)),
+        nodes,
+        Options("auto", *backends[:1]),
+        _stacked_bases([part.flat for part in parts], nodes),
+        _stacked([part.G for part in parts], nodes),
+        _stacked_bases([part.constraints for part in parts], nodes),
+    )
+    h = None
+    if any(potential.h is not None for potential in potentials):
+        h = np.concatenate([potential.sparse_h for potential in potentials])
+    y = np.concatenate([potential.y for potential in potentials])
+    b = np.concatenate([potential.b for potential in potentials])
+    return as_model(Potential(precision, h, y, b))
+
+
+def design(nodes: Labels, terms: Mapping[Node, Any]) -> sp.csr_array:
+    """Return the H of `InformationForm.design`."""
+    if not isinstance(nodes, JoinedLabels):
+        raise ValueError("design needs a model that sg.join made, with all of its nodes.")
+    if not isinstance(terms, Mapping) or not terms:
+        raise ValueError("design takes a mapping from the names of blocks to their terms.")
+    for name in terms:
+        if name not in nodes.names:
+            raise UnknownNodeError(f"No block is named {name!r}. They are {nodes.names!r}.", name)
+    blocks = {name: _term(name, term, nodes.blocks[name]) for name, term in terms.items()}
+    counts = {name: block.shape[0] for name, block in blocks.items()}
+    if len(set(counts.values())) > 1:
+        raise ValueError(f"The terms must have the same number of rows, but have {counts}.")
+    rows = max(counts.values())
+    columns = [
+        blocks[name] if name in blocks else sp.csr_array((rows, len(labels)))
+        for name, labels in nodes.blocks.items()
+    ]
+    return sp.hstack(columns, "csr")
+
+
+def _term(name: Node, term: Any, labels: Labels) -> sp.csr_array:
+    title = f"The term for {name!r}"
+    if is_one(term):
+        raise ValueError(f"{title} must have a row per observation, but is {term!r}.")
+    if not hasattr(term, "ndim"):
+        term = list(term)
+    if term.ndim == 2 if hasattr(term, "ndim") else len(term) and not is_one(term[0]):
+        if hasattr(term, "columns") and labels != range(len(labels)):
+            labels.locate(term.columns)
+            term = term[list(labels)] if len(term.columns) == len(labels) else term
+        return sp.csr_array(as_rows(term, labels, title)[0])
+    wanted = np.asarray(term) if hasattr(term, "ndim") else term
+    indices = labels.find_all(wanted)
+    if indices.min(initial=0) < 0:
+        (label,) = (
+            np.asarray(term, object)[[indices.argmin()]]
+            if hasattr(term, "ndim")
+            else [term[indices.argmin()]]
+        )
+        raise UnknownNodeError(
+            f"{title} has {label!r} in row {indices.argmin()}, which is not one of that block's "
+            f"nodes {labels!r}. A 1-D term lists labels; pass coefficients as a 2-D array.",
+            label,
+        )
+    return selection(indices, len(labels))
+
+
+def _potential_of(name: Node, model: Any) -> Potential:
+    if not isinstance(model, Distribution):
+        raise TypeError(f"Block {name!r} must be a model, not {type(model).__name__}.")
+    return (model if isinstance(model, InformationForm) else model.to_model())._potential  # type: ignore[attr-defined]
+
+
+def _stacked(blocks: list[Any], nodes: JoinedLabels) -> Any:
+    """Return the rows of each block over that block's nodes, or None if all blocks are None."""
+    shifted = [
+        sp.csr_array((B.data, B.indices + start, B.indptr), shape=(B.shape[0], len(nodes)))
+        for B, start in zip(blocks, nodes.starts, strict=False)
+        if B is not None
+    ]
+    return sp.vstack(shifted, "csr") if shifted else None
+
+
+def _stacked_bases(bases: list[Basis | None], nodes: JoinedLabels) -> Basis | None:
+    pivots = [
+        basis.pivots + start for basis, start in zip(bases, nodes.starts, strict=False) if basis
+    ]
+    if not pivots:
+        return None
+    return Basis(_stacked([basis and basis.rows for basis in bases], nodes), np.concatenate(pivots))

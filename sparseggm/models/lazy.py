@@ -1,0 +1,32 @@
+"""Results that are computed on first use, once, and are left out of pickles."""
+
+from collections.abc import Callable
+from threading import RLock
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class once(Generic[T]):
+    """Like `functools.cached_property`, but threads that ask together share one computation."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        state = instance.__dict__
+        # A lock per result, so that a cheap one never waits for a factorisation.
+        with state.setdefault("_locks", {}).setdefault(self._name, RLock()):
+            if self._name not in state:
+                state[self._name] = self._compute(instance)
+        return state[self._name]
+
+
+class Lazy:
+    """The base of classes that use `once`."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = {"_locks", *self.__dict__.get("_locks", {}).copy()}
+        return {name: value for name, value in self.__dict__.copy().items() if name not in derived}

@@ -1,0 +1,169 @@
+"""Marginals in information form. They ask their parent, since a Schur complement can be vast."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm import memory
+from sparseggm.linalg.echelon import Basis
+from sparseggm.linalg.matrix import Symmetric
+from sparseggm.models.arrays import Floats, Matrix, complement, spread_columns
+from sparseggm.models.conditioning import Conditioning, flat_stretch
+from sparseggm.models.constrained import ConstrainedModel
+from sparseggm.models.distribution import rank_without
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import InformationForm
+from sparseggm.models.labels import Indices
+from sparseggm.models.lazy import once
+from sparseggm.models.observations import Observations
+from sparseggm.models.potential import Potential
+from sparseggm.models.precision import Precision
+
+if TYPE_CHECKING:
+    from sparseggm.structure.separation import UndirectedSearch
+
+# Points are completed in batches of about this many entries.
+BATCH = 4_000_000
+
+
+def marginal_of(parent: InformationForm, keep: Indices) -> Marginal:
+    """Return the marginal on `keep` of a model that is not itself a marginal."""
+    kind = GraphicalMarginal if isinstance(parent, GraphicalModel) else ConstrainedMarginal
+    self = kind.__new__(kind)
+    self._parent, self._keep, self._nodes = parent, keep, parent.nodes.take(keep)
+    return self
+
+
+class Marginal(InformationForm):
+    """Some nodes of `_parent`. Its own J and h are built only for what cannot do without them."""
+
+    _parent: Any
+    _keep: Indices
+
+    @once
+    def _rest(self) -> Conditioning:
+        """The other nodes, given these."""
+        return Conditioning(self._parent._potential, self._keep)
+
+    @once
+    def _potential(self) -> Potential:  # type: ignore[override]
+        """J' = J₁₁ − J₁₂J₂₂⁻¹J₂₁ and h' = h₁ − J₁₂J₂₂⁻¹h₂."""
+        from sparseggm.linalg.schur import eliminate
+
+        whole, keep = self._parent._potential, self._keep
+        p = whole.precision
+        J, h = eliminate(p.J, keep, whole.sparse_h, p.nodes.label) if p.is_plain else self._dense()
+        flat = p.improper and Basis.spanning(p.improper.rows[:, keep].sorted_indices())
+        potential = Potential(Precision(J, self._nodes, p.options.for_new_pattern(), flat), h)
+        return potential if p.constraints is None else potential.constrained(*self._rest.demands())
+
+    def _dense(self) -> tuple[Symmetric, Floats]:
+        """Substitute the most likely x = Yx₁ + x₀, where dense rows or constraints couple all."""
+        whole, count = self._parent._potential, len(self)
+        memory.require(
+            48 * count * len(self._parent),
+            f"The dense precision matrix of this marginal on {count:,} nodes",
+            "Its other queries do not need it.",
+        )
+        Y = self._rest.completed(np.eye(count), 0.0)
+        start = self._rest.completed(np.zeros((count, 1)))[:, 0]
+        J = Y.T @ whole.precision.times(Y)
+        h = Y.T @ (whole.full_h - whole.precision.times(start))
+        return Symmetric.trusted(sp.csc_array((J + J.T) / 2)), h
+
+    def logdet(self) -> float:
+        """Return log det J' = log det J − log det J₂₂, without building J'."""
+        self._rest.precision.proper_factor()
+        return self._parent.logdet() - self._rest.precision.logdet + 2 * self._stretch
+
+    def __repr__(self) -> str:
+        kind, whole = type(self._parent).__name__, len(self._parent)
+        return f"<{kind}: the marginal of {len(self):,} of {whole:,} nodes>"
+
+    @once
+    def _stretch(self) -> float:
+        return self._rest.log_stretch()
+
+    def _spread(self, A: Matrix) -> Matrix:
+        return spread_columns(sp.csr_array(A), self._keep, len(self._parent))
+
+    def _observed(self, data: Observations) -> Any:
+        parent = self._parent._observed(data.within(self._keep, len(self._parent)))
+        return marginal_of(parent, self._keep)
+
+    def _log_evidence(self, data: Observations) -> float:
+        evidence = self._parent._log_evidence(data.within(self._keep, len(self._parent)))
+        return evidence + flat_stretch(self._parent._precision, self._keep)
+
+    def _constrained(self, A: sp.csr_array, b: Floats) -> Any:
+        return marginal_of(self._parent._constrained(self._spread(A), b), self._keep)
+
+    def _condition(self, indices: Indices, values: Floats) -> Any:
+        known, rest = self._keep[indices], self._keep[complement(indices, len(self))]
+        return marginal_of(self._parent._condition(known, values), rank_without(rest, known))
+
+    def _marginal(self, indices: Indices) -> Any:
+        return marginal_of(self._parent, self._keep[indices])
+
+    def _dimension(self) -> int:
+        if self._parent._precision.constraints is None:
+            return len(self)
+        return len(self) - len(self._rest.demands()[1])
+
+    def _possible_values(self, indices: Indices) -> Floats:
+        return self._parent._possible_values(self._keep[indices])
+
+    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Floats:
+        return self._parent._gain(self._keep[wanted], self._keep[known], conditional._parent)
+
+    def _mean(self) -> Floats:
+        return self._parent._mean()[self._keep]
+
+    def _variance(self) -> Floats:
+        return self._parent._variance()[self._keep]
+
+    def _covariance(self, rows: Indices, columns: Indices) -> Floats:
+        return self._parent._covariance(self._keep[rows], self._keep[columns])
+
+    def _quadratic_forms(self, A: Matrix) -> Floats:
+        return self._parent._quadratic_forms(self._spread(A))
+
+    def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
+        self._parent._precision.proper_factor()
+        draws = np.empty((size, len(self)))
+        for batch in self._batches(size):
+            draws[batch] = self._parent._deviations(len(draws[batch]), rng)[:, self._keep]
+        return draws
+
+    def _logpdf(self, points: Floats) -> Floats:
+        """p(x₁) = p(x₁, x₂) / p(x₂ | x₁), at the most likely x₂."""
+        density = np.empty(len(points))
+        for batch in self._batches(len(points)):
+            density[batch] = self._parent._potential.logpdf(self._rest.completed(points[batch].T))
+        return density - Potential(self._rest.precision).log_peak() + self._stretch
+
+    def _batches(self, count: int) -> list[slice]:
+        size = BATCH // max(len(self._parent), 1) + 1
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+
+class GraphicalMarginal(Marginal, GraphicalModel):
+    """The marginal of a GraphicalModel, which is one too."""
+
+    @once
+    def _search(self) -> UndirectedSearch:
+        # From the parent's graph, because the couplings in J' can underflow.
+        return self._parent._search.marginal(self._keep)
+
+    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
+        both = np.union1d(rows, columns)
+        known = complement(both, len(self))
+        small = GraphicalModel._wrap(self._condition(known, np.zeros(len(known)))._potential)
+        return small._correlation_given_rest(both.searchsorted(rows), both.searchsorted(columns))
+
+
+class ConstrainedMarginal(Marginal, ConstrainedModel):
+    """The marginal of a constrained model, which lives on the shadow of its surface."""

@@ -1,0 +1,174 @@
+"""The quadratic part of an information form, and all that is computed from it alone."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.analysis import Analysis, analyse
+from sparseggm.linalg.cholesky import factorise
+from sparseggm.linalg.echelon import Basis, log_volume
+from sparseggm.linalg.matrix import Label, Symmetric
+from sparseggm.linalg.updates import plus_diagonal, plus_gram
+from sparseggm.models.arrays import Floats
+from sparseggm.models.labels import Labels
+from sparseggm.models.lazy import Lazy, once
+
+if TYPE_CHECKING:
+    from sparseggm.linalg.factor import Factor
+
+
+class Options(NamedTuple):
+    """How to factorise: an ordering's name or an int32 order, and a backend."""
+
+    ordering: Any = "auto"
+    backend: Any = "native"
+
+    def for_new_pattern(self) -> Options:
+        """Drop an explicit order, which can be ruinous on any other pattern."""
+        return self if isinstance(self.ordering, str) else Options("auto", self.backend)
+
+
+class Precision(Lazy):
+    """The matrix J + GᵀG, on the surface that `constraints` leave.
+
+    J is sparse, and `flat` spans its declared null space. G holds the few observed rows that
+    would ruin J's sparsity or its conditioning. Each of those three is None if it has no rows.
+    Models that differ only in their means share one Precision, and so one factor.
+    """
+
+    def __init__(
+        self,
+        J: Symmetric,
+        nodes: Labels,
+        options: Options,
+        flat: Basis | None = None,
+        G: sp.csr_array | None = None,
+        constraints: Basis | None = None,
+    ) -> None:
+        self.J, self.nodes, self.options = J, nodes, options
+        self.flat, self.G, self.constraints = flat, G, constraints
+        self.is_plain = G is None and constraints is None
+
+    @property
+    def dimension(self) -> int:
+        return self.J.n - _count(self.constraints)
+
+    @property
+    def rank(self) -> int:
+        return self.dimension - _count(self.improper)
+
+    @once
+    def null_space(self) -> Basis | None:
+        """The flat directions of J + GᵀG."""
+        return self.flat if self.flat is None or self.G is None else self.flat.orthogonal_to(self.G)
+
+    @once
+    def improper(self) -> Basis | None:
+        """The flat directions that the constraints leave too."""
+        if self.null_space is None or self.constraints is None:
+            return self.null_space
+        return self.null_space.orthogonal_to(self.constraints.rows)
+
+    @once
+    def matrix(self) -> Symmetric:
+        """J + GᵀG, which no query needs unless it is about the matrix itself."""
+        return self.J if self.G is None else plus_gram(self.J, self.G)
+
+    @once
+    def analysis(self) -> Analysis:
+        return analyse(self.J.pattern, self.options.ordering)
+
+    @once
+    def factor(self) -> Any:
+        """The factor, with a node pinned in each improper direction: a generalised inverse."""
+        J, flat = self.J, self.flat
+        if self.improper is not None and flat is not None:
+            J = plus_diagonal(J, self.improper.pivots, self._pin_weights)
+            flat = flat.take(~np.isin(flat.pivots, self.improper.pivots))
+        if self.is_plain:
+            return self._factorise(J, self.nodes.label)
+        from sparseggm.linalg.corrected import CorrectedFactor
+
+        return CorrectedFactor(J, flat, self.G, self.constraints, self._factorise, self.nodes.label)
+
+    def proper_factor(self) -> Any:
+        """Return the factor, or raise if the model has no moments."""
+        if self.improper is not None:
+            node, count = self.nodes[self.improper.pivots[0]], len(self.improper.pivots)
+            raise NotPositiveDefiniteError(
+                f"The model is improper: nothing fixes the level of node {node!r} and the nodes "
+                f"that move with it ({count:,} flat direction{'s' * (count > 1)} in all). "
+                "Observe, condition or constrain that part of the model.",
+                node,
+            )
+        return self.factor
+
+    @once
+    def logdet(self) -> float:
+        """The log of the product of the nonzero eigenvalues, on the surface."""
+        if self.improper is None:
+            return self.factor.logdet()
+        # With N the identity at the pins, pdet J = det(J + pins) · det NNᵀ / Π weights.
+        pins = np.log(self._pin_weights).sum()
+        return float(self.factor.logdet() + log_volume(self.improper.rows) - pins)
+
+    @once
+    def variance(self) -> Floats:
+        return self.proper_factor().inverse_diagonal()
+
+    def times(self, X: Any) -> Any:
+        """Return (J + GᵀG)X."""
+        product = self.J.to_scipy().T @ X
+        return product if self.G is None else product + self.G.T @ (self.G @ X)
+
+    def energy(self, D: Floats) -> Floats:
+        """Return dᵀ(J + GᵀG)d for each column d."""
+        # A large offset along a flat direction adds nothing but rounding error.
+        rough = D if self.flat is None else self.flat.remainder(D)
+        energy = np.einsum("ij,ij->j", rough, self.J.to_scipy().T @ rough)
+        return energy if self.G is None else energy + np.square(self.G @ D).sum(axis=0)
+
+    def squares(self) -> tuple[sp.csr_array, Floats]:
+        """Return A and w such that J + GᵀG = Aᵀ diag(w) A, with a short row per edge and node."""
+        upper, scale = sp.triu(self.J.to_scipy(), 1, "coo"), unit_scale(self.J)
+        weights = upper.data / scale[upper.row] / scale[upper.col]
+        own = self.J.diagonal() / scale**2
+        own -= np.bincount(upper.row, weights, self.J.n) + np.bincount(upper.col, weights, self.J.n)
+        rows = [pair_sums(upper.row, upper.col, scale), sp.diags_array(scale, format="csr")]
+        A = sp.vstack(rows if self.G is None else [*rows, self.G], "csr")
+        return A, np.concatenate([weights, own, np.ones(A.shape[0] - len(weights) - len(own))])
+
+    @once
+    def _pin_weights(self) -> Floats:
+        assert self.improper is not None
+        return unit_scale(self.J)[self.improper.pivots] ** 2
+
+    def _factorise(self, K: Symmetric, label: Label) -> Factor:
+        if K.indices is self.J.indices:
+            analysis = self.analysis
+        else:
+            options = self.options if K.n == self.J.n else self.options.for_new_pattern()
+            analysis = analyse(K.pattern, options.ordering)
+        return factorise(K, analysis, self.options.backend, label)
+
+
+def unit_scale(J: Symmetric) -> Floats:
+    """Return √|Jᵢᵢ|, or 1 where that is zero."""
+    scale = np.sqrt(np.abs(J.diagonal()))
+    scale[scale == 0] = 1
+    return scale
+
+
+def pair_sums(first: Any, second: Any, scale: Floats) -> sp.csr_array:
+    """Return a row sᵢeᵢ + sⱼeⱼ for each pair of nodes i < j."""
+    indices = np.column_stack([first, second]).ravel()
+    indptr = np.arange(0, len(indices) + 1, 2)
+    return sp.csr_array((scale[indices], indices, indptr), shape=(len(first), len(scale)))
+
+
+def _count(basis: Basis | None) -> int:
+    return 0 if basis is None else len(basis.pivots)

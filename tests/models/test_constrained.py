@@ -1,0 +1,226 @@
+"""Improper, constrained and joined models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from numpy.testing import assert_allclose
+from scipy import linalg, sparse
+
+import sparseggm as sg
+from tests import oracle
+from tests.models.forms import P3, assert_matches, lattice, path, seeds
+
+FLAT = sg.GraphicalModel(P3, null_space=np.ones(3), nodes=["a", "b", "c"])
+BOTH = pytest.mark.parametrize("prior", [FLAT, sg.GraphicalModel(P3)], ids=["declared", "not"])
+
+
+def islands(sizes):
+    """Return paths of these sizes as an improper model, and a row of ones for each."""
+    J = sparse.block_diag([oracle.path_laplacian(size) for size in sizes], "csr")
+    sums = sparse.block_diag([np.ones((1, size)) for size in sizes], "csr")
+    return sg.GraphicalModel(J, null_space=sums.T), sums
+
+
+@BOTH
+def test_a_sum_to_zero_constraint(prior):
+    model = prior.constrain([[1, 1, 1]])
+    assert_allclose(model.variance(), np.array([5, 2, 5]) / 9)
+    assert_allclose(model.logpdf([0, 0, 0]), np.log(3) / 2 - np.log(2 * np.pi))
+    assert model.logpdf([0, 0, 1e-4]) == -np.inf
+    assert_allclose(model.sample(5, rng=0).sum(axis=1), 0, atol=1e-14)
+    assert model.log_evidence([1, 0, 2], noise_variance=1) == pytest.approx(-5.434730, abs=1e-6)
+    assert not hasattr(model, "is_separated")
+
+
+@BOTH
+def test_observing_the_sum_of_an_improper_model(prior):
+    assert_allclose(
+        prior.observe(0, [1, 1, 1], noise_variance=1).variance(), np.array([2, 1, 2]) / 3
+    )
+
+
+def test_the_evidence_of_an_improper_model():
+    assert FLAT.logdet() == pytest.approx(np.log(3))
+    assert FLAT.log_evidence([1, 0, 2], noise_variance=1) == pytest.approx(-3.015792, abs=1e-6)
+    far = FLAT.log_evidence(np.array([1, 0, 2]) + 1e7, noise_variance=1)
+    assert far == pytest.approx(FLAT.log_evidence([1, 0, 2], noise_variance=1), abs=1e-10)
+
+
+@given(seeds)
+def test_any_null_space_with_any_constraints(seed):
+    rng = np.random.default_rng(seed)
+    n, k = 8, rng.integers(1, 4)
+    N, Z = np.split(np.linalg.qr(rng.normal(size=(n, n)))[0], [k], axis=1)
+    J, mean = Z * rng.uniform(0.5, 2, n - k) @ Z.T, rng.normal(size=n)
+    model = sg.GraphicalModel(J, mean=mean, null_space=N @ rng.normal(size=(k, k + 1)))
+    A, x = rng.normal(size=(rng.integers(0, 5), n)), rng.normal(size=n)
+    surface = (A, A @ x) if len(A) else ()
+    model = model.constrain(A, A @ x)
+    assert_allclose(model.logpdf(x), oracle.improper_logpdf(x, J, J @ mean, *surface))
+    H, y = rng.normal(size=(5, n)), rng.normal(size=5)
+    evidence = oracle.improper_log_evidence(y, H, 0.5, J, J @ mean, *surface)
+    assert_allclose(model.log_evidence(y, H, noise_variance=0.5), evidence)
+
+
+@given(seeds)
+def test_j_need_be_positive_definite_only_on_the_surface(seed):
+    rng = np.random.default_rng(seed)
+    A, h, b = rng.normal(size=(2, 12)), rng.normal(size=12), rng.normal(size=2)
+    J = oracle.random_precision(12, rng) - 3 * A.T @ A
+    assert_matches(sg.GraphicalModel(J, h).constrain(A, b), oracle.moments(J, h, A, b))
+
+
+def test_a_large_indefinite_matrix_under_a_constraint():
+    J, A = lattice(20, -0.02), np.ones((1, 400))
+    assert_allclose(sg.GraphicalModel(J).constrain(A).variance(), oracle.moments(J, A=A).variance)
+
+
+def test_a_nearly_flat_direction_costs_no_digits():
+    J, A = lattice(12, 1e-13), np.ones((1, 144))
+    assert_matches(sg.GraphicalModel(J).constrain(A), oracle.moments(J, A=A), atol=1e-11)
+
+
+def test_redundant_constraints():
+    A, b = (
+        np.array([[1, 1, 1], [0, 0, 0], [0.1, 0.1, 0.1], [1, 0, -1], [2, 1, 0]]),
+        [3, 0, 0.3, 1, 4],
+    )
+    model = FLAT.constrain(A, b).constrain(A[0], 3)
+    expected = oracle.moments(P3, None, A, b)
+    assert_matches(model, expected)
+    assert_allclose(model.entropy(), expected.entropy())
+    assert repr(model) == "<ConstrainedModel: 3 nodes, 2 edges, 2 constraints>"
+
+
+def test_constraints_that_leave_a_single_point():
+    model = FLAT.constrain([[1, 1, 1], [1, 0, -1], [0, 1, 3]], [6, -2, 11])
+    assert_matches(model, oracle.Moments([1, 2, 3], np.zeros((3, 3))))
+    assert model.logpdf([1, 2, 3]) == pytest.approx(0)
+
+
+def test_flat_directions_carry_through():
+    model, _ = islands([2, 3, 2])
+    left = model.observe(1.0, nodes=0, noise_variance=1).condition({6: 2.0})
+    assert left.null_space.toarray().T.tolist() == [[0, 0, 1, 1, 1, 0]]
+    assert_allclose(left.logdet(), oracle.log_pseudo_determinant(left.J))
+    for query in (left.mean, left.variance, left.sample, left.entropy, left.to_gaussian):
+        with pytest.raises(sg.NotPositiveDefiniteError, match="improper") as caught:
+            query()
+        assert caught.value.node in (2, 3, 4)
+    linked = model.observe([1.0], [[1, 0, -1, 0, 0, 0, 0]], noise_variance=1)
+    assert_allclose(linked.logdet(), oracle.log_pseudo_determinant(linked.J))
+    assert model.with_parameters(2 * model.J).null_space.shape == (7, 3)
+    assert model.with_parameters(model.J + 1e-12 * sparse.eye_array(7)).null_space is None
+
+
+def test_a_dense_row_fixes_one_flat_direction_of_two():
+    model, _ = islands([20, 30])
+    posterior = model.observe(2.0, np.ones(50), noise_variance=3)
+    J, h, x = model.J.toarray() + 1 / 3, np.full(50, 2 / 3), np.cos(np.arange(50))
+    assert posterior.null_space.shape == (50, 1)
+    assert_allclose(posterior.logpdf(x), oracle.improper_logpdf(x, J, h))
+    assert_matches(
+        posterior.constrain(np.eye(50)[:1] + x), oracle.moments(J, h, np.eye(50)[:1] + x)
+    )
+
+
+@settings(max_examples=12)
+@given(seeds)
+def test_many_components_with_an_intercept(seed):
+    rng = np.random.default_rng(seed)
+    u, sums = islands(rng.integers(1, 5, 60))
+    n, vague = len(u), rng.choice([0, 1e-9, 1])
+    beta = sg.GraphicalModel(vague * np.eye(2), null_space=None if vague else np.eye(2))
+    extra = [sums[:20].multiply(np.arange(n)), np.ones((1, n)) * (np.arange(n) % 2)]
+    A = sparse.vstack([sums, *map(sparse.csr_array, extra[: rng.integers(3)])])
+    b = A @ rng.normal(size=n)
+    prior = sg.join({"beta": beta, "u": u.constrain(A, b)})
+    seen = rng.integers(0, n, 150)
+    H = prior.design({"beta": np.c_[np.ones(150), rng.normal(size=150)], "u": seen})
+    y, J = rng.normal(size=150), linalg.block_diag(vague * np.eye(2), u.J.toarray())
+    A = np.c_[np.zeros((len(b), 2)), A.toarray()]
+    posterior = prior.observe(y, H, noise_variance=0.5)
+    expected = oracle.moments(J + 2 * H.T @ H, 2 * H.T @ y, A, b)
+    assert_matches(posterior, expected)
+    assert_allclose(posterior.predict(H)[1], expected.transform(H).variance)
+    assert_allclose(posterior.entropy(), expected.entropy())
+    assert_allclose(posterior.sample(2, rng=rng) @ A.T, [b, b], atol=1e-9)
+    if vague != 1e-9:  # which the oracle takes for zero
+        evidence = oracle.improper_log_evidence(y, H, 0.5, J, None, A, b)
+        assert_allclose(prior.log_evidence(y, H, noise_variance=0.5), evidence)
+
+
+def test_fifty_thousand_components_with_an_intercept():
+    count, y = 50_000, np.tile([2.0, 1, 3], 50_000)
+    sums = sparse.kron(sparse.eye_array(count), np.ones((1, 3)))
+    u = sg.GraphicalModel(sparse.kron(sparse.eye_array(count), P3), null_space=sums.T)
+    prior = sg.join({"mu": sg.GraphicalModel([[0]], null_space=[1]), "u": u.constrain(sums)})
+    H = prior.design({"mu": np.ones((len(y), 1)), "u": np.arange(len(y))})
+    posterior = prior.observe(y, H, noise_variance=1)
+    # The data's mean is orthogonal to the constrained effects, so the two separate.
+    one = oracle.moments(P3 + np.eye(3), y[:3], np.ones(3))
+    assert_allclose(posterior.mean(), np.r_[2, np.tile(one.mean, count)], atol=1e-9)
+    assert_allclose(posterior.variance(), np.r_[1 / len(y), np.tile(one.variance, count)])
+    A, _ = posterior.constraints
+    assert not posterior.predict(A)[1].any()
+
+
+def test_joining_any_forms():
+    blocks = {"g": sg.Gaussian([1, 2], [[2, 1], [1, 2]]), "u": FLAT.constrain([1, 1, 1], 3)}
+    joined = sg.join(blocks)
+    assert joined.nodes == [("g", 0), ("g", 1), ("u", "a"), ("u", "b"), ("u", "c")]
+    assert_allclose(joined.mean(), [1, 2, 1, 1, 1])
+    assert_allclose(joined.entropy(), sum(block.entropy() for block in blocks.values()))
+    assert sg.join({1: FLAT, 2: FLAT}).is_separated((1, "a"), (2, "a"))
+
+
+def test_the_terms_of_a_design():
+    joined = sg.join({"u": FLAT, "pairs": sg.join({"v": FLAT})})
+    table = pd.DataFrame({"c": [3, 0], "a": [1, 0], "b": [2, 1]})
+    H = joined.design({"pairs": [("v", "c"), ("v", "a")], "u": table})
+    assert H.toarray().tolist() == [[1, 2, 3, 0, 0, 1], [0, 1, 0, 1, 0, 0]]
+    assert joined.design({"u": pd.Series(["b"])}).toarray().tolist() == [[0, 1, 0, 0, 0, 0]]
+
+
+JOINED = sg.join({"u": FLAT, "v": FLAT})
+SUM = FLAT.constrain([1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sg.GraphicalModel(P3, null_space=[1, 1, 2]), "not a null space.*node 2"),
+        (lambda: sg.GraphicalModel(path(3, 1e-8), null_space=[1, 1, 1]), "not a null space"),
+        (lambda: sg.GraphicalModel(P3, null_space=[[1, 1, 1]]), "one row per node"),
+        (lambda: sg.GraphicalModel(P3, null_space=[1, np.nan, 1]), "finite"),
+        (lambda: sg.GraphicalModel(np.zeros((2, 2)), null_space=[1, 0]).logdet(), r"J\[1, 1"),
+        (lambda: FLAT.with_parameters(h=[1, 0, 0]).logpdf([0, 0, 0]), "not orthogonal"),
+        (lambda: FLAT.constrain([[1, 1, 1], [2, 2, 2]], [1, 1]), "inconsistent: row 1, at node"),
+        (lambda: FLAT.constrain([0, 0, 0], 1), "inconsistent.*all zero"),
+        (lambda: FLAT.constrain([1, 1]), "one column per node"),
+        (lambda: FLAT.constrain([1, 1, 1], [1, 2]), "one value per row"),
+        (lambda: FLAT.constrain([1, 0, -1]).variance(), "improper"),
+        (lambda: sg.GraphicalModel(P3).constrain([1, 0, -1]).variance(), "still improper"),
+        (lambda: sg.GraphicalModel(lattice(15)).constrain(np.arange(225) - 112).mean(), "improper"),
+        (lambda: sg.GraphicalModel(-np.eye(3)).constrain([1, 1, 1]).mean(), "indefinite"),
+        (lambda: JOINED.log_evidence(1, nodes=("u", "a"), noise_variance=1), "improper.*'v'"),
+        (lambda: SUM.condition({"a": 1, "b": 1, "c": 1}), "impossible.*by 3"),
+        (lambda: sg.join({}), "at least one"),
+        (lambda: FLAT.design({"u": ["a"]}), "sg.join"),
+        (lambda: JOINED.design({"u": ["a"], "v": ["a", "b"]}), "same number of rows"),
+        (lambda: JOINED.design({"u": [[1, 2]]}), "term for 'u'.*one column per node"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_unknown_names_in_a_design():
+    with pytest.raises(sg.UnknownNodeError, match="No block is named 'w'"):
+        JOINED.design({"w": ["a"]})
+    with pytest.raises(sg.UnknownNodeError, match="has 'z' in row 1"):
+        JOINED.design({"u": np.array(["a", "z"])})
+    with pytest.raises(TypeError, match="'u' must be a model"):
+        sg.join({"u": P3})

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from numpy.testing import assert_allclose
+
+import sparseggm as sg
+from tests import oracle
+from tests.models.forms import lattice, path, seeds
+
+
+@given(seeds)
+def test_a_marginal_is_the_schur_complement_with_its_true_fill(seed):
+    rng = np.random.default_rng(seed)
+    J, keep = oracle.random_precision(10, rng, density=0.2), rng.permutation(10)[:5]
+    marginal = sg.GraphicalModel(J).marginal(keep)
+    expected = oracle.schur_complement(J, keep)
+    assert isinstance(marginal, sg.GraphicalModel) and marginal.nodes == keep.tolist()
+    assert_allclose(marginal.J.toarray(), expected, atol=1e-12)
+    for i, j in zip(*np.triu_indices(5, 1), strict=True):
+        joined = abs(expected[i, j]) > 1e-13
+        assert marginal.graph.has_edge(keep[i], keep[j]) == joined
+        assert marginal.is_separated(keep[i], keep[j], given=np.delete(keep, [i, j])) != joined
+
+
+def test_underflow_cuts_no_edge():
+    ends = sg.GraphicalModel(path(2000, 1)).marginal([0, 1, 1998, 1999])
+    assert ends.J[1, 2] == 0
+    for model in (
+        ends,
+        ends.condition({0: 1}),
+        ends.marginal([1998, 1]),
+        ends.observe([1, 2, 3, 4], noise_variance=1),
+    ):
+        assert model.find_path(1, 1998) == [1, 1998]
+    assert ends.condition({1: 0}).is_separated(0, 1999)
+
+
+def test_half_of_a_long_chain():
+    model = sg.GraphicalModel(path(20_001, 0.1))
+    half = model.marginal(range(0, 20_001, 2))
+    assert half.J.nnz == 3 * 10_001 - 2
+    assert_allclose(sg.GraphicalModel(half.J).variance(), model.variance()[::2])
+
+
+def test_queries_never_build_the_complement(monkeypatch):
+    monkeypatch.setattr("sparseggm.linalg.schur.eliminate", None)
+    model = sg.GraphicalModel(lattice(20, 0.1), np.ones(400))
+    keep = np.flatnonzero(np.random.default_rng(0).random(400) < 0.4)
+    marginal = model.marginal(keep).observe(np.ones(len(keep)), noise_variance=1)
+    expected = oracle.moments(model.J, model.h).marginal(keep).observe(1.0, np.eye(len(keep)), 1)
+    assert_allclose(marginal.variance(), expected.variance)
+    assert_allclose(marginal.entropy(), expected.entropy())
+    assert_allclose(marginal.logpdf(np.zeros(len(keep))), expected.logpdf(0))
+    assert repr(marginal) == f"<GraphicalModel: the marginal of {len(keep)} of 400 nodes>"
+
+
+def test_an_improper_marginal_follows_its_own_pseudo_determinant():
+    J, keep, y = 2 * oracle.path_laplacian(6), [4, 0, 1], np.array([1.0, -2, 0.5])
+    marginal = sg.GraphicalModel(J, null_space=np.ones(6)).marginal(keep)
+    S = oracle.schur_complement(J, keep)
+    assert_allclose(marginal.null_space.toarray(), np.ones((3, 1)))
+    assert_allclose(marginal.logdet(), oracle.log_pseudo_determinant(S))
+    assert_allclose(marginal.logpdf(y), oracle.improper_logpdf(y, S))
+    evidence = oracle.improper_log_evidence(y, np.eye(3), 2, S)
+    assert_allclose(marginal.log_evidence(y, noise_variance=2), evidence)
+    assert_allclose(marginal.constrain([1, 1, 1]).variance(), np.linalg.pinv(S).diagonal())
+
+
+def test_a_flat_direction_cannot_be_integrated_out():
+    marginal = sg.GraphicalModel(np.diag([1, 0]), null_space=[0, 1], nodes=["a", "b"]).marginal("a")
+    for query in (marginal.variance, marginal.logdet, lambda: marginal.J):
+        with pytest.raises(sg.NotPositiveDefiniteError, match="'b'"):
+            query()
