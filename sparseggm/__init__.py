@@ -7,6 +7,13 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from sparseggm import linalg as linalg
+    from sparseggm.builders.areal import car as car
+    from sparseggm.builders.areal import icar as icar
+    from sparseggm.builders.interpolation import interpolation as interpolation
+    from sparseggm.builders.lattices import chain as chain
+    from sparseggm.builders.lattices import grid as grid
+    from sparseggm.builders.lattices import iid as iid
+    from sparseggm.builders.products import kron as kron
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
     from sparseggm.io.graphs import read_graph as read_graph
@@ -31,6 +38,13 @@ _HOMES = {
     "NotPositiveDefiniteError": "errors",
     "UnknownNodeError": "errors",
     "read_graph": "io.graphs",
+    "grid": "builders.lattices",
+    "chain": "builders.lattices",
+    "iid": "builders.lattices",
+    "car": "builders.areal",
+    "icar": "builders.areal",
+    "kron": "builders.products",
+    "interpolation": "builders.interpolation",
 }
 __all__ = [*_SUBPACKAGES, *_HOMES]
 

@@ -1,0 +1,154 @@
+"""Conditional autoregressions, for areas that a graph makes neighbours."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sparseggm.builders.parameters import positive, real
+from sparseggm.builders.pieces import indicators, numbered, piece_numbers
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.matrix import Symmetric, checked
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.labels import Labels, as_labels
+
+# An optimiser asks for the same few maps' scales again and again.
+REMEMBERED_MAPS = 4
+# The range of rho is only for a message, so this many Lanczos steps must do.
+LANCZOS_STEPS = 300
+
+
+def car(
+    G: Any,
+    rho: float,
+    *,
+    precision: float = 1.0,
+    diagonal: str = "degree",
+    weight: str | None = None,
+) -> GraphicalModel:
+    """Return the conditional autoregression with J = precision·(D − rho·W).
+
+    G is a networkx graph or a symmetric adjacency matrix W. A graph's edges weigh 1, unless
+    `weight` names an attribute. D holds the row sums of W, or ones if `diagonal="identity"`.
+
+    Under "degree" any rho in (−1, 1) is valid, and an island is flat until it is observed. Under
+    "identity" rho lies between the reciprocals of W's extreme eigenvalues.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> car(nx.path_graph("ab"), 0.5).J.toarray()
+    array([[ 1. , -0.5],
+           [-0.5,  1. ]])
+    """
+    rho, precision = real(rho, "rho"), positive(precision, "precision")
+    if diagonal not in ("degree", "identity"):
+        raise ValueError(f'diagonal must be "degree" or "identity", not {diagonal!r}.')
+    nodes, W = _adjacency(G, weight)
+    degree = W.sum(axis=0)
+    D = degree if diagonal == "degree" else np.ones(len(nodes))
+    J = _combined(precision * D, -precision * rho, W)
+    model = GraphicalModel._trusted(J, nodes, indicators(numbered(D == 0)))
+    if not (abs(rho) * degree < D)[degree > 0].all():  # else diagonal dominance settles it
+        try:
+            model.logdet()  # the model keeps this factor, so a valid rho pays nothing
+        except NotPositiveDefiniteError as error:
+            low, high = _valid_range(W, D)
+            advice = " For rho = 1, use icar." if rho == 1 and diagonal == "degree" else ""
+            raise NotPositiveDefiniteError(
+                f"rho = {rho} is outside its valid range for this graph, which lies strictly "
+                f"between {low:.6g} and {high:.6g}: J is not positive definite.{advice}",
+                error.node,
+            ) from None
+    return model
+
+
+def icar(G: Any, *, precision: float = 1.0, scaled: bool = False, weight: str | None = None) -> Any:
+    """Return the intrinsic CAR, J = precision·(D − W), which sums to zero on each component.
+
+    G and `weight` are as for `car`. An island is N(0, 1/precision), with no constraint. If
+    `scaled`, the variances in every other component have a geometric mean of 1/precision, so that
+    `precision` means the same on any map (Sørbye and Rue, 2014; Freni-Sterrantino et al., 2018).
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> (9 * icar(nx.path_graph(3)).variance()).round(6)
+    array([5., 2., 5.])
+    """
+    scale = positive(precision, "precision")
+    nodes, W = _adjacency(G, weight)
+    if scaled:
+        key = W.indptr.tobytes(), W.indices.tobytes(), W.data.tobytes()
+        return _intrinsic(W, nodes, scale * _typical_variances(*key))
+    return _intrinsic(W, nodes, np.full(len(nodes), scale))
+
+
+def _intrinsic(W: sparse.csc_array, nodes: Labels, scales: np.ndarray) -> Any:
+    """Return the constrained model. `scales` is constant on each component."""
+    degree = W.sum(axis=0)
+    J = _combined(scales * np.where(degree > 0, degree, 1), -scales[W.indices], W)
+    pieces = piece_numbers(J)
+    levels = indicators(numbered(np.bincount(pieces) > 1)[pieces])
+    model = GraphicalModel._trusted(J, nodes, levels)
+    return model.constrain(levels.T) if levels.shape[1] else model
+
+
+@lru_cache(REMEMBERED_MAPS)
+def _typical_variances(indptr: bytes, indices: bytes, data: bytes) -> np.ndarray:
+    """Return, at each node, the geometric mean of its component's variances at precision 1."""
+    W = Symmetric(*map(np.array, map(np.frombuffer, (indptr, indices, data), ("i4", "i4", "f8"))))
+    variances = _intrinsic(W.to_scipy(), as_labels(None, W.n), np.ones(W.n)).variance()
+    pieces = piece_numbers(W)
+    return np.exp(np.bincount(pieces, np.log(variances)) / np.bincount(pieces))[pieces]
+
+
+def _adjacency(G: Any, weight: str | None) -> tuple[Labels, sparse.csc_array]:
+    """Return the nodes and W, without self-loops."""
+    if hasattr(G, "is_directed"):
+        from sparseggm.models.graphs import read_adjacency
+
+        nodes, given = read_adjacency(G, weight)
+        W = checked(given, nodes.label, "W")
+    elif weight is None and (sparse.issparse(G) or isinstance(G, np.ndarray | list)):
+        W = checked(G, name="W")
+        nodes = as_labels(None, W.n)
+    else:
+        raise TypeError(
+            "G must be a networkx graph, or an adjacency matrix with no weight=, "
+            f"but it is a {type(G).__name__}."
+        )
+    if (loops := W.diagonal()).any():
+        W = _combined(-loops, 1.0, W.to_scipy())
+    for entry in np.flatnonzero(W.data < 0)[:1]:
+        edge = nodes[W.entry_rows()[entry]], nodes[W.indices[entry]]
+        raise ValueError(f"Weights must not be negative, but edge {edge!r} has {W.data[entry]}.")
+    return nodes, W.to_scipy()
+
+
+def _combined(diagonal: np.ndarray, factors: Any, W: sparse.csc_array) -> Symmetric:
+    """Return diag(diagonal) + W, with W's entries multiplied by `factors`."""
+    steps = np.arange(len(diagonal) + 1, dtype=np.int32)
+    D = sparse.csc_array((diagonal, steps[:-1], steps), shape=W.shape)
+    return Symmetric.trusted(D + sparse.csc_array((factors * W.data, W.indices, W.indptr), W.shape))
+
+
+def _valid_range(W: sparse.csc_array, D: np.ndarray) -> tuple[float, float]:
+    """Return the reciprocals of the extreme eigenvalues of D^(-1/2) W D^(-1/2), by Lanczos."""
+    from scipy.linalg import eigvalsh_tridiagonal
+
+    scale = 1 / np.sqrt(np.where(D > 0, D, 1))
+    x, before = np.random.default_rng(0).random(len(D)), np.zeros(len(D))
+    alphas: list[float] = []
+    betas = [np.linalg.norm(x)]
+    while len(alphas) < LANCZOS_STEPS and (not alphas or betas[-1] > 1e-8 * max(betas[1:])):
+        x /= betas[-1]
+        y = scale * (W @ (scale * x)) - betas[-1] * before
+        alphas.append(x @ y)
+        x, before = y - alphas[-1] * x, x
+        betas.append(np.linalg.norm(x))
+    spectrum = eigvalsh_tridiagonal(alphas, betas[1:-1])
+    return 1 / spectrum[0], 1 / spectrum[-1]

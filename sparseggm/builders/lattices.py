@@ -1,0 +1,146 @@
+"""Smoothness priors on grids and chains, and independent nodes."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparseggm.builders.parameters import not_negative, positive, whole
+from sparseggm.builders.pieces import indicators, numbered, piece_numbers
+from sparseggm.builders.stencils import (
+    Shape,
+    miniature,
+    power,
+    shifted_differences,
+    shifted_laplacian,
+    stretched,
+)
+from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.labels import GridLabels, Labels, as_labels
+
+
+def grid(
+    shape: int | Sequence[int],
+    *,
+    precision: float = 1.0,
+    diagonal: float = 0.0,
+    order: int = 1,
+    mask: Any = None,
+    periodic: bool | Sequence[bool] = False,
+) -> GraphicalModel:
+    """Return a smooth field with J = precision·(Laplacian + diagonal·I)^order, in any dimension.
+
+    Nodes are index tuples in C order. With no `diagonal` the level of each connected piece is
+    free, so the model is improper until it is observed or constrained.
+
+    Parameters
+    ----------
+    order
+        1 is a membrane and 2 a thin plate. Higher orders are smoother.
+    mask
+        An array of `shape` in which True keeps a cell. Only kept cells are neighbours.
+    periodic
+        Whether the ends of an axis are neighbours: one flag, or one for each axis.
+
+    Examples
+    --------
+    >>> field = grid((2, 3)).observe([[1, np.nan, np.nan], [1, np.nan, 1]], noise_variance=0.1)
+    >>> field.to_array(field.mean()).round(6)
+    array([[1., 1., 1.],
+           [1., 1., 1.]])
+    """
+    sizes, precision = _sizes(shape), positive(precision, "precision")
+    diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
+    wraps = _wraps(periodic, len(sizes))
+    nodes: Labels = GridLabels(sizes)
+    kept = np.ones(miniature(sizes, order), bool) if mask is None else _kept(mask, sizes)
+    J = shifted_laplacian(kept, wraps, diagonal, precision if order == 1 else 1.0)
+    if order > 1:
+        J = power(J, order, precision)
+    if mask is None:
+        J = stretched(J, sizes, order)
+    else:
+        nodes = nodes.take(np.flatnonzero(kept))
+    if diagonal:
+        return GraphicalModel._trusted(J, nodes)
+    pieces = np.zeros(J.n, np.int32) if mask is None else piece_numbers(J)
+    return GraphicalModel._trusted(J, nodes, indicators(pieces))
+
+
+def chain(
+    n: int, *, precision: float = 1.0, diagonal: float = 0.0, order: int = 1
+) -> GraphicalModel:
+    """Return a random walk with J = precision·(DᵀD + diagonal·I), D the order-th difference.
+
+    With no `diagonal`, polynomials of degree below `order` are free, so the model is improper
+    until it is observed or constrained.
+
+    Examples
+    --------
+    >>> chain(4, order=2).condition({0: 0.0, 3: 6.0}).mean().round(6)
+    array([2., 4.])
+    """
+    n, precision = whole(n, "n"), positive(precision, "precision")
+    diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
+    small = shifted_differences(miniature((n,), order)[0], order, diagonal, precision)
+    J, nodes = stretched(small, (n,), order), as_labels(None, n)
+    if diagonal or n == 0:
+        return GraphicalModel._trusted(J, nodes)
+    if order == 1:
+        return GraphicalModel._trusted(J, nodes, indicators(np.zeros(n, np.int32)))
+    # Legendre's polynomials stay nearly orthogonal where powers of t would not.
+    trends = np.polynomial.legendre.legvander(np.linspace(-1, 1, n), min(order, n) - 1)
+    return GraphicalModel._trusted(J, nodes, trends)
+
+
+def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
+    """Return independent nodes of mean zero. A precision of 0 is flat, as for an intercept.
+
+    `nodes` is their labels or their number. `precision` is one number, or one for each node.
+
+    Examples
+    --------
+    >>> iid(["a", "b"], precision=4.0).variance()
+    array([0.25, 0.25])
+    """
+    if isinstance(nodes, numbers.Number):
+        check_size(n := whole(nodes, "The number of nodes"), n)
+        nodes = range(n)
+    labels = as_labels(nodes)
+    values = labels.align(precision, "precision", scalar=True)
+    for node in np.flatnonzero(values < 0)[:1]:
+        not_negative(values[node], f"The precision of node {labels[node]!r}")
+    flat = values == 0
+    indptr = np.append(0, np.cumsum(~flat)).astype(np.int32)
+    J = Symmetric(indptr, np.flatnonzero(~flat).astype(np.int32), values[~flat])
+
+    return GraphicalModel._trusted(J, labels, indicators(numbered(flat)))
+
+
+def _sizes(shape: Any) -> Shape:
+    sizes = tuple(whole(size, "Each size of a grid") for size in np.ravel(shape).tolist())
+    if not sizes:
+        raise ValueError("A grid needs at least one axis, but its shape is ().")
+    check_size(math.prod(sizes), 0)
+    return sizes
+
+
+def _wraps(periodic: Any, axes: int) -> tuple[bool, ...]:
+    flags = np.asarray(periodic)
+    if flags.dtype != bool or flags.shape not in ((), (axes,)):
+        raise ValueError(f"periodic must be True, False or {axes} such flags, not {periodic!r}.")
+    return tuple(np.full(axes, flags).tolist())
+
+
+def _kept(mask: Any, sizes: Shape) -> np.ndarray:
+    kept = np.asarray(np.ma.filled(mask, False) if hasattr(mask, "recordmask") else mask)
+    if kept.shape != sizes:
+        raise ValueError(f"mask has shape {kept.shape}, but the grid has shape {sizes}.")
+    if kept.dtype != bool and not np.isin(kept, (0, 1)).all():
+        raise ValueError("mask must be boolean, with True for each cell to keep.")
+    return kept.astype(bool, copy=False)

@@ -1,0 +1,37 @@
+"""Checks on the numbers that the ready-made models take."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+
+def real(value: Any, name: str) -> float:
+    """Return one finite number. An optimiser's array of one element counts."""
+    number = np.asarray(value)
+    if number.size != 1 or number.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must be one real number, not {value!r}.")
+    if not math.isfinite(number.item()):
+        raise ValueError(f"{name} must be finite, not {number.item()}.")
+    return float(number.item())
+
+
+def positive(value: Any, name: str) -> float:
+    if (number := real(value, name)) <= 0:
+        raise ValueError(f"{name} must be positive, not {number}.")
+    return number
+
+
+def not_negative(value: Any, name: str) -> float:
+    if (number := real(value, name)) < 0:
+        raise ValueError(f"{name} must not be negative, but is {number}.")
+    return number
+
+
+def whole(value: Any, name: str, least: int = 0) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
