@@ -101,8 +101,8 @@ def _checked(*given: Any) -> list[Block]:
     for block, name, shape in zip(blocks, "EFGH", [(n, n), (n, k), (k, n), (k, k)], strict=True):
         if block.shape != shape:
             raise ValueError(
-                f"{name} has shape {block.shape}, but must have shape {shape}: the blocks must fit "
-                "together as [[E, F], [G, H]], with E and H square."
+                f"{name} has shape {block.shape}, but must have shape {shape}: the blocks "
+                "must fit together as [[E, F], [G, H]], with E and H square."
             )
     return blocks
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +12,11 @@ from scipy import sparse
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.acyclic import Arcs
+from sparseggm.linalg.cholesky import cholesky
 from sparseggm.models.arrays import Floats, Matrix, as_rows, complement
 from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Indices, Nodes, as_labels
+from sparseggm.models.lazy import Lazy, once
 from sparseggm.models.separation import GraphQueries
 from sparseggm.structure.d_separation import DirectedSearch
 
@@ -34,7 +35,7 @@ OFF_SURFACE = 1e-9
 ANCESTOR_STEPS, ANCESTOR_PASSES = 100_000, 4
 
 
-class GaussianDAG(Distribution, GraphQueries):
+class GaussianDAG(Distribution, GraphQueries, Lazy):
     """x[child] = intercept[child] + Σ weights[parent, child]·x[parent] + noise[child].
 
     `weights` is sparse or dense, and its nonzeros are the arcs, in any order but with no cycle.
@@ -142,16 +143,16 @@ class GaussianDAG(Distribution, GraphQueries):
     def __repr__(self) -> str:
         return f"<GaussianDAG: {len(self):,} nodes, {self._B.nnz:,} arcs>"
 
-    @cached_property
+    @once
     def _search(self) -> DirectedSearch:
         return DirectedSearch(self._arcs.parents[:2], self._arcs.children[:2])
 
-    @cached_property
+    @once
     def _residuals(self) -> sparse.csr_array:
         """I − Bᵀ, which takes x to intercept + noise."""
         return sparse.eye_array(len(self), format="csr") - self._B.T
 
-    @cached_property
+    @once
     def _model(self) -> GraphicalModel:
         from sparseggm.models.graphical import GraphicalModel
 
@@ -181,11 +182,11 @@ class GaussianDAG(Distribution, GraphQueries):
         covariance = self._covariance(indices, indices)
         return Gaussian._trusted(self._mean()[indices], covariance, self._nodes.take(indices))
 
-    @cached_property
+    @once
     def _means(self) -> Floats:
         return self._finite(self._arcs.push_down(self._intercept[None].copy())[0], "mean")
 
-    @cached_property
+    @once
     def _variances(self) -> Floats:
         identity = sparse.eye_array(len(self), format="csr")
         found = self._from_few_ancestors(identity)
@@ -214,13 +215,11 @@ class GaussianDAG(Distribution, GraphQueries):
             )
         return values
 
-    @cached_property
+    @once
     def _log_volume(self) -> float:
         """The log of the product of the covariance's nonzero eigenvalues."""
         volume = np.log(self._noise[self._noise > 0]).sum()
         if len(self._determined):
-            from sparseggm.linalg import cholesky
-
             # As det(I − Bᵀ) = 1, the surface stretches the noise as much as its normals do.
             normals = self._residuals[self._determined]
             volume += cholesky(normals @ normals.T).logdet()

@@ -23,6 +23,7 @@ from sparseggm.models.separation import Separation
 if TYPE_CHECKING:
     import networkx as nx
 
+    from sparseggm.models.directed import GaussianDAG
     from sparseggm.structure.separation import UndirectedSearch
 
 
@@ -169,6 +170,20 @@ class GraphicalModel(InformationForm, Separation):
         edges.data = correlation * std[edges.row] * std[edges.col]
         return sp.csc_array(edges + edges.T + sp.diags_array(self._variance()))
 
+    def to_dag(self, order: Nodes = None, *, tolerance: float = 1e-10) -> GaussianDAG:
+        """Return the chain rule p(x₁)p(x₂ | x₁)… as a DAG on the same nodes.
+
+        Parents precede their children in `order`, which is `nodes` by default. Arcs weaker than
+        `tolerance`, on the correlation scale, are dropped.
+
+        >>> GraphicalModel([[2, -1], [-1, 4]]).to_dag().weights.toarray()
+        array([[0.  , 0.25],
+               [0.  , 0.  ]])
+        """
+        from sparseggm.models.chain_rule import chain_rule
+
+        return chain_rule(self, order, tolerance)
+
     @once
     def _search(self) -> UndirectedSearch:
         from sparseggm.structure.separation import UndirectedSearch
@@ -213,12 +228,7 @@ def _read_ordering(ordering: Any, labels: Labels) -> Any:
         return ordering
     if not hasattr(ordering, "__iter__"):
         raise ValueError(f"ordering must be a name or a sequence of nodes, not {ordering!r}.")
-    order, _ = labels.locate(list(ordering) if isinstance(ordering, tuple) else ordering)
-    labels.refuse_repeats(order)
-    if len(order) < len(labels):
-        missing = labels[np.bincount(order, minlength=len(labels)).argmin()]
-        raise ValueError(f"ordering must list every node, but leaves out {missing!r}.")
-    return order
+    return labels.permutation(ordering, "ordering")
 
 
 def _with_linear_term(precision: Precision, h: Any, mean: Any) -> Potential:

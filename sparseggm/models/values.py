@@ -6,19 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm.linalg.arrays import real_array
+
 
 def as_floats(values: Any, name: str) -> NDArray[np.float64]:
     """Return a new C-contiguous float64 array, with NaN for masked entries."""
-    try:
-        given = np.asarray(values)
-        if given.dtype.kind not in "biufO":
-            raise TypeError(f"it has type {given.dtype}")
-        floats = given.astype(np.float64, order="C")
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of real numbers ({error}).") from None
-    if hasattr(values, "recordmask"):  # a masked array, told without importing numpy.ma
-        floats[np.ma.getmaskarray(values)] = np.nan
-    return floats
+    return np.array(real_array(values, name), order="C")
 
 
 def is_series(values: Any) -> bool:

@@ -33,9 +33,6 @@ class Search(ABC):
         self.size, self.n = size, n  # all nodes, and those that are not hidden
         self._spare: list[Workspace] = []
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_spare": []}
-
     def is_separated(self, a: Group, b: Group, given: Group) -> bool:
         """Say whether `given` blocks every path between a and b."""
         space = self._borrow()

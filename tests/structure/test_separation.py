@@ -1,6 +1,5 @@
 """The searches against networkx, on the graph that the hidden nodes stand for."""
 
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations, pairwise
 
@@ -153,7 +152,7 @@ def test_empty_and_repeated_nodes():
     assert not search.is_separated([0], [2], [])
 
 
-def test_threads_and_copies_get_the_same_answers():
+def test_threads_get_the_same_answers():
     G = nx.convert_node_labels_to_integers(nx.grid_2d_graph(60, 60))
     search = UndirectedSearch(Pattern(*lists(G)))
 
@@ -161,7 +160,6 @@ def test_threads_and_copies_get_the_same_answers():
         return search.path([0], [3599], [60 * row + 30 for row in range(60) if row != gap])
 
     expected = [ask(gap) for gap in range(70)]
-    search = pickle.loads(pickle.dumps(search))
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(ask, range(70))) == expected
     assert [path is None for path in expected] == [gap >= 60 for gap in range(70)]

@@ -115,6 +115,15 @@ class Labels(Sequence[Any]):
         if len(repeats := ascending[1:][ascending[1:] == ascending[:-1]]):
             raise ValueError(f"Node {self[repeats[0]]!r} is listed twice. List each node once.")
 
+    def permutation(self, nodes: Any, name: str) -> Indices:
+        """Return the indices of a sequence that must list every node once."""
+        order, _ = self.locate(list(nodes) if isinstance(nodes, tuple) else nodes)
+        self.refuse_repeats(order)
+        if len(order) < len(self):
+            missing = self[int(np.bincount(order, minlength=len(self)).argmin())]
+            raise ValueError(f"{name} must list every node, but leaves out {missing!r}.")
+        return order
+
     def align(
         self, values: Any, name: str, *, scalar: bool = False, missing: bool = False
     ) -> NDArray[np.float64]:

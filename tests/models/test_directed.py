@@ -1,0 +1,254 @@
+import json
+import pickle
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import sparseggm as sg
+from tests import oracle
+
+seeds = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+def moments(B, noise, intercept):
+    sources = oracle.Moments(np.broadcast_to(intercept, len(B)), np.diag(noise))
+    return sources.transform(np.linalg.inv(np.eye(len(B)) - B.T))
+
+
+def random_dag(rng, noiseless=0):
+    """A DAG that is numbered in no topological order, and its moments."""
+    n = int(rng.integers(5, 12))
+    B = np.triu(rng.random((n, n)) < 0.35, 1) * rng.uniform(0.4, 1, (n, n))
+    shuffle = rng.permutation(n)
+    B = (B * rng.choice([-1, 1], (n, n)))[shuffle][:, shuffle]
+    noise, intercept = rng.uniform(0.5, 2, n), rng.normal(size=n)
+    noise[n - noiseless :] = 0
+    dag = sg.GaussianDAG(sparse.coo_array(B), noise_variance=noise, intercept=intercept)
+    return dag, moments(B, noise, intercept)
+
+
+def assert_matches(distribution, expected):
+    assert_allclose(distribution.mean(), expected.mean, atol=1e-9)
+    assert_allclose(distribution.variance(), expected.variance, atol=1e-9)
+    assert_allclose(distribution.covariance(distribution.nodes), expected.covariance, atol=1e-9)
+
+
+def arcs(dag):
+    return set(dag.graph.edges)
+
+
+@given(seeds, st.integers(0, 2))
+def test_every_query_agrees_with_dense_algebra(rng, noiseless):
+    dag, expected = random_dag(rng, noiseless)
+    n, x = len(dag), dag.sample(3, rng=rng)
+    assert_matches(dag, expected)
+    assert_matches(dag.to_gaussian(), expected)
+    assert_matches(pickle.loads(pickle.dumps(dag)), expected)
+    assert_matches(dag.marginal([3, 0]), expected.marginal([3, 0]))
+    assert_matches(dag.condition([2, 1], x[0, [2, 1]]), expected.condition([2, 1], x[0, [2, 1]]))
+    assert_allclose(
+        dag.covariance([4, 0, 4], [1]), expected.covariance[[4, 0, 4]][:, [1]], atol=1e-9
+    )
+    assert_allclose(dag.logpdf(x), expected.logpdf(x))
+    assert_allclose(dag.entropy(), expected.entropy())
+    A = rng.normal(size=(4, n)) * (rng.random((4, n)) < 0.4)
+    for rows in (A, sparse.csc_array(A)):
+        predicted = expected.transform(A)
+        assert_allclose(dag.predict(rows), (predicted.mean, predicted.variance), atol=1e-9)
+    estimate = dag.estimator([0], [2, 1])(x[0, [2, 1]])
+    assert_allclose(estimate, expected.condition([2, 1], x[0, [2, 1]]).mean[:1], atol=1e-9)
+
+
+@given(seeds)
+def test_divergence_and_partial_correlation(rng):
+    p, expected = random_dag(rng)
+    q = sg.GaussianDAG(p.weights.T, noise_variance=1.0)
+    other = moments(p.weights.T.toarray(), np.ones(len(p)), 0.0)
+    assert_allclose(sg.kl_divergence(p, q), expected.kl_divergence(other))
+    J = np.linalg.inv(expected.covariance)
+    assert_allclose(p.partial_correlation(0, 1), -J[0, 1] / (J[0, 0] * J[1, 1]) ** 0.5, atol=1e-9)
+
+
+@given(seeds)
+def test_d_separation_is_independence_for_generic_weights(rng):
+    dag, expected = random_dag(rng)
+    for _ in range(10):
+        a, b, *known = rng.permutation(len(dag))[: rng.integers(2, 6)].tolist()
+        pair = expected.marginal([a, b, *known]).condition(range(2, 2 + len(known)), 0.0)
+        assert dag.is_separated(a, b, given=known) == (abs(pair.covariance[0, 1]) < 1e-11)
+
+
+def test_samples_have_the_right_moments():
+    dag, expected = random_dag(np.random.default_rng(3))
+    draws = dag.sample(40_000, rng=0)
+    spread = np.sqrt(expected.variance)
+    assert (abs(draws.mean(axis=0) - expected.mean) < 0.025 * spread).all()
+    assert (abs(np.cov(draws.T) - expected.covariance) < 0.035 * np.outer(spread, spread)).all()
+
+
+@given(seeds)
+def test_intervening_cuts_the_arcs_into_the_nodes(rng):
+    dag, _ = random_dag(rng)
+    B, noise, intercept = dag.weights.toarray(), dag.noise_variance, dag.intercept
+    B[:, [3, 1]], noise[[3, 1]], intercept[[3, 1]] = 0, 0, [2.0, -1.0]
+    rest = dag.intervene({3: 2.0, 1: -1.0})
+    assert rest.nodes == [0, 2, *range(4, len(dag))]
+    assert_matches(rest, moments(B, noise, intercept).marginal(rest.nodes))
+
+
+@given(seeds)
+def test_the_round_trip_through_a_model_keeps_the_arcs(rng):
+    dag, expected = random_dag(rng)
+    model = dag.to_model()
+    assert nx.utils.edges_equal(model.graph.edges, nx.moral_graph(dag.graph).edges)
+    back = model.to_dag(nx.topological_sort(dag.graph))
+    assert back.nodes == dag.nodes and arcs(back) == arcs(dag)
+    assert_matches(back, expected)
+
+
+@given(seeds, st.sampled_from([1, 8, 60]))
+def test_the_round_trip_through_a_dag_keeps_the_edges(rng, n):
+    J, h = oracle.random_precision(n, rng, density=min(0.3, 3 / n)), rng.normal(size=n)
+    order = rng.permutation(n).tolist()
+    dag = sg.GraphicalModel(J, h).to_dag(order)
+    assert all(order.index(parent) < order.index(child) for parent, child in arcs(dag))
+    assert_matches(dag, oracle.moments(J, h))
+    assert dag.to_model().J.nnz == np.count_nonzero(J)
+
+
+def test_fill_cancels_when_a_dag_is_moralised():
+    J = oracle.random_precision(10, 0)
+    rebuilt = sg.GaussianDAG.from_networkx(sg.GraphicalModel(J).to_dag().graph)
+    assert rebuilt.weights.nnz > np.count_nonzero(np.triu(J, 1))
+    assert_allclose(rebuilt.to_model().J.toarray(), J, rtol=1e-10)
+
+
+def test_tolerance_drops_weak_arcs_whatever_the_units():
+    scale = np.outer(*[[1e-8, 1e8]] * 2)
+    model = sg.GraphicalModel(scale * [[1, 1e-4], [1e-4, 1]], mean=[1, 2])
+    for order in ([0, 1], [1, 0]):
+        assert arcs(model.to_dag(order)) == {tuple(order)}
+        thinned = model.to_dag(order, tolerance=1e-3)
+        assert not arcs(thinned) and thinned.to_model().is_separated(0, 1)
+        assert_allclose(thinned.mean(), model.mean())
+
+
+def test_to_dag_refuses_bad_orders_and_improper_models():
+    model = sg.GraphicalModel(np.eye(3), nodes=["a", "b", "c"])
+    with pytest.raises(ValueError, match="leaves out 'b'"):
+        model.to_dag(["c", "a"])
+    with pytest.raises(ValueError, match="'a' is listed twice"):
+        model.to_dag(["c", "a", "a"])
+    with pytest.raises(sg.NotPositiveDefiniteError):
+        sg.GraphicalModel(oracle.path_laplacian(3)).to_dag()
+
+
+def test_collider():
+    G = nx.DiGraph([("a", "c"), ("b", "c"), ("c", "d")])
+    dag = sg.GaussianDAG(nx.to_scipy_sparse_array(G), noise_variance=1, nodes=G)
+    assert dag.is_separated("a", "b") and not dag.to_model().is_separated("a", "b")
+    for known in "cd":
+        assert not dag.is_separated("a", "b", given=known)
+        assert dag.find_path("a", "b", given=known) == ["a", "c", "b"]
+    assert dag.condition({"d": 0.0}).covariance("a", "b") == pytest.approx(-1 / 4)
+    assert dag.find_separator("a", "c") is None and dag.find_separator("a", "b") == set()
+    assert dag.find_separator(["a", "b"], "d") == {"c"} and dag.markov_blanket("a") == {"b", "c"}
+
+
+def test_noise_is_a_variance():
+    dag = sg.GaussianDAG([[0, 3, 0], [0, 0, 1], [0, 0, 0]], noise_variance=[4, 1, 1])
+    assert_allclose(dag.variance(), [4, 37, 38])
+    assert_allclose(dag.condition({2: 19}).mean(), [6, 37 / 2])
+
+
+def test_ecoli(data):
+    network = json.loads((data / "networks" / "ecoli70.json").read_text())
+    G = nx.DiGraph()
+    for node, law in network["cpds"].items():
+        weights = {name: value for name, (value,) in law["coefficients"].items()}
+        G.add_node(node, intercept=weights.pop("(Intercept)"), noise_variance=law["variance"][0])
+        G.add_weighted_edges_from((parent, node, weight) for parent, weight in weights.items())
+    dag = sg.GaussianDAG.from_networkx(G)
+    assert (len(dag), dag.weights.nnz, dag.to_model().graph.size()) == (46, 70, 84)
+    assert dag.to_model().logdet() == pytest.approx(47.66806338, abs=1e-8)
+    assert dag.mean("aceB") == pytest.approx(-1.495753089, abs=1e-9)
+    assert dag.variance("aceB") == pytest.approx(1.853080521, abs=1e-9)
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        a, b, *known = rng.permutation(dag.nodes)[: rng.integers(2, 9)]
+        assert dag.is_separated(a, b, given=known) == nx.is_d_separator(G, a, b, set(known))
+
+
+def test_long_chains_and_large_families_need_no_information_form():
+    n = 100_000
+    walk = sg.GaussianDAG(sparse.eye_array(n, k=-1), noise_variance=1)
+    assert_allclose(walk.variance(), np.arange(n, 0, -1), rtol=1e-14)
+    star = sparse.coo_array((np.ones(n - 1), (np.arange(1, n), np.zeros(n - 1, int))), (n, n))
+    total = sg.GaussianDAG(star, noise_variance=1)
+    assert total.variance(0) == n and total.find_path(1, 2, given=0) == [1, 0, 2]
+    with pytest.raises(MemoryError, match="Joining the parents"):
+        total.to_model()
+
+
+@pytest.mark.parametrize(("width", "noise"), [(20, 1.0), (20, 0.0), (300, 1.0), (300, 0.0)])
+def test_variances_of_deep_dags_by_sweep_factor_and_ancestors(width, noise):
+    depth = 12_000 // width if width < 100 else 12
+    rng = np.random.default_rng(0)
+    step = sum(np.eye(width)[rng.permutation(width)] for _ in range(20)) / 20
+    B = sparse.kron(sparse.eye_array(depth, k=1), step)
+    dag = sg.GaussianDAG(B, noise_variance=np.r_[np.ones(width * depth - 1), noise])
+    covariance, expected = np.zeros((width, width)), []
+    for layer in dag.noise_variance.reshape(depth, width):
+        covariance = step.T @ covariance @ step + np.diag(layer)
+        expected.extend(covariance.diagonal())
+    assert_allclose(dag.variance(), expected)
+    assert_allclose(dag.predict(sparse.eye_array(len(dag), format="csr")[::7])[1], expected[::7])
+    assert (dag._arcs.swept_variances(dag.noise_variance) is None) == (width > 100)
+
+
+def test_a_noiseless_node_has_a_surface_but_no_information_form():
+    dag = sg.GaussianDAG([[0, 1], [0, 0]], noise_variance=[1, 0], nodes=["x", "copy"])
+    assert dag.logpdf([1, 1.001]) == -np.inf
+    with pytest.raises(sg.NotPositiveDefiniteError, match="'copy' has no noise"):
+        dag.to_model()
+
+
+def test_an_explosive_chain_is_an_error():
+    dag = sg.GaussianDAG(10 * sparse.eye_array(400, k=1), noise_variance=1)
+    with pytest.raises(OverflowError, match="variance of node 155"):
+        dag.variance()
+
+
+def test_stored_zeros_are_no_arcs_and_the_callers_matrix_is_its_own():
+    B = sparse.csr_array(([1.0, 0.0], ([0, 1], [1, 0])))
+    dag = sg.GaussianDAG(B, noise_variance=1)
+    B.data[:] = dag.weights.data[:] = dag.noise_variance[:] = 7
+    assert B.nnz == 2 and dag.variance().tolist() == [1, 2]
+
+
+def test_no_nodes():
+    dag = sg.GaussianDAG([[0]], noise_variance=1).intervene({0: 1.0})
+    assert dag.variance().shape == (0,) and dag.sample(2).shape == (2, 0) and dag.entropy() == 0
+    assert dag.is_separated((), ()) and len(dag.to_model().to_dag()) == len(dag.graph) == 0
+
+
+@pytest.mark.parametrize(
+    ("weights", "options", "message"),
+    [
+        ([[0, 0, 0], [1, 0, 1], [0, 1, 0]], {}, "cycle: 'b' -> 'c' -> 'b'"),
+        ([[0, 1, 0], [0, 0, 1], [1, 0, 0]], {}, "cycle: 'a' -> 'b' -> 'c' -> 'a'"),
+        (np.diag([0, 1, 0]), {}, "cycle: 'b' -> 'b'"),
+        (np.zeros((3, 2)), {}, "must be square"),
+        (np.diag([np.nan, 0], 1), {}, "finite.* at node 'b'"),
+        (np.zeros((3, 3)), {"noise_variance": [1, -1, 1]}, "negative.* at node 'b'"),
+        (np.zeros((3, 3)), {"intercept": [1, 2]}, "intercept has shape"),
+    ],
+)
+def test_bad_input_is_refused(weights, options, message):
+    with pytest.raises(ValueError, match=message):
+        sg.GaussianDAG(weights, nodes=["a", "b", "c"], **{"noise_variance": 1} | options)
