@@ -32,6 +32,9 @@ FRONT = np.dtype(
 ZERO_COST, ZERO_COST_PER_ROW = 4.0, 0.2  # of a stored zero: its memory traffic, and its flops
 FRONT_COST, UPDATE_COST = 300.0, 1.0  # of a separate front, and of each entry that it passes up
 
+# Where the tree forks into large branches, large fronts stay apart so that they can run at once.
+LARGE_BRANCH, LARGE_FRONT = 1 / 16, 128
+
 # Fewer siblings than this stay with their parent, since a bundle passes up a whole extra front.
 SMALLEST_BUNDLE = 8
 BUNDLE_WORK_PER_ENTRY = 1000.0
@@ -40,7 +43,9 @@ JOINED, ALONE, ENDS_BUNDLE = range(3)
 
 
 @kernel
-def merge_columns(parent: Indices, counts: Indices, pivots: Indices, zeros: Values) -> int:
+def merge_columns(
+    parent: Indices, counts: Indices, pivots: Indices, zeros: Values, forks: NDArray[np.bool_]
+) -> int:
     """Merge each front into its parent's if the stored zeros cost less than a front does.
 
     Ashcraft and Grimes (1989). `pivots` comes in as 1, or 0 for a column that is not eliminated,
@@ -49,7 +54,9 @@ def merge_columns(parent: Indices, counts: Indices, pivots: Indices, zeros: Valu
     fronts = 0
     for child in range(len(parent)):
         up, below = parent[child], float(counts[child] - 1)
-        if up >= 0 and pivots[up] > 0:
+        if up - child > len(parent) * LARGE_BRANCH:  # its siblings' columns lie between the two
+            forks[up] = True
+        if up >= 0 and pivots[up] > 0 and not (forks[up] and pivots[child] >= LARGE_FRONT):
             size = float(pivots[up] + counts[up] - 1)
             added = pivots[child] * (size - below)
             total = zeros[child] + zeros[up] + added

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any, Protocol
 
 from sparseggm import memory, threads
+from sparseggm.linalg import tasks
 from sparseggm.structure.fronts import Part, Plan
 
 Task = Callable[..., tuple[Any, list[Any]]]
@@ -13,7 +14,7 @@ Task = Callable[..., tuple[Any, list[Any]]]
 # Parts above this many threads' shares of the work are too few to keep the threads busy, so they
 # run one at a time on threaded BLAS...
 TRUNK_SHARES = 1.5
-THREADED_WORK = 3e8  # ...if they have the flops to repay waking its threads
+THREADED_WORK = 1.5e9  # ...if they have the flops to repay waking its threads
 
 
 class Runner(Protocol):
@@ -70,7 +71,7 @@ class Threads:
         if upward:
             _run_together(run, parts, branches, upward)
         for index in trunk if upward else reversed(trunk):
-            heavy = parts[index].work > THREADED_WORK
+            heavy = task in (tasks.factor, tasks.invert) and parts[index].work > THREADED_WORK
             with nullcontext() if heavy and not threads.is_capped() else threads.serial_blas():
                 # Waiting for a thread, unlike running a kernel, lets Ctrl-C through.
                 threads.submit(run, index).result() if heavy else run(index)

@@ -159,7 +159,8 @@ def _merge(tree: EliminationTree, keep: Indices) -> tuple[Table, Indices]:
     if len(keep):
         pivots[keep] = 0
         pivots = pivots[tree.order]
-    fronts = np.zeros(kernels.merge_columns(tree.parent, tree.counts, pivots, np.zeros(n)), FRONT)
+    count = kernels.merge_columns(tree.parent, tree.counts, pivots, np.zeros(n), np.zeros(n, bool))
+    fronts = np.zeros(count, FRONT)
     kernels.list_fronts(tree.parent, tree.counts, pivots, fronts, owner)
     if len(keep) and len(keep) ** 2 < leftover_entries(fronts):
         # The roots' cliques overlap so much that one sink over all kept nodes is smaller.

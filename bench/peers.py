@@ -1,0 +1,103 @@
+"""The other solvers, each under the ordering and thread count that suit it best on the input."""
+
+import importlib
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import scipy.sparse as sp
+from threadpoolctl import ThreadpoolController
+
+from sparseggm import threads
+
+
+def optional(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
+
+
+cholmod, selinv, pypardiso = map(optional, ["sksparse.cholmod", "selinv", "pypardiso"])
+_libraries = ThreadpoolController()
+
+
+@contextmanager
+def limited(count):
+    """Cap BLAS and MKL, and turn off CHOLMOD's own four threads, which slow it on fewer cores."""
+    gomp = _libraries.select(prefix="libgomp").lib_controllers if threads.count() < 4 else []
+    for library in gomp:
+        library.dynlib.omp_set_max_active_levels(0)
+    with _libraries.limit(limits=count):
+        yield
+
+
+def fastest(candidates):
+    """Try each function on one thread and on all, and return the quickest so configured."""
+
+    def configured(function, count):
+        def run(*args):
+            with limited(count):
+                return function(*args)
+
+        return run
+
+    def seconds(function):
+        time.sleep(0.2)
+        start = time.perf_counter()
+        function()
+        return time.perf_counter() - start
+
+    best = min(candidates, key=lambda function: seconds(configured(function, 1)))
+    return min((configured(best, count) for count in {1, threads.count()}), key=seconds)
+
+
+def selinv_variances(J):
+    if selinv is None:
+        return None
+    lower = sp.tril(J, format="csc")
+    candidates = [lambda: selinv.selinv(lower)]
+    for method in ("amd", "metis") if cholmod else ():
+
+        def with_order(method=method):
+            order = cholmod.analyze(sp.csc_matrix(lower), "simplicial", method).P()
+            return selinv.selinv(lower, order)
+
+        candidates.append(with_order)
+    return fastest(candidates)
+
+
+def cholmod_refactor(J, new):
+    if cholmod is None:
+        return None
+    J, new = sp.csc_matrix(sp.tril(J)), sp.csc_matrix(sp.tril(new))
+
+    def refactor(method):
+        factor = cholmod.cholesky(J, ordering_method=method)
+
+        def run():
+            factor.cholesky_inplace(new)
+            return factor.logdet()
+
+        return run
+
+    return fastest([refactor(method) for method in ("amd", "metis", "nesdis")])
+
+
+def pardiso_refactor(J, new):
+    """The numerical phase alone: pypardiso has no log-determinant to charge it for."""
+    if pypardiso is None:
+        return None
+    J, new = sp.csr_matrix(sp.triu(J)), sp.csr_matrix(sp.triu(new))
+    nothing = np.zeros((J.shape[0], 1))
+
+    def refactor(two_level):
+        solver = pypardiso.PyPardisoSolver(mtype=2)  # symmetric positive definite
+        for number, value in {1: 1, 2: 2, 24: two_level}.items():  # our settings, METIS, variant
+            solver.set_iparm(number, value)
+        solver.set_phase(12)
+        solver._call_pardiso(J, nothing)
+        solver.set_phase(22)
+        return lambda: solver._call_pardiso(new, nothing)
+
+    return fastest([refactor(0), refactor(1)])

@@ -1,0 +1,108 @@
+"""The headline jobs: all marginals from a SciPy matrix, and new values on an old pattern."""
+
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+import sparseggm as sg
+from bench import inputs, peers
+from sparseggm.memory import format_bytes
+
+INPUTS = {
+    "grid 1000²": (lambda: inputs.grid_matrix((1000, 1000)), 3),
+    "squared Laplacian 500²": (lambda: inputs.grid_matrix((500, 500), order=2), 3),
+    "cube 50³": (lambda: inputs.grid_matrix((50, 50, 50)), 10),
+    "Delaunay 500,000": (lambda: inputs.mesh_matrix(500_000), 2),
+}
+
+
+@cache
+def matrix(name):
+    return INPUTS[name][0]()
+
+
+def marginals(J, h):
+    model = sg.GraphicalModel(J, h)
+    return model.mean(), model.variance()
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_marginals(race, name):
+    J = matrix(name)
+    h = np.random.default_rng(0).standard_normal(J.shape[0])
+    results = race(
+        f"Mean and variances, {name}",
+        ours=lambda: marginals(J, h),
+        peers={"selinv": peers.selinv_variances(J)},
+        target=INPUTS[name][1],
+    )
+    mean, variance = results["ours"]
+    assert_allclose(J @ mean, h, atol=1e-9)
+    if "selinv" in results:
+        assert_allclose(variance, results["selinv"], rtol=1e-9)
+
+
+def test_chain(race):
+    J = inputs.chain_matrix(10**7)
+    h = np.random.default_rng(0).standard_normal(J.shape[0])
+    bands = np.array([J.diagonal(), np.append(J.diagonal(1), 0)])
+    results = race(
+        "Mean and variances, chain of 10⁷",
+        ours=lambda: marginals(J, h),
+        peers={"solveh_banded": lambda: scipy.linalg.solveh_banded(bands, h, lower=True)},
+        target=1 / 3,
+        rounds=5,
+    )
+    assert_allclose(results["ours"][0], results["solveh_banded"], atol=1e-9)
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_new_values(race, name):
+    J = matrix(name)
+    new = inputs.with_diagonal(1.5 * J, seed=1)
+    model = sg.GraphicalModel(J)
+    model.logdet()
+    results = race(
+        f"New values → logdet, {name}",
+        ours=lambda: model.with_parameters(new).logdet(),
+        peers={"CHOLMOD": peers.cholmod_refactor(J, new), "PARDISO": peers.pardiso_refactor(J, new)},
+        target=2,
+        rounds=5,
+    )
+    if "CHOLMOD" in results:
+        assert results["ours"] == pytest.approx(results["CHOLMOD"], rel=1e-10)
+
+
+PEAK = """
+import re, sys, numpy as np, scipy.sparse as sp
+J = sp.load_npz(sys.argv[1])
+{job}
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_peak_memory(report, tmp_path):
+    sp.save_npz(tmp_path / "J.npz", matrix("grid 1000²"), compressed=False)
+
+    def peak(job):
+        command = [sys.executable, "-c", PEAK.format(job=job), tmp_path / "J.npz"]
+        return 1024 * int(subprocess.check_output(command))
+
+    ours = "import sparseggm as sg; m = sg.GraphicalModel(J, np.ones(10**6)); m.mean(), m.variance()"
+    theirs = "from sksparse.cholmod import cholesky; cholesky(sp.csc_matrix(J), ordering_method={!r})"
+    peak(ours)  # compiles
+    least = min(peak(theirs.format(m)) for m in ("amd", "metis")) if peers.cholmod else None
+    report(
+        "Peak memory of the process, grid 1000²",
+        peak(ours),
+        {"CHOLMOD's factorisation alone": least},
+        1,
+        format_bytes,
+    )
