@@ -1,0 +1,142 @@
+"""Loading and saving models, in any of the formats."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import sparseggm as sg
+from sparseggm.io import matrix_market
+from sparseggm.io.source import PathLike, Source, suffix_of
+from sparseggm.io.target import writing
+from sparseggm.linalg.analysis import check_options
+from sparseggm.models.distribution import Distribution
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import InformationForm
+
+JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
+
+
+def load(path: PathLike, *, ordering: Any = None, backend: Any = "native") -> Any:
+    """Read a model from a file, which may be gzipped.
+
+    A Matrix Market file, or one from `scipy.sparse.save_npz`, holds the J of a `GraphicalModel`
+    on nodes 0..n-1. A .json file holds a `GaussianDAG`, and a .npz file from `save` any model.
+    `ordering` and `backend` are those of `GraphicalModel`; other forms ignore them.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> path = getfixture("tmp_path") / "model.npz"
+    >>> save(path, sg.iid(["a", "b"], precision=4.0))
+    >>> load(path).variance("b")
+    0.25
+    """
+    check_options(ordering if isinstance(ordering, str) else "auto", backend)
+    return _read(Source(path), ordering, backend)
+
+
+def _read(source: Source, ordering: Any, backend: Any) -> Any:
+    match _format(source):
+        case ".json":
+            from sparseggm.io.network import read_network
+
+            return read_network(source)
+        case ".npz":
+            from sparseggm.io import archive
+
+            if archive.HEADER in (arrays := archive.read_arrays(source)):
+                return archive.read_archive(source, arrays, ordering, backend)
+            J, line = archive.scipy_matrix(source, arrays), 0
+        case ".mtx":
+            header = matrix_market.read_square_header(source)
+            if header.pattern:
+                raise source.error(
+                    "this is a pattern with no values: a graph, not a model. Use read_graph.", 1
+                )
+            J, line = matrix_market.read_matrix(source, header), header.line
+        case _:
+            raise source.error(
+                "this is not a model. Expected Matrix Market, .npz or a Gaussian network in JSON. "
+                "A graph file has no precisions: read it with read_graph, and see car and icar."
+            )
+    if J.nnz < J.shape[0]:  # before anything takes memory for the declared size
+        raise source.error(
+            f"the matrix declares {J.shape[0]:,} rows but has only {J.nnz:,} entries. It cannot be "
+            "positive definite, which takes an entry at each place on the diagonal.",
+            line,
+        )
+    with source.blamed(note="(Nodes count from 0.)" if line else ""):
+        return GraphicalModel(J, ordering="auto" if ordering is None else ordering, backend=backend)
+
+
+def _format(source: Source) -> str:
+    """Return the suffix that the contents call for, or else the file's own."""
+    if source.data.startswith(b"PK\3\4"):
+        return ".npz"
+    if matrix_market.BANNER.match(source.data):
+        return ".mtx"
+    return ".json" if JSON_OPENING.match(source.data) else source.suffix
+
+
+def load_structure(path: PathLike, symmetrise: bool, ordering: Any, backend: Any) -> Any:
+    """Read a model, or else a bare graph as a model that only answers structural queries."""
+    source = Source(path)
+    is_model = (format := _format(source)) in (".npz", ".json")
+    if format == ".mtx":
+        header = matrix_market.read_square_header(source)
+        is_model = not (header.pattern or symmetrise) and header.entries >= header.shape[0]
+    if is_model:
+        return _read(source, ordering, backend)
+    from sparseggm.io.graphs import read_edges
+
+    edges = read_edges(source, None, symmetrise)
+    shape = (len(edges.nodes),) * 2
+    W = sparse.coo_array((np.ones(len(edges.tails)), (edges.tails, edges.heads)), shape=shape)
+    return GraphicalModel(W + W.T, nodes=edges.nodes, ordering=ordering or "auto")
+
+
+def save(path: PathLike, model: Distribution) -> None:
+    """Write a model in the format that the suffix names. If that fails, any old file stays whole.
+
+    ".npz" keeps everything about any model. ".json" keeps a `GaussianDAG` whose labels are
+    strings. ".mtx" or ".mtx.gz" keeps only J, and warns of what that leaves out. See `load`.
+    """
+    if not isinstance(model, Distribution):
+        raise TypeError(f"save takes a path and then a model, not a {type(model).__name__}.")
+    suffix = suffix_of(path)
+    if suffix == ".npz":
+        from sparseggm.io.archive import write_archive as write
+    elif suffix == ".mtx":
+        write = _write_precision
+    elif suffix == ".json" and isinstance(model, sg.GaussianDAG):
+        from sparseggm.io.network import write_network as write
+    else:
+        raise ValueError(
+            f"Cannot save this model as {str(path)!r}. End the name with .npz (any model), "
+            ".mtx (J alone) or .json (a GaussianDAG)."
+        )
+    with writing(path) as stream:
+        write(stream, model)
+
+
+def _write_precision(stream: Any, model: Any) -> None:
+    graphical = model if isinstance(model, InformationForm) else model.to_model()
+    extras = {
+        "h": graphical.h.any(),
+        "the node labels": graphical.nodes != range(len(graphical)),
+        "the null space": graphical.null_space is not None,
+        "the constraints": graphical.constraints is not None,
+        "the directions of the arcs": isinstance(model, sg.GaussianDAG),
+    }
+    if lost := [name for name, present in extras.items() if present]:
+        warnings.warn(
+            f"Matrix Market holds only J, so it drops {' and '.join(lost)}. "
+            "Save as .npz to keep everything.",
+            stacklevel=3,
+        )
+    matrix_market.write_matrix(stream, graphical.J)

@@ -1,0 +1,74 @@
+"""Labels in a saved model: JSON that keeps their structure, so a grid costs no object per node."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparseggm.linalg.matrix import INDEX_LIMIT
+from sparseggm.models.labels import GridLabels, JoinedLabels, Labels, ProductLabels, as_labels
+from sparseggm.models.labels.base import Subset
+from sparseggm.models.labels.forms import plain
+from sparseggm.models.labels.simple import ListedLabels, RangeLabels
+
+
+def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Describe labels for JSON, adding any long lists of indices to `arrays`."""
+    if isinstance(nodes, RangeLabels):
+        return {"range": len(nodes)}
+    if isinstance(nodes, Subset) and not isinstance(nodes.parent, ListedLabels):
+        name = f"subset{len(arrays)}"
+        arrays[name] = nodes.indices
+        return {"subset": [pack_labels(nodes.parent, arrays), name]}
+    if isinstance(nodes, GridLabels):
+        return {"grid": nodes.shape}
+    if isinstance(nodes, ProductLabels):
+        return {"product": [pack_labels(part, arrays) for part in (nodes.first, nodes.second)]}
+    if isinstance(nodes, JoinedLabels):
+        blocks = nodes.blocks.items()
+        return {"join": [[_savable(name), pack_labels(part, arrays)] for name, part in blocks]}
+    return {"list": [label if type(label) in (int, str) else _savable(label) for label in nodes]}
+
+
+def _savable(label: Any) -> Any:
+    if isinstance(label := plain(label), tuple):
+        return list(map(_savable, label))
+    if type(label) in (int, str, bool) or (type(label) is float and math.isfinite(label)):
+        return label
+    raise TypeError(
+        f"The label {label!r} cannot be saved. Use numbers, strings or tuples of those."
+    )
+
+
+def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labels:
+    """Invert `pack_labels`."""
+    match packed:
+        case {"range": int(n)} if 0 <= n < INDEX_LIMIT:
+            return as_labels(None, n)
+        case {"grid": [*shape]} if min(shape) >= 0 and math.prod(shape) < INDEX_LIMIT:
+            return GridLabels(shape)
+        case {"subset": [parent, str(name)]}:
+            whole = unpack_labels(parent, arrays)
+            return whole.take(checked_indices(arrays[name], whole))
+        case {"product": [first, second]}:
+            return ProductLabels(unpack_labels(first, arrays), unpack_labels(second, arrays))
+        case {"join": [*blocks]}:
+            return JoinedLabels(
+                (_label(name), unpack_labels(part, arrays)) for name, part in blocks
+            )
+        case {"list": list(labels)}:
+            return as_labels(list(map(_label, labels)))
+    raise ValueError("the description of the nodes is corrupt.")
+
+
+def checked_indices(indices: np.ndarray, nodes: Labels) -> np.ndarray:
+    """Return `indices` if they are distinct positions among `nodes`."""
+    listed = indices.ndim == 1 and indices.dtype.kind in "iu"
+    if not listed or ((indices < 0) | (indices >= min(len(nodes), INDEX_LIMIT))).any():
+        raise ValueError("a list of nodes is corrupt.")
+    nodes.refuse_repeats(indices)
+    return indices
+
+
+def _label(value: Any) -> Any:
+    return tuple(map(_label, value)) if isinstance(value, list) else value
