@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from sparseggm import linalg as linalg
+    from sparseggm import plot as plot
     from sparseggm.builders.areal import car as car
     from sparseggm.builders.areal import icar as icar
     from sparseggm.builders.interpolation import interpolation as interpolation
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
     from sparseggm.io.graphs import read_graph as read_graph
+    from sparseggm.io.models import load as load
+    from sparseggm.io.models import save as save
     from sparseggm.models.constrained import ConstrainedModel as ConstrainedModel
     from sparseggm.models.directed import GaussianDAG as GaussianDAG
     from sparseggm.models.distribution import kl_divergence as kl_divergence
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     from sparseggm.models.statespace import StateSpaceModel as StateSpaceModel
 
 # Names load on first use, so that a script imports only what it calls.
-_SUBPACKAGES = ("linalg",)
+_SUBPACKAGES = ("linalg", "plot")
 _HOMES = {
     "join": "models.join",
     "ConstrainedModel": "models.constrained",
@@ -45,6 +48,8 @@ _HOMES = {
     "icar": "builders.areal",
     "kron": "builders.products",
     "interpolation": "builders.interpolation",
+    "load": "io.models",
+    "save": "io.models",
 }
 __all__ = [*_SUBPACKAGES, *_HOMES]
 

@@ -1,0 +1,130 @@
+"""Means and their uncertainty, over a grid or along time."""
+
+from __future__ import annotations
+
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparseggm.models.distribution import Distribution
+from sparseggm.models.labels import GridLabels
+from sparseggm.models.labels.forms import as_integers
+from sparseggm.models.values import as_floats
+from sparseggm.plot.canvas import BLUE, LITERAL, axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Beyond a few points for each pixel, a series is drawn as the envelope of that many stretches.
+MOST_POINTS = 4000
+
+
+def field(model: Any, values: Any = None, *, ax: Any = None) -> Axes:
+    """Draw the mean and the standard deviation of a 2-D grid model, side by side.
+
+    `values` draws one panel instead: "mean", "std", or an array with a value for each node. Given a
+    single `ax`, the default is the mean alone; a pair of Axes gets both. Returns the first Axes.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> posterior = sg.grid((20, 30)).condition({(2, 3): 1.0, (15, 20): -1.0})
+    >>> field(posterior, "std").get_title()
+    'Standard deviation'
+    """
+    nodes = getattr(model, "nodes", None)
+    if not isinstance(nodes, GridLabels) or len(nodes.shape) != 2:
+        raise ValueError("field draws a model whose nodes are the cells of a 2-D grid.")
+    if isinstance(values, str) and values not in ("mean", "std"):
+        raise ValueError(f'values must be "mean", "std" or an array, not {values!r}.')
+    both = values is None and (ax is None or np.size(ax) > 1)
+    shown = ["mean", "std"] if both else ["mean" if values is None else values]
+    layers = [_layer(model, what) for what in shown]  # any error comes before a figure does
+    panels = np.ravel(axes(ax, len(layers), (5.2 * len(layers), 4.2)))
+    for panel, (per_node, title, colours) in zip(panels, layers, strict=False):
+        image = np.full(nodes.shape, np.nan)
+        image.flat[nodes.cells] = per_node
+        drawn = panel.imshow(image, cmap=colours)
+        panel.figure.colorbar(drawn, cax=panel.inset_axes((1.03, 0, 0.04, 1)))
+        panel.locator_params(integer=True)
+        panel.set_title(title)
+    return panels[0]
+
+
+def _layer(model: Any, what: Any) -> tuple[np.ndarray, str, str]:
+    if not isinstance(what, str):
+        return model.nodes.align(what, "values", missing=True), "", "viridis"
+    if what == "mean":
+        return model.mean(), "Mean", "viridis"
+    return model.std(), "Standard deviation", "magma"
+
+
+def series(
+    estimate: Any,
+    y: Any = None,
+    *,
+    times: Any = None,
+    state: int = 0,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a mean along time, in the band that holds each value with probability `level`.
+
+    `estimate` is a model whose nodes are in time order, or the result of `filter`, `smooth` or
+    `forecast`. `state` picks one entry of a vector state. The data `y` are drawn as dots.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> y = [1.0, np.nan, np.nan, 4.0]
+    >>> ax = series(sg.chain(4).observe(y, noise_variance=0.1), y, times=[2020, 2021, 2022, 2023])
+    >>> len(ax.lines)
+    2
+    """
+    if not 0 < level < 1:
+        raise ValueError(f"level is a probability between 0 and 1, not {level!r}.")
+    steps, mean, variance = _moments(estimate, state)
+    if times is None:
+        times = y.index if hasattr(y, "iloc") else steps
+    x = np.asarray(times.to_timestamp() if hasattr(times, "to_timestamp") else times)
+    data = None if y is None else as_floats(y, "y")
+    for name, given in (("y", data), ("times", x)):
+        if given is not None and given.shape[:1] != mean.shape:
+            raise ValueError(f"{name} has shape {given.shape}, but there are {len(mean)} steps.")
+    margin = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(variance)
+    starts = np.arange(0, len(x), len(x) // MOST_POINTS + 1)
+    low, high = np.fmin.reduceat(mean - margin, starts), np.fmax.reduceat(mean + margin, starts)
+    ax = axes(ax, size=(8, 3.6))
+    (line,) = ax.plot(x, mean, color=BLUE if not ax.lines else None, label="mean")
+    band = f"{100 * level:g}% band"
+    ax.fill_between(x[starts], low, high, color=line.get_color(), alpha=0.2, lw=0, label=band)
+    if data is not None:
+        ax.plot(x, data, ".", color="black", markersize=3, label="data", zorder=1.5)
+    for label in ax.get_xticklabels() if x.dtype.kind in "OU" else ():
+        label.set(**LITERAL)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+    return ax
+
+
+def _moments(estimate: Any, state: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the steps, means and variances of one entry of the state."""
+    if not isinstance(estimate, Distribution):
+        if not isinstance(getattr(estimate, "variance", None), np.ndarray):
+            raise TypeError("series draws a model, or the result of filter, smooth or forecast.")
+        mean, variance = (np.c_[moment] for moment in (estimate.mean, estimate.variance))
+        _check_state(state, mean.shape[1])
+        return np.arange(len(mean)), mean[:, state], variance[:, state]
+    nodes, mean, variance = estimate.nodes, estimate.mean(), estimate.variance()
+    if isinstance(nodes, GridLabels):  # nodes (t,) or (t, i)
+        steps, entries = np.divmod(nodes.cells, width := int(np.prod(nodes.shape[1:])))
+        _check_state(state, width)
+        return steps[entries == state], mean[entries == state], variance[entries == state]
+    _check_state(state, 1)
+    labels = as_integers(list(nodes))
+    return np.arange(len(nodes)) if labels is None else labels, mean, variance
+
+
+def _check_state(state: int, width: int) -> None:
+    if state not in range(width):
+        raise ValueError(f"state must be from 0 to {width - 1}, not {state!r}.")

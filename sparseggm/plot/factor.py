@@ -1,0 +1,62 @@
+"""Where J and its Cholesky factor have entries."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparseggm.kernels.occupancy import EMPTY, ENTRY, FILL, mark_blocks
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.plot.canvas import BLUE, ORANGE, axes, legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Fewer than the pixels of a default Axes, so that no square is lost on the screen.
+MOST_SQUARES = 400
+
+
+def sparsity(model: Any, *, ordering: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw J above the diagonal and its factor L below, both in elimination order.
+
+    `ordering` replaces the model's own. Nothing is factorised. In a large model each square stands
+    for a block, and is coloured if the block holds any entry.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> sparsity(sg.grid((10, 10)), ordering="natural").get_title()
+    'J: 460 entries.  L: 1,009 entries.'
+    """
+    if not isinstance(model, GraphicalModel):
+        raise TypeError(f"sparsity draws a GraphicalModel, not a {type(model).__name__}.")
+    if ordering is not None:
+        model = GraphicalModel(model.J, nodes=model.nodes, ordering=ordering)
+    J, tree, n = model._precision.J, model._precision.analysis.tree, len(model)
+    block = max(-(-n // MOST_SQUARES), 1)
+    image = np.full((max(-(-n // block), 1),) * 2, EMPTY, np.uint8)
+    position, visitor = np.empty(n, np.int32), np.full(n, -1, np.int32)
+    position[tree.order] = np.arange(n)
+    mark_blocks(*J.pattern, tree.order, position, tree.parent, block, visitor, image)
+    image[image.T == ENTRY] = ENTRY
+
+    ax = axes(ax, size=(6, 6.2))
+    from matplotlib.colors import ListedColormap
+
+    colours = {EMPTY: "white", FILL: ORANGE, ENTRY: BLUE}
+    edge = len(image) * block - 0.5
+    ax.imshow(
+        image,
+        ListedColormap(list(colours.values())),
+        vmin=EMPTY,
+        vmax=ENTRY,
+        interpolation="nearest",
+        extent=(-0.5, edge, edge, -0.5),
+    )
+    ax.set_xticks([])
+    ax.locator_params("y", integer=True)
+    ax.yaxis.set_major_formatter("{x:,.0f}")
+    ax.set_title(f"J: {len(J.data):,} entries.  L: {tree.nnz:,} entries.")
+    legend(ax, {"entries of J": BLUE, "fill in L": ORANGE})
+    return ax

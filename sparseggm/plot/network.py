@@ -1,0 +1,118 @@
+"""A model's graph, with a separation query marked on it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparseggm.models.labels import GridLabels, Node, Nodes
+from sparseggm.plot.canvas import GREY, LITERAL, ORANGE, SKY, VERMILION, axes, legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_LABELS = 60  # more would overlap
+MOST_BY_STRESS = 300  # Kamada and Kawai's layout is the clearest, but takes cubic time
+MOST_LAID_OUT = 2000  # and a force-directed one takes quadratic time
+MOST_DRAWN = 100_000
+PALE = "#E4E4E4"
+
+
+def graph(
+    model: Any,
+    a: Nodes = (),
+    b: Nodes = (),
+    *,
+    given: Nodes = (),
+    positions: Mapping[Node, Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the graph of a model, or a networkx graph.
+
+    With `a` and `b`, it marks them and `given`, and a shortest path that `given` leaves open. The
+    title says whether they are separated. `positions` maps each node to its (x, y).
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> graph(sg.chain(4), 0, 3, given=1).get_title()
+    'Separated'
+    """
+    import networkx as nx
+
+    model = _structural(model)
+    placed = positions is not None or _is_plane(model.nodes)
+    if len(model) > (most := MOST_DRAWN if placed else MOST_LAID_OUT):
+        raise ValueError(
+            f"The graph has {len(model):,} nodes, too many to draw (the limit is {most:,}). "
+            "Draw its sparsity, or a part of it."
+        )
+    sets = {"a": (a, SKY), "b": (b, ORANGE), "given": (given, GREY)}
+    colours, marked = np.full(len(model), PALE), {}
+    for name, (nodes, colour) in sets.items():
+        if len(indices := model.nodes.locate(nodes, ordered=False)[0]):
+            colours[indices] = marked[name] = colour
+    asked = "a" in marked and "b" in marked
+    path = model.find_path(a, b, given=given) if asked else None
+    G = model.graph
+    where = _layout(G, model.nodes) if positions is None else positions
+    for node in (node for node in G if node not in where):
+        raise ValueError(f"positions has no place for node {node!r}.")
+    ax = axes(ax, size=(7, 6))
+    size = min(700, 12_000 / max(len(G), 1))  # a marker's area, in square points
+    steps = [(u, v) if G.has_edge(u, v) else (v, u) for u, v in pairwise(path or [])]
+    style = {"ax": ax, "node_size": size, "arrows": G.is_directed() and len(G) <= MOST_BY_STRESS}
+    nx.draw_networkx_edges(G, where, edge_color=GREY, width=min(1, size / 30), **style)
+    nx.draw_networkx_edges(G, where, steps, edge_color=VERMILION, width=2.5, **style)
+    x, y = np.array([where[node] for node in G], float).reshape(-1, 2).T
+    ax.scatter(x, y, np.where(colours == PALE, size, max(size, 40)), colours.tolist(), zorder=2)
+    for node in G if len(G) <= MOST_LABELS else ():
+        ax.text(*where[node], str(node), ha="center", va="center", fontsize=8, **LITERAL)
+    if asked:
+        ax.set_title("Not separated" if path else "Separated")
+    if marked:
+        legend(ax, marked | ({"open path": VERMILION} if path else {}))
+    if placed:
+        ax.set_aspect("equal", "datalim")
+    ax.margins(0.06)
+    ax.set_axis_off()
+    return ax
+
+
+def _structural(model: Any) -> Any:
+    """Return a model that has this graph and answers its queries."""
+    import networkx as nx
+
+    import sparseggm as sg
+
+    if isinstance(model, nx.Graph):
+        nodes = list(model)
+        W = nx.to_scipy_sparse_array(model, weight=None) if nodes else np.zeros((0, 0))
+        if model.is_directed():
+            return sg.GaussianDAG(W, noise_variance=1.0, nodes=nodes)
+        return sg.GraphicalModel(W, nodes=nodes)
+    if not hasattr(model, "find_path"):
+        raise TypeError(f"A {type(model).__name__} has no graph to draw.")
+    return model
+
+
+def _is_plane(nodes: Any) -> bool:
+    return isinstance(nodes, GridLabels) and len(nodes.shape) == 2
+
+
+def _layout(G: Any, nodes: Any) -> Mapping[Node, Any]:
+    import networkx as nx
+
+    if _is_plane(nodes):
+        return {(row, column): (column, -row) for row, column in G}
+    edges = nx.Graph(G.edges)
+    edges.add_nodes_from(G)
+    if not 0 < len(G) <= MOST_BY_STRESS:
+        return nx.spring_layout(edges, seed=0)
+    # Components are told to keep a finite distance, or they would shrink to points.
+    distances = dict(nx.shortest_path_length(edges))
+    apart = 1 + max(max(row.values()) for row in distances.values())
+    return nx.kamada_kawai_layout(edges, {u: dict.fromkeys(G, apart) | distances[u] for u in G})

@@ -1,0 +1,107 @@
+import io
+
+import matplotlib.pyplot as plt
+import networkx as nx
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sparseggm as sg
+from sparseggm.plot import factor
+
+
+@pytest.fixture(autouse=True)
+def no_window():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+def test_a_query_marks_its_sets_and_its_path():
+    ax = sg.plot.graph(
+        nx.cycle_graph(6), 0, 3, given=[1], positions={k: (k, k**2) for k in range(6)}
+    )
+    _, path, nodes = ax.collections
+    assert [segment[:, 0].tolist() for segment in path.get_segments()] == [[0, 5], [5, 4], [4, 3]]
+    colours = list(map(tuple, nodes.get_facecolors()))
+    assert len(set(colours)) == 4 and colours[2] == colours[4] == colours[5]
+    assert ax.get_title() == "Not separated"
+
+
+def test_a_directed_graph_has_arrows_and_d_separation():
+    collider = nx.DiGraph(["ac", "bc"])
+    assert sg.plot.graph(collider, "a", "b").get_title() == "Separated"
+    assert len(sg.plot.graph(collider, "a", "b", given="c").patches) == 2 + 2
+
+
+def test_labels_are_not_formulas():
+    labels = [r"$\broken{$", "$5 to $6"]
+    ax = sg.plot.graph(sg.iid(labels))
+    assert [text.get_text() for text in ax.texts] == labels
+    for drawn in (ax, sg.plot.series(sg.iid(2), times=labels)):
+        drawn.figure.savefig(io.BytesIO(), dpi=20)
+
+
+@pytest.mark.parametrize("squares", [60, 15, 7])
+def test_sparsity_shows_the_blocks_of_the_true_factor(monkeypatch, squares):
+    monkeypatch.setattr(factor, "MOST_SQUARES", squares)
+    model = sg.grid((6, 10), diagonal=0.1)
+    order = model.nodes.locate(model.elimination.order)[0]
+    J = model.J.toarray()[np.ix_(order, order)]
+    entries = np.where(J != 0, 2, np.linalg.cholesky(J) != 0)
+    starts = np.arange(0, 60, -(-60 // squares))
+    expected = np.maximum.reduceat(np.maximum.reduceat(entries, starts), starts, axis=1)
+    assert_array_equal(sg.plot.sparsity(model).images[0].get_array(), expected)
+
+
+def test_a_field_shows_mean_and_uncertainty_with_its_holes():
+    model = sg.grid((3, 4), diagonal=1).condition({(1, 1): 2.0})
+    mean, std = (ax.images[0].get_array().data for ax in sg.plot.field(model).figure.axes)
+    assert_array_equal(mean, model.to_array(model.mean()))
+    assert_array_equal(std, model.to_array(model.std()))
+    _, ax = plt.subplots()
+    assert sg.plot.field(model, np.arange(11), ax=ax) is ax and ax.images[0].get_array().max() == 10
+
+
+def test_a_series_has_its_band():
+    system = sg.StateSpaceModel(
+        transition=np.eye(2), transition_cov=np.eye(2), observation_cov=np.eye(2), initial="diffuse"
+    )
+    y = np.arange(8.0).reshape(4, 2) ** 2
+    result = system.smooth(y)
+    for estimate in (result, system.posterior(y)):
+        ax = sg.plot.series(estimate, state=1)
+        assert_allclose(ax.lines[0].get_ydata(), result.mean[:, 1])
+        top = (result.mean + 1.959964 * np.sqrt(result.variance))[:, 1].max()
+        assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(top)
+
+
+def test_a_conditioned_chain_keeps_its_times():
+    assert sg.plot.series(sg.chain(4).condition({1: 0.0})).lines[0].get_xdata().tolist() == [
+        0,
+        2,
+        3,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("draw", "error", "message"),
+    [
+        (lambda: sg.plot.graph(sg.chain(10**4)), ValueError, "too many to draw"),
+        (lambda: sg.plot.graph(sg.Gaussian(0, [[1]])), TypeError, "no graph"),
+        (lambda: sg.plot.graph(sg.chain(2), 0, 5), KeyError, "5 is not a node"),
+        (lambda: sg.plot.graph(sg.chain(2), positions={0: (0, 0)}), ValueError, "node 1"),
+        (lambda: sg.plot.sparsity(sg.Gaussian(0, [[1]])), TypeError, "not a Gaussian"),
+        (lambda: sg.plot.field(sg.chain(2)), ValueError, "2-D grid"),
+        (lambda: sg.plot.field(sg.grid((2, 2)), "median"), ValueError, "values must be"),
+        (lambda: sg.plot.field(sg.grid((2, 2))), ValueError, "improper"),
+        (lambda: sg.plot.series(sg.iid(2), level=95), ValueError, "probability"),
+        (lambda: sg.plot.series(sg.iid(2), [1, 2, 3]), ValueError, "there are 2 steps"),
+        (lambda: sg.plot.series(sg.iid(2), state=1), ValueError, "state must be"),
+        (lambda: sg.plot.series([1, 2]), TypeError, "draws a model"),
+    ],
+)
+def test_errors_leave_no_figure(draw, error, message):
+    with pytest.raises(error, match=message):
+        draw()
+    assert not plt.get_fignums()
