@@ -1,0 +1,6 @@
+"""`python -m sparseggm`."""
+
+from sparseggm.cli import run
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,160 @@
+"""The six commands. Each returns its exit status."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+import sparseggm as sg
+from sparseggm.cli.evidence import posterior
+from sparseggm.cli.terminal import Progress, unwinding_on_interrupt
+from sparseggm.errors import import_extra
+from sparseggm.io.models import load_structure
+from sparseggm.io.names import Names, split
+from sparseggm.io.target import writing
+
+NOT_SEPARATED = 1
+LARGEST_DRAWN_AS_GRAPH = 300
+SAMPLED_AT_ONCE = 2**24  # numbers; more draws than this are made and written in batches
+CONNECTION_TIMEOUT = 10  # seconds
+
+
+def run(options: Namespace, progress: Progress) -> int:
+    """Load the model, and run the command that the options name."""
+    if options.output is not None and not (folder := Path(options.output).parent).is_dir():
+        raise ValueError(f"Cannot write {options.output}: there is no folder {folder}.")
+    with ExitStack() as stack:
+        backend = options.backend
+        if options.scheduler is not None:
+            progress.stage("connecting")
+            distributed = import_extra("distributed", "distributed")
+            client = distributed.Client(options.scheduler, timeout=CONNECTION_TIMEOUT)
+            backend = sg.DaskBackend(stack.enter_context(client))
+        progress.stage("reading")
+        if options.command in ("separated", "plot"):
+            model = load_structure(options.model, options.symmetrise, options.ordering, backend)
+        else:
+            model = sg.load(options.model, ordering=options.ordering, backend=backend)
+        return COMMANDS[options.command](model, options, progress) or 0
+
+
+@contextmanager
+def _output(options: Namespace, progress: Progress) -> Iterator[BinaryIO]:
+    if options.output in (None, "-"):
+        progress.stage(None)
+        yield sys.stdout.buffer
+    else:
+        progress.stage("writing")
+        with unwinding_on_interrupt(), writing(options.output) as stream:
+            yield stream
+
+
+def info(model: Any, options: Namespace, progress: Progress) -> None:
+    from sparseggm.io.summary import summary
+
+    progress.stage("ordering")
+    lines = [f"{name + ':':<17}{value}\n" for name, value in summary(model).items()]
+    with _output(options, progress) as stream:
+        stream.write("".join(lines).encode())
+
+
+def marginals(model: Any, options: Namespace, progress: Progress) -> None:
+    from sparseggm.io.results import write_header, write_rows
+
+    model = posterior(model, options)
+    progress.stage("factorising")
+    mean = model.mean()
+    progress.stage("computing variances")
+    moments = np.column_stack([mean, model.variance()])
+    with _output(options, progress) as stream:
+        write_header(stream, ["node", "mean", "variance"])
+        write_rows(stream, moments, model.nodes)
+
+
+def sample(model: Any, options: Namespace, progress: Progress) -> None:
+    from sparseggm.io.results import write_header, write_rows
+
+    model, rng = posterior(model, options), np.random.default_rng(options.seed)
+    batch = SAMPLED_AT_ONCE // max(len(model), 1) + 1
+    progress.stage("factorising")
+    draws = model.sample(min(batch, options.size), rng=rng)  # any error comes before any output
+    with _output(options, progress) as stream:
+        write_header(stream, model.nodes)
+        write_rows(stream, draws)
+        for start in range(batch, options.size, batch):
+            write_rows(stream, model.sample(min(batch, options.size - start), rng=rng))
+
+
+def separated(model: Any, options: Namespace, progress: Progress) -> int:
+    single = options.queries is None
+    if options.b is None if single else options.a is not None or options.given:
+        raise ValueError("Pass either A and B, perhaps with --given S, or --queries FILE.")
+    if not hasattr(model, "is_separated"):
+        raise ValueError(
+            f"{options.model} holds a {type(model).__name__}, which has no graph to separate. "
+            "Only unconstrained graphical models and directed ones do."
+        )
+    names = Names(model.nodes)
+
+    def ask(a: str, b: str, *known: str) -> bool:
+        sets = names.labels(a), names.labels(b)
+        if not all(sets):
+            raise ValueError("A and B must each name a node.")
+        return model.is_separated(*sets, given=[node for s in known for node in names.labels(s)])
+
+    answers = [ask(options.a, options.b, *options.given)] if single else _answers(ask, options)
+    with _output(options, progress) as stream:
+        for answer in answers:
+            stream.write(b"true\n" if answer else b"false\n")
+            stream.flush()  # the asker may be waiting for this before it asks again
+    return NOT_SEPARATED if single and not answer else 0
+
+
+def _answers(ask: Any, options: Namespace) -> Iterator[bool]:
+    piped = options.queries == "-"
+    file, name = (sys.stdin.fileno(), "standard input") if piped else (options.queries,) * 2
+    with open(file, encoding="utf-8-sig", errors="replace", closefd=not piped) as lines:
+        for number, line in enumerate(lines, 1):
+            fields = split(line, " ")
+            if not fields or fields[0].startswith("#"):
+                continue
+            try:
+                if len(fields) not in (2, 3):
+                    raise ValueError(f"expected 'A B' or 'A B S', but found {line.strip()[:60]!r}.")
+                yield ask(*fields)
+            except (KeyError, ValueError) as error:
+                raise ValueError(f"{name}, line {number}: {error}") from None
+
+
+def plot(model: Any, options: Namespace, progress: Progress) -> None:
+    import_extra("matplotlib", "plot").use("agg")
+    small = len(model) <= LARGEST_DRAWN_AS_GRAPH
+    asked = options.between or options.given
+    kind = options.kind or ("graph" if small or asked else "sparsity")
+    if asked and kind != "graph":
+        raise ValueError("--between and --given mark nodes on a graph, not on another --kind.")
+    progress.stage("drawing")
+    if kind == "graph":
+        names = Names(model.nodes)
+        given = [node for text in options.given for node in names.labels(text)]
+        ax = sg.plot.graph(model, *map(names.labels, options.between or []), given=given)
+    else:
+        ax = getattr(sg.plot, kind)(model)
+    with _output(options, progress) as stream:
+        suffix = Path(options.output).suffix[1:].lower()
+        ax.figure.savefig(stream, format=suffix or "png", dpi=150, bbox_inches="tight")
+
+
+def convert(model: Any, options: Namespace, progress: Progress) -> None:
+    progress.stage("writing")
+    with unwinding_on_interrupt():
+        sg.save(options.output, model)
+
+
+COMMANDS: dict[str, Any] = {
+    command.__name__: command for command in (info, marginals, separated, sample, plot, convert)
+}

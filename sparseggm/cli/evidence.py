@@ -1,0 +1,58 @@
+"""From the options --potential, --do, --observe and --given to a posterior."""
+
+import math
+from argparse import Namespace
+from collections.abc import Hashable
+from typing import Any
+
+import sparseggm as sg
+from sparseggm.io.names import Names, split
+
+
+def posterior(model: Any, options: Namespace) -> Any:
+    """Apply the potential, then interventions, then noisy values, then exact ones."""
+    if (options.observe is None) != (options.noise_variance is None):
+        raise ValueError("--observe and --noise-variance go together: pass both.")
+    names = Names(model.nodes)
+    done, given = _assignments(options.do, names, "--do"), _assignments(options.given, names)
+    for node in done.keys() & given.keys():
+        raise ValueError(f"Node {node!r} is in both --do and --given.")
+    if options.potential is not None or options.observe is not None:
+        from sparseggm.io import tables
+
+        layout = tables.Layout(*(getattr(options, field) for field in tables.Layout._fields))
+    if options.potential is not None:
+        if not isinstance(model, sg.GraphicalModel):
+            raise ValueError("--potential needs an undirected model with no constraints.")
+        model = model.with_parameters(
+            h=tables.read_potential(options.potential, model.nodes, layout)
+        )
+    if done:
+        if not isinstance(model, sg.GaussianDAG):
+            raise ValueError("--do needs a directed model. To condition on values, use --given.")
+        model = model.intervene(done)
+    if options.observe is not None:
+        nodes, y = tables.read_observations(options.observe, model.nodes, layout)
+        model = model if hasattr(model, "observe") else model.to_model()
+        model = model.observe(y, nodes=nodes, noise_variance=options.noise_variance)
+    return model.condition(given) if given else model
+
+
+def _assignments(words: list[str], names: Names, option: str = "--given") -> dict[Hashable, float]:
+    values: dict[Hashable, float] = {}
+    for word in words:
+        several = word.rpartition("=")[0] not in names.nodes and word.count("=") > 1
+        for pair in split(word, ",") if several else [word]:
+            name, equals, number = pair.rpartition("=")
+            if not equals or not math.isfinite(value := _real(number)):
+                raise ValueError(f"{option} takes NODE=VALUE, such as a=1.5, not {pair!r}.")
+            if values.setdefault(node := names.label(name.strip()), value) != value:
+                raise ValueError(f"{option} gives node {node!r} two different values.")
+    return values
+
+
+def _real(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -1,0 +1,176 @@
+import io
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import sparseggm as sg
+from sparseggm.cli import commands, main
+from sparseggm.cli.arguments import EXAMPLES
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command beside a copy of graphs/, and return its status, output and messages."""
+    shutil.copytree(Path(__file__).parents[2] / "graphs", tmp_path / "graphs")
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        try:
+            status = main(shlex.split(line))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def table(result):
+    status, out, err = result
+    assert (status, err) == (0, "")
+    return pd.read_csv(io.StringIO(out), dtype=str).set_index("node").map(float)
+
+
+@pytest.mark.parametrize("command", EXAMPLES)
+def test_the_examples_in_the_help_work(run, command):
+    lines = [line for line in run(f"{command} --help")[1].splitlines() if "  sparseggm " in line]
+    assert len(lines) == len(EXAMPLES[command])
+    for line in lines:
+        assert run(line.replace("sparseggm ", ""))[::2] == (0, "")
+
+
+def test_version(run):
+    assert run("--version") == (0, f"sparseggm {sg.__version__}\n", "")
+
+
+def test_info_does_not_factorise(run):
+    sg.save(
+        "star.mtx", sg.GraphicalModel([[-1, 1, 1, 0], [1, 1, 0, 0], [1, 0, 1, 0], [0, 0, 0, 1]])
+    )
+    lines = run("info star.mtx --ordering natural")[1].splitlines()
+    facts = {name: value.strip() for name, value in (line.split(":") for line in lines)}
+    expected = {"nodes": "4", "edges": "2", "components": "2", "ordering": "natural", "fill": "1"}
+    assert facts.items() >= expected.items() and {"flops", "memory"} <= facts.keys()
+
+
+def test_every_form_has_info_and_marginals(run):
+    for model in (sg.Gaussian([1, 2], np.eye(2)), sg.chain(3).constrain([1, 1, 1], 3)):
+        sg.save("model.npz", model)
+        assert "memory" in run("info model.npz")[1]
+        assert_allclose(table(run("marginals model.npz"))["mean"], model.mean())
+
+
+def test_marginals_are_at_full_precision(run):
+    Path("h.txt").write_text("0.1\n0.2\n0.3\n0.4\n0.5\n")
+    found = table(run("marginals graphs/chain.mtx --potential h.txt --given 1=2.5 --given 3=-1"))
+    model = sg.load("graphs/chain.mtx").with_parameters(h=[0.1, 0.2, 0.3, 0.4, 0.5])
+    model = model.condition({1: 2.5, 3: -1})
+    assert found.index.tolist() == ["0", "2", "4"] and list(found) == ["mean", "variance"]
+    assert found.to_numpy().T.tolist() == [model.mean().tolist(), model.variance().tolist()]
+
+
+def test_doing_is_not_seeing(run):
+    assert table(run("marginals graphs/garden.json --do sprinkler=0,rain=1"))["mean"].season == 0
+    assert table(run("marginals graphs/garden.json --given sprinkler=0"))["mean"].season < 0
+
+
+def test_observations_update_a_network(run):
+    found = table(
+        run("marginals graphs/garden.json --observe graphs/readings.csv --noise-variance 2")
+    )
+    dag, H = sg.load("graphs/garden.json"), np.eye(5)[[3, 1, 3]]
+    prior = dag.covariance(dag.nodes)
+    gain = prior @ H.T @ np.linalg.inv(H @ prior @ H.T + 2 * np.eye(3))
+    assert_allclose(found["mean"], dag.mean() + gain @ ([4.2, 1.6, 3.9] - H @ dag.mean()))
+
+
+def test_labels_of_any_kind_can_be_named(run):
+    sg.save("m.npz", sg.GraphicalModel(sg.chain(4).J, nodes=["a=b", (0, 1), "Rome, NY", "=1+1"]))
+    assert table(run("marginals m.npz --given a=b=1 '(0,1)=2'")).index.tolist() == [
+        "Rome, NY",
+        "'=1+1",
+    ]
+    assert run("separated m.npz 'a=b,(0, 1)' =1+1 --given 'Rome, NY'")[0] == 0
+
+
+def test_samples_repeat_and_come_in_batches(run, monkeypatch):
+    monkeypatch.setattr(commands, "SAMPLED_AT_ONCE", 1000)
+    first, second = (run("sample graphs/garden.json -n 2000 --seed 3") for _ in range(2))
+    draws = pd.read_csv(io.StringIO(first[1]))
+    assert first == second and len(draws.drop_duplicates()) == 2000
+    assert_allclose(draws.mean(), sg.load("graphs/garden.json").mean(draws.columns), atol=0.1)
+
+
+def test_separation_sets_the_status(run):
+    assert run("separated graphs/chain.mtx --given 2 0,1 4") == (0, "true\n", "")
+    assert run("separated graphs/chain.mtx 0 4") == (1, "false\n", "")
+    answers = run("separated graphs/garden.json --queries graphs/queries.txt")
+    assert answers == (0, "false\ntrue\nfalse\n", "")
+
+
+def test_a_batch_stops_at_its_first_bad_line(run):
+    Path("q.txt").write_bytes(b"\xef\xbb\xbf# mine\r\n0, 1\t4 2\r\n\r\n0 9\r\n0 1\r\n")
+    status, out, err = run("separated graphs/chain.mtx --queries q.txt")
+    assert (status, out) == (2, "true\n") and "q.txt, line 4: '9' is not a node" in err
+
+
+def test_bare_graphs_answer_separation(run, data):
+    assert run(f"separated {data}/graphs/scotland_islands.graph 6 1")[0] == 0
+    assert run(f"separated {data}/matrix_market/karate.mtx 11 33 --given 0")[0] == 0
+    assert run(f"separated {data}/graphs/baltk4.GWT 1 96")[0] == 2
+    assert run(f"separated {data}/graphs/baltk4.GWT 1 96 --symmetrise")[0] == 1
+
+
+@pytest.mark.parametrize("kind", ["field", "series"])
+def test_pictures_of_estimates(run, kind):
+    sg.save("m.npz", sg.grid((4, 3), diagonal=1))
+    assert run(f"plot m.npz --kind {kind} -o m.svg") == (0, "", "")
+    assert "<svg" in Path("m.svg").read_text()
+
+
+@pytest.mark.filterwarnings("default::UserWarning")
+def test_convert_says_what_it_drops(run):
+    status, _, err = run("convert graphs/garden.json J.mtx")
+    assert status == 0 and err.startswith("sparseggm: warning: ") and err.count("\n") == 1
+    assert_allclose(sg.load("J.mtx").variance(), sg.load("graphs/garden.json").variance())
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "required"),
+        ("info nothing.mtx", "nothing.mtx: No such file"),
+        ("info graphs", "graphs: Is a directory"),
+        ("info graphs/readings.csv", "not a model"),
+        ("info graphs/chain.mtx --ordering best", "best"),
+        ("marginals graphs/chain.mtx -o nowhere/out.csv", "no folder nowhere"),
+        ("marginals graphs/chain.mtx --given 1", "takes NODE=VALUE"),
+        ("marginals graphs/chain.mtx --given 1=2,5", "takes NODE=VALUE"),
+        ("marginals graphs/chain.mtx --given 1=nan", "takes NODE=VALUE"),
+        ("marginals graphs/chain.mtx --given 1=1 1=2", "two different values"),
+        ("marginals graphs/chain.mtx --given 5=1", "'5' is not a node"),
+        ("marginals graphs/chain.mtx --do 1=1", "needs a directed model"),
+        ("marginals graphs/garden.json --do wet=1 --given wet=1", "both --do and --given"),
+        ("marginals graphs/garden.json --potential h.csv", "needs an undirected model"),
+        ("marginals graphs/garden.json --observe graphs/readings.csv", "go together"),
+        ("marginals graphs/garden.json --noise-variance -1", "expected a number"),
+        ("sample graphs/chain.mtx --size -1", "expected a whole number"),
+        ("separated graphs/chain.mtx 0", "either A and B"),
+        ("separated graphs/chain.mtx 0 1 --queries -", "either A and B"),
+        ("separated graphs/chain.mtx 0 ''", "must each name a node"),
+        ("separated graphs/chain.mtx 0 1 --given 1", "must not overlap"),
+        ("separated graphs/chain.mtx --queries graphs/readings.csv", "line 1: expected 'A B'"),
+        ("plot graphs/chain.mtx -o x.doc", "not supported"),
+        ("plot graphs/chain.mtx -o x.png --kind series --given 1", "mark nodes on a graph"),
+        ("convert graphs/chain.mtx out.xyz", "End the name with"),
+    ],
+)
+def test_an_error_is_one_line_and_leaves_no_file(run, line, message):
+    status, out, err = run(line)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert err.startswith("sparseggm: error: ") and message in err
+    assert list(Path().iterdir()) == [Path("graphs")]
