@@ -3,6 +3,7 @@
 import importlib
 import time
 from contextlib import contextmanager
+from operator import itemgetter
 
 import numpy as np
 import scipy.sparse as sp
@@ -32,39 +33,31 @@ def limited(count):
         yield
 
 
-def fastest(candidates):
-    """Try each function on one thread and on all, and return the quickest so configured."""
+def fastest(prepare, variants):
+    """Return the quickest function `prepare(variant)`: the best variant, on its best thread count."""
 
-    def configured(function, count):
-        def run(*args):
-            with limited(count):
-                return function(*args)
-
-        return run
-
-    def seconds(function):
+    def trial(variant, count):
+        with limited(count):
+            function = limited(count)(prepare(variant))
         time.sleep(0.2)
         start = time.perf_counter()
         function()
-        return time.perf_counter() - start
+        return time.perf_counter() - start, variant, function
 
-    best = min(candidates, key=lambda function: seconds(configured(function, 1)))
-    return min((configured(best, count) for count in {1, threads.count()}), key=seconds)
+    best = min((trial(variant, threads.count()) for variant in variants), key=itemgetter(0))
+    return min(best, trial(best[1], 1), key=itemgetter(0))[2]
 
 
 def selinv_variances(J):
     if selinv is None:
         return None
     lower = sp.tril(J, format="csc")
-    candidates = [lambda: selinv.selinv(lower)]
-    for method in ("amd", "metis") if cholmod else ():
 
-        def with_order(method=method):
-            order = cholmod.analyze(sp.csc_matrix(lower), "simplicial", method).P()
-            return selinv.selinv(lower, order)
+    def order(method):
+        return method and cholmod.analyze(sp.csc_matrix(lower), "simplicial", method).P()
 
-        candidates.append(with_order)
-    return fastest(candidates)
+    methods = [None, "amd", "metis"] if cholmod else [None]  # None: its own minimum degree
+    return fastest(lambda method: lambda: selinv.selinv(lower, order(method)), methods)
 
 
 def cholmod_refactor(J, new):
@@ -81,7 +74,7 @@ def cholmod_refactor(J, new):
 
         return run
 
-    return fastest([refactor(method) for method in ("amd", "metis", "nesdis")])
+    return fastest(refactor, ["amd", "metis", "nesdis"])
 
 
 def pardiso_refactor(J, new):
@@ -100,4 +93,4 @@ def pardiso_refactor(J, new):
         solver.set_phase(22)
         return lambda: solver._call_pardiso(new, nothing)
 
-    return fastest([refactor(0), refactor(1)])
+    return fastest(refactor, [0, 1])
