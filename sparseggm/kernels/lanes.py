@@ -56,6 +56,18 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @intrinsic
+def trailing(_: Any, array: Any, column: Any) -> Any:
+    """Return array[:, column:] as if it were contiguous. The caller keeps within the rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, builder, args[0])
+        view.data = builder.gep(view.data, [args[1]])
+        return view._getvalue()
+
+    return array(array, types.int64), generate
+
+
+@intrinsic
 def spread(_: Any, scalar: Any) -> Any:
     """Return the scalar in every lane."""
 
@@ -89,6 +101,31 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
 
     return _lanes(_lanes, _lanes, _lanes), generate
+
+
+@intrinsic
+def times(_: Any, a: Any, b: Any) -> Any:
+    """Return a·b."""
+    return _lanes(_lanes, _lanes), lambda context, builder, signature, args: builder.fmul(*args)
+
+
+@intrinsic
+def transpose(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return the columns of the matrix with these rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, rows: Any) -> Any:
+        def pick(x: Any, y: Any, *lanes: int) -> Any:
+            mask = ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(lanes))
+            return builder.shuffle_vector(x, y, mask)
+
+        top, bottom = (
+            [pick(*pair, 0, 4, 2, 6), pick(*pair, 1, 5, 3, 7)] for pair in (rows[:2], rows[2:])
+        )
+        halves = (0, 1, 4, 5), (2, 3, 6, 7)
+        columns = [pick(top[odd], bottom[odd], *half) for half in halves for odd in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(_lanes, LANES)(_lanes, _lanes, _lanes, _lanes), generate
 
 
 @intrinsic

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sparseggm.kernels import jit
 from sparseggm.kernels.compact import inlined, subroutine
-from sparseggm.kernels.lanes import fma, load, spread, spread_entry, store, total
+from sparseggm.kernels.lanes import fma, load, spread, spread_entry, store, times, total, transpose
 from sparseggm.kernels.tiles import LANES
 
 Floats = NDArray[np.float64]
@@ -42,7 +42,7 @@ def clear_row(out: Floats, o: int, width: int) -> None:
 def set_row(out: Floats, o: int, scale: float, source: Floats, s: int, width: int) -> None:
     """Set out[o] to scale·source[s]."""
     for j in range(0, width, LANES):
-        store(out, o, j, fma(spread(scale), load(source, s, j), spread(-0.0)))
+        store(out, o, j, times(spread(scale), load(source, s, j)))
 
 
 @inlined
@@ -87,6 +87,28 @@ def combine(
 
 
 @inlined
+def subtract_outer(
+    rows: Floats, first: int, last: int, vectors: Floats, weights: int, v: int, width: int
+) -> None:
+    """Take vectors[weights, i]·vectors[v] from each rows[i], for i from `first` up to `last`."""
+    wide, minus = width & -(4 * LANES), spread(-1.0)
+    for j in range(0, wide, 4 * LANES):
+        a, b = times(minus, load(vectors, v, j)), times(minus, load(vectors, v, j + LANES))
+        c = times(minus, load(vectors, v, j + 2 * LANES))
+        d = times(minus, load(vectors, v, j + 3 * LANES))
+        for i in range(first, last):
+            weight = spread_entry(vectors, weights, i)
+            store(rows, i, j, fma(weight, a, load(rows, i, j)))
+            store(rows, i, j + LANES, fma(weight, b, load(rows, i, j + LANES)))
+            store(rows, i, j + 2 * LANES, fma(weight, c, load(rows, i, j + 2 * LANES)))
+            store(rows, i, j + 3 * LANES, fma(weight, d, load(rows, i, j + 3 * LANES)))
+    for j in range(wide, width, LANES):
+        a = times(minus, load(vectors, v, j))
+        for i in range(first, last):
+            store(rows, i, j, fma(spread_entry(vectors, weights, i), a, load(rows, i, j)))
+
+
+@inlined
 def copy(out: Floats, source: Floats, rows: int, columns: int) -> None:
     """Copy the leading block. Either array may lack padding."""
     whole = columns & -LANES
@@ -98,14 +120,6 @@ def copy(out: Floats, source: Floats, rows: int, columns: int) -> None:
 
 
 @inlined
-def mirror(matrix: Floats, size: int) -> None:
-    """Copy the lower triangle into the upper."""
-    for i in range(np.uint64(size)):
-        for j in range(i):
-            matrix[j, i] = matrix[i, j]
-
-
-@inlined
 def _finish(out: Floats, base: Floats, sign: float, i: int, j: int, sums: tuple) -> None:
     for k, value in enumerate(sums):
         if sign != 0.0:
@@ -113,17 +127,25 @@ def _finish(out: Floats, base: Floats, sign: float, i: int, j: int, sums: tuple)
         store(out, i + k, j, value)
 
 
-@subroutine
-def multiply(
-    out: Floats, base: Floats, sign: float, left: Floats, right: Floats,
-    size: int, inner: int, symmetric: bool,
-) -> None:  # fmt: skip
-    """Set the square `out` to base + sign·left·right, or to left·right alone if sign is 0.
+@inlined
+def _narrow_tile(left: Floats, right: Floats, i: int, j: int, inner: int) -> tuple:
+    a0 = a1 = a2 = a3 = spread(0.0)
+    for k in range(inner):
+        a = load(right, k, j)
+        x0, x1 = spread_entry(left, i, k), spread_entry(left, i + 1, k)
+        x2, x3 = spread_entry(left, i + 2, k), spread_entry(left, i + 3, k)
+        a0, a1, a2, a3 = fma(x0, a, a0), fma(x1, a, a1), fma(x2, a, a2), fma(x3, a, a3)
+    return a0, a1, a2, a3
 
-    `left` may be a transposed view. A symmetric result takes half the work, and is exactly so.
-    """
-    for i in range(0, size, 4):
-        width = i + 4 if symmetric else padded(size)
+
+@subroutine
+def _tiles(
+    out: Floats, base: Floats, sign: float, left: Floats, right: Floats,
+    rows: int, inner: int, columns: int, lower: bool,
+) -> None:  # fmt: skip
+    """Multiply in tiles of four rows by two registers, which keeps every FMA unit busy."""
+    for i in range(0, rows, 4):
+        width = i + 4 if lower else padded(columns)
         wide = width & -(2 * LANES)
         for j in range(0, wide, 2 * LANES):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0.0)
@@ -136,12 +158,44 @@ def multiply(
             _finish(out, base, sign, i, j, (a0, a1, a2, a3))
             _finish(out, base, sign, i, j + LANES, (b0, b1, b2, b3))
         if wide < width:
-            a0 = a1 = a2 = a3 = spread(0.0)
-            for k in range(inner):
-                a = load(right, k, wide)
-                x0, x1 = spread_entry(left, i, k), spread_entry(left, i + 1, k)
-                x2, x3 = spread_entry(left, i + 2, k), spread_entry(left, i + 3, k)
-                a0, a1, a2, a3 = fma(x0, a, a0), fma(x1, a, a1), fma(x2, a, a2), fma(x3, a, a3)
-            _finish(out, base, sign, i, wide, (a0, a1, a2, a3))
-    if symmetric:
-        mirror(out, size)
+            _finish(out, base, sign, i, wide, _narrow_tile(left, right, i, wide, inner))
+
+
+@inlined
+def multiply(out: Floats, left: Floats, right: Floats, rows: int, inner: int, columns: int) -> None:
+    """Set `out` to left·right, in whole tiles. `left` may be a transposed view."""
+    if max(rows, columns) <= LANES:
+        _finish(out, out, 0.0, 0, 0, _narrow_tile(left, right, 0, 0, inner))
+    else:
+        _tiles(out, out, 0.0, left, right, rows, inner, columns, False)
+
+
+@inlined
+def multiply_symmetric(
+    out: Floats, base: Floats, sign: float, left: Floats, right: Floats, inner: int, size: int
+) -> None:
+    """Set `out` to base + sign·left·right from its lower half. A sign of 0 means left·right."""
+    if size <= LANES:
+        _finish(out, base, sign, 0, 0, _narrow_tile(left, right, 0, 0, inner))
+        _mirror_corner(out, 0, size)
+    else:
+        _tiles(out, base, sign, left, right, size, inner, size, True)
+        _mirror(out, size)
+
+
+@inlined
+def _mirror_corner(matrix: Floats, first: int, last: int) -> None:
+    for i in range(np.uint64(first), np.uint64(last)):
+        for j in range(np.uint64(first), i):
+            matrix[j, i] = matrix[i, j]
+
+
+@subroutine
+def _mirror(matrix: Floats, size: int) -> None:
+    """Copy the lower triangle into the upper."""
+    for i in range(0, size, LANES):
+        _mirror_corner(matrix, i, min(i + LANES, size))
+        for j in range(0, i, LANES):
+            a, b = load(matrix, i, j), load(matrix, i + 1, j)
+            columns = transpose(a, b, load(matrix, i + 2, j), load(matrix, i + 3, j))
+            _finish(matrix, matrix, 0.0, j, i, columns)

@@ -9,8 +9,10 @@ conditioning and marginalising need. No variance is ever found by subtraction.
 import math
 
 from sparseggm.kernels.compact import inlined, subroutine
-from sparseggm.kernels.panels import Floats, add_row, clear_row, combine, set_row
+from sparseggm.kernels.lanes import trailing
+from sparseggm.kernels.panels import Floats, add_row, clear_row, combine, set_row, subtract_outer
 from sparseggm.kernels.statespace import CANCELLED
+from sparseggm.kernels.tiles import LANES
 
 # The square of anything smaller underflows, slowly.
 TINY = 1e-150
@@ -36,11 +38,14 @@ def reflect(rows: Floats, vectors: Floats, first: int, last: int, target: int, w
     A Householder reflection about the heaviest row, which keeps light rows accurate: Powell and
     Reid, "On applying Householder transformations to linear least squares problems" (1969).
     """
-    weights, squares = vectors[WEIGHTS], 0.0
+    weights, squares, touched = vectors[WEIGHTS], 0.0, first
     for i in range(first, last):
-        squares += weights[i] * weights[i]
+        if weights[i] != 0:
+            squares += weights[i] * weights[i]
+            touched = i + 1
     if squares < TINY * TINY:
         return 0.0
+    last = touched
     p, norm = heaviest(vectors, first, last), math.sqrt(squares)
     inverse, scale = 1 / norm, 1 / (norm + abs(weights[p]))
     combine(vectors, _NEW, vectors, WEIGHTS, rows, first, last, width)
@@ -50,9 +55,7 @@ def reflect(rows: Floats, vectors: Floats, first: int, last: int, target: int, w
     set_row(rows, target, inverse, vectors, _NEW, width)
     weights[p] = weights[target]
     weights[target] = 0.0
-    for i in range(first, last):
-        if weights[i] != 0:
-            add_row(rows, i, -weights[i], vectors, _MIRROR, width)
+    subtract_outer(rows, first, last, vectors, WEIGHTS, _MIRROR, width)
     return norm
 
 
@@ -62,7 +65,8 @@ def triangularise(rows: Floats, vectors: Floats, first: int, last: int, d: int, 
     for j in range(d):
         for i in range(first, last):
             vectors[WEIGHTS, i] = rows[i, j]
-        if reflect(rows, vectors, first, last, first, width) != 0:
+        done = j & -LANES  # these columns are zero already
+        if reflect(trailing(rows, done), vectors, first, last, first, width - done) != 0:
             first += 1
         for i in range(first, last):
             rows[i, j] = 0.0

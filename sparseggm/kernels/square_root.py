@@ -15,6 +15,7 @@ from sparseggm.kernels.panels import (
     copy,
     dot,
     multiply,
+    multiply_symmetric,
     new_panels,
     padded,
     set_row,
@@ -110,7 +111,7 @@ def advance(work: Floats, A: Floats, G: Floats, noiseless: bool, flats: int, wid
     """
     vectors, rows, product = work[VECTORS], work[ROWS], work[PRODUCT]
     (r, d), logdet = G.shape, 0.0
-    multiply(product, product, 0.0, rows, work[TRANSITION], d, d, False)
+    multiply(product, rows, work[TRANSITION], d, d, d)
     for i in range(flats):
         for j in range(d):
             product[i, j] = clean_dot(rows, i, A, j, d)
@@ -172,7 +173,7 @@ def _track_largest_mean(vectors: Floats, d: int) -> None:
 
 @subroutine
 def _covariance(out: Floats, rows: Floats, flats: int, d: int) -> None:
-    multiply(out, out, 0.0, rows[flats:].T, rows[flats:], d, d - flats, True)
+    multiply_symmetric(out, out, 0.0, rows[flats:].T, rows[flats:], d - flats, d)
     for i in range(d if flats else 0):
         for j in range(d):
             shared = 0.0

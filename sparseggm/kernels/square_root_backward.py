@@ -14,6 +14,7 @@ from sparseggm.kernels.panels import (
     combine,
     copy,
     multiply,
+    multiply_symmetric,
     padded,
     set_row,
 )
@@ -101,20 +102,20 @@ def smooth_backward(
     copy(Z, sources, d, d)
     copy(vectors[SMOOTHED:], sources[d:], 1, d)
     copy(work[ROOT], root, d, d)
-    multiply(X, X, 0.0, Z, work[ROOT], d, d, False)  # the state's covariance is XᵀX
+    multiply(X, Z, work[ROOT], d, d, d)  # the state's covariance is XᵀX
     settled = False
     for t in range(stop - 1, -1, -1):
         fresh = _replay(system, y, t, t == stop - 1, record, sensors, work)
         if fresh or not settled:
-            multiply(stack, stack, 0.0, Z, back, d, d, False)
-            multiply(earlier, earlier, 0.0, stack, work[ROOT], d, d, False)
-            multiply(lag, lag, 0.0, X.T, earlier, d, d, False)
+            multiply(stack, Z, back, d, d, d)
+            multiply(earlier, stack, work[ROOT], d, d, d)
+            multiply(lag, X.T, earlier, d, d, d)
             _copy_tracks(stack, work[ROWS], d, d + r, d)
             triangularise(stack, vectors, 0, d + r, d, d)
             settled = not fresh and has_settled(stack, Z, d)
             Z, stack = stack, Z
-            multiply(X, X, 0.0, Z, work[ROOT], d, d, False)
-            multiply(covariance, covariance, 0.0, X.T, X, d, d, True)
+            multiply(X, Z, work[ROOT], d, d, d)
+            multiply_symmetric(covariance, covariance, 0.0, X.T, X, d, d)
         copy(record.covariance[t], covariance, d, d)
         copy(record.lag_covariance[t], lag, d, d)
         combine(vectors, MEAN, vectors, SMOOTHED, back, 0, d, d)

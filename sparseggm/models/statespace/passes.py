@@ -8,16 +8,17 @@ form takes the head of the series, as short as will do, and the covariance form 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels import kalman, square_root, square_root_backward
+from sparseggm.kernels import square_root, square_root_backward
 from sparseggm.kernels.panels import Floats, new_panels
 from sparseggm.kernels.semidefinite import Regressions, take_roots
 from sparseggm.kernels.statespace import FILTERED, NOTHING, PREDICTED, Record, Sensors, System
+from sparseggm.models.statespace.tail import Tail, finish
 
 # Below this many steps times (d + 2)², a second form costs more to set up than it saves.
 SHORT_SERIES = 4000
@@ -26,14 +27,6 @@ _NO_STEPS = np.zeros(0, np.int32)
 _NO_RECORD = Record(
     np.zeros((0, 0)), np.zeros((0, 0, 0)), np.zeros((0, 0, 0)), _NO_STEPS, _NO_STEPS
 )
-
-
-class Tail(NamedTuple):
-    """What the covariance form made of the rest of the series."""
-
-    log_likelihood: float
-    state: Floats  # after the last step: the covariance, then the mean
-    sources: Floats | None  # the smoothed law of the head's last sources
 
 
 class Pass:
@@ -55,10 +48,17 @@ class Pass:
         if self.system.noiseless or steps * (self.d + 2) ** 2 < SHORT_SERIES:
             self._extend_head(steps)
         while self.head < steps and self.tail is None:
-            obstacle = self.head if self.flats else self._try_tail()
-            if self.tail is None:
-                # Doubling bounds the work that is thrown away.
-                self._extend_head(2 * obstacle + self.d + 1 if 4 * obstacle < steps else steps)
+            outcome = (
+                self.head
+                if self.flats
+                else finish(
+                    self.system, self.y, self.head, self.state, self.keep, self.record, self.sensors
+                )
+            )
+            if isinstance(outcome, Tail):
+                self.tail = outcome
+            else:  # doubling bounds the work that is thrown away
+                self._extend_head(2 * outcome + self.d + 1 if 4 * outcome < steps else steps)
         if self.keep == PREDICTED and self.head:
             sources = np.eye(self.d + 1, self.d) if self.tail is None else self.tail.sources
             square_root_backward.smooth_backward(
@@ -105,34 +105,6 @@ class Pass:
             _refuse_diffuse(self.state[0])
         if step >= self.d and not self.flats:
             self._require_observable()
-
-    def _try_tail(self) -> int:
-        """Take the rest in covariance form; or return the step that stands in the way."""
-        d, root, work = self.d, self.state[:-1], kalman.workspace(self.system)
-        state = np.vstack([root.T @ root, self.state[-1]])
-        obstacle, log_likelihood = kalman.filter_forward(
-            self.system, self.y, self.head, state, self.keep, self.record, self.sensors, work
-        )
-        if obstacle >= 0:
-            return obstacle
-        if not math.isfinite(log_likelihood + state.sum()):
-            return len(self.y)
-        sources = None
-        if self.keep == PREDICTED:
-            scores, work = np.empty((d + 1, d)), kalman.workspace(self.system)
-            obstacle = kalman.smooth_backward(
-                self.system, self.y, self.head, scores, self.record, self.sensors, work
-            )
-            if obstacle >= 0:
-                return obstacle
-            if self.head:
-                shares, axes = np.linalg.eigh(np.eye(d) - root @ scores[:d] @ root.T)
-                if not shares[0] >= kalman.LEAST_SHARE:
-                    return self.head
-                sources = np.empty((d + 1, d))
-                sources[:d], sources[d] = (axes * np.sqrt(shares)).T, root @ scores[d]
-        self.tail = Tail(log_likelihood, state, sources)
-        return -1
 
     def _require_observable(self) -> None:
         """Refuse a diffuse start that only round-off, grown over many steps, has pinned down.

@@ -1,0 +1,119 @@
+"""State-space models, beside statsmodels' KalmanSmoother asked for means and covariances only."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from statsmodels.datasets import nile
+from statsmodels.tsa.statespace import kalman_smoother
+
+import sparseggm as sg
+
+# State size, sensors, steps, and the target with entries missing.
+JOBS = [
+    (1, 1, 1_000_000, 10),
+    (4, 1, 200_000, 5),
+    (4, 4, 200_000, 5),
+    (16, 1, 20_000, 2),
+    (16, 8, 20_000, 2),
+    (64, 1, 2_000, 2),
+    (64, 32, 2_000, 2),
+]
+
+
+def contenders(y, A, Q, C, R, initial):
+    """Return our model and statsmodels', each ready to run."""
+    ours = sg.StateSpaceModel(
+        transition=A, transition_cov=Q, observation=C, observation_cov=R, initial=initial
+    )
+    theirs = kalman_smoother.KalmanSmoother(len(C), len(A))
+    theirs.bind(y)
+    theirs["transition"], theirs["state_cov"], theirs["selection"] = A, Q, np.eye(len(A))
+    theirs["design"], theirs["obs_cov"] = C, R
+    theirs.initialize(initial)
+    theirs.smoother_output = kalman_smoother.SMOOTHER_STATE | kalman_smoother.SMOOTHER_STATE_COV
+    return ours, theirs
+
+
+def random_job(d, m, steps, missing, correlated=False):
+    rng = np.random.default_rng(d + m)
+    A, G, C = rng.normal(size=(d, d)), rng.normal(size=(d, 2 * d)), rng.normal(size=(m, d))
+    A *= 0.95 / np.abs(np.linalg.eigvals(A)).max()
+    y = rng.normal(size=(steps, m))
+    y[rng.random(y.shape) < missing] = np.nan
+    R = np.eye(m) + 0.5 * correlated
+    return y, *contenders(y, A, G @ G.T / d, C, R, "stationary")
+
+
+def race_smoothers(race, name, y, ours, theirs, target, rounds=3):
+    results = race(
+        f"smooth, {name}",
+        ours=lambda: ours.smooth(y),
+        peers={"statsmodels": theirs.smooth},
+        target=target,
+        rounds=rounds,
+    )
+    ours, theirs = results["ours"], results["statsmodels"]
+    assert_allclose(ours.mean, theirs.smoothed_state.T, rtol=1e-6, atol=1e-6)
+    assert_allclose(ours.covariance, theirs.smoothed_state_cov.T, rtol=1e-6, atol=1e-6)
+
+
+def race_likelihoods(race, name, y, ours, theirs, diffuse=0, rounds=3):
+    results = race(
+        f"log-likelihood, {name}",
+        ours=lambda: ours.log_likelihood(y),
+        peers={"statsmodels": theirs.loglike},
+        target=2.0,
+        rounds=rounds,
+    )
+    # statsmodels counts a 2π for each diffuse state, and KFAS does not.
+    assert_allclose(results["ours"] - diffuse * np.log(2 * np.pi) / 2, results["statsmodels"])
+
+
+@pytest.mark.parametrize("missing", [0.1, 0])
+@pytest.mark.parametrize(("d", "m", "steps", "target"), JOBS)
+def test_smooth(race, d, m, steps, target, missing):
+    name = f"{d} states, {m} sensors, {steps:,} steps, {missing:.0%} missing"
+    race_smoothers(race, name, *random_job(d, m, steps, missing), target if missing else 2)
+
+
+@pytest.mark.parametrize("missing", [0.1, 0])
+@pytest.mark.parametrize(("d", "m", "steps"), [job[:3] for job in JOBS])
+def test_log_likelihood(race, d, m, steps, missing):
+    name = f"{d} states, {m} sensors, {steps:,} steps, {missing:.0%} missing"
+    race_likelihoods(race, name, *random_job(d, m, steps, missing))
+
+
+def test_correlated_sensors(race):
+    job = random_job(16, 16, 10_000, 0.1, correlated=True)
+    race_smoothers(race, "16 states, 16 correlated sensors", *job, 2)
+
+
+def test_nile(race):
+    y = nile.load().data["volume"].to_numpy(copy=True)[:, None]
+    job = y, *contenders(y, [[1.0]], [[1469.1]], [[1.0]], [[15099.0]], "diffuse")
+    race_smoothers(race, "Nile", *job, 2, rounds=200)
+    race_likelihoods(race, "Nile", *job, diffuse=1, rounds=200)
+
+
+@pytest.mark.parametrize("missing", [0.1, 0])
+def test_arma(race, missing):
+    """No sensor noise, so that the square-root form does all the work."""
+    A, B = np.eye(4, k=1), np.array([[1.0], [0.4], [0.3], [-0.2]])
+    A[:, 0] = 0.5, 0.2, -0.1, 0.1
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random((100_000, 1)) < missing, np.nan, rng.normal(size=(100_000, 1)))
+    job = y, *contenders(y, A, B @ B.T, np.eye(1, 4), [[0.0]], "stationary")
+    race_smoothers(race, f"ARMA(4, 3), {missing:.0%} missing", *job, 2)
+    race_likelihoods(race, f"ARMA(4, 3), {missing:.0%} missing", *job)
+
+
+def test_trend_and_season(race):
+    """A diffuse start, and noise in three of thirteen states."""
+    A, C = np.eye(13, k=-1), np.zeros((1, 13))
+    A[:3], C[0, [0, 2]] = 0, 1
+    A[0, :2], A[1, 1], A[2, 2:] = 1, 1, -1
+    y = np.random.default_rng(0).normal(size=(10_000, 1)).cumsum(axis=0)
+    y[20::10] = np.nan
+    job = y, *contenders(y, A, np.diag([1, 0.01, 0.1] + [0] * 10), C, [[1.0]], "diffuse")
+    race_smoothers(race, "trend and monthly season", *job, 2)
+    race_likelihoods(race, "trend and monthly season", *job, diffuse=13)

@@ -1,0 +1,83 @@
+"""The rest of a series in covariance form, with other threads taking what is not sequential."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import numpy as np
+
+from sparseggm import threads
+from sparseggm.kernels import kalman
+from sparseggm.kernels.kalman_backward import carry_scores, smooth_covariances
+from sparseggm.kernels.pages import map_pages
+from sparseggm.kernels.panels import Floats
+from sparseggm.kernels.statespace import PREDICTED, Record, Sensors, System
+
+# The smoother hands over blocks of about this many entries, which stay in the shared cache,
+BLOCK_ENTRIES = 2**17
+# but makes at least this many, and runs at most this far ahead, to bound their memory.
+LEAST_BLOCKS, BLOCKS_AHEAD = 16, 3
+
+
+class Tail(NamedTuple):
+    log_likelihood: float
+    state: Floats  # after the last step: the covariance, then the mean
+    sources: Floats  # the law of the first step's sources, given the data if they were smoothed
+
+
+def finish(
+    system: System, y: Floats, head: int, start: Floats, keep: int, record: Record, sensors: Sensors
+) -> Tail | int:
+    """Go on from step `head`, whose sources and mean are `start`; or return the step in the way."""
+    d, root = len(start) - 1, start[:-1]
+    shared = record.mean.size * (d + 16) > 2 * threads.SMALLEST_SHARE and threads.count() > 1
+    for results in record[1:3] if shared else ():
+        threads.submit(map_pages, results[head:].ravel())
+    state, work = np.vstack([root.T @ root, start[-1]]), kalman.workspace(system)
+    obstacle, likelihood = kalman.filter_forward(
+        system, y, head, state, keep, record, sensors, work
+    )
+    if obstacle >= 0:
+        return obstacle
+    if not math.isfinite(likelihood + state.sum()):
+        return len(y)
+    sources = np.eye(d + 1, d)
+    if keep == PREDICTED:
+        scores = np.zeros((d + 1, d))
+        if (obstacle := _smooth(system, y, head, scores, record, sensors, shared)) >= 0:
+            return obstacle
+        if head:
+            shares, axes = np.linalg.eigh(np.eye(d) + root @ scores[:d] @ root.T)
+            if not shares[0] >= kalman.LEAST_SHARE:
+                return head
+            sources[:d], sources[d] = (axes * np.sqrt(shares)).T, root @ scores[d]
+    return Tail(likelihood, state, sources)
+
+
+def _smooth(
+    system: System, y: Floats, head: int, scores: Floats,
+    record: Record, sensors: Sensors, shared: bool,
+) -> int:  # fmt: skip
+    """Smooth block by block. Return the last step that lost too many digits, or -1."""
+    d, work, obstacle = len(scores) - 1, kalman.workspace(system), -1
+    size = max(min(BLOCK_ENTRIES // d**2, (len(y) - head) // LEAST_BLOCKS), 8)
+    spaces = [
+        (np.empty((size, d, d)), np.empty(size, np.bool_), kalman.workspace(system))
+        for _ in range(BLOCKS_AHEAD if shared else 1)
+    ]
+    running: deque[Future[int]] = deque()
+    for block, stop in enumerate(range(len(y), head, -size)):
+        if len(running) == len(spaces):
+            obstacle = running.popleft().result()
+        if obstacle >= 0:
+            break
+        start, space = max(stop - size, head), spaces[block % len(spaces)]
+        carry_scores(system, y, start, stop, scores, record, *space[:2], sensors, work)
+        if shared:
+            running.append(threads.submit(smooth_covariances, head, start, stop, record, *space))
+        else:
+            obstacle = smooth_covariances(head, start, stop, record, *space)
+    return max([obstacle, *(job.result() for job in running)])
