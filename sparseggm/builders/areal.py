@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sparseggm.builders.flats import levels, piece_numbers, single_nodes
 from sparseggm.builders.parameters import positive, real
-from sparseggm.builders.pieces import indicators, numbered, piece_numbers
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.matrix import Symmetric, checked
 from sparseggm.models.graphical import GraphicalModel
@@ -51,7 +51,7 @@ def car(
     degree = W.sum(axis=0)
     D = degree if diagonal == "degree" else np.ones(len(nodes))
     J = _combined(precision * D, -precision * rho, W)
-    model = GraphicalModel._trusted(J, nodes, indicators(numbered(D == 0)))
+    model = GraphicalModel._trusted(J, nodes, single_nodes(D == 0))
     if not (abs(rho) * degree < D)[degree > 0].all():  # else diagonal dominance settles it
         try:
             model.logdet()  # the model keeps this factor, so a valid rho pays nothing
@@ -91,10 +91,10 @@ def _intrinsic(W: sparse.csc_array, nodes: Labels, scales: np.ndarray) -> Any:
     """Return the constrained model. `scales` is constant on each component."""
     degree = W.sum(axis=0)
     J = _combined(scales * np.where(degree > 0, degree, 1), -scales[W.indices], W)
-    pieces = piece_numbers(J)
-    levels = indicators(numbered(np.bincount(pieces) > 1)[pieces])
-    model = GraphicalModel._trusted(J, nodes, levels)
-    return model.constrain(levels.T) if levels.shape[1] else model
+    pieces = levels(piece_numbers(J))
+    flat = pieces and pieces.take(degree[pieces.pivots] > 0)
+    model = GraphicalModel._trusted(J, nodes, flat)
+    return model.constrain(flat.rows) if flat else model
 
 
 @lru_cache(REMEMBERED_MAPS)

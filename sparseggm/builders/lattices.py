@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from sparseggm.builders.flats import levels, piece_numbers, polynomials, single_nodes
 from sparseggm.builders.parameters import not_negative, positive, whole
-from sparseggm.builders.pieces import indicators, numbered, piece_numbers
 from sparseggm.builders.stencils import (
     Shape,
     miniature,
@@ -68,8 +68,8 @@ def grid(
         nodes = nodes.take(np.flatnonzero(kept))
     if diagonal:
         return GraphicalModel._trusted(J, nodes)
-    pieces = np.zeros(J.n, np.int32) if mask is None else piece_numbers(J)
-    return GraphicalModel._trusted(J, nodes, indicators(pieces))
+    flat = polynomials(J.n, 1) if mask is None else levels(piece_numbers(J))
+    return GraphicalModel._trusted(J, nodes, flat)
 
 
 def chain(
@@ -89,13 +89,7 @@ def chain(
     diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
     small = shifted_differences(miniature((n,), order)[0], order, diagonal, precision)
     J, nodes = stretched(small, (n,), order), as_labels(None, n)
-    if diagonal or n == 0:
-        return GraphicalModel._trusted(J, nodes)
-    if order == 1:
-        return GraphicalModel._trusted(J, nodes, indicators(np.zeros(n, np.int32)))
-    # Legendre's polynomials stay nearly orthogonal where powers of t would not.
-    trends = np.polynomial.legendre.legvander(np.linspace(-1, 1, n), min(order, n) - 1)
-    return GraphicalModel._trusted(J, nodes, trends)
+    return GraphicalModel._trusted(J, nodes, None if diagonal else polynomials(n, order))
 
 
 def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
@@ -119,7 +113,7 @@ def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
     indptr = np.append(0, np.cumsum(~flat)).astype(np.int32)
     J = Symmetric(indptr, np.flatnonzero(~flat).astype(np.int32), values[~flat])
 
-    return GraphicalModel._trusted(J, labels, indicators(numbered(flat)))
+    return GraphicalModel._trusted(J, labels, single_nodes(flat))
 
 
 def _sizes(shape: Any) -> Shape:
@@ -130,11 +124,11 @@ def _sizes(shape: Any) -> Shape:
     return sizes
 
 
-def _wraps(periodic: Any, axes: int) -> tuple[bool, ...]:
+def _wraps(periodic: Any, axes: int) -> np.ndarray:
     flags = np.asarray(periodic)
     if flags.dtype != bool or flags.shape not in ((), (axes,)):
         raise ValueError(f"periodic must be True, False or {axes} such flags, not {periodic!r}.")
-    return tuple(np.full(axes, flags).tolist())
+    return np.full(axes, flags)
 
 
 def _kept(mask: Any, sizes: Shape) -> np.ndarray:

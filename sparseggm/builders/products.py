@@ -9,7 +9,7 @@ from scipy import sparse
 
 from sparseggm.kernels.assembly import kronecker_rows
 from sparseggm.linalg.echelon import Basis, selection
-from sparseggm.linalg.matrix import Symmetric, allocate
+from sparseggm.linalg.matrix import allocate
 from sparseggm.models.arrays import complement
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import InformationForm, as_model
@@ -37,13 +37,13 @@ def kron(a: Distribution, b: Distribution) -> Any:
     kronecker_rows(*p.matrix, *q.matrix, *J)
     backends = [part.options.backend for part in (p, q) if part.options.backend != "native"]
     precision = Precision(
-        Symmetric.trusted(J.to_scipy()),
+        J.canonical(),
         ProductLabels(p.nodes, q.nodes),
         Options("auto", *backends[:1]),
         flat=_in_either(p.null_space, q.null_space, p.J.n, q.J.n),
         constraints=_in_either(p.constraints, q.constraints, p.J.n, q.J.n),
     )
-    h = np.kron(first.full_h, second.full_h) if first.full_h.any() else None
+    h = np.outer(first.full_h, second.full_h).ravel() if first.full_h.any() else None
     zeros = np.zeros(J.n - precision.dimension)
     return as_model(Potential(precision, h, b=zeros))
 

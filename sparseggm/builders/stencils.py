@@ -5,50 +5,37 @@ import math
 import numpy as np
 from scipy import sparse
 
-from sparseggm.kernels.assembly import repeat_stencils
+from sparseggm.kernels.assembly import laplacian_rows, repeat_stencils
 from sparseggm.linalg.matrix import Symmetric, allocate, check_size
 
 Shape = tuple[int, ...]
 
 
-# `Symmetric.trusted` reports an overflow, so NumPy need not.
-@np.errstate(over="ignore")
 def shifted_laplacian(
-    kept: np.ndarray, periodic: tuple[bool, ...], diagonal: float, precision: float
+    kept: np.ndarray, periodic: np.ndarray, diagonal: float, precision: float
 ) -> Symmetric:
     """Return precision·(Laplacian + diagonal·I) on the cells where `kept` is True."""
-    n, middle = np.count_nonzero(kept), kept.ndim
-    check_size(n, (2 * middle + 1) * kept.size)
-    node = np.full(kept.shape, -1, np.int32)
-    node[kept] = np.arange(n, dtype=np.int32)
-    # A node's neighbours before it, itself, and those after it; -1 where there is none.
-    table, degree = np.empty((n, 2 * middle + 1), np.int32), np.zeros(n, np.int32)
-    table[:, middle] = node[kept]
-    place = np.zeros(n, np.int32)  # of the diagonal within its row
-    for axis, wraps in enumerate(periodic):
-        for column, step in ((axis, 1), (-1 - axis, -1)):
-            moved = np.roll(node, step, axis)
-            if not (wraps and kept.shape[axis] > 2):  # two cells are neighbours already
-                np.moveaxis(moved, axis, 0)[slice(1) if step == 1 else slice(-1, None)] = -1
-            table[:, column] = neighbour = moved[kept]
-            degree += neighbour >= 0
-            place += (neighbour >= 0) & (step == 1)
-    indptr = np.zeros(n + 1, np.int32)
-    np.cumsum(degree + 1, out=indptr[1:])
-    data = np.full(indptr[-1], -precision)
-    data[indptr[:-1] + place] = precision * (degree + diagonal)
-    return Symmetric.trusted(Symmetric(indptr, table[table >= 0], data).to_scipy())
+    node, shape = np.cumsum(kept, dtype=np.int32) * kept.ravel() - 1, np.array(kept.shape)
+    strides = np.array([math.prod(kept.shape[axis + 1 :]) for axis in range(kept.ndim)])
+    wraps = periodic & (shape > 2)  # two cells are neighbours already
+    n = int(np.count_nonzero(kept))
+    J = allocate(n, (2 * kept.ndim + 1) * n)
+    laplacian_rows(node, shape, strides, wraps, diagonal, precision, np.zeros_like(shape), *J)
+    J = Symmetric(J.indptr, J.indices[: J.indptr[-1]], J.data[: J.indptr[-1]])
+    return J.canonical()
 
 
+# `Symmetric.trusted` reports an overflow, so NumPy need not.
 @np.errstate(over="ignore")
 def power(A: Symmetric, order: int, precision: float) -> Symmetric:
-    """Return precision·A^order."""
+    """Return precision·A^order, for an order above 1."""
     J = first = A.to_scipy()
     for _ in range(order - 1):
         J = J @ first
     if order > 2:  # the two triangles are rounded differently
         J = (J + J.T) / 2
-    return Symmetric.trusted(precision * J)
+    J.data *= precision
+    return Symmetric.trusted(J.tocsr())  # transposing sorts the rows in linear time
 
 
 @np.errstate(over="ignore")

@@ -141,7 +141,7 @@ def plot(model: Any, options: Namespace, progress: Progress) -> None:
     if kind == "graph":
         names = Names(model.nodes)
         given = [node for text in options.given for node in names.labels(text)]
-        ax = sg.plot.graph(model, *map(names.labels, options.between or []), given=given)
+        ax: Any = sg.plot.graph(model, *map(names.labels, options.between or []), given=given)
     else:
         ax = getattr(sg.plot, kind)(model)
     with _output(options, progress) as stream:

@@ -57,7 +57,8 @@ def read_inla(source: Source) -> Arcs:
 def read_gal(source: Source) -> Arcs:
     """Read a header, then for each node a line "id count" and a line of its neighbours."""
     n, header, body = _header(source)
-    words, records, rows = [], [], iter(body)
+    records: list[tuple[int, tuple[str, ...]]] = []
+    words, rows = [], iter(body)
     for line, cells in rows:
         if len(records) == n:
             raise source.error(f"there are more records than the {n} of line {header}.", line)

@@ -94,9 +94,9 @@ def _number(value: Any, meaning: str) -> float:
     return float(number)
 
 
-def write_network(stream: BinaryIO, dag: GaussianDAG) -> None:
+def write_network(stream: BinaryIO, model: GaussianDAG) -> None:
     """Write a directed model whose labels are strings."""
-    G = dag.graph
+    G = model.graph
     for node in (node for node in G if not isinstance(node, str) or node == INTERCEPT):
         raise ValueError(f"JSON cannot keep the label {node!r}. Save the model as .npz.")
     cpds = {

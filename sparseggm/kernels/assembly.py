@@ -59,3 +59,46 @@ def kronecker_rows(
                     data[at] = a_data[p] * b_data[q]
                     at += 1
             indptr[i * n + j + 1] = at
+
+
+@kernel
+def laplacian_rows(
+    node: np.ndarray,
+    shape: np.ndarray,
+    strides: np.ndarray,
+    wraps: np.ndarray,
+    diagonal: float,
+    precision: float,
+    index: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+) -> None:
+    """Fill the rows of precision·(Laplacian + diagonal·I), which are sorted unless an axis wraps.
+
+    `node` holds each cell's row, or -1. `index`, zero at first, follows the cell's coordinates.
+    """
+    axes, at, own = len(shape), 0, 0
+    indptr[0] = 0
+    for cell in range(len(node)):
+        row = node[cell]
+        if row >= 0:
+            for k in range(2 * axes + 1):  # the neighbours before the cell, itself, those after
+                axis = min(k, 2 * axes - k, axes - 1)
+                step = np.sign(k - axes)
+                if step == 0:
+                    own = at
+                elif not 0 <= index[axis] + step < shape[axis]:
+                    if not wraps[axis]:
+                        continue
+                    step -= step * shape[axis]
+                if node[cell + step * strides[axis]] >= 0:
+                    indices[at], data[at] = node[cell + step * strides[axis]], -precision
+                    at += 1
+            data[own] = precision * (at - indptr[row] - 1 + diagonal)
+            indptr[row + 1] = at
+        for axis in range(axes - 1, -1, -1):
+            index[axis] += 1
+            if index[axis] < shape[axis]:
+                break
+            index[axis] = 0

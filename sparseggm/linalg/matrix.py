@@ -34,10 +34,14 @@ class Symmetric(NamedTuple):
             np.require(matrix.indices, np.int32, "CW"),
             np.require(matrix.data, np.float64, "CW"),
         )
-        state = taken._inspect()
+        return taken.canonical()
+
+    def canonical(self) -> "Symmetric":
+        """Return rows of our own making, tidied in place."""
+        state = self._inspect()
         if state == rows.NOT_FINITE:
             raise ValueError("The matrix overflows: rescale the model's parameters.")
-        return taken if state == rows.CANONICAL else taken._tidied()
+        return self if state == rows.CANONICAL else self._tidied()
 
     @property
     def n(self) -> int:

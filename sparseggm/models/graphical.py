@@ -89,9 +89,8 @@ class GraphicalModel(InformationForm, Separation):
         self._potential = _with_linear_term(Precision(matrix, labels, options, flat), h, mean)
 
     @classmethod
-    def _trusted(cls, J: Symmetric, nodes: Labels, null_space: Any = None) -> GraphicalModel:
-        """Take over a matrix of our own making, unchecked. `null_space` is n × k, and h is zero."""
-        flat = None if null_space is None else Basis.spanning(sp.csr_array(null_space.T))
+    def _trusted(cls, J: Symmetric, nodes: Labels, flat: Basis | None = None) -> GraphicalModel:
+        """Take over a matrix of our own making and its flat directions, unchecked. h is zero."""
         return GraphicalModel._wrap(Potential(Precision(J, nodes, Options(), flat)))
 
     @classmethod

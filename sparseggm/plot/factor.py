@@ -38,7 +38,7 @@ def sparsity(model: Any, *, ordering: Any = None, ax: Axes | None = None) -> Axe
     image = np.full((max(-(-n // block), 1),) * 2, EMPTY, np.uint8)
     position, visitor = np.empty(n, np.int32), np.full(n, -1, np.int32)
     position[tree.order] = np.arange(n)
-    mark_blocks(*J.pattern, tree.order, position, tree.parent, block, visitor, image)
+    mark_blocks(J.indptr, J.indices, tree.order, position, tree.parent, block, visitor, image)
     image[image.T == ENTRY] = ENTRY
 
     ax = axes(ax, size=(6, 6.2))

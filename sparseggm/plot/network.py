@@ -18,7 +18,7 @@ MOST_LABELS = 60  # more would overlap
 MOST_BY_STRESS = 300  # Kamada and Kawai's layout is the clearest, but takes cubic time
 MOST_LAID_OUT = 2000  # and a force-directed one takes quadratic time
 MOST_DRAWN = 100_000
-PALE = "#E4E4E4"
+PALE, SHADED = "#ECECEC", "#A8A8A8"
 
 
 def graph(
@@ -50,7 +50,7 @@ def graph(
             f"The graph has {len(model):,} nodes, too many to draw (the limit is {most:,}). "
             "Draw its sparsity, or a part of it."
         )
-    sets = {"a": (a, SKY), "b": (b, ORANGE), "given": (given, GREY)}
+    sets = {"a": (a, SKY), "b": (b, ORANGE), "given": (given, SHADED)}
     colours, marked = np.full(len(model), PALE), {}
     for name, (nodes, colour) in sets.items():
         if len(indices := model.nodes.locate(nodes, ordered=False)[0]):
@@ -62,7 +62,7 @@ def graph(
     for node in (node for node in G if node not in where):
         raise ValueError(f"positions has no place for node {node!r}.")
     ax = axes(ax, size=(7, 6))
-    size = min(700, 12_000 / max(len(G), 1))  # a marker's area, in square points
+    size = min(1600, 15_000 / max(len(G), 1))  # a marker's area, in square points
     steps = [(u, v) if G.has_edge(u, v) else (v, u) for u, v in pairwise(path or [])]
     style = {"ax": ax, "node_size": size, "arrows": G.is_directed() and len(G) <= MOST_BY_STRESS}
     nx.draw_networkx_edges(G, where, edge_color=GREY, width=min(1, size / 30), **style)
@@ -77,7 +77,7 @@ def graph(
         legend(ax, marked | ({"open path": VERMILION} if path else {}))
     if placed:
         ax.set_aspect("equal", "datalim")
-    ax.margins(0.06)
+    ax.margins(0.08)
     ax.set_axis_off()
     return ax
 

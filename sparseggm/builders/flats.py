@@ -1,0 +1,45 @@
+"""The flat directions of intrinsic models, written down directly in echelon form."""
+
+from itertools import permutations
+
+import numpy as np
+from scipy import sparse
+
+from sparseggm.linalg.echelon import Basis, selection
+from sparseggm.linalg.matrix import Symmetric
+
+
+def piece_numbers(J: Symmetric) -> np.ndarray:
+    """Return the number of each node's connected piece."""
+    from sparseggm.structure.separation import UndirectedSearch
+
+    return UndirectedSearch(J.pattern).components([])
+
+
+def levels(pieces: np.ndarray) -> Basis | None:
+    """Return a row for each numbered piece, which is 1 on its nodes."""
+    if len(pieces) == 0:
+        return None
+    rows = selection(pieces, pieces.max() + 1).T.tocsr()
+    return Basis(rows, rows.indices[rows.indptr[:-1]])
+
+
+def single_nodes(chosen: np.ndarray) -> Basis | None:
+    """Return a row for each node under a mask."""
+    nodes = np.flatnonzero(chosen).astype(np.int32)
+    return Basis(selection(nodes, len(chosen)), nodes) if len(nodes) else None
+
+
+def polynomials(n: int, count: int) -> Basis | None:
+    """Return the polynomials of degree below `count` on 0..n-1, in Lagrange's form."""
+    if (count := min(count, n)) == 0:
+        return None
+    pivots, t = np.linspace(0, n - 1, count).round().astype(np.int32), np.arange(n, dtype=np.int32)
+    values = np.ones((count, n))
+    for k, other in permutations(range(count), 2):
+        values[k] *= (t - pivots[other]) / (pivots[k] - pivots[other])
+    starts = np.arange(count + 1, dtype=np.int32) * n  # fits: a chain's J is larger
+    rows = sparse.csr_array((values.ravel(), np.concatenate([t] * count), starts), (count, n))
+    if count > 1:
+        rows.eliminate_zeros()
+    return Basis(rows, pivots)
