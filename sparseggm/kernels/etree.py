@@ -1,37 +1,70 @@
-"""The elimination tree of an ordered graph, its postorder, and the column counts of L."""
+"""The elimination tree of an ordered graph, its postorder, and the column counts of L.
+
+Indices in inner loops are cast to unsigned, which spares Numba's test for negative ones.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.jit import kernel, subroutine
+from sparseggm.kernels.jit import kernel
 
 Indices = NDArray[np.int32]
 
 
+class Permuted(NamedTuple):
+    """A graph numbered by position. Each list holds the earlier neighbours, then the rest."""
+
+    starts: Indices
+    middles: Indices
+    lists: Indices
+
+
 @kernel
-def invert(order: Indices, position: Indices) -> None:
-    """Write the inverse of a permutation."""
+def lay_out(indptr: Indices, order: Indices, position: Indices, starts: Indices) -> None:
+    """Invert `order`, and make room for each node's list at its position."""
+    end = starts[0] = 0
     for k in range(len(order)):
-        position[order[k]] = k
+        node = np.uint32(order[k])
+        position[node] = k
+        end += indptr[node + 1] - indptr[node]
+        starts[k + 1] = end
 
 
 @kernel
-def find_parents(
+def permute(
     indptr: Indices,
     indices: Indices,
     order: Indices,
     position: Indices,
-    ancestor: Indices,
-    parent: Indices,
+    graph: Permuted,
+    start: int,
+    stop: int,
 ) -> None:
+    """Fill a range of lists. Threads share this, so that the serial passes read in sequence."""
+    for k in range(start, stop):
+        node = np.uint32(order[k])
+        low, high = graph.starts[k], graph.starts[k + 1] - 1
+        for entry in range(np.uint32(indptr[node]), np.uint32(indptr[node + 1])):
+            j = position[np.uint32(indices[entry])]
+            # Writing at both ends avoids a branch that cannot be predicted.
+            graph.lists[np.uint64(low)] = graph.lists[np.uint64(high)] = j
+            low += j < k
+            high -= j >= k
+        graph.middles[k] = low
+
+
+@kernel
+def find_parents(graph: Permuted, ancestor: Indices, parent: Indices) -> None:
     """Liu (1986): column k adopts the root of each subtree that it touches. O(nnz log n)."""
-    for k in range(len(order)):
+    for k in range(len(parent)):
         parent[k] = -1
         ancestor[k] = k
-        for entry in range(indptr[order[k]], indptr[order[k] + 1]):
-            j = position[indices[entry]]
+        for entry in range(np.uint32(graph.starts[k]), np.uint32(graph.middles[k])):
+            j = np.uint32(graph.lists[entry])
             while j < k:
-                above = ancestor[j]
+                above = np.uint32(ancestor[j])
                 ancestor[j] = k
                 if above == j:
                     parent[j] = k
@@ -41,7 +74,11 @@ def find_parents(
 
 @kernel
 def postorder(parent: Indices, size: Indices, heaviest: Indices, rank: Indices) -> None:
-    """Rank the columns so that each subtree is a range, with its heaviest child first."""
+    """Rank the columns so that each subtree is a range, with its heaviest child first.
+
+    The workspace holds results at the end: `heaviest` the column of each rank, and `size` the
+    rank of its parent.
+    """
     n = len(parent)
     for k in range(n):
         size[k] = 1
@@ -65,58 +102,42 @@ def postorder(parent: Indices, size: Indices, heaviest: Indices, rank: Indices) 
         if heaviest[k] != k:
             rank[heaviest[k]] = rank[k] - size[k] + size[heaviest[k]]
         size[k] = rank[k]  # from now on, the end of the room left for k's children
-
-
-@kernel
-def renumber(
-    rank: Indices, order: Indices, parent: Indices, new_order: Indices, new_parent: Indices
-) -> None:
-    """Move column k of a tree to `rank[k]`."""
-    for k in range(len(rank)):
-        new_order[rank[k]] = order[k]
-        new_parent[rank[k]] = rank[parent[k]] if parent[k] >= 0 else -1
-
-
-@subroutine
-def _find(ancestor: Indices, j: int) -> int:
-    while ancestor[j] != j:
-        ancestor[j] = ancestor[ancestor[j]]
-        j = ancestor[j]
-    return j
+    for k in range(n):
+        heaviest[rank[k]] = k
+        size[rank[k]] = rank[parent[k]] if parent[k] >= 0 else -1
 
 
 @kernel
 def count_columns(
-    indptr: Indices,
-    indices: Indices,
-    order: Indices,
-    position: Indices,
+    graph: Permuted,
     parent: Indices,
+    in_postorder: Indices,
     ancestor: Indices,
     latest: Indices,
     counts: Indices,
 ) -> None:
-    """Gilbert, Ng and Peyton (1994), on a postordered tree. O(nnz log n).
+    """Gilbert, Ng and Peyton (1994). O(nnz log n). The last three arrays have a spare slot, n.
 
     Row i of L is the union of the tree paths from i's earlier neighbours up to i. Put +1 on each
     such neighbour, and -1 where its path meets that of the one before, or past i for the first:
     a column's count is then the sum over its subtree.
     """
-    n = len(order)
-    for k in range(n):
-        ancestor[k] = k
-        latest[k] = -1
-        counts[k] = 0
-    for k in range(n):
-        weight = 1 if latest[k] < 0 else 0  # a leaf's own row
-        for entry in range(indptr[order[k]], indptr[order[k] + 1]):
-            i = position[indices[entry]]
-            if i > k:
-                weight += 1
-                if latest[i] >= 0:
-                    counts[_find(ancestor, latest[i])] -= 1
-                latest[i] = k
-        counts[k] += weight
+    n = len(parent)
+    for k in range(n + 1):
+        ancestor[k], latest[k], counts[k] = k, n, 0
+    for step in range(n):
+        k = np.uint32(in_postorder[step])
+        for entry in range(np.uint32(graph.middles[k]), np.uint32(graph.starts[k + 1])):
+            i = np.uint32(graph.lists[entry])
+            previous = np.uint32(latest[i])
+            meeting = np.uint32(ancestor[np.uint32(ancestor[previous])])
+            while ancestor[meeting] != meeting:
+                ancestor[meeting] = ancestor[np.uint32(ancestor[meeting])]
+                meeting = np.uint32(ancestor[meeting])
+            ancestor[previous], latest[i] = meeting, k
+            counts[meeting] -= 1
+        is_bare_leaf = latest[k] == n  # not even a diagonal entry has started its row
+        counts[k] += graph.starts[k + 1] - graph.middles[k] + is_bare_leaf
         if parent[k] >= 0:
             ancestor[k] = parent[k]
-            counts[parent[k]] += counts[k] - 1
+            counts[np.uint32(parent[k])] += counts[k] - 1

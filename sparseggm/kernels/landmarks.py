@@ -14,45 +14,58 @@ Indices = NDArray[np.int32]
 
 @kernel
 def measure(
-    indptr: Indices,
-    indices: Indices,
-    landmarks: Indices,
-    distance: Indices,
-    nearest: Indices,
-    queue: Indices,
-) -> int:
-    """Search from each landmark that is still at distance -1, and count the components.
+    indptr: Indices, indices: Indices, sources: Indices, distance: Indices, queue: Indices
+) -> tuple[int, int]:
+    """Search from each source that is still at distance -1, and move those to the front.
 
     Each component's distances start two past the last one's, so an empty level separates them.
-    `nearest` is each node's distance from any landmark so far. The node of each component with
-    the greatest, and then the lowest degree, is left in `landmarks` for the next search.
+    Returns the number of components, and of peaks: nodes with no neighbour farther away.
     """
-    head = tail = components = 0
+    head = tail = components = peaks = 0
     level = -2
-    for k in range(len(landmarks)):
-        if distance[landmarks[k]] >= 0:
+    for source in sources:
+        if distance[source] >= 0:
             continue
-        origin = distance[landmarks[k]] = level + 2
-        queue[tail] = landmarks[k]
+        distance[source] = level + 2
+        queue[tail] = sources[components] = source
         tail += 1
-        best = -(2**62)
+        components += 1
         while head < tail:
             i = np.uint32(queue[np.uint64(head)])
             head += 1
-            level = distance[i]
-            start, stop = np.uint32(indptr[i]), np.uint32(indptr[i + 1])
-            nearest[i] = min(nearest[i], level - origin)
-            remoteness = nearest[i] * 2**31 - np.int64(stop - start)
-            if remoteness > best:
-                best, landmarks[components] = remoteness, i
-            for entry in range(start, stop):
+            level, is_peak = distance[i], True
+            for entry in range(np.uint32(indptr[i]), np.uint32(indptr[i + 1])):
                 j = np.uint32(indices[entry])
                 if distance[j] < 0:
                     distance[j] = level + 1
                     queue[np.uint64(tail)] = j
                     tail += 1
-        components += 1
-    return components
+                is_peak &= distance[j] <= level
+            peaks += is_peak
+    return components, peaks
+
+
+@kernel
+def move_landmarks(
+    indptr: Indices,
+    distance: Indices,
+    component: Indices,
+    origin: Indices,
+    nearest: Indices,
+    best: NDArray[np.float64],
+    landmarks: Indices,
+    power,
+) -> None:
+    """Choose each component's next landmark: far from all so far, and a corner if possible.
+
+    `nearest` is the distance to any landmark so far, and `best` is -1 on entry.
+    """
+    for i in range(len(distance)):
+        own = np.uint32(component[i])
+        nearest[i] = min(nearest[i], distance[i] - origin[own])
+        crowding = float(max(indptr[i + 1] - indptr[i], 1)) ** power
+        if nearest[i] > best[own] * crowding:
+            best[own], landmarks[own] = nearest[i] / crowding, i
 
 
 @subroutine

@@ -50,8 +50,8 @@ def peel(
 ) -> int:
     """List nodes that can go with one neighbour left or none, until no more can; count them.
 
-    A listed node ends with its `degree` at that time, 0 or 1, and with that `neighbour`. This is
-    kept as the exclusive or of all that are left, so that no list is read twice.
+    A listed node ends with that `neighbour`, or -1. Until then it holds the exclusive or of all
+    that are left, so that no list is read twice.
     """
     n = len(degree)
     for i in range(n):
@@ -70,7 +70,9 @@ def peel(
     while head < tail:
         i = order[head]
         head += 1
-        if degree[i] == 1:
+        if degree[i] == 0:
+            neighbour[i] = -1
+        else:
             j = neighbour[i]
             neighbour[j] ^= i
             degree[j] -= 1

@@ -1,5 +1,8 @@
 """Nested dissection for lattices, by distances from landmarks."""
 
+from collections.abc import Iterator
+from itertools import repeat
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,13 +17,13 @@ FLAT, SOLID = 4, 8
 # A flat lattice's widest level, squared, is at most about this many times its size.
 FLAT_WIDTH = 6
 # Threads take parts of at most this many nodes, which also fit their caches.
-SHARE = 2**16
+SHARE = 2**15
 
 
 def breadth_first(graph: Pattern) -> tuple[NDArray[np.int32], int]:
     """Return the nodes in breadth-first order, and the size of the widest level."""
-    distance, nearest, queue = np.full((3, graph.n), -1, np.int32)
-    landmarks.measure(*graph, _first_landmarks(graph), distance, nearest, queue)
+    distance, queue = np.full((2, graph.n), -1, np.int32)
+    landmarks.measure(*graph, _first_landmarks(graph), distance, queue)
     return queue, _widest(distance)
 
 
@@ -30,33 +33,52 @@ def dissection_order(graph: Pattern) -> NDArray[np.int32]:
     levels = int(coordinates.max()) + 1
     order, sizes = np.arange(graph.n, dtype=np.int32), np.empty(graph.n, np.int32)
 
-    def dissect(part: slice, smallest: int = LEAF) -> None:
+    def dissect(part: slice, smallest: int) -> None:
         spare, histogram = np.empty_like(order[part]), np.zeros(levels, np.int32)
         landmarks.dissect(coordinates, order[part], sizes[part], spare, histogram, smallest)
 
     sizes[0] = graph.n
-    dissect(slice(graph.n), SHARE)
-    parts = [slice(abs(sizes[0]))]
-    while (start := parts[-1].stop) < graph.n:
-        parts.append(slice(start, start + abs(sizes[start])))
-    if len(parts) == 1:
-        dissect(parts[0])
-    else:
-        threads.each(dissect, parts)
+    if graph.n <= SHARE:
+        dissect(slice(None), LEAF)
+        return order
+    for smallest in (graph.n - 1, SHARE, LEAF):  # one cut makes work for a second thread
+        threads.each(dissect, list(_parts(sizes)), repeat(smallest))
     return order
 
 
+def _parts(sizes: NDArray[np.int32]) -> Iterator[slice]:
+    start = 0
+    while start < len(sizes):
+        size = int(sizes[start])
+        if size > 0:
+            yield slice(start, start + size)
+        start += abs(size)
+
+
+POWER=3.0
 def _coordinates(graph: Pattern) -> NDArray[np.int32]:
-    """Return a row of distances for each landmark, each as far as can be from those before."""
+    """Return a row of distances for each landmark, each far from those before."""
     sources = _first_landmarks(graph)
-    coordinates = np.empty((SOLID, graph.n), np.int32)
+    coordinates, rows = np.empty((SOLID, graph.n), np.int32), 0
     nearest, queue = np.full(graph.n, graph.n, np.int32), np.empty(graph.n, np.int32)
-    for count, distance in enumerate(coordinates):
-        if count == FLAT and _widest(coordinates[0]) ** 2 < FLAT_WIDTH * graph.n:
-            return coordinates[:FLAT]
-        distance.fill(-1)
-        sources = sources[: landmarks.measure(*graph, sources, distance, nearest, queue)]
-    return coordinates
+    peaks = 0
+    for count in range(1, SOLID + 1):
+        if peaks == 1 and sources[0] == queue[-1]:
+            # Every node climbs to this landmark, so its levels are those of the last one.
+            distance, peaks = distance[sources[0]] - distance, 0
+        else:
+            distance, rows = coordinates[rows], rows + 1
+            distance.fill(-1)
+            components, peaks = landmarks.measure(*graph, sources, distance, queue)
+            sources = sources[:components]
+        if count == SOLID or (count == FLAT and _widest(distance) ** 2 < FLAT_WIDTH * graph.n):
+            break
+        origin = distance[sources]
+        if count == 1:
+            component = np.repeat(np.arange(components, dtype=np.int32), np.diff(origin, append=distance[queue[-1]] + 1)).take(distance)
+        best = np.full(components, -1.0)
+        landmarks.move_landmarks(graph.indptr, distance, component, origin, nearest, best, sources, POWER)
+    return coordinates[:rows]
 
 
 def _first_landmarks(graph: Pattern) -> NDArray[np.int32]:

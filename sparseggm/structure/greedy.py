@@ -19,7 +19,7 @@ def greedy_order(
     order = np.empty(graph.n if inner is None else inner, np.int32)
     free = len(graph.indices)
     size = free + graph.n + min(free, LARGEST_ROUND) + 1
-    nodes, pool = np.empty(graph.n, quotient.NODE), np.empty(size, np.int32)
+    nodes, pool = np.empty(graph.n, quotient.NODE), np.empty(size, np.uint32)
     head, table = np.full(graph.n, -1, np.int32), np.full(TABLE_SIZE, -1, np.int32)
     quotient.start_lists(*graph, len(order), nodes, pool, head)
     done = 0
@@ -27,5 +27,5 @@ def greedy_order(
         done = quotient.eliminate(nodes, pool, head, table, order, done, free, by_fill)
         if done == len(order):
             return order
-        full, pool = pool, np.empty(size, np.int32)
+        full, pool = pool, np.empty(size, np.uint32)
         free = quotient.compact(nodes, full, pool)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm import threads
 from sparseggm.kernels import etree
 from sparseggm.structure.pattern import Pattern
 
@@ -34,13 +35,27 @@ class EliminationTree(NamedTuple):
 
 def elimination_tree(pattern: Pattern, order: NDArray[np.integer]) -> EliminationTree:
     """Return the tree of a permutation, rearranged into a postorder with the same fill."""
-    order = np.require(order, np.int32, "CW")
-    position, parent, first, second = np.empty((4, pattern.n), np.int32)
-    tree = EliminationTree(*(np.empty(pattern.n, np.int32) for _ in range(3)))
-    etree.invert(order, position)
-    etree.find_parents(*pattern, order, position, first, parent)
-    etree.postorder(parent, first, second, position)
-    etree.renumber(position, order, parent, tree.order, tree.parent)
-    etree.invert(tree.order, position)
-    etree.count_columns(*pattern, tree.order, position, tree.parent, first, second, tree.counts)
-    return tree
+    order, n = np.require(order, np.int32, "CW"), pattern.n
+    position, starts, middles, parent, first, second, counts = np.empty((7, n + 1), np.int32)
+    graph = etree.Permuted(starts, middles, np.empty_like(pattern.indices))
+    etree.lay_out(pattern.indptr, order, position, starts)
+    threads.over_ranges(etree.permute, n, *pattern, order, position, graph, work=len(graph.lists))
+    etree.find_parents(graph, first, parent[:n])
+    sequence, new_parent = _postorder(parent[:n])
+    etree.count_columns(graph, parent[:n], sequence, first, second, counts)
+    return EliminationTree(order.take(sequence), new_parent, counts.take(sequence))
+
+
+def forest_tree(order: NDArray[np.int32], neighbour: NDArray[np.int32]) -> EliminationTree:
+    """Return the tree of an order that leaves each node one later `neighbour`, or none (-1)."""
+    position = np.full(len(order) + 1, -1, np.int32)
+    position[order] = np.arange(len(order), dtype=np.int32)
+    sequence, parent = _postorder(position.take(neighbour.take(order)))
+    return EliminationTree(order.take(sequence), parent, np.int32(1) + (parent >= 0))
+
+
+def _postorder(parent: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Return the columns in postorder, and their parents' places in it."""
+    new_parent, sequence, rank = (np.empty_like(parent) for _ in range(3))
+    etree.postorder(parent, new_parent, sequence, rank)
+    return sequence, new_parent
