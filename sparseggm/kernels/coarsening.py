@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm.kernels.buckets import Indices
-from sparseggm.kernels.jit import kernel, subroutine
+from sparseggm.kernels.jit import kernel
 
 
 class Level(NamedTuple):
@@ -17,39 +17,38 @@ class Level(NamedTuple):
     weight: Indices  # of each node; nodes past its end are a halo, which is left out
 
 
-@subroutine
-def _partner(fine: Level, group: Indices, i: int, room: int) -> int:
-    """Return the ungrouped neighbour most strongly tied to i for its weight, or -1."""
-    partner, best = -1, 0.0
-    for entry in range(np.uint32(fine.indptr[i]), np.uint32(fine.indptr[i + 1])):
-        j = np.uint32(fine.indices[entry])
-        if j < len(fine.weight) and group[j] < 0 and fine.weight[j] <= room:
-            if len(fine.strength) == 0:
-                return int(j)
-            if fine.strength[entry] > best * fine.weight[j]:
-                partner, best = int(j), fine.strength[entry] / fine.weight[j]
-    return partner
-
-
 @kernel
-def cluster(
-    fine: Level, size: int, heaviest: int, group: Indices, members: Indices, weight: Indices
+def match(
+    fine: Level, stride: int, heaviest: int, group: Indices, members: Indices, weight: Indices
 ) -> int:
-    """Form groups of up to `size` nodes, list their members in turn, and count the groups.
+    """Pair each node with the free neighbour most strongly tied to it for its weight, if any.
 
+    Visits the nodes in steps of `stride`, lists the groups' members in turn, and counts the groups.
     `group` is -1 on entry, and stays so for the halo.
     """
+    n = len(fine.weight)
     groups = listed = 0
-    for seed in range(len(fine.weight)):
-        if group[seed] >= 0:
+    for step in range(n):
+        i = np.uint32(step * stride % n)
+        if group[i] >= 0:
             continue
-        i, full, total = seed, listed + size, 0
-        while i >= 0:
-            group[i], members[listed] = groups, i
+        partner, best, room = i, 0.0, heaviest - fine.weight[i]
+        for entry in range(np.uint32(fine.indptr[i]), np.uint32(fine.indptr[i + 1])):
+            j = np.uint32(fine.indices[entry])
+            if j >= n or group[j] >= 0 or fine.weight[j] > room:
+                continue
+            if len(fine.strength) == 0:
+                partner = j
+                break
+            if fine.strength[entry] > best * fine.weight[j]:
+                partner, best = j, fine.strength[entry] / fine.weight[j]
+        group[i] = group[partner] = groups
+        members[listed], weight[groups] = i, fine.weight[i]
+        listed += 1
+        if partner != i:
+            members[listed] = partner
             listed += 1
-            total += fine.weight[i]
-            i = _partner(fine, group, seed, heaviest - total) if listed < full else -1
-        weight[groups] = total
+            weight[groups] += fine.weight[partner]
         groups += 1
     return groups
 

@@ -11,6 +11,9 @@ from sparseggm.kernels.jit import kernel, subroutine
 
 Indices = NDArray[np.int32]
 
+# An empty level counts as this many nodes, so that the most central of several is the best.
+EMPTY = 0.01
+
 
 @kernel
 def measure(
@@ -54,16 +57,16 @@ def move_landmarks(
     nearest: Indices,
     best: NDArray[np.float64],
     landmarks: Indices,
-    power,
 ) -> None:
     """Choose each component's next landmark: far from all so far, and a corner if possible.
 
+    Dividing by the degree cubed lets a box's corner beat the middle of its edge.
     `nearest` is the distance to any landmark so far, and `best` is -1 on entry.
     """
     for i in range(len(distance)):
         own = np.uint32(component[i])
         nearest[i] = min(nearest[i], distance[i] - origin[own])
-        crowding = float(max(indptr[i + 1] - indptr[i], 1)) ** power
+        crowding = float(max(indptr[i + 1] - indptr[i], 1)) ** 3
         if nearest[i] > best[own] * crowding:
             best[own], landmarks[own] = nearest[i] / crowding, i
 
@@ -81,8 +84,8 @@ def _best_level(coordinate: Indices, part: Indices, histogram: Indices) -> tuple
         size = histogram[at]
         histogram[at] = 0
         balance = float(left * (len(part) - left - size))
-        if size + 0.01 < best * balance:
-            best, chosen = (size + 0.01) / balance, at
+        if size + EMPTY < best * balance:
+            best, chosen = (size + EMPTY) / balance, at
         left += size
     return best, chosen
 

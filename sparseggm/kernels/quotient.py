@@ -180,8 +180,8 @@ def eliminate(
     done: int,
     free: int,
     by_fill: bool,
-) -> int:
-    """Extend `order[:done]` until it or the pool is full, and return its new length."""
+) -> tuple[int, int]:
+    """Extend `order[:done]` until it or the pool is full, and return `done` and `free`."""
     n, inner, lowest = len(nodes), len(order), 0
     while done < inner and free + n <= len(pool):
         while head[lowest] < 0:
@@ -192,7 +192,9 @@ def eliminate(
         end = _form_element(nodes, pool, p, free)
         for entry in range(free, end):
             _discount(nodes, pool, pool[entry], p)
-        clique = 0
+        clique, slots = 0, 16
+        while slots < 2 * (end - free):  # as little of the table as will do, to stay in the cache
+            slots *= 2
         for entry in range(free, end):
             i = pool[entry]
             if i < inner:
@@ -202,7 +204,7 @@ def eliminate(
                 _merge(nodes, p, i)  # mass elimination: i would add no fill
             else:
                 clique += nodes[i].weight
-                _merge_or_file(nodes, pool, table, i, inner)
+                _merge_or_file(nodes, pool, table[:slots], i, inner)
         for _ in range(pivot.weight):
             order[done] = p
             p = nodes[p].twin
@@ -212,7 +214,7 @@ def eliminate(
             i = pool[entry]
             node = nodes[i]
             if node.weight > 0:
-                table[node.key & (len(table) - 1)] = -1
+                table[node.key & (slots - 1)] = -1
                 node.degree = min(node.degree + clique, n - done) - node.weight
                 pool[free] = i
                 free += 1
@@ -221,4 +223,4 @@ def eliminate(
                     enqueue(head, nodes, i, key)
                     lowest = min(lowest, key)
         pivot.length = free - pivot.start
-    return done
+    return done, free

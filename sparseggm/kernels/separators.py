@@ -21,7 +21,6 @@ LIGHTEST_SIDE = 1 / 8
 
 
 class Workspace(NamedTuple):
-    totals: Indices  # the weights of LEFT, RIGHT and SEPARATOR, kept up to date
     moves: Records  # one MOVE per node
     head: Indices  # one per key
     log: Indices  # the nodes that changed side, each twice at most
@@ -52,7 +51,7 @@ def _offer(moves: Records, head: Indices, i: int, loss: int, scale: float) -> in
 
 
 @subroutine
-def _pull(graph: Level, side: Sides, work: Workspace, i: int, scale: float) -> int:
+def _pull(graph: Level, side: Sides, totals: Indices, work: Workspace, i: int, scale: float) -> int:
     """Bring i into the separator, and return the lowest key that this gives to any move."""
     source, loss, lowest = side[i], -graph.weight[i], KEYS
     for entry in range(graph.indptr[i], graph.indptr[i + 1]):
@@ -63,20 +62,21 @@ def _pull(graph: Level, side: Sides, work: Workspace, i: int, scale: float) -> i
             dequeue(work.head, work.moves, j)
             relief = work.moves[j].loss - graph.weight[i]
             lowest = min(lowest, _offer(work.moves, work.head, j, relief, scale))
-    _assign(graph, side, work.totals, i, SEPARATOR)
+    _assign(graph, side, totals, i, SEPARATOR)
     return min(lowest, _offer(work.moves, work.head, i, loss, scale))
 
 
 @kernel
 def advance(
-    graph: Level, side: Sides, cut: NDArray[np.intp], target: int, patience: int, work: Workspace
+    graph: Level, side: Sides, totals: Indices, cut: NDArray[np.intp], target: int, patience: int, work: Workspace
 ) -> float:
     """Grow the `target` side across the separator `cut`, to the cheapest state that it meets.
 
     Fiduccia and Mattheyses's pass, in one direction: move the node that thickens the separator
     least, until `patience` moves in a row bring no better cost. Returns that cost.
+    `totals` holds the weights of LEFT, RIGHT and SEPARATOR, and is kept up to date.
     """
-    totals, moves, head, log = work
+    moves, head, log = work
     n, source = len(graph.weight), 1 - target
     scale = min(1.0, KEYS_PER_NODE * n / (totals[LEFT] + totals[RIGHT] + totals[SEPARATOR]))
     for key in range(KEYS):
@@ -95,7 +95,7 @@ def advance(
         if lowest == KEYS:  # a component is used up: start on another
             while side[fresh] != source:
                 fresh += 1
-            lowest = _pull(graph, side, work, fresh, scale)
+            lowest = _pull(graph, side, totals, work, fresh, scale)
             log[logged] = fresh
             logged += 1
         i = log[logged] = head[lowest]
@@ -105,7 +105,7 @@ def advance(
         for entry in range(graph.indptr[i], graph.indptr[i + 1]):
             j = graph.indices[entry]
             if side[j] == source:
-                lowest = min(lowest, _pull(graph, side, work, j, scale))
+                lowest = min(lowest, _pull(graph, side, totals, work, j, scale))
                 log[logged] = j
                 logged += 1
         idle += 1

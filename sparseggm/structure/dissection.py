@@ -1,7 +1,7 @@
 """Nested dissection for lattices, by distances from landmarks."""
 
-from collections.abc import Iterator
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,75 +14,70 @@ from sparseggm.structure.pattern import Pattern
 LEAF = 8
 # As many landmarks as a square has corners, or a cube.
 FLAT, SOLID = 4, 8
-# A flat lattice's widest level, squared, is at most about this many times its size.
+# A flat lattice's widest level, squared, is under this many times its size.
 FLAT_WIDTH = 6
 # Threads take parts of at most this many nodes, which also fit their caches.
 SHARE = 2**15
 
 
-def breadth_first(graph: Pattern) -> tuple[NDArray[np.int32], int]:
-    """Return the nodes in breadth-first order, and the size of the widest level."""
-    distance, queue = np.full((2, graph.n), -1, np.int32)
-    landmarks.measure(*graph, _first_landmarks(graph), distance, queue)
-    return queue, _widest(distance)
+class Dissection(NamedTuple):
+    order: NDArray[np.int32]
+    sizes: NDArray[np.int32]  # of the leaf that starts at each position; else 0 or negative
 
 
-def dissection_order(graph: Pattern) -> NDArray[np.int32]:
+def dissect(graph: Pattern) -> Dissection:
     """Order a graph with at least one node."""
     coordinates = _coordinates(graph)
     levels = int(coordinates.max()) + 1
-    order, sizes = np.arange(graph.n, dtype=np.int32), np.empty(graph.n, np.int32)
+    order, sizes = np.arange(graph.n, dtype=np.int32), np.zeros(graph.n, np.int32)
 
-    def dissect(part: slice, smallest: int) -> None:
+    def split(part: slice, smallest: int) -> None:
         spare, histogram = np.empty_like(order[part]), np.zeros(levels, np.int32)
         landmarks.dissect(coordinates, order[part], sizes[part], spare, histogram, smallest)
 
     sizes[0] = graph.n
     if graph.n <= SHARE:
-        dissect(slice(None), LEAF)
-        return order
-    for smallest in (graph.n - 1, SHARE, LEAF):  # one cut makes work for a second thread
-        threads.each(dissect, list(_parts(sizes)), repeat(smallest))
-    return order
+        split(slice(None), LEAF)
+    else:
+        for smallest in (graph.n - 1, SHARE, LEAF):  # the first cut makes work for a second thread
+            parts = [slice(start, start + sizes[start]) for start in np.flatnonzero(sizes > 0)]
+            threads.each(split, parts, repeat(smallest))
+    return Dissection(order, sizes)
 
 
-def _parts(sizes: NDArray[np.int32]) -> Iterator[slice]:
-    start = 0
-    while start < len(sizes):
-        size = int(sizes[start])
-        if size > 0:
-            yield slice(start, start + size)
-        start += abs(size)
+def breadth_first(graph: Pattern) -> tuple[NDArray[np.int32], int]:
+    """Return the nodes in breadth-first order, and the size of the widest level."""
+    distance, queue = np.full((2, graph.n), -1, np.int32)
+    landmarks.measure(*graph, _corners_first(graph), distance, queue)
+    return queue, _widest(distance)
 
 
-POWER=3.0
 def _coordinates(graph: Pattern) -> NDArray[np.int32]:
-    """Return a row of distances for each landmark, each far from those before."""
-    sources = _first_landmarks(graph)
-    coordinates, rows = np.empty((SOLID, graph.n), np.int32), 0
-    nearest, queue = np.full(graph.n, graph.n, np.int32), np.empty(graph.n, np.int32)
-    peaks = 0
-    for count in range(1, SOLID + 1):
+    """Return a row of distances for each round of landmarks, which has one in each component."""
+    coordinates, queue = np.empty((SOLID, graph.n), np.int32), np.empty(graph.n, np.int32)
+    distance, rows, sources = coordinates[0], 1, _corners_first(graph)
+    distance.fill(-1)
+    components, peaks = landmarks.measure(*graph, sources, distance, queue)
+    sources = sources[:components]
+    component = np.zeros(graph.n, np.int32)
+    if components > 1:
+        component += np.searchsorted(distance[sources[1:]], distance, side="right")
+    nearest = np.full(graph.n, graph.n, np.int32)
+    for _ in range(1, FLAT if _widest(distance) ** 2 < FLAT_WIDTH * graph.n else SOLID):
+        origin, best = distance[sources], np.full(components, -1.0)
+        landmarks.move_landmarks(graph.indptr, distance, component, origin, nearest, best, sources)
         if peaks == 1 and sources[0] == queue[-1]:
-            # Every node climbs to this landmark, so its levels are those of the last one.
+            # Every node climbs to this landmark, so its levels are the last one's, reversed.
             distance, peaks = distance[sources[0]] - distance, 0
         else:
             distance, rows = coordinates[rows], rows + 1
             distance.fill(-1)
-            components, peaks = landmarks.measure(*graph, sources, distance, queue)
-            sources = sources[:components]
-        if count == SOLID or (count == FLAT and _widest(distance) ** 2 < FLAT_WIDTH * graph.n):
-            break
-        origin = distance[sources]
-        if count == 1:
-            component = np.repeat(np.arange(components, dtype=np.int32), np.diff(origin, append=distance[queue[-1]] + 1)).take(distance)
-        best = np.full(components, -1.0)
-        landmarks.move_landmarks(graph.indptr, distance, component, origin, nearest, best, sources, POWER)
+            _, peaks = landmarks.measure(*graph, sources, distance, queue)
     return coordinates[:rows]
 
 
-def _first_landmarks(graph: Pattern) -> NDArray[np.int32]:
-    """List corners first, then every node, so that each component has a start."""
+def _corners_first(graph: Pattern) -> NDArray[np.int32]:
+    """List the nodes of least degree, then every node, so that each component has a start."""
     degree = np.diff(graph.indptr)
     corners = np.flatnonzero(degree == degree.min())
     return np.concatenate([corners, np.arange(graph.n, dtype=np.int32)], dtype=np.int32)

@@ -6,26 +6,33 @@ from numpy.typing import NDArray
 from sparseggm.kernels import quotient
 from sparseggm.structure.pattern import Pattern
 
-# Slots for finding variables with equal lists: a power of two that stays in the fastest cache.
-TABLE_SIZE = 2048
-# The kernel returns whenever it has written this many entries at most, which lets Ctrl-C in.
-LARGEST_ROUND = 2**23
+# The kernel returns each time that it has written this many entries, which lets Ctrl-C in.
+ROUND = 2**20
+# Cliques this long per eliminated node arise only in an expander's core, where no order helps
+# and choosing one would take minutes. A mesh's cliques shrink to a few merged nodes.
+DENSE = 2000
 
 
-def greedy_order(
-    graph: Pattern, inner: int | None = None, *, by_fill: bool = False
-) -> NDArray[np.int32]:
-    """Order the first `inner` nodes of a graph without loops, given that the rest come later."""
-    order = np.empty(graph.n if inner is None else inner, np.int32)
-    free = len(graph.indices)
-    size = free + graph.n + min(free, LARGEST_ROUND) + 1
-    nodes, pool = np.empty(graph.n, quotient.NODE), np.empty(size, np.uint32)
-    head, table = np.full(graph.n, -1, np.int32), np.full(TABLE_SIZE, -1, np.int32)
-    quotient.start_lists(*graph, len(order), nodes, pool, head)
-    done = 0
-    while True:
-        done = quotient.eliminate(nodes, pool, head, table, order, done, free, by_fill)
-        if done == len(order):
-            return order
-        full, pool = pool, np.empty(size, np.uint32)
-        free = quotient.compact(nodes, full, pool)
+def greedy_order(graph: Pattern, inner: int, *, by_fill: bool = False) -> NDArray[np.int32]:
+    """Order the first `inner` nodes of a graph without loops, given that the rest come later.
+
+    Goes by approximate degree, or `by_fill`, which usually saves a fifth of the flops.
+    """
+    n, free = graph.n, len(graph.indices)
+    room = n + min(free, ROUND)
+    nodes, pool = np.empty(n, quotient.NODE), np.empty(2 * free + n, np.uint32)
+    head, table = np.full(n, -1, np.int32), np.full(4 * n + 16, -1, np.int32)
+    quotient.start_lists(*graph, inner, nodes, pool, head)
+    order, done = np.empty(inner, np.int32), 0
+    while done < inner:
+        if free + room > len(pool):
+            full, pool = pool, np.empty_like(pool)
+            free = quotient.compact(nodes, full, pool)
+        count, end = quotient.eliminate(
+            nodes, pool[: free + room], head, table, order, done, free, by_fill
+        )
+        if end - free > DENSE * (count - done):
+            order[count:] = np.delete(np.arange(inner), order[:count])
+            break
+        done, free = count, end
+    return order

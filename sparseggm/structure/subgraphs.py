@@ -22,7 +22,18 @@ def subgraph(
     return Pattern(indptr[: n + 1], indices[: indptr[n]]), names[:n]
 
 
+def without_loops(graph: Pattern) -> Pattern:
+    """Return a copy with no diagonal entries."""
+    return subgraph(graph, np.arange(graph.n, dtype=np.int32))[0]
+
+
 def peel(graph: Pattern) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """Strip leaves until none is left. Return them in turn, and each node's last neighbour."""
+    """Strip leaves until none is left. Return them in turn, and each one's last neighbour.
+
+    Strips nothing from a graph with few nodes of low degree, where it would not repay a copy.
+    """
     degree, neighbour, order = np.empty((3, graph.n), np.int32)
+    # Half of a forest's nodes have no more than two neighbours and a loop.
+    if 4 * np.count_nonzero(np.diff(graph.indptr) <= 3) < graph.n:
+        return order[:0], neighbour
     return order[: subgraphs.peel(*graph, degree, neighbour, order)], neighbour
