@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparseggm.structure.automatic import automatic
 from sparseggm.structure.dissection import dissect
