@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from sparseggm import plot as plot
     from sparseggm.builders.areal import car as car
     from sparseggm.builders.areal import icar as icar
+    from sparseggm.builders.autoregressive import autoregressive as autoregressive
+    from sparseggm.builders.fit import fit as fit
     from sparseggm.builders.interpolation import interpolation as interpolation
     from sparseggm.builders.lattices import chain as chain
     from sparseggm.builders.lattices import grid as grid
@@ -46,6 +48,8 @@ _HOMES = {
     "iid": "builders.lattices",
     "car": "builders.areal",
     "icar": "builders.areal",
+    "autoregressive": "builders.autoregressive",
+    "fit": "builders.fit",
     "kron": "builders.products",
     "interpolation": "builders.interpolation",
     "load": "io.models",

@@ -29,7 +29,7 @@ class Factor:
     ) -> None:
         self._matrix, self._analysis, self._backend = matrix, analysis, backend
         with naming_pivots(matrix, label):
-            self._L = _decompose(matrix, analysis, backend)
+            self._L = decompose(matrix, analysis, backend)
         check_not_singular(matrix, self._L, label)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -124,7 +124,7 @@ class Factor:
             if analysis.flops > A.shape[0] * path or not memory.fits(analysis.bytes):
                 return np.nan
         with naming_pivots(padded, int):
-            return covariance.forms_by_pairs(_decompose(padded, analysis, self._backend), padded, A)
+            return covariance.forms_by_pairs(decompose(padded, analysis, self._backend), padded, A)
 
     def _for_paths(self, count: int) -> Triangle:
         """Return a triangle for this many solves from few nodes. A long band's paths are long."""
@@ -133,10 +133,10 @@ class Factor:
 
     @cached_property
     def _dissected(self) -> Triangle:
-        return _decompose(self._matrix, Analysis(self._matrix.pattern, "dissection"), self._backend)
+        return decompose(self._matrix, Analysis(self._matrix.pattern, "dissection"), self._backend)
 
 
-def _decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> Triangle:
+def decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> Triangle:
     if backend == "native" or matrix.n == 0:
         if analysis.bandwidth is not None:
             return BandedTriangle.factorise(matrix, analysis.bandwidth)

@@ -1,0 +1,80 @@
+"""Stationary autoregressions, as banded models."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sparseggm.builders.parameters import positive, whole
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.models.arrays import Floats
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.labels import as_labels
+from sparseggm.models.values import as_floats
+
+# A partial autocorrelation this close to ±1 is a unit root, less round-off.
+UNIT_ROOT = 1e-14
+
+
+def autoregressive(n: int, coefficients: Any, *, noise_variance: float = 1.0) -> GraphicalModel:
+    """Return n steps of x[t] = Σₖ coefficients[k]·x[t - 1 - k] + noise, started stationary.
+
+    J is banded, with an edge at each difference between two lags that are in use, 0 included.
+
+    Examples
+    --------
+    >>> autoregressive(3, 0.5).J.toarray()
+    array([[ 1.  , -0.5 ,  0.  ],
+           [-0.5 ,  1.25, -0.5 ],
+           [ 0.  , -0.5 ,  1.  ]])
+    >>> autoregressive(3, [0.5], noise_variance=3).variance()
+    array([4., 4., 4.])
+    """
+    n, variance = whole(n, "n"), positive(noise_variance, "noise_variance")
+    phi = np.atleast_1d(as_floats(coefficients, "coefficients"))
+    if phi.ndim != 1 or not np.isfinite(phi).all():
+        raise ValueError(f"coefficients must be finite numbers, one per lag, not {coefficients!r}.")
+    a, scale = _predictor(np.append(1.0, -phi), n)
+    products = {k: terms for k in range(min(len(a), n)) if (terms := a[k:] * a[: len(a) - k]).any()}
+    check_size(n, 2 * n * len(products))
+    bands = {lag: _band(terms / (scale * variance), n - lag) for lag, terms in products.items()}
+    lags = sorted({*bands, *(-lag for lag in bands)})
+    J = sparse.diags_array([bands[abs(lag)] for lag in lags] or [[]], offsets=lags or [0])
+    return GraphicalModel._trusted(Symmetric.trusted(J), as_labels(None, n))
+
+
+def _predictor(a: Floats, n: int) -> tuple[Floats, float]:
+    """Return the best prediction-error filter with at most n lags, and its relative variance.
+
+    Levinson's recursion runs down to order 0, which also tests that the process is stationary.
+    """
+    given, scale, best = -a[1:], 1.0, (a, 1.0)
+    while len(a) > 1:
+        if not abs(a[-1]) < 1 - UNIT_ROOT:
+            modulus = np.abs(np.roots(np.append(1.0, -given))).max()
+            raise NotPositiveDefiniteError(
+                f"The coefficients {given.tolist()} are not stationary: their companion matrix has "
+                f"an eigenvalue of modulus {modulus:.6g}. For a random walk, use chain."
+            )
+        kept = (1 - a[-1]) * (1 + a[-1])
+        a, scale = (a - a[-1] * a[::-1])[:-1] / kept, scale / kept
+        if len(a) > n:
+            best = a, scale
+    return best
+
+
+def _band(terms: Floats, length: int) -> Floats:
+    """Return one diagonal of the inverse of a Toeplitz matrix, by Gohberg and Semencul's formula.
+
+    Away from the ends it is the sum of `terms`. The i-th entry from an end lacks those after i.
+    """
+    heads = np.cumsum(terms)
+    tails = heads[-1] - heads
+    band = np.full(length, heads[-1])
+    near = np.arange(min(len(terms), (length + 1) // 2))
+    far = np.minimum(length - 1 - near, len(terms) - 1)
+    band[near] = band[length - 1 - near] = heads[near] - tails[far]
+    return band

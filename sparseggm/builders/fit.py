@@ -1,0 +1,208 @@
+"""The maximum-likelihood model with a given graph."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy import sparse
+
+from sparseggm import memory
+from sparseggm.builders.parameters import whole
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.models.arrays import Floats
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.labels import Indices, Labels, as_labels
+from sparseggm.models.values import as_floats
+from sparseggm.structure.cliques import Cliques, chordal_cliques
+
+# A column is a function of others if they leave less than this share of its variance.
+COLLINEAR = 1e-12
+# Columns are gathered about this many numbers at a time, which the cache holds.
+CHUNK = 2**17
+
+
+def fit(data: Any, graph: Any = None, *, ddof: int = 0) -> GraphicalModel:
+    """Return the most likely Gaussian that has no edge outside `graph`.
+
+    It has the sample's means, and the sample's covariances on the diagonal and on every edge. That
+    takes far fewer samples than columns if the graph is sparse.
+
+    Parameters
+    ----------
+    data
+        An array or a DataFrame with a row per sample. Its columns are the nodes.
+    graph
+        A networkx graph, a list of edges, an adjacency matrix or a model; None joins every pair.
+        A column that the graph leaves out is independent of the rest. If the columns have no
+        names and the graph's nodes are not numbers, the columns follow the graph's order.
+    ddof
+        Covariances are divided by the number of samples less this.
+
+    Examples
+    --------
+    >>> data = np.random.default_rng(0).normal(size=(50, 3)).cumsum(axis=1)
+    >>> model = fit(data, [(0, 1), (1, 2)])
+    >>> model.is_separated(0, 2, given=1), np.allclose(model.variance(), data.var(axis=0))
+    (True, True)
+    """
+    samples, ddof = as_floats(data, "data"), whole(ddof, "ddof")
+    if samples.ndim != 2 or not samples.shape[1]:
+        raise ValueError(
+            f"data must have a row per sample and a column per node, but has shape {samples.shape}."
+        )
+    count, n = samples.shape
+    nodes, links = _read_graph(graph, getattr(data, "columns", None), n)
+    if count < (least := max(2, ddof + 1)):
+        raise NotPositiveDefiniteError(
+            f"Too few samples: a variance with ddof={ddof} needs {least}, but data has {count}."
+        )
+    Z, mean, length = _standardised(samples, nodes)
+    if links is None:
+        J = _closed_form(Z, [Cliques(np.arange(n, dtype=np.int32)[None], 0)], nodes)
+    elif cliques := chordal_cliques(links.pattern):
+        J = _closed_form(Z, cliques, nodes)
+    else:
+        J = _iterated(Z, links, nodes)
+    scale = np.sqrt(count - ddof) / length
+    with np.errstate(over="ignore"):  # the model names an entry that overflows
+        J = J._replace(data=J.data * (scale[J.entry_rows()] * scale[J.indices]))
+    return GraphicalModel(J.to_scipy(), mean=mean, nodes=nodes)
+
+
+def _read_graph(graph: Any, columns: Any, n: int) -> tuple[Labels, Symmetric | None]:
+    """Return the columns' labels, and a matrix with the graph's pattern and the diagonal."""
+    nodes = as_labels(None if columns is None else list(columns), n)
+    if graph is None:
+        return nodes, None
+    if sparse.issparse(graph) or isinstance(graph, np.ndarray):
+        if graph.shape != (n, n):
+            raise ValueError(
+                f"An adjacency matrix must be {n} × {n}, a row for each column of data, but has "
+                f"shape {graph.shape}. Pass edges as a list."
+            )
+        own, adjacency = nodes, graph
+    elif isinstance(graph, GraphicalModel):
+        own, adjacency = graph.nodes, graph.J
+    else:
+        import networkx as nx
+
+        from sparseggm.models.graphs import read_adjacency
+
+        if isinstance(graph, nx.DiGraph):
+            raise ValueError("graph is directed. Pass its moral graph, nx.moral_graph(graph).")
+        own, adjacency = read_adjacency(graph if type(graph) is nx.Graph else _as_graph(graph), None)
+    if columns is None and len(own) == n and not any(isinstance(v, numbers.Number) for v in own):
+        nodes = own
+    place, (i, j) = nodes.locate(list(own))[0], adjacency.nonzero()
+    half = sparse.csr_array((np.ones(len(i)), (place[i], place[j])), shape=(n, n))
+    return nodes, Symmetric.trusted(half + half.T + sparse.eye_array(n))
+
+
+def _as_graph(edges: Any) -> Any:
+    import networkx as nx
+
+    try:
+        return nx.Graph(edges) if isinstance(edges, nx.Graph) else nx.Graph([*map(_pair, edges)])
+    except (TypeError, ValueError, nx.NetworkXError):
+        raise TypeError(
+            "graph must be a networkx graph, a list of pairs of nodes, a model, or an adjacency "
+            f"matrix as an array, but it is a {type(edges).__name__} that is none of those."
+        ) from None
+
+
+def _pair(edge: Any) -> tuple[Any, Any]:
+    a, b = edge
+    return a, b
+
+
+def _standardised(samples: Floats, nodes: Labels) -> tuple[Floats, Floats, Floats]:
+    """Return the centred columns as rows of length one, with their means and former lengths."""
+    low, high = samples.min(axis=0), samples.max(axis=0)
+    for j in np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)))[:1]:
+        row = np.isfinite(samples[:, j]).argmin()
+        raise ValueError(
+            f"Column {nodes[j]!r} is {samples[row, j]} in row {row}. "
+            "Every value must be finite: drop or fill in incomplete samples."
+        )
+    for j in np.flatnonzero(low == high)[:1]:
+        raise NotPositiveDefiniteError(
+            f"Column {nodes[j]!r} is constant, so its precision would be infinite. Leave it out.",
+            nodes[j],
+        )
+    mean = samples.mean(axis=0)
+    Z = np.subtract(samples.T, mean[:, None], order="C")
+    length = np.sqrt(np.vecdot(Z, Z))
+    Z /= length[:, None]
+    return Z, mean, length
+
+
+def _correlations(Z: Floats, members: Indices) -> Iterator[tuple[Indices, Floats]]:
+    """Yield some rows of `members` at a time, each with the correlation matrix of its nodes."""
+    step = max(CHUNK // (members.shape[1] * Z.shape[1]), 1)
+    for start in range(0, len(members), step):
+        columns = Z[some := members[start : start + step]]
+        yield some, columns @ columns.mT
+
+
+def _closed_form(Z: Floats, groups: list[Cliques], nodes: Labels) -> Symmetric:
+    """Regress each node on the earlier ones of its clique, and add up the residuals' squares."""
+    check_size(len(Z), sum(members.size * members.shape[1] for members, _ in groups))
+    largest = max((members[0] for members, _ in groups), key=len)
+    if len(largest) >= Z.shape[1]:
+        raise NotPositiveDefiniteError(
+            f"Too few samples for this graph: the clique {nodes.take(np.sort(largest))!r} needs "
+            f"{len(largest) + 1}, but data has {Z.shape[1]}. Use a sparser graph.",
+            nodes[largest[-1]],
+        )
+    memory.require(64 * len(largest) ** 2, f"A clique of {len(largest):,} nodes")
+    entries = []
+    for members, shared in groups:
+        for some, S in _correlations(Z, members):
+            try:
+                whitener = np.linalg.inv(np.linalg.cholesky(S))
+            except np.linalg.LinAlgError:
+                _refuse_collinear(some, S, nodes)
+            if not np.square(whitener).sum(axis=1).max() < 1 / COLLINEAR:
+                _refuse_collinear(some, S, nodes)
+            own = whitener[:, shared:]
+            size = some.shape[1]
+            entries.append(((own.mT @ own).ravel(), some.repeat(size), np.tile(some, size).ravel()))
+    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+    return Symmetric.trusted(sparse.coo_array((values, (rows, columns)), shape=(len(Z), len(Z))))
+
+
+def _iterated(Z: Floats, links: Symmetric, nodes: Labels) -> Symmetric:
+    from sparseggm.linalg.completion import NoCompletionError, inverse_of_completion
+
+    edges = np.column_stack(sparse.triu(links.to_scipy(), 1).coords)
+    correlations = []
+    for some, S in _correlations(Z, edges):
+        if not (1 - S[:, 0, 1] ** 2 > COLLINEAR).all() and Z.shape[1] > 2:
+            _refuse_collinear(some, S, nodes)
+        correlations.append(S[:, 0, 1])
+    try:
+        return inverse_of_completion(len(Z), edges, np.concatenate(correlations))
+    except NoCompletionError as error:
+        node = nodes[error.args[0]]
+        raise NotPositiveDefiniteError(
+            f"Too few samples for this graph, or collinear columns: with these {Z.shape[1]} "
+            f"samples the likelihood has no maximum that can be found, as the precision of node "
+            f"{node!r} keeps growing. Use more samples or a sparser graph.",
+            node,
+        ) from None
+
+
+def _refuse_collinear(members: Indices, S: Floats, nodes: Labels) -> NoReturn:
+    values, vectors = np.linalg.eigh(S)
+    worst = values[:, 0].argmin()
+    weights = np.abs(vectors[worst, :, 0])
+    involved = np.sort(members[worst, weights > 1e-4 * weights.max()])
+    raise NotPositiveDefiniteError(
+        f"Columns {nodes.take(involved)!r} are collinear, and the graph joins them all, so their "
+        "precision would be infinite. Leave one out, or use more samples.",
+        nodes[involved[-1]],
+    ) from None

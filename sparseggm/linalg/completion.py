@@ -1,0 +1,164 @@
+"""The sparse J whose inverse has given entries on J's own pattern: Dempster's covariance selection.
+
+J minimises the convex function tr(SJ) - log det J, whose gradient G is S - J⁻¹ on the pattern. So a
+step of L-BFGS costs one factorisation and one selected inverse, and nothing is dense. Where those
+steps make slow progress, as when a solution barely exists, Newton's method takes over.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from sparseggm import memory
+from sparseggm.linalg.analysis import analyse
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.factor import decompose
+from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.triangle import PivotError
+
+# The decrement estimates J's relative error. Stop at the first of these; or, once round-off has
+# kept it from falling for PATIENCE steps, accept the second.
+CONVERGED, ACCEPTABLE, PATIENCE = 1e-10, 1e-5, 10
+HISTORY = 12  # more remembered steps save less than they cost
+# Newton's dense steps take over after one cheap step for every few unknowns, if they are affordable.
+UNKNOWNS_PER_STEP, MOST_UNKNOWNS, MOST_NEWTON_STEPS = 4, 8000, 100
+# J has run away once a node's neighbours leave less than the inverse of this of its variance.
+LARGEST_PRECISION = 1e12
+
+
+class NoCompletionError(ArithmeticError):
+    """J grows without bound; the argument is the row where it is largest."""
+
+
+class _Point(NamedTuple):
+    J: Values
+    value: float
+    gradient: Values
+
+
+def inverse_of_completion(n: int, edges: Indices, correlations: Values) -> Symmetric:
+    """Return the J on `edges` whose inverse has these entries there, and a unit diagonal."""
+    if (np.abs(correlations) > 1 - 1 / LARGEST_PRECISION).any():
+        raise NoCompletionError(edges[np.abs(correlations).argmax(), 0])
+    problem, unknowns = _Problem(n, edges, correlations), n + len(edges)
+    point = problem.evaluate(problem.start())
+    history: deque[tuple[Values, Values]] = deque(maxlen=HISTORY)
+    cheap_steps, best, waited = min(unknowns // UNKNOWNS_PER_STEP, MOST_UNKNOWNS), np.inf, 0
+    for step in range(cheap_steps + MOST_NEWTON_STEPS * (unknowns <= MOST_UNKNOWNS)):
+        if step < cheap_steps:
+            direction = problem.quasi_newton(point.gradient, history)
+        elif (direction := problem.newton(point)) is None:
+            break
+        decrement = np.sqrt(abs(direction @ point.gradient))
+        best, waited = (decrement, 0) if decrement < best else (best, waited + 1)
+        stalled = waited >= PATIENCE and decrement < ACCEPTABLE
+        if (decrement < CONVERGED or stalled) and problem.is_bounded(point):
+            return problem.matrix(point.J)
+        following = problem.descend(point, direction)
+        if following.J.max() > LARGEST_PRECISION:
+            break
+        move, change = following.J - point.J, following.gradient - point.gradient
+        if (curvature := move @ change) > 0:
+            history.append((move / np.sqrt(curvature), change / np.sqrt(curvature)))
+        else:
+            history.clear()
+        point = following
+    raise NoCompletionError(point.J[:n].argmax())
+
+
+class _Problem:
+    """A matrix is a vector: its diagonal, then its edges. A gradient counts each edge twice."""
+
+    def __init__(self, n: int, edges: Indices, correlations: Values) -> None:
+        self.n, (self.i, self.j) = n, edges.T.astype(np.intp)
+        self.rows, self.columns = np.r_[:n, self.i], np.r_[:n, self.j]
+        self.counts = np.repeat([1.0, 2.0], [n, len(edges)])
+        self.S = np.append(np.ones(n), correlations)
+        # Where each unknown is in the compressed rows, and the reverse.
+        numbers = np.r_[: len(self.S), n : len(self.S)] + 1.0
+        places = np.append(self.rows, self.j), np.append(self.columns, self.i)
+        self.layout = Symmetric.trusted(sp.coo_array((numbers, places), shape=(n, n)))
+        self.spread = self.layout.data.astype(np.intp) - 1
+        self.gather = np.unique(self.spread, return_index=True)[1]
+        self.analysis = analyse(self.layout.pattern)
+        # The inverse of each edge's own correlation matrix is [[a, b], [b, a]].
+        self.a = 1 / ((1 - correlations) * (1 + correlations))
+        self.b = -correlations * self.a
+        self.alone = np.bincount(edges.ravel(), minlength=n) == 0
+
+    def matrix(self, entries: Values) -> Symmetric:
+        return self.layout._replace(data=entries[self.spread])
+
+    def start(self) -> Values:
+        """Return the best multiple of the sum of the edges' own models."""
+        J = np.append(self._to_nodes(self.a, self.a) + self.alone, self.b)
+        return J * self.n / (J @ (self.counts * self.S))
+
+    def evaluate(self, J: Values) -> _Point:
+        L = decompose(matrix := self.matrix(J), self.analysis, "native")
+        gradient = self.counts * (self.S - L.covariances(matrix)[self.gather])
+        return _Point(J, J @ (self.counts * self.S) - L.logdet(), gradient)
+
+    def descend(self, point: _Point, direction: Values) -> _Point:
+        """Halve the step until J is positive definite and the function has fallen."""
+        slope = direction @ point.gradient
+        for step in 0.5 ** np.arange(50):
+            try:
+                trial = self.evaluate(point.J + step * direction)
+            except PivotError:
+                continue
+            # Near the minimum the fall is lost in round-off, but the slopes at both ends tell it.
+            if slope > -1e-3:
+                if direction @ trial.gradient <= -0.8 * slope:
+                    return trial
+            elif trial.value <= point.value + 0.1 * step * slope:
+                return trial
+        return point
+
+    def quasi_newton(self, gradient: Values, history: deque[tuple[Values, Values]]) -> Values:
+        """Return L-BFGS's direction: Nocedal and Wright, "Numerical Optimization", section 7.2."""
+        direction, weights = -gradient, []
+        for move, change in reversed(history):
+            weights.append(move @ direction)
+            direction -= weights[-1] * change
+        direction = self._edgewise(direction)
+        if history:
+            direction /= history[-1][1] @ self._edgewise(history[-1][1])
+        for (move, change), weight in zip(history, reversed(weights), strict=True):
+            direction += (weight - change @ direction) * move
+        return direction
+
+    def newton(self, point: _Point) -> Values | None:
+        """Return Newton's direction, or None if J is too near singular to find one."""
+        memory.require(32 * len(self.S) ** 2, f"Newton's method in {len(self.S):,} unknowns")
+        covariance = np.linalg.inv(self.matrix(point.J).to_scipy().toarray())
+        left, right = covariance[:, self.rows], covariance[:, self.columns]
+        hessian = left[self.rows] * right[self.columns]
+        hessian += left[self.columns] * right[self.rows]
+        try:
+            factor = scipy.linalg.cho_factor(hessian.T, overwrite_a=True)
+        except np.linalg.LinAlgError:
+            return None
+        return -2 * scipy.linalg.cho_solve(factor, point.gradient / self.counts) / self.counts
+
+    def is_bounded(self, point: _Point) -> bool:
+        """Say whether tr(JGJG) < 1, which proves that J⁻¹ + G is a completion, so one exists."""
+        J, G = (self.matrix(v).to_scipy() for v in (point.J, point.gradient / self.counts))
+        return bool((J @ G).multiply(G @ J).sum() < 1)
+
+    def _edgewise(self, gradient: Values) -> Values:
+        """Add up the Newton steps that each edge would take alone, to precondition L-BFGS."""
+        a, b, own, shared = self.a, self.b, gradient[: self.n], gradient[self.n :]
+        first, second = own[self.i], own[self.j]
+        to_first = a * (a * first + b * shared) + b * b * second
+        to_second = a * (a * second + b * shared) + b * b * first
+        to_edge = a * b * (first + second) + (a * a + b * b) / 2 * shared
+        return np.append(self._to_nodes(to_first, to_second) + self.alone * own, to_edge)
+
+    def _to_nodes(self, first: Values, second: Values) -> Values:
+        return np.bincount(self.i, first, self.n) + np.bincount(self.j, second, self.n)
