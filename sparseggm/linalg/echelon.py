@@ -19,6 +19,8 @@ ROUND_OFF, DEPENDENT = 1e-14, 1e-10
 PIVOT_THRESHOLD = 0.5
 # LAPACK takes over once this share of the remaining block is nonzero.
 DENSE_SHARE = 0.2
+# This few rows are handled densely, unless that adds far more than this many entries.
+FEW, SMALL = 16, 10_000
 
 
 class Basis(NamedTuple):
@@ -41,6 +43,8 @@ class Basis(NamedTuple):
 
     def orthogonal_to(self, H: sp.csr_array, tolerance: float = DEPENDENT) -> Basis | None:
         """Return a basis for the x in this span with Hx = 0. Its pivots are among these."""
+        if len(self.pivots) <= FEW and self.rows.nnz + SMALL >= np.prod(self.rows.shape) / FEW:
+            return self._few_orthogonal_to(H, tolerance)
         F, sizes = (H @ self.rows.T).T.tocsr(), (abs(H) @ abs(self.rows).T).T.tocsr()
         F, sizes = _cleaned(F, sizes)
         width = H.shape[0]
@@ -49,6 +53,22 @@ class Basis(NamedTuple):
         both = [sp.hstack(pair, "csr") for pair in ((F, self.rows), (sizes, abs(self.rows)))]
         reduced, pivots = reduce_rows(both[0], width, both[1], tolerance)
         return Basis(reduced[:, width:], self.pivots).take(pivots < 0)
+
+    def _few_orthogonal_to(self, H: sp.csr_array, tolerance: float) -> Basis | None:
+        """The same in one dense step, since an optimiser's loop asks this of every model."""
+        N = self.rows.toarray()
+        F, sizes = (H @ N.T).T, (abs(H) @ np.abs(N.T)).T
+        seen = np.abs(F) > ROUND_OFF * sizes
+        if not (used := seen.any(axis=0)).any():
+            return self
+        F = np.where(seen, F, 0).compress(used, axis=1)
+        rows, columns, inverse, reach = _dense_pivots(F, sizes.compress(used, axis=1), tolerance)
+        if not len(rest := np.delete(np.arange(len(N)), rows)):
+            return None
+        multipliers = F[np.ix_(rest, columns)]
+        left = N[rest] - multipliers @ inverse @ N[rows]
+        left[np.abs(left) <= ROUND_OFF * (np.abs(multipliers) @ reach @ np.abs(N[rows]))] = 0
+        return Basis(sp.csr_array(left), self.pivots[rest])
 
     def vanishing_at(self, nodes: Indices) -> Basis | None:
         """Return a basis for the x in this span that are zero at `nodes`."""
@@ -105,7 +125,12 @@ def reduce_rows(
         active, rest, bounds = active[alive], rest[alive], bounds[alive]
         counts = np.bincount(rest.indices)
         last = rest.nnz >= DENSE_SHARE * len(active) * np.count_nonzero(counts)
-        block = _dense_pivots(rest, bounds, tolerance) if last else _sparse_pivots(rest, counts)
+        if last:
+            used = np.flatnonzero(counts)
+            block = _dense_pivots(rest[:, used].toarray(), bounds[:, used].toarray(), tolerance)
+            block = PivotBlock(block.rows, used[block.columns], *map(sp.csr_array, block[2:]))
+        else:
+            block = _sparse_pivots(rest, counts)
         pivots[active[block.rows]] = block.columns
         X, sizes = _eliminate(X, sizes, block._replace(rows=active[block.rows]))
         active = active[:0] if last else np.delete(active, block.rows)
@@ -117,8 +142,8 @@ class PivotBlock(NamedTuple):
 
     rows: Any
     columns: Any
-    inverse: sp.csr_array
-    sizes: sp.csr_array
+    inverse: Any
+    sizes: Any
 
 
 def _sparse_pivots(X: sp.csr_array, counts: Any) -> PivotBlock:
@@ -134,25 +159,22 @@ def _sparse_pivots(X: sp.csr_array, counts: Any) -> PivotBlock:
     return PivotBlock(rows, X.indices[best[rows]], inverse, abs(inverse))
 
 
-def _dense_pivots(X: sp.csr_array, sizes: sp.csr_array, tolerance: float) -> PivotBlock:
+def _dense_pivots(X: Values, sizes: Values, tolerance: float) -> PivotBlock:
     """Choose all the independent rows by pivoted QR, and their pivots by LU."""
-    used = np.flatnonzero(np.bincount(X.indices))
-    dense, size = X[:, used].toarray(), sizes[:, used].toarray()
-    size /= (height := size.max(axis=1, keepdims=True))
-    size /= (across := size.max(axis=0))
-    height *= np.linalg.norm(size, axis=1, keepdims=True)
-    scaled = dense / height / across
+    height = sizes.max(axis=1, keepdims=True)
+    height[height == 0] = 1
+    across = (sizes / height).max(axis=0)
+    height *= np.linalg.norm(sizes / height / across, axis=1, keepdims=True).clip(1)
+    scaled = X / height / across
     _, R, order = scipy.linalg.qr(scaled.T, mode="raw", pivoting=True, check_finite=False)
     rows = order[: np.count_nonzero(np.abs(R.diagonal()) > tolerance)]
-    places = scipy.linalg.lu(dense[rows].T, p_indices=True, check_finite=False)[0]
+    places = scipy.linalg.lu(X[rows].T, p_indices=True, check_finite=False)[0]
     columns = np.argsort(places)[: len(rows)]
     inverse = np.linalg.inv(scaled[np.ix_(rows, columns)])
     # An inverse is accurate only beside its largest entries: a true zero can come out as noise.
     reach = (inverse != 0) * np.abs(inverse).max(axis=1, keepdims=True, initial=0)
     units = np.outer(across[columns], height[rows])
-    return PivotBlock(
-        rows, used[columns], sp.csr_array(inverse / units), sp.csr_array(reach / units)
-    )
+    return PivotBlock(rows, columns, inverse / units, reach / units)
 
 
 def _eliminate(

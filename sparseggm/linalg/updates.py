@@ -17,7 +17,7 @@ def plus_diagonal(J: Symmetric, nodes: Indices, amounts: Values) -> Symmetric:
     if not len(nodes):
         return J
     data = J.data.copy()
-    if add_to_diagonal(J.indptr, J.indices, data, np.require(nodes, np.int32, "CW"), amounts):
+    if add_to_diagonal(J.indptr, J.indices, data, nodes.astype(np.int32), amounts):
         return Symmetric(J.indptr, J.indices, data)
     return Symmetric.trusted(J.to_scipy() + sp.diags_array(np.bincount(nodes, amounts, J.n)))
 
@@ -25,13 +25,13 @@ def plus_diagonal(J: Symmetric, nodes: Indices, amounts: Values) -> Symmetric:
 def plus_gram(J: Symmetric, G: sp.csr_array) -> Symmetric:
     """Return J + GᵀG."""
     lengths = np.diff(G.indptr).astype(float)
-    touched = np.count_nonzero(np.bincount(G.indices))
+    touched = int(np.count_nonzero(np.bincount(G.indices)))
     memory.require(
-        36 * min(lengths @ lengths, touched**2),
+        36 * min(np.square(lengths).sum(), touched**2),
         f"A precision matrix that couples up to {lengths.max(initial=0):,.0f} nodes in each row",
     )
-    if G.nnz > DENSE_SHARE * G.shape[0] * G.shape[1] and touched == J.n:
+    if G.nnz > DENSE_SHARE * G.shape[0] * J.n and np.square(lengths).sum() >= J.n**2:
         dense = G.toarray()
-        return Symmetric.trusted(J.to_scipy() + sp.csc_array(dense.T @ dense))
+        return Symmetric.trusted(sp.csr_array(J.to_dense() + dense.T @ dense))
     # Converting the product sorts it, and sorted matrices add much faster.
     return Symmetric.trusted(J.to_scipy() + (G.T.tocsr() @ G).tocsc())

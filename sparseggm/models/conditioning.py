@@ -77,7 +77,7 @@ class Conditioning:
 
     def _linear_terms(self, X: Floats, constant: float) -> tuple[Floats, Floats, Floats]:
         potential, p = self.potential, self.potential.precision
-        h = (constant * potential.sparse_h[:, None] - p.J.to_scipy().T @ X)[self.free]
+        h = (constant * potential.sparse_h[:, None] - p.rows @ X)[self.free]
         y = b = np.empty((0, X.shape[1]))
         if self.precision.G is not None:
             y = constant * potential.y[:, None] - p.G @ X

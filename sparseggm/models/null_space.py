@@ -12,7 +12,7 @@ from sparseggm.models.labels import Labels
 from sparseggm.models.precision import unit_scale
 from sparseggm.models.values import as_floats, is_keyed
 
-# Jv may be this share of its largest terms, at unit diagonal, when v came from an eigensolver.
+# Jv may be this share of v's largest entry, at unit diagonal, when v came from an eigensolver.
 RESIDUAL = 1e-11
 # Such a solver also leaves noise, up to this share of v's largest entry, where v is zero.
 NOISE = 1e-14
@@ -34,20 +34,21 @@ def read_null_space(vectors: Any, J: Symmetric, nodes: Labels) -> Basis | None:
     if not N.nnz:
         return None
     scale = unit_scale(J)
-    size = abs(N @ sp.diags_array(scale)).sorted_indices()
-    N.data[size.data <= NOISE * _row_maxima(size)] = 0
+    size, lengths = np.abs(N.data) * scale[N.indices], np.diff(N.indptr)
+    largest = np.zeros(len(lengths))
+    largest[lengths > 0] = np.maximum.reduceat(size, N.indptr[:-1][lengths > 0])
+    N.data[size <= NOISE * np.repeat(largest, lengths)] = 0
     N.eliminate_zeros()
 
-    scaled = J.to_scipy().T @ sp.diags_array(1 / scale)
-    residual = abs(N @ scaled)
-    terms = (abs(N) @ abs(scaled)).max(axis=1).toarray().ravel()
-    excess = residual.data / np.repeat(terms, np.diff(residual.indptr))
+    residual = N @ J.to_scipy().T
+    excess = np.abs(residual.data) / scale[residual.indices]
+    excess /= np.repeat(largest, np.diff(residual.indptr))
     if excess.max(initial=0) > RESIDUAL:
         worst = excess.argmax()
         column, index = residual.indptr.searchsorted(worst, "right") - 1, residual.indices[worst]
         raise ValueError(
-            f"null_space is not a null space of J: J times its column {column} has size "
-            f"{residual.data[worst] * scale[index]:.3g} at node {nodes[index]!r}, not 0."
+            f"null_space is not a null space of J: J times its column {column} is "
+            f"{residual.data[worst]:.3g} at node {nodes[index]!r}, not 0."
         )
     return Basis.spanning(N)
 
@@ -55,7 +56,3 @@ def read_null_space(vectors: Any, J: Symmetric, nodes: Labels) -> Basis | None:
 def surviving(flat: Basis | None, J: Symmetric) -> Basis | None:
     """Return the directions of `flat` that are flat under J too."""
     return flat and flat.orthogonal_to(J.to_scipy().T, EXACT)
-
-
-def _row_maxima(M: sp.csr_array) -> Any:
-    return np.repeat(M.max(axis=1).toarray().ravel(), np.diff(M.indptr))

@@ -39,7 +39,7 @@ class Potential(Lazy):
         """Return the unconstrained potential with this mean."""
         rough = mean if precision.flat is None else precision.flat.remainder(mean)
         y = NO_ROWS if precision.G is None else precision.G @ mean
-        return cls(precision, precision.J.to_scipy().T @ rough, y, centre=mean)
+        return cls(precision, precision.rows @ rough, y, centre=mean)
 
     @property
     def sparse_h(self) -> Floats:
@@ -163,7 +163,7 @@ class Potential(Lazy):
         return Potential(Precision(J, p.nodes, options, flat, G, p.constraints), h, y, self.b)
 
     def _refuse_tilt(self, improper: Basis, h: Floats, mode: Floats) -> None:
-        terms = np.abs(h) + abs(self.precision.J.to_scipy()) @ np.abs(mode)
+        terms = np.abs(h) + abs(self.precision.rows) @ np.abs(mode)
         tilted = np.abs(improper.rows @ h) > TOLERANCE * (abs(improper.rows) @ terms)
         if tilted.any():
             node = self.precision.nodes[improper.pivots[tilted.argmax()]]

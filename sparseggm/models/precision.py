@@ -79,6 +79,11 @@ class Precision(Lazy):
         return self.J if self.G is None else plus_gram(self.J, self.G)
 
     @once
+    def rows(self) -> sp.csr_array:
+        """J alone, for products."""
+        return sp.csr_array((self.J.data, self.J.indices, self.J.indptr), shape=(self.J.n,) * 2)
+
+    @once
     def analysis(self) -> Analysis:
         return analyse(self.J.pattern, self.options.ordering)
 
@@ -122,14 +127,14 @@ class Precision(Lazy):
 
     def times(self, X: Any) -> Any:
         """Return (J + GᵀG)X."""
-        product = self.J.to_scipy().T @ X
+        product = self.rows @ X
         return product if self.G is None else product + self.G.T @ (self.G @ X)
 
     def energy(self, D: Floats) -> Floats:
         """Return dᵀ(J + GᵀG)d for each column d."""
         # A large offset along a flat direction adds nothing but rounding error.
         rough = D if self.flat is None else self.flat.remainder(D)
-        energy = np.einsum("ij,ij->j", rough, self.J.to_scipy().T @ rough)
+        energy = np.einsum("ij,ij->j", rough, self.rows @ rough)
         return energy if self.G is None else energy + np.square(self.G @ D).sum(axis=0)
 
     def squares(self) -> tuple[sp.csr_array, Floats]:

@@ -30,7 +30,7 @@ def test_a_basis_spans_the_rows_and_is_the_identity_at_its_pivots(seed):
 @given(seeds)
 def test_the_part_that_rows_do_not_see(seed):
     rng = np.random.default_rng(seed)
-    basis = Basis.spanning(sparse.csr_array(random_rows(rng, 20, 40)))
+    basis = Basis.spanning(sparse.csr_array(random_rows(rng, rng.integers(10, 30), 40)))
     H = random_rows(rng, rng.integers(1, 20), 40)
     unseen = basis.orthogonal_to(sparse.csr_array(H))
     count = len(basis.pivots) - np.linalg.matrix_rank(H @ basis.rows.T, tol=1e-9)
