@@ -1,0 +1,101 @@
+"""Independence queries through the public calls, with labels, beside SciPy and networkx."""
+
+import json
+
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse import csgraph
+
+import sparseggm as sg
+
+SIDE = 1000
+CORNER, FAR_CORNER = (0, 0), (SIDE - 1, SIDE - 1)
+COLUMN = [(row, SIDE // 2) for row in range(SIDE)]
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return sg.grid((SIDE, SIDE), diagonal=0.1)
+
+
+@pytest.fixture(scope="module")
+def graph(grid):
+    return grid.graph
+
+
+def test_opposite_corners(race, grid):
+    J = sparse.csr_array(grid.J)
+
+    def components():
+        keep = np.ones((SIDE, SIDE), bool)
+        keep[tuple(np.transpose(COLUMN))] = False
+        kept = np.flatnonzero(keep)
+        _, piece = csgraph.connected_components(J[kept][:, kept], directed=False)
+        return piece[0] != piece[-1]
+
+    results = race(
+        "separation: corners of a 1000² grid, given a column",
+        ours=lambda: grid.is_separated(CORNER, FAR_CORNER, given=COLUMN),
+        peers={"csgraph": components},
+        target=5,
+        rounds=7,
+    )
+    assert results["ours"] and results["csgraph"]
+
+
+def test_enclosed_nodes(race, grid, graph):
+    nodes = map(tuple, np.random.default_rng(0).integers(1, SIDE - 2, (1000, 2)).tolist())
+    queries = [(node, list(graph[node])) for node in nodes]
+
+    def has_path(node, around):
+        return nx.has_path(nx.restricted_view(graph, around, []), node, FAR_CORNER)
+
+    results = race(
+        "separation: 1,000 grid nodes, each given its neighbours",
+        ours=lambda: [grid.is_separated(v, FAR_CORNER, given=around) for v, around in queries],
+        peers={"networkx": lambda: [not has_path(v, around) for v, around in queries]},
+        target=3,
+        rounds=7,
+    )
+    assert results["ours"] == results["networkx"] == [True] * len(queries)
+
+
+def test_from_networkx(race, graph):
+    results = race(
+        "from_networkx: 1000² grid",
+        ours=lambda: sg.GraphicalModel.from_networkx(graph),
+        peers={"networkx": lambda: nx.to_scipy_sparse_array(graph, weight="J")},
+        target=2,
+        rounds=2,
+    )
+    assert (sparse.triu(results["ours"].J, 1) != sparse.triu(results["networkx"])).nnz == 0
+
+
+def test_d_separation_on_ecoli(race, data):
+    G = nx.DiGraph(json.loads((data / "networks" / "ecoli70.json").read_text())["arcs"])
+    dag = sg.GaussianDAG(nx.to_scipy_sparse_array(G), noise_variance=1, nodes=G)
+    rng = np.random.default_rng(0)
+    drawn = (rng.permutation(list(G))[: rng.integers(2, 8)].tolist() for _ in range(1000))
+    queries = [(a, b, set(given)) for a, b, *given in drawn]
+    results = race(
+        "d-separation: 1,000 random queries on ecoli70",
+        ours=lambda: [dag.is_separated(a, b, given=given) for a, b, given in queries],
+        peers={"networkx": lambda: [nx.is_d_separator(G, *query) for query in queries]},
+        target=5,
+        rounds=7,
+    )
+    assert results["ours"] == results["networkx"]
+
+
+def test_d_separation_on_a_grid(race, grid):
+    dag = sg.GaussianDAG(sparse.triu(grid.J, 1) / -2, noise_variance=1, nodes=grid.nodes)
+    results = race(
+        "d-separation: corners of a 1000² grid DAG, given a column",
+        ours=lambda: dag.is_separated(CORNER, FAR_CORNER, given=COLUMN),
+        peers={"undirected": lambda: grid.is_separated(CORNER, FAR_CORNER, given=COLUMN)},
+        target=1 / 3,
+        rounds=7,
+    )
+    assert results["ours"] and results["undirected"]

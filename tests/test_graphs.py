@@ -1,0 +1,91 @@
+"""Run every worked model as a user would, and check what it prints."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests import oracle
+
+FOLDER = Path(__file__).parents[1] / "graphs"
+CHECKED_BELOW = {"counties", "independence", "terrain"}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a script in an empty folder, and return its output and its variables."""
+
+    def run_script(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        variables = runpy.run_path(str(FOLDER / f"{name}.py"), run_name="__main__")
+        return capsys.readouterr().out, variables
+
+    return run_script
+
+
+def figures(output, start):
+    """Return the decimal numbers on the line that begins with `start`."""
+    (line,) = (line for line in output.splitlines() if line.strip().startswith(start))
+    return [float(number) for number in re.findall(r"-?\d+\.\d+", line)]
+
+
+def is_png(name):
+    return Path(name).read_bytes().startswith(b"\x89PNG")
+
+
+def test_every_other_script_runs(run):
+    names = {path.stem for path in FOLDER.glob("*.py")}
+    assert names >= CHECKED_BELOW
+    for name in sorted(names - CHECKED_BELOW):
+        assert run(name)[0]
+
+
+def test_terrain(run):
+    output, _ = run("terrain")
+    *_, noise, added = figures(output, "Maximum evidence")
+    assert noise == pytest.approx(added, rel=0.15)
+    error, coverage = figures(output, "Scattered cells")
+    assert error < added and 93 < coverage < 98
+    error, coverage = figures(output, "Block")
+    assert error < 110 and 90 < coverage < 98
+    assert is_png("terrain.png")
+
+
+def test_counties_against_dense_algebra(run):
+    output, script = run("counties", "map.png")
+    y, X, noise, share = (script[name] for name in ("y", "X", "noise_variance", "share"))
+    ids, borders = script["ids"].tolist(), script["borders"]
+    W = [[borders.has_edge(a, b) for a in ids] for b in ids]
+    spatial = np.linalg.pinv(oracle.laplacian(W), hermitian=True, rcond=1e-10)
+    spatial *= script["spatial_std"] ** 2 / np.exp(np.log(spatial.diagonal()).mean())
+    effects = spatial + script["own_std"] ** 2 * np.eye(len(y))
+    # Universal kriging: the coefficients are flat, so they are the generalised least-squares fit.
+    weights = np.linalg.inv(effects + np.diag(noise))
+    uncertainty = np.linalg.inv(X.T @ weights @ X)
+    beta = uncertainty @ X.T @ weights @ y
+    for name, mean, variance in zip(
+        script["covariates"], beta, uncertainty.diagonal(), strict=True
+    ):
+        assert figures(output, name) == pytest.approx([mean, variance**0.5], abs=0.006)
+    gain = share @ effects @ weights
+    rest = (share - gain) @ X
+    average = gain @ y + rest @ beta
+    variance = (share - gain) @ effects @ share + rest @ uncertainty @ rest
+    assert figures(output, "Mean over")[:2] == pytest.approx([average, variance**0.5], abs=6e-4)
+    assert is_png("map.png")
+
+
+def test_independence(run):
+    output, _ = run("independence")
+    assert "rain and hose given []: correlation 0.000, independent" in output
+    assert "rain and hose given []: correlation 0.000, linked by rain - hose" in output
+    hose = 1 + 0.8**2 * (1 + 0.9**2)
+    explained_away = -1.2 * (hose / (1 + hose) / (1 + 1.2**2)) ** 0.5
+    assert figures(output, "rain and hose given ['soil']") == [round(explained_away, 3)]
+    assert figures(output, "Mean of sun once soil is seen") == [round(1.44 / (hose + 2.44), 3)]
+    assert figures(output, "Mean of sun once soil is set") == [0]
+    assert "corners: True" in output and "2998 nodes" in output
