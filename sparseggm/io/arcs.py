@@ -1,11 +1,13 @@
 """What every graph format reads into, and how that becomes undirected edges."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from sparseggm.io.cells import Cells
 from sparseggm.io.names import as_integer
+from sparseggm.io.numbers import read_numbers
 from sparseggm.io.source import Source
 
 
@@ -32,7 +34,15 @@ def as_ids(words: list[str]) -> list[int] | list[str]:
     for word, integer in integers.items():
         if integer is None or (word[:1] == "0" and word[1:2].isdigit()):
             return words
-    return [integers[word] or 0 for word in words]
+    return cast(list[int], list(map(integers.get, words)))
+
+
+def read_weights(edges: Cells, column: int) -> np.ndarray:
+    """Read a column that must be complete."""
+    weights = read_numbers(edges, column)
+    for k in np.flatnonzero(np.isnan(weights))[:1]:
+        raise edges.source.error("this edge has no weight, but others have.", edges.lines[k])
+    return weights
 
 
 def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:

@@ -1,78 +1,110 @@
-"""Delimited text as spreadsheets save it and people type it: rows of cells, columns of numbers."""
+"""Delimited text as spreadsheets save it and people type it."""
+
+from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from io import StringIO
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.io.source import Source, quote
+from sparseggm.io.source import Source
 
 # A file that uses an earlier one may hold the later ones inside its cells.
 DELIMITERS = "\t;|, "
 SAMPLED_LINES = 200
-MISSING = frozenset(["", *"NA N/A #N/A n/a na NaN nan NAN NULL null None <NA>".split()])  # noqa: SIM905
+LONGEST_PREAMBLE = 50  # rows of titles and headings
 
 QUOTED = re.compile(r'"[^"]*"')
+DELIMITER_HINT = re.compile(r'"?sep=([\t;|,])"?.*')  # Excel's own convention
 LEADING_TUPLE = re.compile(r'^ *(\([^"\n]*?\))(?=[\t;|, ])(?![^(\n]*\))', re.MULTILINE)
-SPACES = "' ’\u00a0\u202f"  # these group thousands in any locale
-
-
-def _number_pattern(point: str, group: str) -> re.Pattern[str]:
-    grouped = rf"[1-9][0-9]{{0,2}}(?:[{group}{SPACES}][0-9]{{3}})+(?:[{point}][0-9]*)?"
-    plain = rf"(?:[0-9]+(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eEdD][+-]?[0-9]+)?"
-    return re.compile(rf"[+\-−]?(?:{plain}|{grouped})")
-
-
-NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 class Row(NamedTuple):
-    """A line's cells, stripped, up to the last that is filled."""
+    """A line's cells, up to the last that is filled."""
 
     line: int
     cells: tuple[str, ...]
 
 
-def is_number(cell: str) -> bool:
-    """Tell whether a cell is a number under either decimal mark."""
-    return any(pattern.fullmatch(cell) for pattern in NUMBER.values())
+@dataclass(frozen=True)
+class Cells:
+    """The rows of a table that are not empty, held flat so that a column takes no Python loop.
+
+    Row k is `texts[starts[k]:][:widths[k]]`, and begins on line `lines[k]`.
+    """
+
+    source: Source
+    delimiter: str
+    texts: np.ndarray
+    starts: np.ndarray
+    widths: np.ndarray
+    lines: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def take(self, rows: slice | np.ndarray) -> Cells:
+        starts, widths, lines = self.starts[rows], self.widths[rows], self.lines[rows]
+        return replace(self, starts=starts, widths=widths, lines=lines)
+
+    def row(self, k: int) -> Row:
+        return Row(int(self.lines[k]), tuple(self.texts[self.starts[k] :][: self.widths[k]]))
+
+    def top(self) -> list[Row]:
+        """Return the rows among which the data starts."""
+        return list(map(self.row, range(min(len(self), LONGEST_PREAMBLE))))
+
+    def column(self, k: int) -> list[str]:
+        """Return each row's k-th cell, which is empty in a short row."""
+        return self.texts[np.where(k < self.widths, self.starts + k, -1)].tolist()
+
+    def first_wider(self, width: int) -> Row | None:
+        return next(map(self.row, np.flatnonzero(self.widths > width)), None)
 
 
-def split_rows(source: Source, text: str) -> tuple[list[Row], str]:
-    """Return the rows that are not empty, and the delimiter."""
+def split_cells(source: Source, text: str, delimiter: str | None = None) -> Cells:
+    """Split text into stripped cells. The delimiter is found if it is not given."""
     if "\0" in text:
         line = 1 + text.count("\n", 0, text.index("\0"))
         raise source.error("this is not plain text. Save the table as CSV in UTF-8.", line)
-    if "(" in text:
+    if text.startswith("(") or "\n(" in text:
         text = LEADING_TUPLE.sub(r'"\1"', text)  # nobody types the quotes round (2, 3)
-    lines = text.removesuffix("\n").split("\n")
-    if hint := re.fullmatch(r'"?sep=([\t;|,])"?.*', lines[0]):  # Excel's own convention
-        delimiter, lines[0] = hint[1], ""
-    else:
-        delimiter = _delimiter(lines)
-    if delimiter == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
-    whole = (f"{line}\n" for line in lines)  # a quoted cell keeps its line breaks
-    reader = csv.reader(whole, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, start = [], 1
+    if hint := DELIMITER_HINT.match(text):
+        delimiter, text = hint[1], text[hint.end() :]
+    delimiter = delimiter or _delimiter(text)
+    rows, lines = _rows(source, text.replace("\t", " ") if delimiter == " " else text, delimiter)
+    sizes = np.fromiter(map(len, rows), int, len(rows))
+    texts = np.array([*map(str.strip, chain.from_iterable(rows)), ""], object)
+    filled = np.append(-1, np.flatnonzero(texts != ""))
+    ends = np.cumsum(sizes)
+    starts = ends - sizes
+    widths = filled[filled.searchsorted(ends) - 1] + 1 - starts
+    starts, widths, lines = starts[widths > 0], widths[widths > 0], lines[widths > 0]
+    indents = filled[filled.searchsorted(starts)] - starts
+    margin = indents.min() if len(indents) else 0  # empty columns on the left
+    return Cells(source, delimiter, texts, starts + margin, widths - margin, lines)
+
+
+def _rows(source: Source, text: str, delimiter: str) -> tuple[list[tuple[str, ...]], np.ndarray]:
+    """Return the rows, and the line on which each begins."""
+    reader = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows: list[tuple[str, ...]] = []
     try:
-        for cells in reader:
-            while cells and not cells[-1].strip():
-                cells.pop()
-            if cells:
-                rows.append(Row(start, tuple(map(str.strip, cells))))
-            start = reader.line_num + 1
+        rows.extend(map(tuple, reader))  # the garbage collector soon stops tracking tuples
     except csv.Error as error:
-        raise source.error(f"a quoted cell does not end properly ({error}).", start) from None
-    margin = 0  # empty columns on the left
-    while rows and not any(row.cells[margin] for row in rows):
-        margin += 1
-    return [Row(line, cells[margin:]) for line, cells in rows] if margin else rows, delimiter
+        line = 1 + len(rows) + "".join(chain.from_iterable(rows)).count("\n")
+        raise source.error(f"a quoted cell does not end properly ({error}).", line) from None
+    if reader.line_num == len(rows):
+        return rows, 1 + np.arange(len(rows))
+    return rows, np.cumsum([1, *(1 + "".join(row).count("\n") for row in rows[:-1])])
 
 
-def _delimiter(lines: list[str]) -> str:
+def _delimiter(text: str) -> str:
+    lines = text.split("\n")
     sample = [
         QUOTED.sub("x", line).strip(" ")
         for line in lines[:: len(lines) // SAMPLED_LINES + 1]
@@ -83,49 +115,3 @@ def _delimiter(lines: list[str]) -> str:
     even_by_tabs = len({line.count("\t") for line in sample}) == 1
     even_by_blanks = len({len(line.split()) for line in sample}) == 1
     return " " if winner == "\t" and even_by_blanks and not even_by_tabs else winner
-
-
-def read_numbers(
-    source: Source, rows: Sequence[Row], column: int, delimiter: str, decimal: str | None = None
-) -> np.ndarray:
-    """Return a column as floats, with NaN for the cells that are empty or say NA."""
-    cells = [row.cells[column] if column < len(row.cells) else "" for row in rows]
-    filled = [k for k, cell in enumerate(cells) if cell not in MISSING]
-    cells, lines = [cells[k] for k in filled], [rows[k].line for k in filled]
-    mark = _decimal_mark(source, cells, lines, delimiter, decimal)
-    plain = str.maketrans(f"{mark}−dD", ".-ee", SPACES + ",.".replace(mark, ""))
-    values = np.full(len(rows), np.nan)
-    values[filled] = list(map(float, "\n".join(cells).translate(plain).split()))
-    for k in np.flatnonzero(np.isinf(values[filled]))[:1]:
-        raise source.error(f"the value {quote(cells[k])} is not a finite number.", lines[k])
-    return values
-
-
-def _decimal_mark(
-    source: Source, cells: list[str], lines: list[int], delimiter: str, decimal: str | None
-) -> str:
-    """Return the one mark under which every cell is a number."""
-    misfits = {
-        mark: next((k for k, cell in enumerate(cells) if not NUMBER[mark].fullmatch(cell)), None)
-        for mark in decimal or ".,"
-    }
-    fitting = [mark for mark, misfit in misfits.items() if misfit is None]
-    if not fitting:
-        k = max(misfit or 0 for misfit in misfits.values())
-        fault = (
-            "has another decimal mark than the rest of its column. Use one mark throughout"
-            if is_number(cells[k])
-            else "is not a finite number. Write a plain number, or nothing if it is missing"
-        )
-        raise source.error(f"the value {quote(cells[k])} {fault}.", lines[k])
-    if len(fitting) == 1:
-        return fitting[0]
-    # Semicolons go with decimal commas. A lone 1.234 among them may be thousands.
-    usual, other = ",." if delimiter == ";" else ".,"
-    for k in (k for k, cell in enumerate(cells) if other in cell):
-        raise source.error(
-            f"the {other!r} in {quote(cells[k])} may be a decimal mark or group thousands. "
-            "Write the number another way, or name the decimal mark with --decimal.",
-            lines[k],
-        )
-    return usual

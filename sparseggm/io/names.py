@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Hashable
 from functools import cached_property
 
+import numpy as np
+
 from sparseggm.errors import UnknownNodeError
 from sparseggm.models.labels import GridLabels, Labels
 from sparseggm.models.labels.simple import RangeLabels
@@ -91,6 +93,7 @@ class Names:
 
     def __init__(self, nodes: Labels) -> None:
         self.nodes = nodes
+        self._numeric = isinstance(nodes, RangeLabels | GridLabels)  # no label is text
 
     def find(self, text: str) -> int:
         """Return the index of the node named, or -1."""
@@ -107,6 +110,19 @@ class Names:
             first, second = (self.nodes[index] for index in matches[:2])
             raise ValueError(f"{text!r} could be node {first!r} or {second!r}. Write it in full.")
         return matches[0]
+
+    def find_plain(self, texts: list[str]) -> np.ndarray:
+        """Find a long column's nodes at once. Any that needs a closer look by `find` gets -1."""
+        column, indices = "\n".join(texts) + "\n", np.full(len(texts), -1)
+        if not self._numeric and not column.startswith("'") and "\n'" not in column:
+            indices = self.nodes.find_all(texts)
+        commas = texts[0].count(",")
+        number = "[0-9]{1,18}"
+        label = rf"\({number}(?:, ?{number}){{{commas}}}\)" if commas else number
+        if indices.max() >= 0 or not re.fullmatch(rf"(?:{label}\n){{{len(texts)}}}+", column):
+            return indices
+        numbers = np.fromstring(column.translate(str.maketrans("(,)", "   ")), np.int64, sep=" ")
+        return self.nodes.find_all(numbers.reshape(len(texts), -1) if commas else numbers)
 
     def index(self, text: str) -> int:
         """Return the index of the node named, or raise `UnknownNodeError`."""
@@ -127,7 +143,7 @@ class Names:
     @cached_property
     def _loose(self) -> dict[Hashable, list[int]]:
         matches: dict[Hashable, list[int]] = {}
-        if not isinstance(self.nodes, RangeLabels | GridLabels):  # these hold no text
+        if not self._numeric:
             for index, label in enumerate(self.nodes):
                 matches.setdefault(_loosely(label), []).append(index)
         return matches

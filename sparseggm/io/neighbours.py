@@ -6,8 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from sparseggm.io.arcs import Arcs, as_ids
-from sparseggm.io.cells import Row, read_numbers
+from sparseggm.io.arcs import Arcs, as_ids, read_weights
+from sparseggm.io.cells import Row, split_cells
 from sparseggm.io.names import as_integer
 from sparseggm.io.source import Source, quote
 
@@ -22,7 +22,7 @@ def read_inla(source: Source) -> Arcs:
         numbers = np.frombuffer(source.data, "<i4", len(source.data) // 4)[1:].tolist()
         lines = [0] * len(numbers)
     else:
-        rows = _rows(source, re.sub("#.*", "", source.text()))
+        rows = _rows(re.sub("#.*", "", source.text()))
         numbers = list(map(as_integer, chain.from_iterable(row.cells for row in rows)))
         lines = [row.line for row in rows for _ in row.cells]
 
@@ -38,6 +38,8 @@ def read_inla(source: Source) -> Arcs:
             raise source.error("expected only counts and node numbers here.", lines[k])
         return found
 
+    if not numbers:
+        raise source.error("the file holds no numbers.")
     ids: list[int] = []
     records: list[tuple[int, list[int]]] = []
     n, at = 0, 1
@@ -56,9 +58,10 @@ def read_inla(source: Source) -> Arcs:
 
 def read_gal(source: Source) -> Arcs:
     """Read a header, then for each node a line "id count" and a line of its neighbours."""
-    n, header, body = _header(source)
+    body = _rows(source.text())
+    n, header = _size(source, body)
     records: list[tuple[int, tuple[str, ...]]] = []
-    words, rows = [], iter(body)
+    words, rows = [], iter(body[1:])
     for line, cells in rows:
         if len(records) == n:
             raise source.error(f"there are more records than the {n} of line {header}.", line)
@@ -85,11 +88,13 @@ def read_gal(source: Source) -> Arcs:
 
 def read_gwt(source: Source, islands_named: bool) -> Arcs:
     """Read a header, then lines "id neighbour weight"."""
-    n, header, body = _header(source)
-    for line, cells in (row for row in body if len(row.cells) != 3):
+    table = split_cells(source, source.text(), " ")
+    n, header = _size(source, table.top())
+    body = table.take(slice(1, None))
+    for line, cells in map(body.row, np.flatnonzero(body.widths != 3)):
         found = quote(" ".join(cells))
         raise source.error(f"expected 'id neighbour weight', but found {found}.", line)
-    ends = as_ids([row.cells[end] for end in (0, 1) for row in body])
+    ends = as_ids(body.column(0) + body.column(1))
     ids: list = list(dict.fromkeys(ends))
     if len(ids) < n and not islands_named:
         first = int(0 not in ids)
@@ -101,34 +106,22 @@ def read_gwt(source: Source, islands_named: bool) -> Arcs:
         raise source.error(f"this declares {n} nodes, but {len(ids)} are named.{advice}", header)
     index = {node: k for k, node in enumerate(ids)}
     tails, heads = np.array([index[end] for end in ends], int).reshape(2, -1)
-    weights = read_weights(source, body, " ")
-    return Arcs(ids, tails, heads, weights, np.array([row.line for row in body]))
+    return Arcs(ids, tails, heads, read_weights(body, 2), body.lines)
 
 
-def read_weights(source: Source, rows: list[Row], delimiter: str) -> np.ndarray:
-    """Read the third column, which must be complete."""
-    weights = read_numbers(source, rows, 2, delimiter)
-    for k in np.flatnonzero(np.isnan(weights))[:1]:
-        raise source.error("this edge has no weight, but others have.", rows[k].line)
-    return weights
-
-
-def _rows(source: Source, text: str) -> list[Row]:
+def _rows(text: str) -> list[Row]:
     lines = enumerate(map(str.split, text.split("\n")), 1)
-    rows = [Row(line, tuple(words)) for line, words in lines if words]
-    if not rows:
-        raise source.error("the file is empty.", 1)
-    return rows
+    return [Row(line, tuple(words)) for line, words in lines if words]
 
 
-def _header(source: Source) -> tuple[int, int, list[Row]]:
-    """Return n, the header's line and the rows below it. A header is "n" or "flag n name key"."""
-    (line, cells), *body = _rows(source, source.text())
-    if not body:
-        raise source.error("the file ends after its header.", line)
+def _size(source: Source, rows: list[Row]) -> tuple[int, int]:
+    """Return n and its line, from a header "n" or "flag n name key"."""
+    if len(rows) < 2:
+        raise source.error("the file ends before its first record.", rows[0].line if rows else 1)
+    line, cells = rows[0]
     if len(cells) > 1:
         source.natural(cells[0], "a header, 'n' or '0 n name key'", line)
-    return source.natural(cells[len(cells) > 1], "the number of nodes", line), line, body
+    return source.natural(cells[len(cells) > 1], "the number of nodes", line), line
 
 
 def _id(word: str) -> Hashable:

@@ -1,5 +1,6 @@
 """Results as CSV, at full precision."""
 
+import operator
 from collections.abc import Hashable, Iterable
 from typing import BinaryIO
 
@@ -9,6 +10,7 @@ from sparseggm import threads
 from sparseggm.io.names import as_cell
 from sparseggm.kernels.printing import WIDEST, print_rows
 from sparseggm.models.labels import GridLabels, Labels
+from sparseggm.models.labels.base import Subset
 from sparseggm.models.labels.simple import RangeLabels
 
 # Numbers that one task prints. Only a few tasks' text is held at a time.
@@ -35,20 +37,25 @@ def write_rows(stream: BinaryIO, values: np.ndarray, nodes: Labels | None = None
 
 
 def _lines(values: np.ndarray, nodes: Labels | None, start: int) -> bytes:
-    indices = np.arange(start, start + len(values))
+    layout = ",".join("0" * values.shape[1]) + "\n"
     if nodes is None:
-        return _printed(values)
-    if isinstance(nodes, RangeLabels):
-        return _printed(np.column_stack([indices, values]))
-    if isinstance(nodes, GridLabels):  # no cell of a grid needs inspecting
-        cells = [f'"{label}"' for label in nodes.at(indices)]
-    else:
-        cells = list(map(as_cell, nodes.at(indices)))
-    numbers = _printed(values).decode().splitlines(keepends=True)
-    return "".join(map(",".join, zip(cells, numbers, strict=True))).encode()
+        return _printed(values, layout)
+    indices = np.arange(start, start + len(values))
+    if isinstance(nodes, Subset):
+        nodes, indices = nodes.parent, nodes.indices[indices]
+    if isinstance(nodes, RangeLabels | GridLabels):  # these labels are numbers too
+        parts = np.unravel_index(indices, getattr(nodes, "shape", len(nodes)))
+        return _printed(np.column_stack([*parts, values]), f"{as_cell(nodes[0])},{layout}")
+    numbers = _printed(values, "," + layout).decode().splitlines(keepends=True)
+    return "".join(map(operator.add, map(as_cell, nodes.at(indices)), numbers)).encode()
 
 
-def _printed(values: np.ndarray) -> bytes:
-    bits = np.array(values, np.float64, order="C").view(np.int64)
-    text = np.empty(WIDEST * bits.size, np.uint8)
-    return text[: print_rows(bits, text)].tobytes()
+def _printed(values: np.ndarray, layout: str) -> bytes:
+    """Print each row like `layout`, which is a row of zeros."""
+    bits, pieces = np.array(values, np.float64, order="C").view(np.int64), layout.split("0")
+    glue, cuts = (
+        np.frombuffer("".join(pieces).encode(), np.uint8),
+        np.cumsum([0, *map(len, pieces)]),
+    )
+    text = np.empty(WIDEST * bits.size + len(glue) * len(bits), np.uint8)
+    return text[: print_rows(bits, glue, cuts, text)].tobytes()

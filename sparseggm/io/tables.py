@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm.io import matrix_market
-from sparseggm.io.cells import MISSING, Row, is_number, read_numbers, split_rows
+from sparseggm.io.cells import Cells, Row, split_cells
 from sparseggm.io.names import Names
+from sparseggm.io.numbers import MISSING, is_number, read_numbers
 from sparseggm.io.source import PathLike, Source, quote
 from sparseggm.models.labels import Labels
 
 NODE_HEADINGS = ("node", "id", "label", "name")
 VALUE_HEADINGS = ("value", "observation", "potential", "y", "h")
-LONGEST_PREAMBLE = 50
 NPY_MAGIC = b"\x93NUMPY"
 
 
@@ -82,18 +82,23 @@ class _Table:
 
     def __init__(self, source: Source, nodes: Labels, layout: Layout) -> None:
         self.source, self.nodes, self.names, self.layout = source, nodes, Names(nodes), layout
-        rows, self.delimiter = split_rows(source, source.text())
-        self.rows = [r for r in rows if r.cells[0][:1] != "#" or not self._is_comment(r)]
+        text = source.text()
+        self.cells = split_cells(source, text)
+        if "#" in text:
+            comments = np.array(list(map(self._is_comment, self.cells.column(0))), bool)
+            self.cells = self.cells.take(~comments)
+        self.delimiter = self.cells.delimiter
         self.node_headings = [layout.node_column] if layout.node_column else NODE_HEADINGS
         self.value_headings = [layout.value_column] if layout.value_column else VALUE_HEADINGS
 
     def read(self) -> tuple[np.ndarray, ...]:
-        start = self._start()
-        above, body = self.rows[:start], self.rows[start:]
+        top = self.cells.top()
+        above = top[: self._start(top)]
+        body = self.cells.take(slice(len(above), None))
         if not body:
             raise self.source.error("the table holds no values.")
         header = next((row for row in reversed(above) if len(row.cells) > 1), None)
-        one_column = all(len(row.cells) == 1 for row in body) and self._has_value(body[0])
+        one_column = body.widths.max() == 1 and self._has_value(body.row(0))
         if one_column and not (header and self._is_header(header)):
             return self._by_position(body)
         if above and not header:
@@ -101,11 +106,11 @@ class _Table:
         if header and self.delimiter == " " and not self._is_header(header):
             header = None  # a title, split into words
         node, value = self._columns(header, body)
-        values = self._numbers(body, value)
-        return self._indices(body, node), values, np.array([row.line for row in body])
+        values = read_numbers(body, value, self.layout.decimal)
+        return self._indices(body, node), values, body.lines
 
-    def _is_comment(self, row: Row) -> bool:
-        return row.cells[0] not in MISSING and self.names.find(row.cells[0]) < 0
+    def _is_comment(self, cell: str) -> bool:
+        return cell.startswith("#") and cell not in MISSING and cell not in self.nodes
 
     def _is_header(self, row: Row) -> bool:
         """Tell whether a row heads its columns with the names that we know."""
@@ -114,9 +119,8 @@ class _Table:
         heading = _position(row, self.node_headings)
         return heading is not None and len(row.cells) > 1 and row.cells[heading] not in self.nodes
 
-    def _start(self) -> int:
+    def _start(self, top: list[Row]) -> int:
         """Return the position of the first row of data."""
-        top = self.rows[:LONGEST_PREAMBLE]
         known = next((k for k, row in enumerate(top) if self._names_a_node(row)), len(top))
         headers = [k for k, row in enumerate(top[:known]) if self._is_header(row)]
         if headers:
@@ -135,9 +139,9 @@ class _Table:
             return sum(map(is_number, row.cells)) > 1
         return any(map(is_number, row.cells)) or row.cells in [(cell,) for cell in MISSING]
 
-    def _columns(self, header: Row | None, body: list[Row]) -> tuple[int, int]:
+    def _columns(self, header: Row | None, body: Cells) -> tuple[int, int]:
         width = len(header.cells) if header else 2
-        for row in (row for row in body if len(row.cells) > width):
+        if row := body.first_wider(width):
             advice = "Remove the others, or name each column in a header."
             if self.delimiter == ",":
                 advice += " Numbers with decimal commas need quotes, or semicolons between cells."
@@ -145,7 +149,7 @@ class _Table:
             raise self.source.error(message, row.line)
         if header is None:
             if wanted := self.layout.node_column or self.layout.value_column:
-                raise self.source.error(f"no header names a column {wanted!r}.", body[0].line)
+                raise self.source.error(f"no header names a column {wanted!r}.", body.lines[0])
             return 0, 1
         node = self._column(header, self.node_headings, self.layout.node_column)
         value = self._column(header, self.value_headings, self.layout.value_column)
@@ -171,35 +175,34 @@ class _Table:
             raise self.source.error(f"no column is named {wanted!r} among {names}.", header.line)
         return position
 
-    def _indices(self, body: list[Row], column: int) -> np.ndarray:
-        indices = np.empty(len(body), np.int32)
-        for k, (line, cells) in enumerate(body):
+    def _indices(self, body: Cells, column: int) -> np.ndarray:
+        texts = body.column(column)
+        indices = self.names.find_plain(texts)
+        for k in np.flatnonzero(indices < 0).tolist():
             try:
-                indices[k] = self.names.index(cells[column] if column < len(cells) else "")
+                indices[k] = self.names.index(texts[k])
             except (KeyError, ValueError) as error:
-                raise self.source.error(str(error), line) from None
+                raise self.source.error(str(error), body.lines[k]) from None
         return indices
 
-    def _numbers(self, body: list[Row], column: int) -> np.ndarray:
-        return read_numbers(self.source, body, column, self.delimiter, self.layout.decimal)
-
-    def _by_position(self, body: list[Row]) -> tuple[np.ndarray, ...]:
-        values = self._numbers(body, 0)
+    def _by_position(self, body: Cells) -> tuple[np.ndarray, ...]:
+        values = read_numbers(body, 0, self.layout.decimal)
         if len(body) != len(self.nodes):
             raise self.source.error(
                 f"a single column needs a value for each of the {len(self.nodes)} nodes, but "
                 f"this has {len(body)}. Write NA where one is missing, or add a column of nodes.",
-                body[-1].line,
+                body.lines[-1],
             )
-        return np.arange(len(body)), values, np.array([row.line for row in body])
+        return np.arange(len(body)), values, body.lines
 
-    def _refuse_split_numbers(self, body: list[Row]) -> None:
+    def _refuse_split_numbers(self, body: Cells) -> None:
         """Under a one-cell heading, "2,5" is either node 2's value or two and a half."""
-        if self.delimiter == "," and all(is_number(",".join(row.cells)) for row in body):
+        rows = [",".join(row.cells) for row in body.top()]
+        if self.delimiter == "," and all(map(is_number, rows)):
             raise self.source.error(
-                f"{quote(','.join(body[0].cells))} may be a node and its value, or one number "
-                "with a decimal comma. Add the header 'node,value', or use decimal points.",
-                body[0].line,
+                f"{quote(rows[0])} may be a node and its value, or one number with a decimal "
+                "comma. Add the header 'node,value', or use decimal points.",
+                body.lines[0],
             )
 
 

@@ -6,8 +6,8 @@ from numpy import uint64
 from sparseggm.kernels.decimals import shortest_decimal
 from sparseggm.kernels.jit import kernel, subroutine
 
-LINE_FEED, COMMA, PLUS, MINUS, POINT, ZERO, LETTER_E = b"\n,+-.0e"
-WIDEST = len("-1.2345678901234567e-308,")
+PLUS, MINUS, POINT, ZERO, LETTER_E = b"+-.0e"
+WIDEST = len("-1.2345678901234567e-308")
 MAGNITUDE = 2**63 - 1
 
 
@@ -54,12 +54,17 @@ def put_real(bits: int, out: np.ndarray, at: int) -> int:
 
 
 @kernel
-def print_rows(bits: np.ndarray, out: np.ndarray) -> int:
-    """Write rows of comma-separated numbers, given WIDEST bytes for each; return the length."""
-    at = 0
+def print_rows(bits: np.ndarray, glue: np.ndarray, cuts: np.ndarray, out: np.ndarray) -> int:
+    """Write rows of numbers, given WIDEST bytes for each besides the glue; return the length.
+
+    `glue[cuts[k]:cuts[k + 1]]` goes before column k, and its last piece ends the row.
+    """
+    at, columns = 0, bits.shape[1]
     for row in range(bits.shape[0]):
-        for column in range(bits.shape[1]):
-            at = put_real(bits[row, column], out, at)
-            out[at] = COMMA if column + 1 < bits.shape[1] else LINE_FEED
-            at += 1
+        for column in range(columns + 1):
+            for place in range(cuts[column], cuts[column + 1]):
+                out[at] = glue[place]
+                at += 1
+            if column < columns:
+                at = put_real(bits[row, column], out, at)
     return at

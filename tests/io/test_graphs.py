@@ -107,6 +107,7 @@ def test_the_format_can_be_named(write):
         ("g.gal", "My map\n" + GAL, "line 1: expected a header"),
         ("g.gwt", GWT[:-3], "line 5: expected 'id neighbour weight'"),
         ("g.gwt", GWT.replace("0 4", f"0 {10**12}"), "line 1: this declares 1000000000000 nodes"),
+        ("g.csv", "a,b,NA\nb,c,1\n", "line 1: this edge has no weight"),
         ("g.txt", "1 2 3\n2 3\n", "line 2: this edge has no weight"),
         ("g.txt", "1 2\n1 2 3 4\n", "line 2: expected at most 3 cells"),
         ("g.txt", "1 2\n2 3\n3 4\n4,5\n", "line 4: expected two ids"),
@@ -115,7 +116,7 @@ def test_the_format_can_be_named(write):
         ("g.mtx", MTX.replace("symmetric", "general"), "not symmetric: 1 lists 0"),
         ("g.graphml", GRAPHML[:-20], r"line \d+"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_faults_name_their_cause(write, name, content, message):
     with pytest.raises(FileError, match=f"{name}.*{message}"):
