@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import sparseggm as sg
+from tests.conftest import data as data
 
 SIDE = 1000
 CORNER, FAR_CORNER = (0, 0), (SIDE - 1, SIDE - 1)

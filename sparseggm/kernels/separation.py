@@ -10,6 +10,7 @@ from numba import uint32
 from numpy.typing import NDArray
 
 from sparseggm.kernels.jit import kernel, subroutine
+from sparseggm.kernels.prefetch import prefetch
 
 Ints = NDArray[np.int32]
 Marks = NDArray[np.uint8]
@@ -21,9 +22,9 @@ GIVEN = 16
 OPEN = 32  # as a collider, it lets a trail through
 
 # When any walk will do, a search finishes each aligned run of this many nodes before moving on.
-# That reads memory in order, and is three times faster than strict levels on a large grid.
+# That reads memory in order, which strict levels on a large grid do not.
 ANY_WALK = -1
-RUN = 128
+RUN = 64
 
 # What `search` finds.
 SEPARATED, CONNECTED, OVERLAP = 0, 1, 2
@@ -70,7 +71,8 @@ def search(
         elif k < b_stop and not marks[v]:
             for row in range(v, len(indptr) - 1, len(marks)):
                 work[side, state[side, TAIL]] = row
-                work[2 + side, row] = -1
+                if visible != ANY_WALK:
+                    work[2 + side, row] = -1
                 state[side, TAIL] += 1
                 state[side, COST] += indptr[row + 1] - indptr[row]
         marks[v] |= mark
@@ -96,44 +98,59 @@ def advance(
     visible: int,
 ) -> int:
     """Scan one level of a side's queue, or stop on meeting the other side."""
-    n, rows, shift = len(marks), len(indptr) - 1, 2 * side
+    n, shift = len(marks), 2 * side
+    up, down = UP << shift, DOWN << shift if len(indptr) > n + 1 else 0
     head, tail, cost = state[side, HEAD], state[side, TAIL], state[side, COST]
     queue, before = work[side], work[2 + side]
     level_stop = tail
     while head < level_stop:
-        row = queue[uint32(head)]
+        row = uint32(queue[uint32(head)])
         head += 1
         upward = row < n
-        node = row if upward else row - n
-        back = (DOWN if upward else UP) << (2 - shift)  # the other side could take this arc back
-        done = GIVEN | UP << shift if upward else DOWN << shift
-        for p in range(uint32(indptr[uint32(row)]), uint32(indptr[uint32(row + 1)])):
+        node = row if upward else uint32(row - n)
+        done = GIVEN | up if upward else down
+        back = (DOWN if upward and down else UP) << (2 - shift)  # lets the other side come this way
+        for p in range(uint32(indptr[row]), uint32(indptr[uint32(row + 1)])):
             v = uint32(indices[p])
             mark = marks[v]
-            if mark & back:
-                state[side, TAIL], state[side, MET] = tail, row
-                state[1 - side, MET] = v + n if upward and rows > n else v
-                return CONNECTED
             if mark & done:
                 continue
-            ways = (UP if upward or mark & OPEN else 0) | (0 if mark & GIVEN else DOWN)
-            ways &= ~(mark >> shift)
-            marks[v] = mark | ways << shift
-            new = v if ways & UP else v + n
-            while new < (rows if ways & DOWN else n):
-                queue[uint32(tail)] = new
-                cost += indptr[uint32(new + 1)] - indptr[uint32(new)]
-                if visible != ANY_WALK:
-                    before[uint32(new)] = row
-                if v ^ node < RUN if visible == ANY_WALK else v >= visible:  # scan it next
-                    queue[uint32(tail)] = queue[uint32(level_stop)]
-                    queue[uint32(level_stop)] = queue[uint32(head)]
-                    queue[uint32(head)] = new
-                    level_stop += 1
-                tail += 1
-                new += n
+            if mark & back:
+                state[side, TAIL], state[side, MET] = tail, row
+                state[1 - side, MET] = v + n if upward and down else v
+                return CONNECTED
+            ways = ((up if upward or mark & OPEN else 0) | (0 if mark & GIVEN else down)) & ~mark
+            marks[v] = mark | ways
+            now = v ^ node < RUN if visible == ANY_WALK else v >= visible
+            for way, new in ((up, v), (down, uint32(v + n))):
+                if ways & way:
+                    cost += enqueue(indptr, indices, queue, new, head, level_stop, tail, now)
+                    tail, level_stop = tail + 1, level_stop + now
+                    if visible != ANY_WALK:
+                        before[new] = row
     state[side, HEAD], state[side, TAIL], state[side, COST] = head, tail, cost
     return SEPARATED
+
+
+@subroutine
+def enqueue(
+    indptr: Ints,
+    indices: Ints,
+    queue: Ints,
+    row: int,
+    head: int,
+    level_stop: int,
+    tail: int,
+    now: bool,
+) -> int:
+    """Put `row` last in the queue or, if `now`, first in the current level. Return its length."""
+    prefetch(indices, indptr[row])
+    queue[uint32(tail)] = row
+    if now:
+        queue[uint32(tail)] = queue[uint32(level_stop)]
+        queue[uint32(level_stop)] = queue[uint32(head)]
+        queue[uint32(head)] = row
+    return indptr[uint32(row + 1)] - indptr[row]
 
 
 @subroutine
@@ -178,12 +195,12 @@ def number_components(indptr: Ints, indices: Ints, component: Ints) -> int:
             continue
         component[v] = root = v
         for p in range(indptr[v], indptr[v + 1]):
-            w = np.int64(indices[p])
+            w = int(indices[p])
             if w >= v or component[w] < 0:
                 continue
             while component[w] != w:
                 component[w] = component[component[w]]
-                w = np.int64(component[w])
+                w = int(component[w])
             if w < root:
                 root, w = w, root
             component[w] = root

@@ -15,12 +15,11 @@ if TYPE_CHECKING:
 
 
 class GraphQueries:
-    """Gives the structural queries to any class that has `nodes` and a `_search`."""
+    """Gives the structural queries to any class that has `_nodes` and a `_search`."""
+
+    _nodes: Labels
 
     if TYPE_CHECKING:
-
-        @property
-        def nodes(self) -> Labels: ...
 
         @property
         def _search(self) -> Search: ...
@@ -53,7 +52,7 @@ class GraphQueries:
         ['a', 'b', 'c']
         """
         path = self._ask(self._search.path, a, b, given)
-        return None if path is None else self.nodes.at(np.array(path))
+        return None if path is None else self._nodes.at(np.array(path))
 
     def find_separator(self, a: Nodes, b: Nodes) -> set[Node] | None:
         """Return a set that separates a from b, or None where none does.
@@ -68,7 +67,7 @@ class GraphQueries:
         ({'b'}, None)
         """
         separator = self._ask(lambda a, b, _: self._search.separator(a, b), a, b, ())
-        return None if separator is None else set(self.nodes.at(separator))
+        return None if separator is None else set(self._nodes.at(separator))
 
     def markov_blanket(self, nodes: Nodes) -> set[Node]:
         """Return the nodes that separate `nodes` from all others.
@@ -81,20 +80,20 @@ class GraphQueries:
         >>> sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).markov_blanket(1)
         {0, 2}
         """
-        return set(self.nodes.at(self._search.blanket(self.nodes.group(nodes))))
+        return set(self._nodes.at(self._search.blanket(self._nodes.group(nodes))))
 
     def _ask(self, query: Callable[..., Any], a: Nodes, b: Nodes, given: Nodes) -> Any:
         """Put a query about three disjoint sets of labels to the search."""
-        group = self.nodes.group
-        groups = group(a), group(b), group(given)
+        group = self._nodes.group
+        first, second, third = group(a), group(b), group(given)
         try:
-            return query(*groups)
+            return query(first, second, third)
         except ValueError:  # the search notices an overlap at no cost; name it here
-            named = zip(("a", "b", "given"), groups, strict=True)
-            for (first, these), (second, those) in combinations(named, 2):
+            named = {"a": first, "b": second, "given": third}
+            for (one, these), (other, those) in combinations(named.items(), 2):
                 if len(shared := np.intersect1d(these, those)):
                     raise ValueError(
-                        f"Node {self.nodes[int(shared[0])]!r} is in both {first} and {second}. "
+                        f"Node {self._nodes[int(shared[0])]!r} is in both {one} and {other}. "
                         "The sets must not overlap."
                     ) from None
             raise
@@ -119,4 +118,4 @@ class Separation(GraphQueries):
         >>> sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).components(given=1).tolist()
         [0, -1, 1]
         """
-        return self._search.components(self.nodes.group(given))
+        return self._search.components(self._nodes.group(given))

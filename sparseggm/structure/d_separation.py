@@ -1,6 +1,7 @@
 """D-separation in directed acyclic graphs."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparseggm.kernels.separation import TAIL
 from sparseggm.structure.separation import Group, Ints, Search, joined, without
@@ -34,14 +35,16 @@ class DirectedSearch(Search):
         children = self._entries(np.add(a, self.n))
         children = children[np.isin(children, ancestral)]
         near = without(joined(children, self._entries(joined(a, children))), a)
-        if len(without(near, b)) < len(near):
+        if np.isin(near, b).any():
             return None
-        space = self._borrow()
-        self._run(space, b, [], near, ancestral, self.n)
-        reached = self._entries(space.work[0, : space.state[0, TAIL]])
-        self._spare.append(space)
+        rows = self._run(b, [], near, ancestral, self.n, _rows_reached)
+        reached = self._entries(rows)
         return reached[np.isin(reached, near)]
 
     def _open_colliders(self, given: Group) -> Group:
         # Else the walk would go down from a collider to its given descendant and come back up.
         return self._entries(given, closed=True)
+
+
+def _rows_reached(_: bool, work: Ints, state: NDArray[np.int64]) -> Ints:
+    return work[0, : state[0, TAIL]].copy()

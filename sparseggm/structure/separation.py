@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparseggm.kernels import separation as kernels
+from sparseggm.kernels.separation import (
+    ANY_WALK,
+    MET,
+    OVERLAP,
+    SEPARATED,
+    gather,
+    number_components,
+    search,
+)
 from sparseggm.structure.pattern import Pattern
 
 Ints: TypeAlias = NDArray[np.int32]
-Group: TypeAlias = list[int] | Ints  # lists are quicker for a few nodes
+Group: TypeAlias = list[int] | NDArray[np.integer]  # lists are quicker for a few nodes
 
 
-class Workspace(NamedTuple):
-    marks: NDArray[np.uint8]
-    work: Ints
-    state: NDArray[np.int64]
+# The marks, work and state of `kernels.search`; a plain tuple, because those unpack fastest.
+Workspace: TypeAlias = tuple[NDArray[np.uint8], Ints, NDArray[np.int64]]
 
 
 class Search(ABC):
@@ -35,20 +41,12 @@ class Search(ABC):
 
     def is_separated(self, a: Group, b: Group, given: Group) -> bool:
         """Say whether `given` blocks every path between a and b."""
-        space = self._borrow()
-        separated = self._run(space, a, b, given, [], kernels.ANY_WALK)
-        self._spare.append(space)
-        return separated
+        return self._run(a, b, given, [], ANY_WALK, None)
 
     def path(self, a: Group, b: Group, given: Group) -> list[int] | None:
         """Return a shortest path from a to b that `given` does not block, or None."""
-        space = self._borrow()
-        path = None
-        if not self._run(space, a, b, given, self._open_colliders(given), self.n):
-            rows = _walk_back(space, 0)[::-1] + _walk_back(space, 1)
-            path = [v for row in rows if (v := row % self.size) < self.n]
-        self._spare.append(space)
-        return path
+        rows = self._run(a, b, given, self._open_colliders(given), self.n, _walk)
+        return None if rows is None else [v for row in rows if (v := row % self.size) < self.n]
 
     @abstractmethod
     def separator(self, a: Group, b: Group) -> Ints | None:
@@ -66,41 +64,31 @@ class Search(ABC):
             return self._spare.pop()
         except IndexError:  # pages that no query touches are never mapped
             work = np.empty((4, len(self.indptr)), np.int32)
-            return Workspace(np.zeros(self.size, np.uint8), work, np.empty((2, 4), np.int64))
+            return np.zeros(self.size, np.uint8), work, np.empty((2, 4), np.int64)
 
-    def _run(
-        self, space: Workspace, a: Group, b: Group, given: Group, opened: Group, visible: int
-    ) -> bool:
+    def _run(self, a: Group, b: Group, given: Group, opened: Group, visible: int, read: Any) -> Any:
+        """Search, and return whether a and b are separated, or `read(that, work, state)`."""
         if type(a) is type(b) is type(given) is type(opened) is list:
-            nodes = np.array(a + b + given + opened, np.int32)
+            nodes = np.array([*a, *b, *given, *opened], np.int32)
         else:
             nodes = joined(a, b, given, opened)
-        a_stop = len(a)
-        b_stop = a_stop + len(b)
-        given_stop = b_stop + len(given)
-        marks, work, state = space
-        found = kernels.search(
-            self.indptr,
-            self.indices,
-            marks,
-            work,
-            state,
-            nodes,
-            a_stop,
-            b_stop,
-            given_stop,
-            visible,
+        i = len(a)
+        j = i + len(b)
+        marks, work, state = space = self._borrow()
+        found = search(
+            self.indptr, self.indices, marks, work, state, nodes, i, j, j + len(given), visible
         )
-        if found == kernels.OVERLAP:
+        if found == OVERLAP:
             raise ValueError("The sets overlap.")
-        return found == kernels.SEPARATED
+        result = found == SEPARATED if read is None else read(found == SEPARATED, work, state)
+        self._spare.append(space)
+        return result
 
     def _entries(self, rows: Group, *, closed: bool = False) -> Ints:
         """Return the distinct entries of `rows`, and if `closed` all that they lead to."""
-        space = self._borrow()
-        out, rows = space.work[0], np.array(rows, np.int32)
-        count = kernels.gather(self.indptr, self.indices, space.marks, rows, closed, out)
-        entries = out[:count].copy()
+        marks, work, _ = space = self._borrow()
+        count = gather(self.indptr, self.indices, marks, np.array(rows, np.int32), closed, work[0])
+        entries = work[0, :count].copy()
         self._spare.append(space)
         return entries
 
@@ -156,7 +144,7 @@ class UndirectedSearch(Search):
         """
         if self.is_separated(a, b, []):
             return np.empty(0, np.int32)
-        if len(without(self.blanket(a), b)) < len(self.blanket(a)):
+        if np.isin(self.blanket(a), b).any():
             return None
         from scipy.sparse import csgraph
 
@@ -177,7 +165,7 @@ class UndirectedSearch(Search):
     def _components(self, removed: Any) -> tuple[Ints, int]:
         component = np.zeros(self.size, np.int32)
         component[removed] = -1
-        return component, kernels.number_components(self.indptr, self.indices, component)
+        return component, number_components(self.indptr, self.indices, component)
 
     def _adjacency(self) -> sparse.csr_array:
         ones = np.ones(len(self.indices), bool)
@@ -200,9 +188,12 @@ def _from_edges(tails: Any, heads: Any, size: int, n: int) -> UndirectedSearch:
     return UndirectedSearch(Pattern(joined(graph.indptr), joined(graph.indices)), n)
 
 
-def _walk_back(space: Workspace, side: int) -> list[int]:
-    """Return a side's rows from where it met the other back to where it began."""
-    rows, before = [space.state.item(side, kernels.MET)], space.work[2 + side]
-    while (row := before.item(rows[-1])) >= 0:
-        rows.append(row)
-    return rows
+def _walk(separated: bool, work: Ints, state: NDArray[np.int64]) -> list[int] | None:
+    """Return the rows of the walk, by following each side back from where they met."""
+    if separated:
+        return None
+    halves = [[row] for row in state[:, MET].tolist()]
+    for rows, before in zip(halves, work[2:], strict=True):
+        while (row := before.item(rows[-1])) >= 0:
+            rows.append(row)
+    return halves[0][::-1] + halves[1]

@@ -104,8 +104,10 @@ class Labels(Sequence[Any]):
             if nodes == ():
                 return []
         elif (kind is set or (kind is list and not is_mask(nodes))) and len(nodes) <= FEW:
-            find = self.find
-            if -1 not in (indices := [find(label) for label in nodes]):
+            indices = []
+            for label in nodes:  # quicker than a comprehension, which is a call in Python 3.11
+                indices.append(self.find(label))
+            if -1 not in indices:
                 return indices
         return self.locate(nodes, ordered=False)[0]
 

@@ -25,6 +25,7 @@ class GridLabels(Labels):
 
     def __init__(self, shape: Iterable[int]) -> None:
         self.shape = tuple(map(int, shape))
+        self._plane = self.shape if len(self.shape) == 2 else (0, 0)
 
     @property
     def cells(self) -> Indices:
@@ -40,12 +41,13 @@ class GridLabels(Labels):
         return (self.shape,)
 
     def find(self, label: Any) -> int:
+        match label:
+            case (i, j) if type(label) is tuple and type(i) is int is type(j):
+                height, width = self._plane  # the usual case, at a third of the loop's cost
+                if 0 <= i < height and 0 <= j < width:
+                    return i * width + j
         if not isinstance(label, tuple) or len(label) != len(self.shape):
             return -1
-        if len(label) == 2:  # the usual case, at a third of the loop's cost
-            (i, j), (height, width) = label, self.shape
-            if type(i) is type(j) is int and 0 <= i < height and 0 <= j < width:
-                return i * width + j
         cell = 0
         for axis, size in enumerate(self.shape):
             if type(index := label[axis]) is not int:
