@@ -123,8 +123,8 @@ def count_columns(
     a column's count is then the sum over its subtree.
     """
     n = len(parent)
-    for k in range(n + 1):
-        ancestor[k], latest[k], counts[k] = k, n, 0
+    for slot in range(n + 1):
+        ancestor[slot], latest[slot], counts[slot] = slot, n, 0
     for step in range(n):
         k = np.uint32(in_postorder[step])
         for entry in range(np.uint32(graph.middles[k]), np.uint32(graph.starts[k + 1])):

@@ -76,8 +76,8 @@ def _best_level(coordinate: Indices, part: Indices, histogram: Indices) -> tuple
     """Return the least separator / (left * right) of any level, and that level."""
     low, high = len(histogram), 0
     for k in range(len(part)):
-        level = np.uint32(coordinate[np.uint32(part[k])])
-        histogram[level] += 1
+        level = coordinate[np.uint32(part[k])]
+        histogram[np.uint32(level)] += 1
         low, high = min(low, level), max(high, level)
     best, chosen, left = np.inf, -1, 0
     for at in range(low, high + 1):

@@ -7,9 +7,12 @@ Variables from `inner` on are a halo: they count toward degrees but are never el
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparseggm.kernels.buckets import LINKS, Indices, Records, dequeue, enqueue
 from sparseggm.kernels.jit import kernel, subroutine
+
+Pool = NDArray[np.uint32]  # unsigned, which spares Numba's test for a negative index
 
 NODE = np.dtype(
     [
@@ -30,7 +33,7 @@ NODE = np.dtype(
 
 @kernel
 def start_lists(
-    indptr: Indices, indices: Indices, inner: int, nodes: Records, pool: Indices, head: Indices
+    indptr: Indices, indices: Indices, inner: int, nodes: Records, pool: Pool, head: Indices
 ) -> None:
     """Make each node a variable of weight 1, queued by its degree. The graph has no loops."""
     for entry in range(len(indices)):
@@ -46,7 +49,7 @@ def start_lists(
 
 
 @kernel
-def compact(nodes: Records, pool: Indices, fresh: Indices) -> int:
+def compact(nodes: Records, pool: Pool, fresh: Pool) -> int:
     """Move the live lists to a fresh pool, and return where its free space starts."""
     free = 0
     for i in range(len(nodes)):
@@ -59,7 +62,7 @@ def compact(nodes: Records, pool: Indices, fresh: Indices) -> int:
 
 
 @subroutine
-def _form_element(nodes: Records, pool: Indices, p: int, free: int) -> int:
+def _form_element(nodes: Records, pool: Pool, p: int, free: int) -> int:
     """Write at `free` the union of p's variables and its elements, which it absorbs."""
     pivot = nodes[p]
     pivot.visitor = p
@@ -81,7 +84,7 @@ def _form_element(nodes: Records, pool: Indices, p: int, free: int) -> int:
 
 
 @subroutine
-def _discount(nodes: Records, pool: Indices, i: int, p: int) -> None:
+def _discount(nodes: Records, pool: Pool, i: int, p: int) -> None:
     """Take variable i of p's clique off the outside weight of each of its elements."""
     node = nodes[i]
     for entry in range(node.start, node.start + node.elements):
@@ -92,7 +95,7 @@ def _discount(nodes: Records, pool: Indices, i: int, p: int) -> None:
 
 
 @subroutine
-def _prune(nodes: Records, pool: Indices, i: int, p: int) -> int:
+def _prune(nodes: Records, pool: Pool, i: int, p: int) -> int:
     """Replace all that p's clique covers in i's list by p, and return a checksum of the rest.
 
     The degree of i becomes a bound on the weight of its neighbours outside the clique.
@@ -135,7 +138,7 @@ def _merge(nodes: Records, i: int, j: int) -> None:
 
 
 @subroutine
-def _have_same_list(nodes: Records, pool: Indices, i: int, j: int) -> bool:
+def _have_same_list(nodes: Records, pool: Pool, i: int, j: int) -> bool:
     if nodes[i].key != nodes[j].key or nodes[i].length != nodes[j].length:
         return False
     for k in range(nodes[i].length):
@@ -149,8 +152,11 @@ def _have_same_list(nodes: Records, pool: Indices, i: int, j: int) -> bool:
 
 
 @subroutine
-def _merge_or_file(nodes: Records, pool: Indices, table: Indices, i: int, inner: int) -> None:
-    """Merge i into a filed variable with the same list, or else file it under its checksum."""
+def _merge_or_file(nodes: Records, pool: Pool, table: Indices, i: int, inner: int) -> None:
+    """Merge i into a filed variable with the same list, or else file it under its checksum.
+
+    While a variable is out of the queue, its `key` holds the checksum and `next` links the file.
+    """
     slot = nodes[i].key & (len(table) - 1)
     j = table[slot]
     while j >= 0:
@@ -163,8 +169,44 @@ def _merge_or_file(nodes: Records, pool: Indices, table: Indices, i: int, inner:
 
 
 @subroutine
+def _update_clique(
+    nodes: Records,
+    pool: Pool,
+    head: Indices,
+    table: Indices,
+    p: int,
+    start: int,
+    stop: int,
+    inner: int,
+) -> int:
+    """Dequeue, prune and merge the variables of p's clique, and return the weight that is left."""
+    for entry in range(start, stop):
+        _discount(nodes, pool, pool[entry], p)
+    slots = 16
+    while slots < 2 * (stop - start):  # as little of the table as will do, to stay in the cache
+        slots *= 2
+    for slot in range(slots):
+        table[slot] = -1
+    clique = 0
+    for entry in range(start, stop):
+        i = pool[entry]
+        if i < inner:
+            dequeue(head, nodes, i)
+        nodes[i].key = _prune(nodes, pool, i, p)
+        if nodes[i].length == 1 and i < inner:
+            _merge(nodes, p, i)  # mass elimination: i would add no fill
+        else:
+            clique += nodes[i].weight
+            _merge_or_file(nodes, pool, table[:slots], i, inner)
+    return clique
+
+
+@subroutine
 def _priority(degree: int, clique: int, weight: int, by_fill: bool) -> int:
-    """The degree, or Rothberg and Eisenstat's (1998) mean fill, as a degree with that fill."""
+    """The degree, or Rothberg and Eisenstat's (1998) approximate mean fill.
+
+    The `clique` neighbours are joined already. The square root keeps the keys below n.
+    """
     if not by_fill:
         return degree
     return int(np.sqrt((degree * (degree - 1) - clique * (clique - 1)) / weight)) + 1
@@ -173,7 +215,7 @@ def _priority(degree: int, clique: int, weight: int, by_fill: bool) -> int:
 @kernel
 def eliminate(
     nodes: Records,
-    pool: Indices,
+    pool: Pool,
     head: Indices,
     table: Indices,
     order: Indices,
@@ -190,21 +232,7 @@ def eliminate(
         pivot = nodes[p]
         dequeue(head, nodes, p)
         end = _form_element(nodes, pool, p, free)
-        for entry in range(free, end):
-            _discount(nodes, pool, pool[entry], p)
-        clique, slots = 0, 16
-        while slots < 2 * (end - free):  # as little of the table as will do, to stay in the cache
-            slots *= 2
-        for entry in range(free, end):
-            i = pool[entry]
-            if i < inner:
-                dequeue(head, nodes, i)
-            nodes[i].key = _prune(nodes, pool, i, p)
-            if nodes[i].length == 1 and i < inner:
-                _merge(nodes, p, i)  # mass elimination: i would add no fill
-            else:
-                clique += nodes[i].weight
-                _merge_or_file(nodes, pool, table[:slots], i, inner)
+        clique = _update_clique(nodes, pool, head, table, p, free, end, inner)
         for _ in range(pivot.weight):
             order[done] = p
             p = nodes[p].twin
@@ -214,7 +242,6 @@ def eliminate(
             i = pool[entry]
             node = nodes[i]
             if node.weight > 0:
-                table[node.key & (slots - 1)] = -1
                 node.degree = min(node.degree + clique, n - done) - node.weight
                 pool[free] = i
                 free += 1

@@ -68,7 +68,13 @@ def _pull(graph: Level, side: Sides, totals: Indices, work: Workspace, i: int, s
 
 @kernel
 def advance(
-    graph: Level, side: Sides, totals: Indices, cut: NDArray[np.intp], target: int, patience: int, work: Workspace
+    graph: Level,
+    side: Sides,
+    totals: Indices,
+    cut: NDArray[np.intp],
+    target: int,
+    patience: int,
+    work: Workspace,
 ) -> float:
     """Grow the `target` side across the separator `cut`, to the cheapest state that it meets.
 

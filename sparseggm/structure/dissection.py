@@ -21,13 +21,16 @@ SHARE = 2**15
 
 
 class Dissection(NamedTuple):
+    """An order, with two signs of how well landmarks suit the graph."""
+
     order: NDArray[np.int32]
-    sizes: NDArray[np.int32]  # of the leaf that starts at each position; else 0 or negative
+    blind: float  # the share of nodes in large parts that no coordinate can split
+    is_box: bool  # whether all nodes lie on shortest paths between some two landmarks
 
 
 def dissect(graph: Pattern) -> Dissection:
     """Order a graph with at least one node."""
-    coordinates = _coordinates(graph)
+    coordinates, is_box = _coordinates(graph)
     levels = int(coordinates.max()) + 1
     order, sizes = np.arange(graph.n, dtype=np.int32), np.zeros(graph.n, np.int32)
 
@@ -42,7 +45,8 @@ def dissect(graph: Pattern) -> Dissection:
         for smallest in (graph.n - 1, SHARE, LEAF):  # the first cut makes work for a second thread
             parts = [slice(start, start + sizes[start]) for start in np.flatnonzero(sizes > 0)]
             threads.each(split, parts, repeat(smallest))
-    return Dissection(order, sizes)
+    large = max(4 * LEAF, 2 * len(graph.indices) // graph.n)  # a stencil's span is never split
+    return Dissection(order, sizes[sizes > large].sum() / graph.n, is_box)
 
 
 def breadth_first(graph: Pattern) -> tuple[NDArray[np.int32], int]:
@@ -52,8 +56,8 @@ def breadth_first(graph: Pattern) -> tuple[NDArray[np.int32], int]:
     return queue, _widest(distance)
 
 
-def _coordinates(graph: Pattern) -> NDArray[np.int32]:
-    """Return a row of distances for each round of landmarks, which has one in each component."""
+def _coordinates(graph: Pattern) -> tuple[NDArray[np.int32], bool]:
+    """Return distances from each round of landmarks, one per component; and if any was mirrored."""
     coordinates, queue = np.empty((SOLID, graph.n), np.int32), np.empty(graph.n, np.int32)
     distance, rows, sources = coordinates[0], 1, _corners_first(graph)
     distance.fill(-1)
@@ -63,17 +67,18 @@ def _coordinates(graph: Pattern) -> NDArray[np.int32]:
     if components > 1:
         component += np.searchsorted(distance[sources[1:]], distance, side="right")
     nearest = np.full(graph.n, graph.n, np.int32)
-    for _ in range(1, FLAT if _widest(distance) ** 2 < FLAT_WIDTH * graph.n else SOLID):
+    rounds = FLAT if _widest(distance) ** 2 < FLAT_WIDTH * graph.n else SOLID
+    for _ in range(1, rounds):
         origin, best = distance[sources], np.full(components, -1.0)
         landmarks.move_landmarks(graph.indptr, distance, component, origin, nearest, best, sources)
         if peaks == 1 and sources[0] == queue[-1]:
-            # Every node climbs to this landmark, so its levels are the last one's, reversed.
+            # Every node climbs to this landmark, so its levels are the last one's, mirrored.
             distance, peaks = distance[sources[0]] - distance, 0
         else:
             distance, rows = coordinates[rows], rows + 1
             distance.fill(-1)
             _, peaks = landmarks.measure(*graph, sources, distance, queue)
-    return coordinates[:rows]
+    return coordinates[:rows], rows < rounds
 
 
 def _corners_first(graph: Pattern) -> NDArray[np.int32]:

@@ -16,12 +16,12 @@ DENSE = 2000
 def greedy_order(graph: Pattern, inner: int, *, by_fill: bool = False) -> NDArray[np.int32]:
     """Order the first `inner` nodes of a graph without loops, given that the rest come later.
 
-    Goes by approximate degree, or `by_fill`, which usually saves a fifth of the flops.
+    Goes by approximate degree, or `by_fill`, which on meshes saves about a fifth of the flops.
     """
     n, free = graph.n, len(graph.indices)
     room = n + min(free, ROUND)
     nodes, pool = np.empty(n, quotient.NODE), np.empty(2 * free + n, np.uint32)
-    head, table = np.full(n, -1, np.int32), np.full(4 * n + 16, -1, np.int32)
+    head, table = np.full(n, -1, np.int32), np.empty(4 * n + 16, np.int32)
     quotient.start_lists(*graph, inner, nodes, pool, head)
     order, done = np.empty(inner, np.int32), 0
     while done < inner:

@@ -1,13 +1,8 @@
 """Choose the order of elimination."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.structure.automatic import automatic
-from sparseggm.structure.dissection import dissect
-from sparseggm.structure.greedy import greedy_order
 from sparseggm.structure.metis import metis_order
 from sparseggm.structure.pattern import Pattern
 from sparseggm.structure.subgraphs import peel, subgraph, without_loops
@@ -18,16 +13,6 @@ ORDERINGS = ("auto", "dissection", "minimum_degree", "metis", "natural")
 # A hub has over this many times the mean degree, and over √n / 2 neighbours. Left in, it would
 # shorten every distance, and cost minimum degree its own degree squared.
 HUB = 10
-
-Method = Callable[[Pattern], EliminationTree]
-
-_METHODS: dict[str, Method] = {
-    "auto": automatic,
-    "dissection": lambda graph: elimination_tree(graph, dissect(graph).order),
-    "minimum_degree": lambda graph: elimination_tree(
-        graph, greedy_order(without_loops(graph), graph.n)
-    ),
-}
 
 
 def choose(pattern: Pattern, method: str = "auto") -> EliminationTree:
@@ -43,11 +28,12 @@ def choose(pattern: Pattern, method: str = "auto") -> EliminationTree:
     if len(leaves) == pattern.n:
         return forest_tree(leaves, neighbour)
     if len(leaves) == 0 and not _hubs(pattern).any():
-        return _METHODS[method](pattern)
-    return elimination_tree(pattern, _in_stages(pattern, leaves, _METHODS[method]))
+        return _order_core(pattern, method)
+    return elimination_tree(pattern, _in_stages(pattern, leaves, method))
 
 
-def _in_stages(graph: Pattern, leaves: NDArray[np.int32], method: Method) -> NDArray[np.int32]:
+def _in_stages(graph: Pattern, leaves: NDArray[np.int32], method: str) -> NDArray[np.int32]:
+    """Order the leaves and then the rest; without leaves, the rest and then the hubs."""
     if len(leaves):
         is_left = np.ones(graph.n, bool)
         is_left[leaves] = False
@@ -55,12 +41,25 @@ def _in_stages(graph: Pattern, leaves: NDArray[np.int32], method: Method) -> NDA
     elif (is_hub := _hubs(graph)).any():
         stages = [~is_hub, is_hub]
     else:
-        return method(graph).order
+        return _order_core(graph, method).order
     orders = [leaves]
     for stage in filter(np.any, stages):
         part, names = subgraph(graph, np.flatnonzero(stage))
         orders.append(names[_in_stages(part, peel(part)[0], method)])
     return np.concatenate(orders)
+
+
+def _order_core(graph: Pattern, method: str) -> EliminationTree:
+    # Imported here, since bands and forests never get this far.
+    from sparseggm.structure.automatic import automatic
+    from sparseggm.structure.dissection import dissect
+    from sparseggm.structure.greedy import greedy_order
+
+    if method == "dissection":
+        return elimination_tree(graph, dissect(graph).order)
+    if method == "minimum_degree":
+        return elimination_tree(graph, greedy_order(without_loops(graph), graph.n))
+    return automatic(graph)
 
 
 def _hubs(graph: Pattern) -> NDArray[np.bool_]:

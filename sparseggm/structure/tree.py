@@ -33,9 +33,9 @@ class EliminationTree(NamedTuple):
         return int(self.counts.max(initial=1)) - 1
 
 
-def elimination_tree(pattern: Pattern, order: NDArray[np.integer]) -> EliminationTree:
+def elimination_tree(pattern: Pattern, order: NDArray[np.int32]) -> EliminationTree:
     """Return the tree of a permutation, rearranged into a postorder with the same fill."""
-    order, n = np.require(order, np.int32, "CW"), pattern.n
+    order, n = np.require(order, np.int32, ["C", "W"]), pattern.n
     position, starts, middles, parent, first, second, counts = np.empty((7, n + 1), np.int32)
     graph = etree.Permuted(starts, middles, np.empty_like(pattern.indices))
     etree.lay_out(pattern.indptr, order, position, starts)

@@ -1,0 +1,133 @@
+import sys
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparseggm import threads
+from sparseggm.structure import automatic
+from sparseggm.structure.ordering import ORDERINGS, choose
+from tests.structure import families
+from tests.structure.families import FAMILIES
+from tests.structure.graphs import assert_is_tree_of, pattern_of, patterns
+
+OUR_OWN = ["auto", "dissection", "minimum_degree"]
+
+# nnz(L) under AMD, from the index of the SuiteSparse Matrix Collection
+PUBLISHED = {
+    "LFAT5": 33,
+    "bcsstk03": 384,
+    "494_bus": 1414,
+    "nos7": 18945,
+    "gr_30_30": 16348,
+    "1138_bus": 3265,
+    "bcsstk14": 109078,
+    "bcsstk18": 637035,
+}
+
+
+def least_flops(pattern):
+    pytest.importorskip("pymetis")
+    return min(choose(pattern, name).flops for name in ("dissection", "minimum_degree", "metis"))
+
+
+@pytest.mark.parametrize("method", ORDERINGS)
+@given(pattern=patterns())
+def test_every_ordering_gives_a_true_tree(method, pattern):
+    if method == "metis":
+        pytest.importorskip("pymetis")
+    assert_is_tree_of(pattern, choose(pattern, method))
+
+
+@pytest.mark.parametrize("method", OUR_OWN)
+@given(st.integers(2, 300), st.sampled_from([0.0, 0.2]), st.booleans())
+def test_forests_have_no_fill(method, n, holes, is_chain):
+    graph = families.with_holes(families.path(n) if is_chain else families.tree(n), holes)
+    pattern = pattern_of(families.shuffled(graph))
+    tree = choose(pattern, method)
+    assert tree.nnz == sp.tril(graph).nnz
+    assert_is_tree_of(pattern, tree)
+
+
+@pytest.mark.parametrize("method", OUR_OWN)
+def test_hubs_go_last(method):
+    tree = choose(pattern_of(families.with_hubs(families.grid(40, 40), 3)), method)
+    assert set(tree.order[-3:]) == {1600, 1601, 1602}
+    assert tree.nnz <= choose(pattern_of(families.grid(40, 40)), method).nnz + 3 * 1603
+
+
+def test_hubs_are_ordered_among_themselves():
+    hubs = families.shuffled(families.path(30))
+    graph = families.with_hubs(families.union(*[families.path(3, periodic=True)] * 1000), 1)
+    graph = sp.kron(sp.eye_array(30), graph, format="csr")
+    centres = 3000 + 3001 * np.array(hubs.nonzero())
+    graph = graph + families.from_edges(*centres, graph.shape[0])
+    assert choose(pattern_of(graph)).nnz == sp.tril(graph).nnz
+
+
+@pytest.mark.parametrize(("name", "published"), PUBLISHED.items())
+def test_collection_matrices(data, name, published):
+    pattern = pattern_of(scipy.io.mmread(data / "matrices" / f"{name}.mtx"))
+    assert choose(pattern, "minimum_degree").nnz == pytest.approx(published, rel=0.15)
+    assert choose(pattern).flops <= 1.5 * least_flops(pattern)
+
+
+@pytest.mark.parametrize("n", [1500, 24_000])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_auto_is_never_far_from_the_best(family, n):
+    pattern = pattern_of(FAMILIES[family](n))
+    tree = choose(pattern)
+    assert np.array_equal(np.sort(tree.order), np.arange(pattern.n))
+    assert tree.flops <= 1.6 * least_flops(pattern)
+
+
+def test_dissection_beats_georges_count_on_a_grid():
+    # George (1973): straight cuts of a k × k mesh take 829/84 k³ multiplications.
+    assert choose(pattern_of(families.grid(200, 200)), "dissection").flops < 829 / 84 * 200**3
+
+
+@pytest.mark.parametrize(
+    ("family", "expected"),
+    [
+        ("grid", ["dissect"]),
+        ("cube", ["dissect"]),
+        ("squared Laplacian", ["dissect"]),
+        ("grid with hubs", ["dissect"]),
+        ("tree", []),
+        ("many components", ["greedy_order"]),
+        ("Delaunay mesh", ["bisect", "multilevel_order"]),
+        ("grid with shortcuts", ["dissect", "bisect", "multilevel_order"]),
+    ],
+)
+def test_auto_runs_only_what_the_graph_needs(monkeypatch, family, expected):
+    spies = Mock()
+    for name in ("dissect", "bisect", "multilevel_order", "greedy_order"):
+        spies.attach_mock(Mock(wraps=getattr(automatic, name)), name)
+        monkeypatch.setattr(automatic, name, getattr(spies, name))
+    choose(pattern_of(FAMILIES[family](24_000)))
+    assert [call[0] for call in spies.mock_calls] == expected
+
+
+@pytest.mark.parametrize("family", ["grid, 1% holes", "few components"])
+def test_threads_do_not_change_the_result(family):
+    pattern = pattern_of(FAMILIES[family](80_000))
+    trees = []
+    try:
+        for count in (1, 3):
+            threads.set_threads(count)
+            trees.append(choose(pattern))
+    finally:
+        threads.set_threads(None)
+    assert np.array_equal(*trees)
+
+
+def test_only_metis_needs_pymetis(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymetis", None)
+    pattern = pattern_of(families.mesh(3000, 3))
+    assert len(choose(pattern).order) == 3000
+    with pytest.raises(ImportError, match=r"pip install \"sparseggm\[metis\]\""):
+        choose(pattern, "metis")
