@@ -24,11 +24,19 @@ _libraries = ThreadpoolController()
 
 
 @contextmanager
+def without_openmp():
+    """Turn off CHOLMOD's own four threads, which slow it down on fewer cores."""
+    found = _libraries.select(prefix="libgomp").lib_controllers if threads.count() < 4 else []
+    levels = {gomp.dynlib: gomp.dynlib.omp_get_max_active_levels() for gomp in found}
+    for gomp in levels:
+        gomp.omp_set_max_active_levels(0)
+    yield
+    for gomp, level in levels.items():
+        gomp.omp_set_max_active_levels(level)
+
+
+@contextmanager
 def limited(count):
-    """Cap BLAS and MKL, and turn off CHOLMOD's own four threads, which slow it on fewer cores."""
-    gomp = _libraries.select(prefix="libgomp").lib_controllers if threads.count() < 4 else []
-    for library in gomp:
-        library.dynlib.omp_set_max_active_levels(0)
     with _libraries.limit(limits=count):
         yield
 
@@ -68,6 +76,7 @@ def cholmod_refactor(J, new):
     def refactor(method):
         factor = cholmod.cholesky(J, ordering_method=method)
 
+        @without_openmp()
         def run():
             factor.cholesky_inplace(new)
             return factor.logdet()

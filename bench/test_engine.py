@@ -71,7 +71,10 @@ def test_new_values(race, name):
     results = race(
         f"New values → logdet, {name}",
         ours=lambda: model.with_parameters(new).logdet(),
-        peers={"CHOLMOD": peers.cholmod_refactor(J, new), "PARDISO": peers.pardiso_refactor(J, new)},
+        peers={
+            "CHOLMOD": peers.cholmod_refactor(J, new),
+            "PARDISO": peers.pardiso_refactor(J, new),
+        },
         target=2,
         rounds=5,
     )
@@ -95,8 +98,12 @@ def test_peak_memory(report, tmp_path):
         command = [sys.executable, "-c", PEAK.format(job=job), tmp_path / "J.npz"]
         return 1024 * int(subprocess.check_output(command))
 
-    ours = "import sparseggm as sg; m = sg.GraphicalModel(J, np.ones(10**6)); m.mean(), m.variance()"
-    theirs = "from sksparse.cholmod import cholesky; cholesky(sp.csc_matrix(J), ordering_method={!r})"
+    ours = (
+        "import sparseggm as sg; m = sg.GraphicalModel(J, np.ones(10**6)); m.mean(), m.variance()"
+    )
+    theirs = (
+        "from sksparse.cholmod import cholesky; cholesky(sp.csc_matrix(J), ordering_method={!r})"
+    )
     peak(ours)  # compiles
     least = min(peak(theirs.format(m)) for m in ("amd", "metis")) if peers.cholmod else None
     report(

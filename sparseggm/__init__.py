@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sparseggm.io.graphs import read_graph as read_graph
     from sparseggm.io.models import load as load
     from sparseggm.io.models import save as save
+    from sparseggm.linalg.cluster import DaskBackend as DaskBackend
     from sparseggm.models.constrained import ConstrainedModel as ConstrainedModel
     from sparseggm.models.directed import GaussianDAG as GaussianDAG
     from sparseggm.models.distribution import kl_divergence as kl_divergence
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from sparseggm.models.graphical import GraphicalModel as GraphicalModel
     from sparseggm.models.join import join as join
     from sparseggm.models.statespace import StateSpaceModel as StateSpaceModel
+    from sparseggm.threads import set_threads as set_threads
 
 # Names load on first use, so that a script imports only what it calls.
 _SUBPACKAGES = ("linalg", "plot")
@@ -40,6 +42,8 @@ _HOMES = {
     "Gaussian": "models.gaussian",
     "GaussianDAG": "models.directed",
     "StateSpaceModel": "models.statespace",
+    "DaskBackend": "linalg.cluster",
+    "set_threads": "threads",
     "NotPositiveDefiniteError": "errors",
     "UnknownNodeError": "errors",
     "read_graph": "io.graphs",

@@ -66,7 +66,11 @@ class Plan:
         # Each worker holds a front and its parent, and the parts in waiting about as much.
         self.workspace_bytes = 8 * _sum_of_largest(sizes * sizes, 2 * workers)
         self.update_bytes = 8 * _sum_of_largest((sizes - pivots) ** 2, 2 * workers)
-        self.bytes = 8 * int(panels[-1]) + 4 * self.link_count + 10 * len(pattern.indices)
+        self.link_bytes = 4 * self.link_count + 10 * len(pattern.indices)
+        self.bytes = 8 * int(panels[-1]) + self.link_bytes
+        # One task holds its panels, its largest front, and the letters that pass through that.
+        largest = np.maximum.reduceat(sizes * sizes, self.bounds[:-1])
+        self.task_bytes = 8 * int((self.panel_sizes + 2 * largest).max())
 
         self.eliminated = pattern.n - len(keep)
         self.order, self.position = np.empty(pattern.n, np.int32), np.empty(pattern.n, np.int32)
