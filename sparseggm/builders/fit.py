@@ -94,7 +94,9 @@ def _read_graph(graph: Any, columns: Any, n: int) -> tuple[Labels, Symmetric | N
 
         if isinstance(graph, nx.DiGraph):
             raise ValueError("graph is directed. Pass its moral graph, nx.moral_graph(graph).")
-        own, adjacency = read_adjacency(graph if type(graph) is nx.Graph else _as_graph(graph), None)
+        own, adjacency = read_adjacency(
+            graph if type(graph) is nx.Graph else _as_graph(graph), None
+        )
     if columns is None and len(own) == n and not any(isinstance(v, numbers.Number) for v in own):
         nodes = own
     place, (i, j) = nodes.locate(list(own))[0], adjacency.nonzero()

@@ -117,7 +117,7 @@ def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
 
 
 def _sizes(shape: Any) -> Shape:
-    sizes = tuple(whole(size, "Each size of a grid") for size in np.ravel(shape).tolist())
+    sizes = tuple(whole(size, "Each size of a grid") for size in np.array(shape, object).flat)
     if not sizes:
         raise ValueError("A grid needs at least one axis, but its shape is ().")
     check_size(math.prod(sizes), 0)

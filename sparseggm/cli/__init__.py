@@ -41,6 +41,8 @@ def run() -> NoReturn:
     stop_on_interrupt()
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     status = main()
+    if status == INTERRUPTED:
+        os._exit(status)  # a normal exit would wait for the threads
     gc.freeze()  # spares the collection at exit
     sys.exit(status)
 

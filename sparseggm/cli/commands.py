@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -106,7 +106,9 @@ def separated(model: Any, options: Namespace, progress: Progress) -> int:
             raise ValueError("A and B must each name a node.")
         return model.is_separated(*sets, given=[node for s in known for node in names.labels(s)])
 
-    answers = [ask(options.a, options.b, *options.given)] if single else _answers(ask, options)
+    answers = (
+        [ask(options.a, options.b, *options.given)] if single else _answers(ask, names, options)
+    )
     with _output(options, progress) as stream:
         for answer in answers:
             stream.write(b"true\n" if answer else b"false\n")
@@ -114,13 +116,13 @@ def separated(model: Any, options: Namespace, progress: Progress) -> int:
     return NOT_SEPARATED if single and not answer else 0
 
 
-def _answers(ask: Any, options: Namespace) -> Iterator[bool]:
+def _answers(ask: Callable[..., bool], names: Names, options: Namespace) -> Iterator[bool]:
     piped = options.queries == "-"
     file, name = (sys.stdin.fileno(), "standard input") if piped else (options.queries,) * 2
     with open(file, encoding="utf-8-sig", errors="replace", closefd=not piped) as lines:
         for number, line in enumerate(lines, 1):
             fields = split(line, " ")
-            if not fields or fields[0].startswith("#"):
+            if not fields or (fields[0][0] == "#" and fields[0].split(",")[0] not in names.nodes):
                 continue
             try:
                 if len(fields) not in (2, 3):
@@ -132,7 +134,7 @@ def _answers(ask: Any, options: Namespace) -> Iterator[bool]:
 
 def plot(model: Any, options: Namespace, progress: Progress) -> None:
     import_extra("matplotlib", "plot").use("agg")
-    small = len(model) <= LARGEST_DRAWN_AS_GRAPH
+    small = len(model) <= LARGEST_DRAWN_AS_GRAPH and hasattr(model, "find_path")
     asked = options.between or options.given
     kind = options.kind or ("graph" if small or asked else "sparsity")
     if asked and kind != "graph":

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import zlib
 from io import BytesIO
-from tokenize import TokenError
 from typing import Any, BinaryIO
 from zipfile import BadZipFile
 
@@ -15,13 +13,11 @@ from scipy import sparse
 import sparseggm as sg
 from sparseggm import memory
 from sparseggm.io.saved_labels import checked_indices, pack_labels, unpack_labels
-from sparseggm.io.source import Source
+from sparseggm.io.source import DAMAGE, ZIP_MAGIC, Source
 from sparseggm.models.information import InformationForm
 
 VERSION = 1
 HEADER = "sparseggm"
-# What zipfile and NumPy raise, besides ValueError, on damaged bytes.
-DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError, TokenError)
 
 Arrays = dict[str, np.ndarray]
 
@@ -57,10 +53,10 @@ def _parts(name: str, matrix: Any) -> Arrays:
 
 def read_arrays(source: Source) -> Arrays:
     """Return every array of a .npz file, after checking its checksum."""
-    if not source.data.startswith(b"PK"):
+    if not source.data.startswith(ZIP_MAGIC):
         raise source.error("this is not a .npz archive.")
     advice = "The archive is truncated or corrupt, or holds pickles."
-    with source.blamed(*DAMAGE, MemoryError, note=advice), np.load(BytesIO(source.data)) as archive:
+    with source.blamed(*DAMAGE, BadZipFile, note=advice), np.load(BytesIO(source.data)) as archive:
         memory.require(sum(member.file_size for member in archive.zip.infolist()), "Unpacking it")
         if (damaged := archive.zip.testzip()) is not None:
             raise ValueError(f"The checksum of {damaged!r} is wrong.")

@@ -15,7 +15,7 @@ from sparseggm.io.source import Source
 
 # A file that uses an earlier one may hold the later ones inside its cells.
 DELIMITERS = "\t;|, "
-SAMPLED_LINES = 200
+SAMPLED_CHARACTERS = 100_000  # enough to show the delimiter below any titles and comments
 LONGEST_PREAMBLE = 50  # rows of titles and headings
 
 QUOTED = re.compile(r'"[^"]*"')
@@ -104,10 +104,9 @@ def _rows(source: Source, text: str, delimiter: str) -> tuple[list[tuple[str, ..
 
 
 def _delimiter(text: str) -> str:
-    lines = text.split("\n")
     sample = [
-        QUOTED.sub("x", line).strip(" ")
-        for line in lines[:: len(lines) // SAMPLED_LINES + 1]
+        QUOTED.sub("x", line).strip(" \n")
+        for line in StringIO(text[: 2 * SAMPLED_CHARACTERS]).readlines(SAMPLED_CHARACTERS)
         if line.strip() and not line.startswith(("#", "%"))
     ]
     votes = {mark: sum(mark in line for line in sample) for mark in DELIMITERS}

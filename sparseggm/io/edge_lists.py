@@ -73,6 +73,11 @@ def _columns(header: tuple[str, ...], body: Cells) -> list[int]:
     named = [k for k, heading in enumerate(header) if heading or len(header) == 2]
     weights = [k for k in named if header[k].lower() == "weight"]
     ends = [k for k in named if END.fullmatch(header[k])]
+    if len(ends) != 2 and len(named) > 3:
+        raise body.source.error(
+            f"this table has {len(named)} columns, but none are headed 'source' and 'target', "
+            "so it is not an edge list."
+        )
     if len(ends) != 2:
         ends = [k for k in named if k not in weights][:2]
     others = [k for k in named if k not in ends]

@@ -61,10 +61,11 @@ def read_graph(
 
     Examples
     --------
-    >>> from pathlib import Path
-    >>> path = getfixture("tmp_path") / "map.graph"
-    >>> _ = path.write_text("3\\n1 1 2\\n2 1 1\\n3 0\\n")
-    >>> G = read_graph(path)
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "map.graph")
+    ...     _ = path.write_text("3\\n1 1 2\\n2 1 1\\n3 0\\n")
+    ...     G = read_graph(path)
     >>> list(G.nodes), list(G.edges)
     ([1, 2, 3], [(1, 2)])
     """
@@ -114,6 +115,8 @@ def format_of(source: Source) -> str:
         return "mtx"
     if source.suffix in SUFFIXES:
         return SUFFIXES[source.suffix]
+    if source.suffix in (".json", ".npz"):
+        raise source.error("this is not a graph file. If it holds a model, use load(path).graph.")
     if source.data.startswith(INLA_BINARY) or LONE_COUNT.match(source.data):
         return "inla"
     return "graphml" if b"<graphml" in source.data else "edges"

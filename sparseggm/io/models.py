@@ -11,7 +11,7 @@ from scipy import sparse
 
 import sparseggm as sg
 from sparseggm.io import matrix_market
-from sparseggm.io.source import PathLike, Source, suffix_of
+from sparseggm.io.source import ZIP_MAGIC, PathLike, Source, suffix_of
 from sparseggm.io.target import writing
 from sparseggm.linalg.analysis import check_options
 from sparseggm.models.distribution import Distribution
@@ -30,10 +30,11 @@ def load(path: PathLike, *, ordering: Any = None, backend: Any = "native") -> An
 
     Examples
     --------
-    >>> import sparseggm as sg
-    >>> path = getfixture("tmp_path") / "model.npz"
-    >>> save(path, sg.iid(["a", "b"], precision=4.0))
-    >>> load(path).variance("b")
+    >>> import sparseggm as sg, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(f"{folder}/model.npz", sg.iid(["a", "b"], precision=4.0))
+    ...     model = load(f"{folder}/model.npz")
+    >>> model.variance("b")
     0.25
     """
     check_options(ordering if isinstance(ordering, str) else "auto", backend)
@@ -76,7 +77,7 @@ def _read(source: Source, ordering: Any, backend: Any) -> Any:
 
 def _format(source: Source) -> str:
     """Return the suffix that the contents call for, or else the file's own."""
-    if source.data.startswith(b"PK\3\4"):
+    if source.data.startswith(ZIP_MAGIC):
         return ".npz"
     if matrix_market.BANNER.match(source.data):
         return ".mtx"
@@ -109,7 +110,7 @@ def save(path: PathLike, model: Distribution) -> None:
     if not isinstance(model, Distribution):
         raise TypeError(f"save takes a path and then a model, not a {type(model).__name__}.")
     suffix = suffix_of(path)
-    if suffix == ".npz":
+    if str(path).lower().endswith(".npz"):
         from sparseggm.io.archive import write_archive as write
     elif suffix == ".mtx":
         write = _write_precision

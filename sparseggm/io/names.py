@@ -14,8 +14,8 @@ from sparseggm.models.labels.simple import RangeLabels
 # A spreadsheet would run these. A leading apostrophe makes them text.
 FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
-# 7, 007, 7.0, and 1e+05 as R and NumPy write whole numbers.
-WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0*)?|-?[0-9](?:\.[0-9]+)?[eE]\+(?:0[0-9]|1[0-4])")
+# 7, 007, 7.0, and 1e+05 as R and NumPy write whole numbers. Excel's 3.6E+10 has lost digits.
+WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0*)?|-?[0-9](?:\.[0-9]+)?e\+(?:0[0-9]|1[0-4])")
 SPECIAL = re.compile(r"""[("']""")
 PIECE = re.compile(r"""(?<![^\s,(])(?:"[^"]*"|'[^']*')|\s*,\s*|\s+|.""")
 

@@ -7,14 +7,21 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
+from tokenize import TokenError
 
 from sparseggm import memory
 
 PathLike = str | os.PathLike[str]
 
 GZIP_MAGIC = b"\x1f\x8b"
+ZIP_MAGIC = b"PK\3\4"
 LONGEST_QUOTE = 60
+# Gzip does not declare its true size, so memory is checked after each block of this many bytes.
+UNPACKED_AT_ONCE = 2**26
+# What NumPy's readers raise, besides ValueError, on damaged bytes.
+DAMAGE = (zlib.error, EOFError, OSError, MemoryError, RuntimeError, SyntaxError, TokenError)
 
 
 class FileError(ValueError):
@@ -32,11 +39,19 @@ class Source:
         self.data = Path(path).read_bytes()
         if self.data.startswith(GZIP_MAGIC):
             try:
-                self.data = gzip.decompress(self.data)
+                self.data = self._unpacked()
             except (EOFError, OSError, zlib.error) as error:
                 raise self.error(f"the gzip data is cut short or corrupt ({error}).") from None
         if not self.data:
             raise self.error("the file is empty.", 1)
+
+    def _unpacked(self) -> bytes:
+        blocks = []
+        with gzip.open(BytesIO(self.data)) as stream:
+            while block := stream.read(UNPACKED_AT_ONCE):
+                blocks.append(block)
+                memory.require(sum(map(len, blocks)), f"Unpacking {self.name}")
+        return b"".join(blocks)
 
     def text(self) -> str:
         """Return the text, with no byte-order mark and with "\\n" ending each line."""

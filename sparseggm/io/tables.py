@@ -10,12 +10,12 @@ from sparseggm.io import matrix_market
 from sparseggm.io.cells import Cells, Row, split_cells
 from sparseggm.io.names import Names
 from sparseggm.io.numbers import MISSING, is_number, read_numbers
-from sparseggm.io.source import PathLike, Source, quote
+from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, quote
 from sparseggm.models.labels import Labels
 
 NODE_HEADINGS = ("node", "id", "label", "name")
 VALUE_HEADINGS = ("value", "observation", "potential", "y", "h")
-NPY_MAGIC = b"\x93NUMPY"
+NPY_MAGIC, XLS_MAGIC = b"\x93NUMPY", b"\xd0\xcf\x11\xe0"
 
 
 class Layout(NamedTuple):
@@ -58,7 +58,7 @@ def read_potential(path: PathLike, nodes: Labels, layout: Layout) -> np.ndarray:
 def _read(source: Source, nodes: Labels, layout: Layout) -> tuple[np.ndarray, ...]:
     """Return node indices, values (NaN if missing) and line numbers (0 if there are none)."""
     if source.data.startswith(NPY_MAGIC):
-        with source.blamed(EOFError, MemoryError):
+        with source.blamed(*DAMAGE, TypeError):
             array = np.load(BytesIO(source.data), allow_pickle=False)
     elif matrix_market.is_matrix_market(source):
         header = matrix_market.read_header(source)
@@ -68,7 +68,7 @@ def _read(source: Source, nodes: Labels, layout: Layout) -> tuple[np.ndarray, ..
                 header.line,
             )
         array = matrix_market.read_matrix(source, header).toarray().ravel()
-    elif source.data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+    elif source.data.startswith((ZIP_MAGIC, XLS_MAGIC)):
         raise source.error("this is a workbook or an archive. Save the sheet as CSV in UTF-8.")
     else:
         return _Table(source, nodes, layout).read()

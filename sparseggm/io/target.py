@@ -10,8 +10,9 @@ from typing import BinaryIO, cast
 
 from sparseggm.io.source import PathLike
 
-# On digits, level 9 takes several times as long to save a tenth of the size.
+# On digits, the highest levels take far longer and save little.
 GZIP_LEVEL = 4
+STREAMS = (Path("/dev"), Path("/dev/fd"))  # /dev/stdout may lead to a plain file
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
-    if path.exists() and not path.is_file():  # a pipe or a device must stay what it is
+    if path.parent in STREAMS or (path.exists() and not path.is_file()):  # these cannot be replaced
         with path.open("wb") as stream:
             yield stream
         return
@@ -36,6 +37,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as stream:
             if final.exists():
+                final.open("ab").close()  # a read-only file stays protected
                 shutil.copymode(final, draft)
             yield stream
             stream.flush()

@@ -8,6 +8,7 @@ import numpy as np
 
 from sparseggm.kernels.occupancy import EMPTY, ENTRY, FILL, mark_blocks
 from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import InformationForm
 from sparseggm.plot.canvas import BLUE, ORANGE, axes, legend
 
 if TYPE_CHECKING:
@@ -29,8 +30,8 @@ def sparsity(model: Any, *, ordering: Any = None, ax: Axes | None = None) -> Axe
     >>> sparsity(sg.grid((10, 10)), ordering="natural").get_title()
     'J: 460 entries.  L: 1,009 entries.'
     """
-    if not isinstance(model, GraphicalModel):
-        raise TypeError(f"sparsity draws a GraphicalModel, not a {type(model).__name__}.")
+    if not isinstance(model, InformationForm):
+        raise TypeError(f"sparsity draws a model with a sparse J, not a {type(model).__name__}.")
     if ordering is not None:
         model = GraphicalModel(model.J, nodes=model.nodes, ordering=ordering)
     J, tree, n = model._precision.J, model._precision.analysis.tree, len(model)

@@ -141,6 +141,12 @@ def test_public_graphs(data, name, nodes, edges, islands):
     assert (len(G), G.number_of_edges(), nx.number_of_isolates(G)) == (nodes, edges, islands)
 
 
+def test_other_public_files_are_not_taken_for_graphs(data):
+    for path in [*data.glob("*/*.csv"), data / "networks/ecoli70.json"]:
+        with pytest.raises(FileError, match=r"not an edge list|not a graph file"):
+            sg.read_graph(path)
+
+
 def test_one_way_links_become_edges_only_on_request(data):
     path = data / "graphs/baltk4.GWT"
     with pytest.raises(FileError, match=r"not symmetric.*symmetrise=True"):

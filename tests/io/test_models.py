@@ -125,7 +125,7 @@ def test_a_save_keeps_links_and_permissions(tmp_path):
 
 
 def test_bad_arguments_to_save(tmp_path):
-    for name in ("model.csv", "model.json", "model"):
+    for name in ("model.csv", "model.json", "model.npz.gz", "model"):
         with pytest.raises(ValueError, match=r"End the name with \.npz"):
             sg.save(tmp_path / name, sg.iid(2))
     with pytest.raises(ValueError, match="JSON cannot keep the label 0"):

@@ -73,6 +73,8 @@ def test_observations_may_be_missing_or_repeated(write):
 
 def test_ids_match_with_or_without_their_zeros(write):
     assert observed(write, "007,1\n2.0,2\n", as_labels(None, 9)) == [(7, 1), (2, 2)]
+    with pytest.raises(FileError, match="not a node"):  # Excel has rounded this id
+        observed(write, "3.6E+10,1\n", as_labels([36_000_000_000, 36_000_000_001]))
     codes = as_labels(["01001", "07", "007"])
     assert observed(write, "1001,1\n007,2\n", codes) == [("01001", 1), ("007", 2)]
     with pytest.raises(FileError, match="line 2: '7' could be node '07' or '007'"):
