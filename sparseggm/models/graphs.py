@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import chain
-from operator import itemgetter, methodcaller
 from typing import Any
 
 import networkx as nx
@@ -84,7 +83,7 @@ def _nodes(G: Any, directed: bool) -> Labels:
 
 
 def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None) -> Floats:
-    values = list(map(itemgetter(1), G.nodes(data=name, default=default)))
+    values = [given.get(name, default) for _, given in G.nodes(data=True)]
     if default is None and type(None) in set(map(type, values)):
         node = next(node for node, value in zip(nodes, values, strict=True) if value is None)
         raise ValueError(f'Node {node!r} has no attribute "{name}". Every node needs one.')
@@ -92,8 +91,8 @@ def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None)
 
 
 def _edge_values(G: Any, nodes: Labels, name: str | None) -> sparse.csr_array:
-    """Return the matrix of an edge attribute, walking the dictionaries with no Python loop."""
-    rows = list(map(itemgetter(1), G.adjacency()))
+    """Return the matrix of an edge attribute, or of ones."""
+    rows = [row for _, row in G.adjacency()]
     indptr = np.cumsum([0, *map(len, rows)])
     indices = nodes.find_all(list(chain.from_iterable(rows)))
     values = np.ones(len(indices)) if name is None else _attribute(G, rows, name)
@@ -101,14 +100,14 @@ def _edge_values(G: Any, nodes: Labels, name: str | None) -> sparse.csr_array:
 
 
 def _attribute(G: Any, rows: list[Any], name: str) -> Floats:
-    attributes = chain.from_iterable(map(methodcaller("values"), rows))
     try:
-        values = as_floats(list(map(itemgetter(name), attributes)), f'The edge attribute "{name}"')
+        listed = [given[name] for row in rows for given in row.values()]
     except KeyError:
         edge = next((u, v) for u, v, given in G.edges(data=True) if name not in given)
         raise ValueError(
             f'Edge {edge!r} has no attribute "{name}". Every edge needs one.'
         ) from None
+    values = as_floats(listed, f'The edge attribute "{name}"')
     if values.ndim != 1:
         raise ValueError(f'The edge attribute "{name}" must be one number for each edge.')
     return values

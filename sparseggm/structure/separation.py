@@ -27,6 +27,11 @@ Group: TypeAlias = list[int] | NDArray[np.integer]  # lists are quicker for a fe
 # The marks, work and state of `kernels.search`; a plain tuple, because those unpack fastest.
 Workspace: TypeAlias = tuple[NDArray[np.uint8], Ints, NDArray[np.int64]]
 
+# A separator is first sought within this many double steps of a path, then this many more, ...
+SURROUNDINGS = (2, 6)
+# ... while that is at most one part in this many of the graph.
+SMALL_PART = 8
+
 
 class Search(ABC):
     """The queries that undirected and directed graphs share; see `kernels.separation`.
@@ -137,30 +142,61 @@ class UndirectedSearch(Search):
         return without(near, nodes)
 
     def separator(self, a: Group, b: Group) -> Ints | None:
-        """Return a smallest separator, the one nearest to a.
+        """Return a smallest separator.
+
+        A part of the graph needs no larger one than the whole does. So try the surroundings of one
+        path first: if their smallest separator holds in the whole graph, it is the answer.
+        """
+        region: Any = self.path(a, b, [])
+        if region is None:
+            return np.empty(0, np.int32)
+        if len(region) == 2:
+            return None
+        region = joined(a, b, region)
+        for steps in SURROUNDINGS:
+            for _ in range(steps):  # two steps lead back to every node that has a neighbour
+                region = self._entries(self._entries(region))
+            if SMALL_PART * len(region) > self.size:
+                break
+            cut = self._cut(np.unique(joined(a, b, region, self._entries(region))), a, b)
+            if self.is_separated(a, b, cut):
+                return cut
+        return self._cut(np.arange(self.size, dtype=np.int32), a, b)
+
+    def _cut(self, region: Ints, a: Group, b: Group) -> Ints:
+        """Return a smallest separator in the subgraph on the ascending nodes `region`.
 
         By Menger's theorem it is a minimum cut, once each node is split into an entrance v and an
         exit size + v, joined by an arc of capacity 1.
         """
-        if self.is_separated(a, b, []):
-            return np.empty(0, np.int32)
-        if np.isin(self.blanket(a), b).any():
-            return None
         from scipy.sparse import csgraph
 
-        size, unlimited = self.size, self.n + 1
+        size, unlimited = len(region), self.n + 1
         source, sink = 2 * size, 2 * size + 1
-        a, b = np.unique(a), np.unique(b)
-        edges, nodes = self._adjacency().tocoo(), np.arange(size)
-        tails = joined(nodes, size + edges.row, np.full(len(a), source), b)
-        heads = joined(size + nodes, edges.col, size + a, np.full(len(b), sink))
+        a, b = region.searchsorted(np.unique(a)), region.searchsorted(np.unique(b))
+        (rows, columns), nodes = self._edges_within(region), np.arange(size)
+        tails = joined(nodes, size + rows, np.full(len(a), source), b)
+        heads = joined(size + nodes, columns, size + a, np.full(len(b), sink))
         capacity = np.full(len(tails), unlimited, np.int32)
-        capacity[: self.n] = 1
+        capacity[: region.searchsorted(self.n)] = 1
         network = sparse.csr_array((capacity, (tails, heads)), shape=(sink + 1, sink + 1))
         residual = network - csgraph.maximum_flow(network, source, sink).flow
         reached = np.zeros(sink + 1, bool)
         reached[csgraph.breadth_first_order(residual, source, return_predecessors=False)] = True
-        return np.flatnonzero(reached[:size] & ~reached[size:source]).astype(np.int32)
+        return region[reached[:size] & ~reached[size:source]]
+
+    def _edges_within(self, region: Ints) -> tuple[Any, Any]:
+        """Return the ends of the edges among ascending nodes, as positions in `region`."""
+        if len(region) == self.size:
+            return self._adjacency().tocoo().coords
+        counts = self.indptr[region + 1] - self.indptr[region]
+        rows = np.repeat(np.arange(len(region), dtype=np.int32), counts)
+        heads = self.indices[
+            np.arange(len(rows)) + (self.indptr[region + 1] - counts.cumsum())[rows]
+        ]
+        columns = region.searchsorted(heads).clip(max=len(region) - 1)
+        inside = region[columns] == heads
+        return rows[inside], columns[inside]
 
     def _components(self, removed: Any) -> tuple[Ints, int]:
         component = np.zeros(self.size, np.int32)

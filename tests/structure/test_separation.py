@@ -102,6 +102,22 @@ def test_separators_are_smallest(rng):
             assert len(separator) == nx.node_connectivity(merged, "a", "b")
 
 
+@given(seeds)
+@settings(max_examples=15)
+def test_separators_found_near_a_path_are_smallest_in_the_whole_graph(rng):
+    G = nx.convert_node_labels_to_integers(nx.grid_2d_graph(8, 150, periodic=True))
+    G.remove_edges_from([edge for edge in G.edges if rng.random() < 0.2])
+    search = UndirectedSearch(Pattern(*lists(G)))
+    a, b = 0, int(rng.integers(2, 6))
+    separator = search.separator([a], [b])
+    assert distance(G, [a], [b], separator) is None
+    assert len(separator) == nx.node_connectivity(G, a, b)
+
+
+def test_a_long_way_round_enlarges_the_separator():
+    assert len(UndirectedSearch(Pattern(*lists(nx.cycle_graph(999)))).separator([0], [4])) == 2
+
+
 def is_active(G, trail, given):
     return all(
         bool(({v} | nx.descendants(G, v)) & set(given))

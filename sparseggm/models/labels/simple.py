@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,10 @@ def as_labels(nodes: Any, n: int | None = None) -> Labels:
         refuse_set(nodes)
         one = is_one(nodes) and not isinstance(nodes, tuple)
         labels = [nodes] if one else as_list(nodes)
-        if not set(map(type, labels)) <= {int, str}:
+        kinds = set(map(type, labels))
+        if kinds == {tuple}:
+            kinds = set(map(type, chain.from_iterable(labels)))
+        if not kinds <= {int, str}:
             labels = list(map(plain, labels))
         nodes = ListedLabels(labels)
     if n is not None and len(nodes) != n:
