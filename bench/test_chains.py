@@ -44,70 +44,61 @@ def random_job(d, m, steps, missing, correlated=False):
     return y, *contenders(y, A, G @ G.T / d, C, R, "stationary")
 
 
-def race_smoothers(race, name, y, ours, theirs, target, rounds=3):
-    results = race(
-        f"smooth, {name}",
-        ours=lambda: ours.smooth(y),
-        peers={"statsmodels": theirs.smooth},
-        target=target,
-        rounds=rounds,
-    )
-    ours, theirs = results["ours"], results["statsmodels"]
-    assert_allclose(ours.mean, theirs.smoothed_state.T, rtol=1e-6, atol=1e-6)
-    assert_allclose(ours.covariance, theirs.smoothed_state_cov.T, rtol=1e-6, atol=1e-6)
+@pytest.fixture(params=["smooth", "log-likelihood"])
+def contest(request, race):
+    """Race one of the two jobs. `target` is for smoothing; a short job is timed over `calls`."""
 
+    def run(name, y, ours, theirs, *, target=2, diffuse=0, calls=1):
+        def repeated(function, *args):
+            return lambda: [function(*args) for _ in range(calls)][-1]
 
-def race_likelihoods(race, name, y, ours, theirs, diffuse=0, rounds=3):
-    results = race(
-        f"log-likelihood, {name}",
-        ours=lambda: ours.log_likelihood(y),
-        peers={"statsmodels": theirs.loglike},
-        target=2.0,
-        rounds=rounds,
-    )
-    # statsmodels counts a 2π for each diffuse state, and KFAS does not.
-    assert_allclose(results["ours"] - diffuse * np.log(2 * np.pi) / 2, results["statsmodels"])
+        smooth = request.param == "smooth"
+        results = race(
+            f"{request.param}, {name}" + f", {calls} calls" * (calls > 1),
+            ours=repeated(ours.smooth if smooth else ours.log_likelihood, y),
+            peers={"statsmodels": repeated(theirs.smooth if smooth else theirs.loglike)},
+            target=target if smooth else 2,
+        )
+        found, expected = results["ours"], results["statsmodels"]
+        if smooth:
+            assert_allclose(found.mean, expected.smoothed_state.T, rtol=1e-6, atol=1e-6)
+            assert_allclose(found.covariance, expected.smoothed_state_cov.T, rtol=1e-6, atol=1e-6)
+        else:  # statsmodels counts a 2π for each diffuse state, and KFAS does not
+            assert_allclose(found - diffuse * np.log(2 * np.pi) / 2, expected)
+
+    return run
 
 
 @pytest.mark.parametrize("missing", [0.1, 0])
 @pytest.mark.parametrize(("d", "m", "steps", "target"), JOBS)
-def test_smooth(race, d, m, steps, target, missing):
-    name = f"{d} states, {m} sensors, {steps:,} steps, {missing:.0%} missing"
-    race_smoothers(race, name, *random_job(d, m, steps, missing), target if missing else 2)
+def test_dense(contest, d, m, steps, target, missing):
+    name = f"d = {d}, m = {m}, {steps:,} steps, {missing:.0%} missing"
+    contest(name, *random_job(d, m, steps, missing), target=target if missing else 2)
 
 
-@pytest.mark.parametrize("missing", [0.1, 0])
-@pytest.mark.parametrize(("d", "m", "steps"), [job[:3] for job in JOBS])
-def test_log_likelihood(race, d, m, steps, missing):
-    name = f"{d} states, {m} sensors, {steps:,} steps, {missing:.0%} missing"
-    race_likelihoods(race, name, *random_job(d, m, steps, missing))
-
-
-def test_correlated_sensors(race):
+def test_correlated_sensors(contest):
     job = random_job(16, 16, 10_000, 0.1, correlated=True)
-    race_smoothers(race, "16 states, 16 correlated sensors", *job, 2)
+    contest("16 states, 16 correlated sensors", *job)
 
 
-def test_nile(race):
+def test_nile(contest):
     y = nile.load().data["volume"].to_numpy(copy=True)[:, None]
     job = y, *contenders(y, [[1.0]], [[1469.1]], [[1.0]], [[15099.0]], "diffuse")
-    race_smoothers(race, "Nile", *job, 2, rounds=200)
-    race_likelihoods(race, "Nile", *job, diffuse=1, rounds=200)
+    contest("Nile", *job, diffuse=1, calls=500)
 
 
 @pytest.mark.parametrize("missing", [0.1, 0])
-def test_arma(race, missing):
+def test_arma(contest, missing):
     """No sensor noise, so that the square-root form does all the work."""
     A, B = np.eye(4, k=1), np.array([[1.0], [0.4], [0.3], [-0.2]])
     A[:, 0] = 0.5, 0.2, -0.1, 0.1
     rng = np.random.default_rng(0)
     y = np.where(rng.random((100_000, 1)) < missing, np.nan, rng.normal(size=(100_000, 1)))
     job = y, *contenders(y, A, B @ B.T, np.eye(1, 4), [[0.0]], "stationary")
-    race_smoothers(race, f"ARMA(4, 3), {missing:.0%} missing", *job, 2)
-    race_likelihoods(race, f"ARMA(4, 3), {missing:.0%} missing", *job)
+    contest(f"ARMA(4, 3), {missing:.0%} missing", *job)
 
 
-def test_trend_and_season(race):
+def test_trend_and_season(contest):
     """A diffuse start, and noise in three of thirteen states."""
     A, C = np.eye(13, k=-1), np.zeros((1, 13))
     A[:3], C[0, [0, 2]] = 0, 1
@@ -115,5 +106,4 @@ def test_trend_and_season(race):
     y = np.random.default_rng(0).normal(size=(10_000, 1)).cumsum(axis=0)
     y[20::10] = np.nan
     job = y, *contenders(y, A, np.diag([1, 0.01, 0.1] + [0] * 10), C, [[1.0]], "diffuse")
-    race_smoothers(race, "trend and monthly season", *job, 2)
-    race_likelihoods(race, "trend and monthly season", *job, diffuse=13)
+    contest("trend and monthly season", *job, diffuse=13)

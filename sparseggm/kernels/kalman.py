@@ -19,6 +19,7 @@ from sparseggm.kernels.panels import (
     new_panels,
     padded,
     set_row,
+    subtract_outer,
 )
 from sparseggm.kernels.statespace import (
     FILTERED,
@@ -38,13 +39,15 @@ from sparseggm.kernels.tiles import LANES
 
 # A variance must be at least this share of the terms that formed it, which leaves eleven digits.
 LEAST_SHARE = 1e-5
+# The round-off of all steps so far may add up to this many ulps of a variance.
+MOST_ULPS = 1e7
 # Sensors change a covariance this many at a time, so that the change is a matrix product.
 BATCH = 8
 
 # Panels of the workspace, and rows of the first.
 VECTORS, PENDING, OTHERS = range(3)
 MEAN, SPARE, VARIANCES, FREE = range(4)
-_LEAST, _MOST = FREE, FREE + 1
+_LEAST, _MOST, _PROBE = range(FREE, FREE + 3)
 
 
 def workspace(system: System) -> Floats:
@@ -72,7 +75,10 @@ def find_gains(
                 add_row(pending, b, -dot(c, k, gain, first + a, d), pending, a, d)
             sensors.precision[k] = 1 / (dot(c, k, pending, b, d) + sensors.noise.variance[k])
             set_row(gain, k, sensors.precision[k], pending, b, d)
-        if wanted or first + batch < count:
+        if wanted and batch == 1:  # scaled evenly, so that the result is symmetric
+            set_row(pending, 0, math.sqrt(sensors.precision[first]), pending, 0, d)
+            subtract_outer(filtered, current, 0, d, pending, 0, 0, d)
+        elif wanted or first + batch < count:
             multiply_symmetric(filtered, current, -1.0, pending.T, gain[first:], batch, d)
 
 
@@ -107,6 +113,27 @@ def _keeps_digits(
     return enough
 
 
+@inlined
+def _round_off_stays_small(
+    filtered: Floats, At: Floats, sensors: Sensors, count: int, vectors: Floats, t: int, d: int
+) -> bool:
+    """Carry a probe z through the step, so that eps·zzᵀ is a sample of the covariance's error.
+
+    That error obeys the mean's own recursion on both sides, and each step adds about eps times the
+    variances. It can grow far faster than they do where A is far from normal.
+    """
+    for k in range(count):
+        add_row(vectors, _PROBE, -dot(sensors.rows, k, vectors, _PROBE, d), sensors.gain, k, d)
+    small, bits = True, (t * t + 1) * 0x2545F4914F6CDD1D
+    for i in range(d):
+        bits = bits * 0x5851F42D4C957F2D + 1  # the top bit of this generator is the sign
+        vectors[_PROBE, i] += math.copysign(math.sqrt(abs(vectors[VARIANCES, i])), bits)
+        small &= vectors[_PROBE, i] ** 2 <= MOST_ULPS * filtered[i, i]
+    combine(vectors, SPARE, vectors, _PROBE, At, 0, d, d)
+    set_row(vectors, _PROBE, 1.0, vectors, SPARE, d)
+    return small
+
+
 @kernel
 def filter_forward(
     system: System, y: Floats, start: int, state: Floats,
@@ -137,7 +164,10 @@ def filter_forward(
             copy(record.mean[t:], vectors[MEAN:], 1, d)
         if changed or not settled:
             find_gains(P, filtered, True, sensors, count, work, d)
-            if not _keeps_digits(P, filtered, sensors, count, vectors, d):
+            if not (
+                _keeps_digits(P, filtered, sensors, count, vectors, d)
+                and _round_off_stays_small(filtered, At, sensors, count, vectors, t, d)
+            ):
                 return t, 0.0
             source, logdet = t, 0.0
             for k in range(count):

@@ -88,9 +88,10 @@ def combine(
 
 @inlined
 def subtract_outer(
-    rows: Floats, first: int, last: int, vectors: Floats, weights: int, v: int, width: int
-) -> None:
-    """Take vectors[weights, i]·vectors[v] from each rows[i], for i from `first` up to `last`."""
+    out: Floats, base: Floats, first: int, last: int,
+    vectors: Floats, weights: int, v: int, width: int,
+) -> None:  # fmt: skip
+    """Set out[i] to base[i] - vectors[weights, i]·vectors[v], for i from `first` up to `last`."""
     wide, minus = width & -(4 * LANES), spread(-1.0)
     for j in range(0, wide, 4 * LANES):
         a, b = times(minus, load(vectors, v, j)), times(minus, load(vectors, v, j + LANES))
@@ -98,14 +99,14 @@ def subtract_outer(
         d = times(minus, load(vectors, v, j + 3 * LANES))
         for i in range(first, last):
             weight = spread_entry(vectors, weights, i)
-            store(rows, i, j, fma(weight, a, load(rows, i, j)))
-            store(rows, i, j + LANES, fma(weight, b, load(rows, i, j + LANES)))
-            store(rows, i, j + 2 * LANES, fma(weight, c, load(rows, i, j + 2 * LANES)))
-            store(rows, i, j + 3 * LANES, fma(weight, d, load(rows, i, j + 3 * LANES)))
+            store(out, i, j, fma(weight, a, load(base, i, j)))
+            store(out, i, j + LANES, fma(weight, b, load(base, i, j + LANES)))
+            store(out, i, j + 2 * LANES, fma(weight, c, load(base, i, j + 2 * LANES)))
+            store(out, i, j + 3 * LANES, fma(weight, d, load(base, i, j + 3 * LANES)))
     for j in range(wide, width, LANES):
         a = times(minus, load(vectors, v, j))
         for i in range(first, last):
-            store(rows, i, j, fma(spread_entry(vectors, weights, i), a, load(rows, i, j)))
+            store(out, i, j, fma(spread_entry(vectors, weights, i), a, load(base, i, j)))
 
 
 @inlined

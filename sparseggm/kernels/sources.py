@@ -55,7 +55,7 @@ def reflect(rows: Floats, vectors: Floats, first: int, last: int, target: int, w
     set_row(rows, target, inverse, vectors, _NEW, width)
     weights[p] = weights[target]
     weights[target] = 0.0
-    subtract_outer(rows, first, last, vectors, WEIGHTS, _MIRROR, width)
+    subtract_outer(rows, rows, first, last, vectors, WEIGHTS, _MIRROR, width)
     return norm
 
 

@@ -26,7 +26,9 @@ from sparseggm.linalg.triangle import PivotError
 CONVERGED, ACCEPTABLE, PATIENCE = 1e-10, 1e-5, 10
 HISTORY = 12  # more remembered steps save less than they cost
 # Newton's dense steps take over after one cheap step for every few unknowns, if they are affordable.
-UNKNOWNS_PER_STEP, MOST_UNKNOWNS, MOST_NEWTON_STEPS = 4, 8000, 100
+UNKNOWNS_PER_STEP, MOST_UNKNOWNS, NEWTON_STEPS = 4, 8000, 100
+# The Hessian squares J's condition number. Where that defeats Newton, L-BFGS has another try.
+LAST_STEPS = 300
 # J has run away once a node's neighbours leave less than the inverse of this of its variance.
 LARGEST_PRECISION = 1e12
 
@@ -48,19 +50,20 @@ def inverse_of_completion(n: int, edges: Indices, correlations: Values) -> Symme
     problem, unknowns = _Problem(n, edges, correlations), n + len(edges)
     point = problem.evaluate(problem.start())
     history: deque[tuple[Values, Values]] = deque(maxlen=HISTORY)
-    cheap_steps, best, waited = min(unknowns // UNKNOWNS_PER_STEP, MOST_UNKNOWNS), np.inf, 0
-    for step in range(cheap_steps + MOST_NEWTON_STEPS * (unknowns <= MOST_UNKNOWNS)):
-        if step < cheap_steps:
+    budget, best, waited = min(unknowns // UNKNOWNS_PER_STEP, MOST_UNKNOWNS), np.inf, 0
+    newton_steps = range(budget, budget + NEWTON_STEPS * (unknowns <= MOST_UNKNOWNS))
+    for step in range(2 * budget + NEWTON_STEPS + LAST_STEPS):
+        direction = problem.newton(point) if step in newton_steps else None
+        if direction is None:
+            newton_steps = range(0) if step >= budget else newton_steps
             direction = problem.quasi_newton(point.gradient, history)
-        elif (direction := problem.newton(point)) is None:
-            break
         decrement = np.sqrt(abs(direction @ point.gradient))
         best, waited = (decrement, 0) if decrement < best else (best, waited + 1)
         stalled = waited >= PATIENCE and decrement < ACCEPTABLE
         if (decrement < CONVERGED or stalled) and problem.is_bounded(point):
             return problem.matrix(point.J)
         following = problem.descend(point, direction)
-        if following.J.max() > LARGEST_PRECISION:
+        if following.J.max() > LARGEST_PRECISION or (following is point and not history):
             break
         move, change = following.J - point.J, following.gradient - point.gradient
         if (curvature := move @ change) > 0:

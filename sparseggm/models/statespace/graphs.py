@@ -145,6 +145,11 @@ def _free_paths(given: Parameters, steps: int) -> Floats:
     paths[:, 0] = np.eye(given.d)
     for path in paths:
         propagate(given.system.transition, path)
+    if not np.isfinite(paths).all():
+        raise OverflowError(
+            f"The transition is explosive, so over {steps:,} steps the diffuse prior's flat "
+            "directions leave the range of floating point. posterior(y) does not need them."
+        )
     return paths.reshape(given.d, -1).T
 
 

@@ -45,7 +45,7 @@ class Pass:
     def run(self) -> Pass:
         """Filter the whole series, and smooth it if the predictions are being kept."""
         steps = len(self.y)
-        if self.system.noiseless or steps * (self.d + 2) ** 2 < SHORT_SERIES:
+        if self.system.noiseless or steps * (self.d + 2) ** 2 <= SHORT_SERIES:
             self._extend_head(steps)
         while self.head < steps and self.tail is None:
             outcome = (
