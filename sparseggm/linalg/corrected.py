@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,10 +20,10 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.definiteness import EPS, SINGULAR
 from sparseggm.linalg.echelon import Basis, log_volume, selection
 from sparseggm.linalg.factor import Factor
+from sparseggm.linalg.mapped import MappedFactor
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.linalg.pooling import (
     Groups,
-    find_groups,
     inverse_root,
     pooled_solve,
     require_columns,
@@ -34,6 +34,26 @@ from sparseggm.linalg.updates import plus_diagonal
 SHRINKAGE = 1e4
 # Right-hand sides are solved in batches of about this many entries.
 BATCH = 4_000_000
+
+IMPROPER = (
+    "J is not positive definite even with the constraints and observations: the model is still "
+    "improper, or indefinite, at node {!r}. Observe or constrain that part of it."
+)
+REPEATED = "The constraints at node {!r} repeat one another to within rounding. Remove the repeats."
+
+
+class System(NamedTuple):
+    """J + GᵀG on the surface that `constraints` leave. `flat` spans J's null space, if known."""
+
+    J: Symmetric
+    flat: Basis | None
+    G: sp.csr_array | None
+    constraints: Basis | None
+
+    def rows(self) -> sp.csr_array:
+        """Return the constraints' rows, and then G's."""
+        parts = [M for M in (self.constraints and self.constraints.rows, self.G) if M is not None]
+        return parts[0] if len(parts) == 1 else sp.vstack(parts, "csr")
 
 
 class Step(NamedTuple):
@@ -47,104 +67,123 @@ class Step(NamedTuple):
 
 
 class CorrectedFactor:
-    """Answers as a `Factor` does, for the matrix J + GᵀG on the surface of the constraints.
-
-    `flat` spans J's null space, if known. `factorise(K, label)` factorises a sparse matrix.
-    """
+    """Answers for a `System` as a `Factor` does for a matrix. `factorise(K, label)` is sparse."""
 
     def __init__(
-        self,
-        J: Symmetric,
-        flat: Basis | None,
-        G: sp.csr_array | None,
-        constraints: Basis | None,
-        factorise: Callable[[Symmetric, Label], Factor],
-        label: Label,
+        self, system: System, groups: Groups | None, factorise: Callable[..., Factor], label: Label
     ) -> None:
+        J, flat, G, constraints = system
         self.n, self._label, self._constraints = J.n, label, constraints
-        empty = sp.csr_array((0, J.n))
-        A, anchors = (empty, np.empty(0, np.int32)) if constraints is None else constraints
-        R = A if G is None else sp.vstack([A, G], "csr")
-        noise = (np.arange(R.shape[0]) >= A.shape[0]).astype(float)
+        self._R = R = system.rows()
+        none = np.empty(0, np.int32)
+        anchors, levels = (none if basis is None else basis.pivots for basis in (constraints, flat))
+        self._noise = noise = (np.arange(R.shape[0]) >= len(anchors)).astype(float)
+        self._groups = groups or Groups(none, np.full(R.shape[0], -1), R.shape[0])
+        hubs = np.flatnonzero(self._groups.of_node < 0)
 
-        # A constraint on a single node needs no correction: that node just leaves the factor.
-        self._fixing = np.flatnonzero(np.diff(A.indptr) == 1)
-        self._fixed = anchors[self._fixing]
-        rows = np.delete(np.arange(R.shape[0]), self._fixing)
-        B = R[rows] if len(self._fixing) else R
-        groups = find_groups(J, B)
-        self._groups = groups = groups or Groups(np.zeros(0, np.int32), np.full(len(rows), -1))
-        hubs = np.setdiff1d(np.flatnonzero(groups.of_node < 0), self._fixed)
-        held = np.concatenate([hubs, self._fixed])
-        self._free = np.delete(np.arange(J.n, dtype=np.int32), held) if len(held) else slice(None)
-
-        diagonal = J.diagonal()
-        wanted = [anchors, anchors[:0] if G is None else pinning.vague_nodes(diagonal, G)]
-        pins = np.setdiff1d(np.concatenate(wanted + ([flat.pivots] if flat else [])), self._fixed)
-        weights = pinning.pin_weights(diagonal, B, noise[rows], pins)
-        pins, weights = self._factorise_pinned(J, pins, weights, factorise)
+        diagonal, pins = J.diagonal(), levels
+        if groups or R.shape[0] > len(levels):  # a spare row may fix an undeclared direction
+            vague = none if G is None else pinning.vague_nodes(diagonal, G)
+            pins = np.unique(np.concatenate([levels, anchors, vague]))
+        weights = pinning.pin_weights(diagonal, R, noise, pins)
+        pins, weights = self._factorise_pinned(J, pins, weights, hubs, factorise)
         self._logdet = self._base.logdet() + np.log(weights).sum()
-        self._logdet -= 0.0 if constraints is None else log_volume(A)
+        self._logdet -= 0.0 if constraints is None else log_volume(constraints.rows)
 
         self._steps: list[Step] = []
-        local = groups.of_row >= 0
-        early = self._early_pins(
-            pins, flat, R, rows[local], anchors[rows[local & (noise[rows] == 0)]]
-        )
-        self._impose(R, rows[local], noise, groups.of_row[local])
-        self._release_pins(pins[early], weights[early], groups.of_node[pins[early]])
-        self._release_hubs(hubs, R.shape[0])
-        self._impose(R, rows[~local], noise, None)
-        self._release_pins(pins[~early], weights[~early], None)
+        local = self._groups.of_row >= 0
+        early = self._early_pins(pins, flat, np.flatnonzero(local), anchors[local[: len(anchors)]])
+        self._impose(np.flatnonzero(local), self._groups.of_row[local])
+        self._release_pins(pins[early], weights[early], self._groups.of_node[pins[early]])
+        self._release_hubs(hubs)
+        self._impose(np.flatnonzero(~local & (noise == 0)), None)
+        self._impose(np.flatnonzero(~local & (noise > 0)), None)
+        if flat is not None and pins is levels:
+            self._release_flat(flat, weights)
+        else:
+            self._release_pins(pins[~early], weights[~early], None)
 
     def _factorise_pinned(
-        self, J: Symmetric, pins: Indices, weights: Values, factorise: Callable[..., Factor]
+        self, J: Symmetric, pins: Indices, weights: Values, hubs: Any, factorise: Any
     ) -> tuple[Indices, Values]:
-        free, errors = self._free, []
+        """Factorise J with enough pins, and with its hubs held at zero."""
+        errors = []
         for more, strength in pinning.attempts(J, pins, weights):
-            self._K = K = plus_diagonal(J, more, strength)
+            self._K = plus_diagonal(J, more, strength)
             try:
-                if isinstance(free, slice):
-                    self._base = factorise(K, self._label)
-                else:
-                    self._base = factorise(K.submatrix(free), lambda i: self._label(int(free[i])))
+                self._base = self._factorise_without(hubs, factorise)
                 return more, strength
             except NotPositiveDefiniteError as error:
                 errors.append(error)
         raise errors[0]
 
-    def _early_pins(
-        self, pins: Indices, flat: Basis | None, R: sp.csr_array, local: Any, anchors: Indices
-    ) -> Any:
+    def _factorise_without(self, hubs: Any, factorise: Any) -> Any:
+        if not len(hubs):
+            return factorise(self._K, self._label)
+        free = np.delete(np.arange(self.n, dtype=np.int32), hubs)
+        inner = factorise(self._K.submatrix(free), lambda index: self._label(int(free[index])))
+        return MappedFactor(inner, selection(free, self.n).T.tocsr(), free)
+
+    def _early_pins(self, pins: Indices, flat: Basis | None, local: Any, anchors: Indices) -> Any:
         """Return a mask of the pins that the rows of their own group make needless."""
         if not len(local):
             return np.zeros(len(pins), bool)
         early = np.isin(pins, anchors)
         if flat is not None:
             early |= np.isin(pins, flat.pivots)
-            if loose := flat.orthogonal_to(R[local]):
+            if loose := flat.orthogonal_to(self._R[local]):
                 early &= ~np.isin(pins, loose.pivots)
         return early & (self._groups.of_node[pins] >= 0)
 
-    def _impose(self, R: sp.csr_array, rows: Any, noise: Values, group: Indices | None) -> None:
-        if len(rows):
-            B = R if len(rows) == R.shape[0] else R[rows]
-            U = self._columns(B, group)
-            self._append(U, B @ U + _diagonal(noise[rows], U), B, rows, noise[rows], group)
+    def _impose(self, rows: Any, group: Indices | None) -> None:
+        if not len(rows):
+            return
+        B, noise = self._R if len(rows) == len(self._noise) else self._R[rows], self._noise[rows]
+        U = self._columns(B, group)
+        M = B @ U + _diagonal(noise, U)
+        root, pivots = inverse_root(M, group)
+        turn: Any = None
+        if group is None and noise.all() and not (SHRINKAGE * pivots**2 > M.diagonal()).all():
+            # Precise rows that repeat one another round their noise away, unless made orthogonal.
+            turn = np.linalg.eigh(M)[1].T
+            turned = turn @ B
+            U = self.solve(turned.T)
+            root, pivots = inverse_root(turned @ U + np.eye(len(rows)), None)
+        W = self._whitened(U, root, pivots, B, REPEATED)
+        self._steps.append(Step(W, root if turn is None else root @ turn, B, rows, noise))
 
     def _release_pins(self, pins: Indices, weights: Values, group: Indices | None) -> None:
         if len(pins):
             B = -selection(pins, self.n)
             U = self._columns(-B, group)
-            M = B @ U + _diagonal(1 / weights, U)
-            self._append(U, M, B, np.full(len(pins), -1), None, group)
+            self._release(U, B @ U + _diagonal(1 / weights, U), B, np.full(len(pins), -1), group)
 
-    def _release_hubs(self, hubs: Indices, first_target: int) -> None:
+    def _release_hubs(self, hubs: Any) -> None:
         if len(hubs):
             B = self._K.to_scipy().T[hubs]
             U = -self._columns(B, None)
             U[hubs, np.arange(len(hubs))] = 1
-            self._append(U, B @ U, B, first_target + hubs, None, None)
+            self._release(U, B @ U, B, len(self._noise) + hubs, None)
+
+    def _release_flat(self, flat: Basis, weights: Values) -> None:
+        """Release pins whose directions are known, which takes no solve and does not cancel."""
+        require_columns(self.n, len(weights))
+        N = flat.rows.T.toarray("C") / weights
+        pulled = self._moved(np.zeros(N.shape), self._R @ N)
+        root, pivots = inverse_root(pulled[flat.pivots], None)
+        B = -selection(flat.pivots, self.n)
+        W = self._whitened(N - pulled, root, pivots, B, IMPROPER)
+        self._steps.append(Step(W, root, B, np.full(len(weights), -1), None))
+
+    def _release(self, U: Any, M: Any, B: sp.csr_array, targets: Any, group: Any) -> None:
+        root, pivots = inverse_root(M, group)
+        W = self._whitened(U, root, pivots, B, IMPROPER)
+        # Each column of W has stiffness at most 1, of which rounding J could explain this much.
+        rounding = EPS * np.diff(self._K.indptr) * np.abs(self._K.diagonal())
+        doubt = rounding @ (W * W)
+        if not SINGULAR * doubt.max() < 1:
+            self._refuse((rounding * _dense(W[:, [doubt.argmax()]])[:, 0] ** 2).argmax(), IMPROPER)
+        self._steps.append(Step(W, root, B, targets, None))
 
     def _columns(self, B: sp.csr_array, group: Indices | None) -> Any:
         """Return ΣBᵀ, for Σ as corrected so far."""
@@ -153,51 +192,26 @@ class CorrectedFactor:
         require_columns(self.n, B.shape[0])
         return self.solve(B.T.toarray("C"))
 
-    def _append(
-        self, U: Any, M: Any, B: sp.csr_array, targets: Any, noise: Any, group: Indices | None
-    ) -> None:
-        root, pivots = inverse_root(M, group)
+    def _whitened(self, U: Any, root: Any, pivots: Values, B: sp.csr_array, fault: str) -> Any:
+        """Return a step's W, and count its determinant; or raise if its small factor failed."""
         if np.isnan(pivots).any():
             row = B[[np.isnan(pivots).argmax()]]
-            self._refuse(row.indices[np.abs(row.data).argmax()], noise is not None)
-        W = U @ root.T
-        if noise is None:
-            # Each column has stiffness at most 1, of which rounding J could explain this much.
-            rounding = EPS * np.diff(self._K.indptr) * np.abs(self._K.diagonal())
-            doubt = rounding @ (W * W)
-            if not SINGULAR * doubt.max() < 1:
-                self._refuse((rounding * _dense(W[:, [doubt.argmax()]])[:, 0] ** 2).argmax(), False)
+            self._refuse(row.indices[np.abs(row.data).argmax()], fault)
         self._logdet += 2 * np.log(pivots).sum()
-        self._steps.append(Step(W, root, B, targets, noise))
+        return U @ root.T
 
-    def _refuse(self, index: Any, imposing: bool) -> None:
+    def _refuse(self, index: Any, fault: str) -> NoReturn:
         node = self._label(int(index))
-        raise NotPositiveDefiniteError(
-            f"The constraints or nearly exact observations at node {node!r} repeat one another to "
-            "within rounding error. Remove the repeats."
-            if imposing
-            else "J is not positive definite even with the constraints and observations: the "
-            f"model is still improper, or indefinite, at node {node!r}. Observe or constrain "
-            "that part of it.",
-            node,
-        )
+        raise NotPositiveDefiniteError(fault.format(node), node)
 
     def logdet(self) -> float:
         """Return the log determinant on the surface, in orthonormal coordinates."""
         return float(self._logdet)
 
     def mode(self, h: Values, targets: Values) -> Values:
-        """Return the x that maximises hᵀx − xᵀJx/2 − |y − Gx|²/2 on Ax = b. `targets` is (b, y).
-
-        Each correction acts on its own residual, so that precise rows cost no accuracy.
-        """
-        x = np.zeros(h.shape)
-        x[self._fixed] = targets[self._fixing]
-        x += self._solve_base(h - self._K.to_scipy() @ x if len(self._fixed) else h)
+        """See `find_mode`. Each step acts on its own residual, so precise rows cost no accuracy."""
         goals = np.concatenate([targets, h, np.zeros((1, *h.shape[1:]))])
-        for W, root, B, rows, _ in self._steps:
-            x += W @ (root @ (goals[rows] - B @ x))
-        return x
+        return self._moved(self._base.solve(h), goals)
 
     def solve(self, b: Values) -> Values:
         """Return Σb for the columns of b, in Joseph's form, which does not cancel."""
@@ -209,31 +223,26 @@ class CorrectedFactor:
                 b = b - B.T @ u
                 u *= noise[:, None]
             inputs.append(u)
-        return self._forward(self._solve_base(b), inputs[::-1])
+        return self._forward(self._base.solve(b), inputs[::-1])
 
     def sample(self, size: int, rng: np.random.Generator) -> Values:
         """Return `size` rows drawn from N(0, Σ): conditioning by kriging."""
-        x = np.zeros((self.n, size))
-        x[self._free] = self._base.sample(size, rng).T
+        x = self._base.sample(size, rng).T
         inputs = [rng.standard_normal((step.B.shape[0], size)) for step in self._steps]
         for step, u in zip(self._steps, inputs, strict=True):
             u *= 1.0 if step.noise is None else step.noise[:, None]
-        return np.ascontiguousarray(self._forward(x, inputs).T)
+        return self._forward(x, inputs).T
 
     def inverse_diagonal(self) -> Values:
         variance, shrunk = self._rough_diagonal
         return self._repaired(variance.copy(), shrunk, selection(shrunk, self.n))
 
     def quadratic_forms(self, A: Any) -> Values:
-        forms, shrunk = self._corrected(self._base.quadratic_forms(self._free_columns(A)), A)
+        forms, shrunk = self._corrected(self._base.quadratic_forms(A), A)
         return self._repaired(forms, shrunk, sp.csr_array(A[shrunk]))
 
     def inverse_block(self, rows: Indices, columns: Indices) -> Values:
-        place = np.full(self.n, -1, np.int32)
-        place[self._free] = np.arange(place[self._free].size)
-        i, j = place[rows], place[columns]
-        block = np.zeros((len(rows), len(columns)))
-        block[np.ix_(i >= 0, j >= 0)] = self._base.inverse_block(i[i >= 0], j[j >= 0])
+        block = self._base.inverse_block(rows, columns)
         for step in self._steps:
             product = _dense(step.W[rows] @ step.W[columns].T)
             block += product if step.noise is None else -product
@@ -244,9 +253,7 @@ class CorrectedFactor:
 
     @cached_property
     def _rough_diagonal(self) -> tuple[Values, Any]:
-        variance = np.zeros(self.n)
-        variance[self._free] = self._base.inverse_diagonal()
-        return self._corrected(variance, None)
+        return self._corrected(self._base.inverse_diagonal(), None)
 
     def _corrected(self, forms: Values, A: Any) -> tuple[Values, Any]:
         """Apply the corrections to the variances of A's rows; also say which have cancelled."""
@@ -275,14 +282,9 @@ class CorrectedFactor:
         size = BATCH // max(self.n, 1) + 1
         return [items[start : start + size] for start in range(0, len(items), size)]
 
-    def _free_columns(self, A: Any) -> Any:
-        return A if isinstance(self._free, slice) else A[:, self._free]
-
-    def _solve_base(self, b: Values) -> Values:
-        if isinstance(self._free, slice):
-            return self._base.solve(b)
-        x = np.zeros(b.shape)
-        x[self._free] = self._base.solve(b[self._free])
+    def _moved(self, x: Values, goals: Values) -> Values:
+        for W, root, B, rows, _ in self._steps:
+            x += W @ (root @ (goals[rows] - B @ x))
         return x
 
     def _forward(self, x: Values, inputs: list[Values]) -> Values:

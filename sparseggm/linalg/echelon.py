@@ -46,7 +46,7 @@ class Basis(NamedTuple):
         if len(self.pivots) <= FEW and self.rows.nnz + SMALL >= np.prod(self.rows.shape) / FEW:
             return self._few_orthogonal_to(H, tolerance)
         F, sizes = (H @ self.rows.T).T.tocsr(), (abs(H) @ abs(self.rows).T).T.tocsr()
-        F, sizes = _cleaned(F, sizes)
+        F, sizes = cleaned(F, sizes)
         width = H.shape[0]
         if not _overlap(F):
             return self.take(_vanishing(F, sizes, tolerance))
@@ -191,10 +191,10 @@ def _eliminate(
     memory.require(64 * min(work, cells), f"Reducing {X.shape[0]:,} linear equations")
     if work > 4 * cells:  # BLAS is then quicker
         E, reach, X, sizes = (M.toarray() for M in (E, reach, X, sizes))
-    return _cleaned(sp.csr_array(E @ X), sp.csr_array(reach @ sizes))
+    return cleaned(sp.csr_array(E @ X), sp.csr_array(reach @ sizes))
 
 
-def _cleaned(X: sp.csr_array, sizes: sp.csr_array) -> tuple[sp.csr_array, sp.csr_array]:
+def cleaned(X: sp.csr_array, sizes: sp.csr_array) -> tuple[sp.csr_array, sp.csr_array]:
     """Drop X's round-off, and return it with `sizes` on the very same pattern."""
     paired = X + 1j * sizes
     paired.data[np.abs(paired.data.real) <= ROUND_OFF * paired.data.imag] = 0

@@ -22,6 +22,7 @@ class Groups(NamedTuple):
 
     of_node: Indices
     of_row: Indices
+    solves: int
 
 
 def find_groups(J: Symmetric, R: sp.csr_array) -> Groups | None:
@@ -42,13 +43,13 @@ def find_groups(J: Symmetric, R: sp.csr_array) -> Groups | None:
         aside = degree > threshold
         aside[J.n :] |= abs(R) @ aside[: J.n] > 0
         threshold /= DEGREE_STEP
-        if (count := np.count_nonzero(aside)) >= least:
+        if (count := int(aside.sum())) >= least:
             break
         if count > tried:
-            group, tried = pieces.components(np.flatnonzero(aside)), count
+            group, tried = pieces.components(np.flatnonzero(aside).astype(np.int32)), count
             cost = count + np.bincount(group[J.n :] + 1)[1:].max(initial=0)
             if 2 * cost <= R.shape[0] and cost < least:
-                least, best = cost, Groups(group[: J.n], group[J.n :])
+                least, best = cost, Groups(group[: J.n], group[J.n :], cost)
     return best
 
 
@@ -101,7 +102,7 @@ def require_columns(n: int, count: int) -> None:
     )
 
 
-def _inverse_roots(blocks: Values) -> tuple[Values, Values]:
+def _inverse_roots(blocks: Values) -> tuple[Any, Any]:
     try:
         L = np.linalg.cholesky(blocks)
     except np.linalg.LinAlgError:

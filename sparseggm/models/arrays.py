@@ -14,7 +14,16 @@ Matrix: TypeAlias = Any  # a 2-D float64 array, or a canonical csr_array
 
 
 def as_rows(A: Any, nodes: Labels, name: str) -> tuple[Matrix, bool]:
-    """Return a finite copy of A, which has a column per node, and whether it was a single row."""
+    """Return a finite copy of A, which has a column per node, and whether it was a single row.
+
+    A Series or a mapping is one row, which is zero at the nodes that it leaves out.
+    """
+    if is_keyed(A) and not sparse.issparse(A):
+        row = np.zeros((1, len(nodes)))
+        indices, values = nodes.assignment(A)
+        row[0, indices] = values
+        return row, True
+    A = in_node_order(A, nodes)
     rows = _sparse_copy(A, name) if sparse.issparse(A) else as_floats(A, name)
     shape = A.shape if sparse.issparse(A) else rows.shape
     if len(shape) not in (1, 2) or shape[-1] != len(nodes):
@@ -46,22 +55,27 @@ def _sparse_copy(A: Any, name: str) -> Matrix:
 
 
 def as_points(x: Any, nodes: Labels, name: str) -> tuple[Floats, bool]:
-    """Return finite points as rows with a value per node, and whether there was a single one.
-
-    A DataFrame is matched by its columns.
-    """
+    """Return finite points as rows with a value per node, and whether there was a single one."""
     if is_keyed(x):
         return nodes.align(x, name)[None], True
-    points = as_floats(x, name)
+    points = as_floats(in_node_order(x, nodes), name)
     if points.ndim != 2 or points.shape[1] != len(nodes):
         return nodes.align(points, name, scalar=len(nodes) == 1)[None], True
-    if hasattr(x, "columns"):
-        indices, _ = nodes.locate(x.columns)
-        nodes.refuse_repeats(indices)
-        points = points[:, np.argsort(indices)]
     if not (finite := np.isfinite(points).all(axis=1)).all():
         nodes.align(points[finite.argmin()], f"Row {finite.argmin()} of {name}")
     return points, False
+
+
+def in_node_order(table: Any, nodes: Labels) -> Any:
+    """Sort a DataFrame's columns by node, unless either side has only default labels to go by."""
+    if not hasattr(table, "columns") or len(columns := list(table.columns)) != len(nodes):
+        return table
+    default = range(len(nodes))
+    if nodes.find_all(columns).min(initial=0) < 0 and (nodes == default or columns == [*default]):
+        return table
+    indices, _ = nodes.locate(columns)
+    nodes.refuse_repeats(indices)
+    return table.iloc[:, np.argsort(indices)]
 
 
 def per_row(values: Any, count: int, name: str) -> Floats:

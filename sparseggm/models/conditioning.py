@@ -79,7 +79,7 @@ class Conditioning:
         potential, p = self.potential, self.potential.precision
         h = (constant * potential.sparse_h[:, None] - p.rows @ X)[self.free]
         y = b = np.empty((0, X.shape[1]))
-        if self.precision.G is not None:
+        if p.G is not None and self.precision.G is not None:
             y = constant * potential.y[:, None] - p.G @ X
         if self.precision.constraints is not None:
             moved = self._rows[:, len(self.free) :] @ X[self.known]

@@ -110,14 +110,15 @@ class Distribution(ABC):
         self._nodes.refuse_repeats(indices)
         return self._marginal(indices)
 
-    def condition(self, nodes: Any, values: Any = None) -> Any:
+    def condition(self, nodes: Any = None, values: Any = None) -> Any:
         """Return the distribution of the other nodes, given a mapping or `nodes, values`.
 
         >>> from sparseggm import Gaussian
         >>> Gaussian([1, 2], [[4, 1], [1, 9]]).condition({0: 5.0}).mean()
         array([3.])
         """
-        return self._condition(*self._nodes.assignment(nodes, values))
+        given = (values, None) if nodes is None else (nodes, values)
+        return self._condition(*self._nodes.assignment(*given))
 
     def predict(self, A: Any) -> tuple[Any, Any]:
         """Return the mean and the variance of each row of Ax. A is sparse or dense.

@@ -11,7 +11,7 @@ from scipy import sparse
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.root import NEGLIGIBLE, Root, square_root
-from sparseggm.models.arrays import Floats, Matrix, as_rows, complement, per_row
+from sparseggm.models.arrays import Floats, Matrix, as_rows, complement, in_node_order, per_row
 from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Indices, Labels, Nodes, as_labels
 from sparseggm.models.values import as_floats
@@ -44,6 +44,8 @@ class Gaussian(Distribution):
             raise ValueError(f"The covariance must be square, but has shape {C.shape}.")
         self._nodes = as_labels(nodes, len(C))
         self._centre = self._nodes.align(mean, "mean", scalar=True)
+        if hasattr(covariance, "columns"):
+            C = in_node_order(in_node_order(covariance, self._nodes).T, self._nodes).T
         self._matrix = _symmetrised(as_rows(C, self._nodes, "The covariance")[0], self._nodes)
         self._root  # noqa: B018  (refuses a matrix that is not semi-definite)
 

@@ -15,6 +15,7 @@ from sparseggm.models.arrays import as_rows
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import InformationForm, as_model
 from sparseggm.models.labels import JoinedLabels, Labels, Node, is_one
+from sparseggm.models.labels.forms import collect, plain
 from sparseggm.models.potential import Potential
 from sparseggm.models.precision import Options, Precision
 
@@ -83,21 +84,17 @@ def _term(name: Node, term: Any, labels: Labels) -> sp.csr_array:
     title = f"The term for {name!r}"
     if is_one(term):
         raise ValueError(f"{title} must have a row per observation, but is {term!r}.")
-    if not hasattr(term, "ndim"):
+    if hasattr(term, "ndim"):
+        coefficients = term.ndim != 1
+    else:  # a tuple within a list is a label, not a row
         term = list(term)
-    if term.ndim == 2 if hasattr(term, "ndim") else len(term) and not is_one(term[0]):
-        if hasattr(term, "columns") and labels != range(len(labels)):
-            labels.locate(term.columns)
-            term = term[list(labels)] if len(term.columns) == len(labels) else term
+        coefficients = len(term) > 0 and not is_one(term[0])
+    if coefficients:
         return sp.csr_array(as_rows(term, labels, title)[0])
-    wanted = np.asarray(term) if hasattr(term, "ndim") else term
+    wanted = collect(term)
     indices = labels.find_all(wanted)
     if indices.min(initial=0) < 0:
-        (label,) = (
-            np.asarray(term, object)[[indices.argmin()]]
-            if hasattr(term, "ndim")
-            else [term[indices.argmin()]]
-        )
+        label = plain(wanted[indices.argmin()])
         raise UnknownNodeError(
             f"{title} has {label!r} in row {indices.argmin()}, which is not one of that block's "
             f"nodes {labels!r}. A 1-D term lists labels; pass coefficients as a 2-D array.",
@@ -107,9 +104,11 @@ def _term(name: Node, term: Any, labels: Labels) -> sp.csr_array:
 
 
 def _potential_of(name: Node, model: Any) -> Potential:
-    if not isinstance(model, Distribution):
+    if isinstance(model, InformationForm):
+        return model._potential
+    if not hasattr(model, "to_model") or not isinstance(model, Distribution):
         raise TypeError(f"Block {name!r} must be a model, not {type(model).__name__}.")
-    return (model if isinstance(model, InformationForm) else model.to_model())._potential  # type: ignore[attr-defined]
+    return model.to_model()._potential
 
 
 def _stacked(blocks: list[Any], nodes: JoinedLabels) -> Any:

@@ -162,7 +162,9 @@ class GraphicalMarginal(Marginal, GraphicalModel):
         both = np.union1d(rows, columns)
         known = complement(both, len(self))
         small = GraphicalModel._wrap(self._condition(known, np.zeros(len(known)))._potential)
-        return small._correlation_given_rest(both.searchsorted(rows), both.searchsorted(columns))
+        return small._correlation_given_rest(
+            rank_without(rows, known), rank_without(columns, known)
+        )
 
 
 class ConstrainedMarginal(Marginal, ConstrainedModel):

@@ -22,9 +22,10 @@ EXACT = 64 * np.finfo(float).eps
 
 def read_null_space(vectors: Any, J: Symmetric, nodes: Labels) -> Basis | None:
     """Return a basis for the columns of `vectors`, or raise unless J sends them all to zero."""
-    if is_keyed(vectors):
+    if is_keyed(vectors) and not sp.issparse(vectors):
         vectors = nodes.align(vectors, "null_space")
-    vectors = vectors if sp.issparse(vectors) else as_floats(vectors, "null_space")
+    if not hasattr(vectors, "ndim"):
+        vectors = as_floats(vectors, "null_space")
     if vectors.ndim not in (1, 2) or vectors.shape[0] != J.n:
         raise ValueError(
             f"null_space has shape {vectors.shape}, but must have one row per node, {J.n}, "

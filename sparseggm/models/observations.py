@@ -20,7 +20,7 @@ from sparseggm.models.values import as_floats, is_keyed, is_series
 SHORTEST_DENSE_ROW = 32
 # Added to J, a row that outweighs a diagonal entry this much would round the prior away.
 OVERWHELMING = 1e5
-# Only this few rows are checked for that, since the lemma solves once for each.
+# Only this few such rows are kept apart, since the lemma solves for each.
 MOST_STIFF_ROWS = 64
 # Smaller noise variances overflow when inverted and summed.
 LEAST_NOISE = 1e-290
@@ -115,13 +115,13 @@ def needs_lemma(G: sp.csr_array, J: Symmetric) -> Any:
     apart = lengths >= max(SHORTEST_DENSE_ROW, J.n**0.5)
     if apart.any() and 2 * apart.sum() >= np.count_nonzero(np.bincount(G[apart].indices)):
         apart[:] = False  # so many rows that their dense block is the smaller
-    if 0 < np.count_nonzero(coupling := lengths > 1) <= MOST_STIFF_ROWS:
-        entries = G[coupling].tocoo()
-        prior = J.diagonal()[entries.col]
-        swamped = (prior > 0) & (entries.data**2 > OVERWHELMING * prior)
-        stiff = np.unique(entries.row[swamped])
-        if len(stiff) < len(np.unique(entries.col[swamped])):  # so the prior still matters there
-            apart[np.flatnonzero(coupling)[stiff]] = True
+    prior = J.diagonal()[G.indices]
+    swamped = np.flatnonzero((prior > 0) & (G.data**2 > OVERWHELMING * prior))
+    rows = G.indptr.searchsorted(swamped, "right") - 1
+    swamped, stiff = swamped[lengths[rows] > 1], np.unique(rows[lengths[rows] > 1])
+    # With fewer such rows than nodes that they swamp, the prior still matters there.
+    if len(stiff) <= MOST_STIFF_ROWS and len(stiff) < len(np.unique(G.indices[swamped])):
+        apart[stiff] = True
     return apart
 
 

@@ -148,10 +148,11 @@ class Potential(Lazy):
 
     def _with_rows(self, data: Observations) -> Potential:
         p, (H, targets) = self.precision, data.whitened()
-        G, y = p.G, self.y
+        if p.G is not None:  # sorted anew, so that rows observed one by one do not pile up
+            H, targets = sp.vstack([p.G, H], "csr"), np.append(self.y, targets)
+        G, y = None, NO_ROWS
         if (apart := needs_lemma(H, p.J)).any():
-            G = H[apart] if G is None else sp.vstack([G, H[apart]], "csr")
-            y, H, targets = np.append(y, targets[apart]), H[~apart], targets[~apart]
+            G, y, H, targets = H[apart], targets[apart], H[~apart], targets[~apart]
         J, h, flat, options = p.J, self.h, p.flat, p.options
         if H.nnz:
             J, h, flat = (

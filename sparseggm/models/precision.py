@@ -96,9 +96,10 @@ class Precision(Lazy):
             flat = flat.take(~np.isin(flat.pivots, self.improper.pivots))
         if self.is_plain:
             return self._factorise(J, self.nodes.label)
-        from sparseggm.linalg.corrected import CorrectedFactor
+        from sparseggm.linalg.substituted import System, factorise_system
 
-        return CorrectedFactor(J, flat, self.G, self.constraints, self._factorise, self.nodes.label)
+        system = System(J, flat, self.G, self.constraints)
+        return factorise_system(system, self._factorise, self.nodes.label)
 
     def proper_factor(self) -> Any:
         """Return the factor, or raise if the model has no moments."""

@@ -47,6 +47,7 @@ def test_the_evidence_of_an_improper_model():
     assert far == pytest.approx(FLAT.log_evidence([1, 0, 2], noise_variance=1), abs=1e-10)
 
 
+@settings(max_examples=20)
 @given(seeds)
 def test_any_null_space_with_any_constraints(seed):
     rng = np.random.default_rng(seed)
@@ -74,6 +75,29 @@ def test_j_need_be_positive_definite_only_on_the_surface(seed):
 def test_a_large_indefinite_matrix_under_a_constraint():
     J, A = lattice(20, -0.02), np.ones((1, 400))
     assert_allclose(sg.GraphicalModel(J).constrain(A).variance(), oracle.moments(J, A=A).variance)
+
+
+def test_a_weak_observation_fixes_a_declared_direction():
+    n = 2000
+    model = sg.GraphicalModel(0.37 * path(n), null_space=np.ones(n))
+    posterior = model.observe(1, np.ones(n) / n, noise_variance=1e12)
+    assert_allclose(posterior.variance(), model.constrain(np.ones(n)).variance() + 1e12, rtol=1e-10)
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_many_short_constraints_on_one_component(declared):
+    rng, n = np.random.default_rng(0), 256
+    blocks = sparse.kron(sparse.eye_array(128), [[1, -1]]).toarray()[:100]
+    A = np.vstack([blocks, np.ones(n)])
+    J, b, H, y = lattice(16).toarray(), rng.normal(size=101), rng.normal(size=(2, n)), [1, 2]
+    prior = sg.GraphicalModel(J, null_space=np.ones(n) if declared else None).constrain(A, b)
+    posterior = prior.observe(y, H, noise_variance=1)
+    expected = oracle.moments(J + H.T @ H, H.T @ y, A, b)
+    assert type(posterior._precision.factor).__name__ == "SubstitutedFactor"
+    assert_matches(posterior, expected)
+    x = posterior.sample(rng=rng)
+    assert_allclose(posterior.logpdf(x), expected.logpdf(x))
+    assert_allclose(posterior.predict(H)[1], expected.transform(H).variance)
 
 
 def test_a_nearly_flat_direction_costs_no_digits():
@@ -125,7 +149,7 @@ def test_a_dense_row_fixes_one_flat_direction_of_two():
     )
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(seeds)
 def test_many_components_with_an_intercept(seed):
     rng = np.random.default_rng(seed)

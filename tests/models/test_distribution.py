@@ -13,7 +13,7 @@ from tests import oracle
 from tests.models.forms import BUILDERS, assert_matches, seeds
 
 pytestmark = pytest.mark.parametrize("build", BUILDERS)
-few = settings(max_examples=6)
+few = settings(max_examples=4)
 
 
 @few

@@ -136,6 +136,11 @@ def test_series_are_matched_by_label():
     h = pd.Series({"c": 2.0, "a": 1.0, "b": 0.0})
     assert sg.GraphicalModel(C, h, nodes=ABC).h.tolist() == [1, 0, 2]
     assert MODEL.logpdf(h) == MODEL.logpdf([1, 0, 2]) == MODEL.logpdf(h.to_frame().T)[0]
+    for row in (h, {"a": 1, "c": 2}, h.to_frame().T):
+        assert_allclose(np.ravel(MODEL.predict(row)), MODEL.predict([1, 0, 2]))
+    table = pd.DataFrame(C, ABC, ABC).loc[["b", "c", "a"], ["c", "a", "b"]]
+    assert sg.Gaussian(h, table, nodes=ABC).covariance(ABC).tolist() == C.tolist()
+    assert MODEL.condition(values=h[:1]).nodes == ["a", "b"]
     expected = MODEL.observe([1, np.nan, 2], noise_variance=[3, np.nan, 4]).mean()
     y, noise = h[["c", "a"]], pd.Series({"a": 3, "c": 4})
     table = pd.DataFrame({"node": ["c", "a"], "y": [2, 1], "noise": [4, 3]})
@@ -182,6 +187,21 @@ def test_a_nearly_exact_row_keeps_its_digits(n, noise):
     before = oracle.moments(J).transform([row]).variance[0]
     assert_allclose(posterior.predict(row)[1], 1 / (1 / before + 1 / noise), rtol=1e-9)
     assert_matches(posterior, oracle.moments(J).observe([5.0], [row], noise))
+
+
+def test_nearly_exact_rows_may_repeat():
+    posterior = sg.GraphicalModel(path(500, 0.1)).observe(
+        [1, 3], np.ones((2, 500)), noise_variance=1e-14
+    )
+    assert_allclose(posterior.predict(np.ones(500)), (2, 5e-15))
+
+
+def test_rows_observed_one_by_one_do_not_pile_up():
+    model, X = sg.GraphicalModel(np.eye(40)), np.random.default_rng(0).normal(size=(60, 40))
+    for row in X:
+        model = model.observe(1, row, noise_variance=1)
+    assert_matches(model, oracle.moments(np.eye(40) + X.T @ X, X.sum(axis=0)))
+    assert repr(model) == "<GraphicalModel: 40 nodes, 780 edges>"
 
 
 def test_a_vague_node_in_a_dense_row_keeps_its_digits():

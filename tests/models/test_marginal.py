@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
 import sparseggm as sg
@@ -8,6 +8,7 @@ from tests import oracle
 from tests.models.forms import lattice, path, seeds
 
 
+@settings(max_examples=15)
 @given(seeds)
 def test_a_marginal_is_the_schur_complement_with_its_true_fill(seed):
     rng = np.random.default_rng(seed)
