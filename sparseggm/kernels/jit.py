@@ -40,6 +40,11 @@ def subroutine(function: Function) -> Function:
     return cast(Function, numba.extending.register_jitable(**OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """Compile a subroutine into each caller, where constant arguments simplify it."""
+    return cast(Function, numba.extending.register_jitable(forceinline=True, **OPTIONS)(function))
+
+
 class _Cache(FunctionCache):
     """Numba stamps a kernel with its own file alone; this adds the files that it calls into."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.jit import kernel, subroutine
+from sparseggm.kernels.jit import inlined, kernel, subroutine
 from sparseggm.kernels.pointers import Pointer, at
 
 Indices = NDArray[np.int32]
@@ -15,52 +15,68 @@ CANONICAL, UNTIDY, NOT_FINITE, CORRUPT = range(4)
 @kernel
 def inspect_rows(indptr: Indices, indices: Indices, data: Values, start: int, stop: int) -> int:
     """Return the worst thing about these rows. This alone is safe on arrays of any content."""
-    n = len(indptr) - 1
-    untidy = infinite = outside = False
-    columns, values = at(indices, 0), at(data, 0)
-    for row in range(start, stop):
-        first, end = indptr[row], indptr[row + 1]
-        if not 0 <= first <= end <= len(indices):
+    first, end = indptr[start], indptr[stop]
+    if not 0 <= first <= end <= len(indices):
+        return CORRUPT
+    columns, values = at(indices, first), at(data, first)
+    zero = infinite = False
+    for entry in range(end - first):  # flat loops, so that they vectorise
+        zero |= values[entry] == 0
+        infinite |= not abs(values[entry]) < np.inf
+    highest, descents = np.uint32(0), 0
+    for entry in range(end - first):
+        highest = max(highest, np.uint32(columns[entry]))
+    for entry in range(1, end - first):
+        descents += columns[entry] <= columns[entry - 1]
+    bounds = at(indptr, start)
+    for row in range(stop - start):  # sorted rows descend only where one ends
+        entry = bounds[row] - first
+        if not bounds[row] <= bounds[row + 1] <= end:
             return CORRUPT
-        previous = -1
-        for entry in range(first, end):
-            column, value = columns[entry], values[entry]
-            outside |= (column < 0) | (column >= n)
-            infinite |= not abs(value) < np.inf
-            untidy |= (column <= previous) | (value == 0)
-            previous = column
-    return CORRUPT if outside else NOT_FINITE if infinite else UNTIDY if untidy else CANONICAL
+        if entry > 0 and bounds[row] < bounds[row + 1]:
+            descents -= columns[entry] <= columns[entry - 1]
+    if end > first and highest >= len(indptr) - 1:
+        return CORRUPT
+    return NOT_FINITE if infinite else UNTIDY if zero or descents else CANONICAL
 
 
 @subroutine
 def _find(rows: Pointer, columns: Pointer, row: int, column: int) -> int:
-    """Return where an entry is stored, or -1."""
-    low, end = rows[row] + 0, rows[row + 1] + 0
-    high = end
-    while high - low > 8:  # bisect a hub's row; scan a short one
+    """Return where an entry that exists is stored."""
+    low, high = rows[row] + 0, rows[row + 1] + 0
+    while high - low > 1:
         middle = (low + high) >> 1
         low, high = (middle, high) if columns[middle] <= column else (low, middle)
-    while low < end and columns[low] < column:
-        low += 1
-    return low if low < end and columns[low] == column else -1
+    return low
+
+
+@inlined
+def _mix(bits: np.uint64) -> np.uint64:
+    """Scramble 64 bits one to one, as SplitMix64 does (Steele, Lea and Flood 2014)."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
 
 
 @kernel
-def compare_triangles(
-    indptr: Indices, indices: Indices, data: Values, start: int, stop: int
-) -> tuple[bool, int]:
-    """Return whether each upper entry equals its mirror, and the count of upper less lower ones."""
-    rows, columns, values = at(indptr, 0), at(indices, 0), at(data, 0)
-    excess = 0
+def hash_asymmetry(
+    indptr: Indices, indices: Indices, bits: NDArray[np.uint64], key: int, start: int, stop: int
+) -> np.uint64:
+    """Sum a hash of each upper entry, less that of each lower entry's mirror image.
+
+    Over a symmetric matrix the sum is 0 modulo 2⁶⁴; over any other, it is so for one key in 2⁶⁴.
+    Looking up the mirror images instead would cost a cache miss each.
+    """
+    rows, columns, values = at(indptr, 0), at(indices, 0), at(bits, 0)
+    total = np.uint64(0)
     for row in range(start, stop):
         for entry in range(rows[row], rows[row + 1]):
             column = columns[entry]
-            if column > row:
-                mirror = _find(rows, columns, column, row)
-                if mirror < 0 or values[mirror] != values[entry]:
-                    return False, 0
-            excess += (column > row) - (column < row)
-    return True, excess
+            if column != row:
+                place = np.uint64(((min(row, column) << 32) | max(row, column)) ^ key)
+                term = _mix(_mix(place) ^ values[entry])
+                total = total + term if column > row else total - term
+    return total
 
 
 @kernel

@@ -29,7 +29,7 @@ class BandedTriangle(Triangle):
         n = matrix.n
         width, order, parent = (shape, _NONE, _NONE) if isinstance(shape, int) else (1, *shape[:2])
         memory.require(8 * n * (width + 1), "The Cholesky factor")
-        band = Band(width, parent, np.empty(n), np.empty(n * width))
+        band = Band(width, parent, np.empty(n), np.zeros(n * width))
         threads.over_ranges(kernels.load_band, n, *matrix, order, band)
         if (failed := kernels.factor_band(band)) >= 0:
             raise PivotError(order[failed] if len(order) else failed)

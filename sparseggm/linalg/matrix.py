@@ -1,5 +1,6 @@
 """The symmetric matrix that the engine trusts, and the checks that lead to it."""
 
+import os
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, NoReturn
 
@@ -15,6 +16,7 @@ Label = Callable[[int], Hashable]  # names a row in error messages
 
 ROUND_OFF = 1e-10  # asymmetry up to this, on the correlation scale, is averaged away
 INDEX_LIMIT = 2**31 - 1
+_HASH_KEY = int.from_bytes(os.urandom(8), signed=True)  # so that no input can be built to collide
 
 
 class Symmetric(NamedTuple):
@@ -93,14 +95,9 @@ class Symmetric(NamedTuple):
         return Symmetric(matrix.indptr, matrix.indices, matrix.data)
 
     def is_symmetric(self) -> bool:
-        mirrored, excess = zip(*self._over_rows(rows.compare_triangles), strict=True)
-        return all(mirrored) and sum(excess) == 0
-
-
-def allocate(n: int, entries: int) -> Symmetric:
-    """Return room for a matrix, which the caller fills."""
-    check_size(n, entries)
-    return Symmetric(np.empty(n + 1, np.int32), np.empty(entries, np.int32), np.empty(entries))
+        args = self.indptr, self.indices, self.data.view(np.uint64), _HASH_KEY
+        sums = threads.over_ranges(rows.hash_asymmetry, self.n, *args, work=len(self.data))
+        return sum(map(int, sums)) % 2**64 == 0
 
 
 def checked(J: Any, label: Label = int, name: str = "J") -> Symmetric:

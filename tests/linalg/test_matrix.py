@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 
 from sparseggm.linalg.matrix import checked
@@ -79,4 +82,16 @@ def test_corrupt_indices_never_reach_a_kernel(field, place, value):
     J = sp.csr_array(C)
     getattr(J, field)[place] = value
     with pytest.raises(ValueError, match="corrupt"):
+        checked(J)
+
+
+@given(st.data())
+def test_any_one_sided_change_is_noticed(data):
+    n = data.draw(st.integers(2, 6))
+    J = data.draw(arrays(np.int8, (n, n), elements=st.integers(-1, 1))).astype(float)
+    J = J + J.T
+    assert_array_equal(checked(J).to_dense(), J)
+    i, j = data.draw(st.permutations(range(n)))[:2]
+    J[i, j] = data.draw(st.sampled_from([0, 1, 2, -1, -2]).filter(lambda value: value != J[j, i]))
+    with pytest.raises(ValueError, match="not symmetric"):
         checked(J)
