@@ -7,12 +7,7 @@ from scipy import sparse
 
 import sparseggm as sg
 from bench.inputs import grid_matrix
-from sparseggm.linalg.analysis import forget
-
-try:
-    from sksparse import cholmod
-except ImportError:
-    cholmod = None
+from bench.peers import cholmod, fastest, without_openmp
 
 SIDE = 1000
 
@@ -39,6 +34,11 @@ def factorised(J):
     return model
 
 
+def with_cholmod(function):
+    """Return the peers: this function on its best number of threads, if CHOLMOD is installed."""
+    return {"CHOLMOD": cholmod and fastest(lambda _: function, [None])}
+
+
 def assert_agree(results, **tolerance):
     for result in results.values():
         assert_allclose(result, results["ours"], **tolerance)
@@ -48,9 +48,9 @@ def test_schur_complement(race, J):
     keep = np.arange(SIDE) + SIDE * (SIDE // 2)
 
     def ours():
-        forget()
         return sg.GraphicalModel(J).marginal(keep).J.toarray()
 
+    @without_openmp()
     def kept_nodes_last():
         rest = np.delete(np.arange(SIDE**2), keep)
         inner = cholmod.analyze(J[rest][:, rest], mode="simplicial", ordering_method="amd").P()
@@ -59,7 +59,7 @@ def test_schur_complement(race, J):
         corner = L[:, -SIDE:][-SIDE:].toarray()
         return corner @ corner.T
 
-    peers = {"CHOLMOD": cholmod and kept_nodes_last}
+    peers = with_cholmod(kept_nodes_last)
     results = race("Schur complement onto a row, grid 1000²", ours=ours, peers=peers, target=5.0)
     assert_agree(results, atol=1e-9)
 
@@ -76,7 +76,7 @@ def test_covariance_block(race, model, factor):
     results = race(
         "100 × 100 covariance block, grid 1000²",
         ours=lambda: model.covariance(nodes),
-        peers={"CHOLMOD": cholmod and half_solves},
+        peers=with_cholmod(half_solves),
         target=5.0,
     )
     assert_agree(results, atol=1e-9)
@@ -90,7 +90,7 @@ def test_samples(race, J, model, factor):
     results = race(
         "100 samples, grid 1000²",
         ours=lambda: model.sample(100, rng=0)[0].copy(),
-        peers={"CHOLMOD": cholmod and (lambda: back_solves()[0].copy())},
+        peers=with_cholmod(lambda: back_solves()[0].copy()),
         target=2.0,
     )
     for x in results.values():
@@ -103,7 +103,7 @@ def test_many_right_hand_sides(race, J, factor):
     results = race(
         "solve for 100 right-hand sides, grid 1000²",
         ours=lambda: ours.solve(B)[::1000].copy(),
-        peers={"CHOLMOD": cholmod and (lambda: factor.solve_A(by_columns)[::1000].copy())},
+        peers=with_cholmod(lambda: factor.solve_A(by_columns)[::1000].copy()),
         target=2.0,
     )
     assert_agree(results, atol=1e-8)

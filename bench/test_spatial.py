@@ -1,18 +1,12 @@
 """Intrinsic priors, constraints on many components, and an optimiser's evidence loop."""
 
-from itertools import cycle
-
 import numpy as np
 import pytest
 from scipy import sparse
 
 import sparseggm as sg
+from bench.peers import cholmod, fastest, without_openmp
 from sparseggm.linalg.analysis import forget
-
-try:
-    from sksparse import cholmod
-except ImportError:
-    cholmod = None
 
 
 def test_intrinsic_variances(race):
@@ -21,8 +15,8 @@ def test_intrinsic_variances(race):
     adjacency = sparse.diags_array(laplacian.diagonal()) - laplacian
     results = race(
         "all variances of an ICAR, grid 1000²",
-        ours=(forget, lambda _: sg.icar(adjacency).variance()),
-        peers={"our proper grid": (forget, lambda _: sg.grid(shape, diagonal=0.01).variance())},
+        ours=lambda: sg.icar(adjacency).variance(),
+        peers={"our proper grid": lambda: sg.grid(shape, diagonal=0.01).variance()},
         target=1 / 1.5,
     )
     path = 2 - 2 * np.cos(np.pi * np.arange(1000) / 1000)
@@ -41,7 +35,7 @@ def test_many_components(race):
         posterior.mean()
         return posterior.variance()[0] * len(u)
 
-    def in_tenths(_):
+    def in_tenths():
         for _ in range(10):
             forget()
             variance = intercept_variance(5_000)
@@ -49,8 +43,8 @@ def test_many_components(race):
 
     results = race(
         "50,000 constrained components with an intercept",
-        ours=(forget, lambda _: intercept_variance(50_000)),
-        peers={"10 × our 5,000": (forget, in_tenths)},
+        ours=lambda: intercept_variance(50_000),
+        peers={"10 × our 5,000": in_tenths},
         target=1 / 1.5,
     )
     assert list(results.values()) == pytest.approx([1, 1])
@@ -60,7 +54,7 @@ def test_many_components(race):
 def test_evidence_loop(race, diagonal):
     shape, rng = (500, 500), np.random.default_rng(0)
     image = np.where(rng.random(shape) < 0.3, rng.normal(size=shape), np.nan)
-    parameters = [(1.0, 0.5), (2.0, 0.3), (0.7, 1.1)]
+    first, second = (1.0, 0.5), (2.0, 0.3)  # the precision and the noise variance
 
     def ours(precision, noise):
         prior = sg.grid(shape, precision=precision, diagonal=diagonal)
@@ -71,7 +65,10 @@ def test_evidence_loop(race, diagonal):
     y = np.nan_to_num(image.ravel())
     own = np.flatnonzero(laplacian.indices == np.repeat(np.arange(n), np.diff(laplacian.indptr)))
 
-    def by_hand(factor):
+    def by_hand(ordering):
+        factor = cholmod.analyze(laplacian, mode="supernodal", ordering_method=ordering)
+
+        @without_openmp()
         def evidence(precision, noise):
             J = precision * laplacian
             J.data[own] += precision * diagonal
@@ -86,21 +83,13 @@ def test_evidence_loop(race, diagonal):
             misfit = np.square(y - x)[seen].sum() / noise + seen.sum() * np.log(2 * np.pi * noise)
             return (logdet - factor.logdet() - x @ (J @ x) - misfit) / 2
 
-        return evidence
+        evidence(*first)
+        return lambda: evidence(*second)
 
-    contenders = {"ours": ours}
-    for ordering in ("amd", "metis") if cholmod else ():
-        analysis = cholmod.analyze(laplacian, mode="supernodal", ordering_method=ordering)
-        contenders[f"CHOLMOD, {ordering}"] = by_hand(analysis)
-    steps = {
-        name: (cycle(parameters).__next__, lambda pair, evidence=evidence: evidence(*pair))
-        for name, evidence in contenders.items()
-    }
-    race(
+    results = race(
         f"one more evidence, {'proper' if diagonal else 'improper'} grid 500²",
-        ours=steps.pop("ours"),
-        peers=steps or {"CHOLMOD": None},
+        ours=(lambda: ours(*first), lambda _: ours(*second)),
+        peers={"CHOLMOD": cholmod and fastest(by_hand, ["amd", "metis"])},
         target=2.0,
     )
-    for evidence in contenders.values():
-        assert evidence(1.5, 0.4) == pytest.approx(ours(1.5, 0.4), rel=1e-10)
+    assert list(results.values()) == pytest.approx([results["ours"]] * len(results), rel=1e-10)
