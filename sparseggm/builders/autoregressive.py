@@ -42,7 +42,9 @@ def autoregressive(n: int, coefficients: Any, *, noise_variance: float = 1.0) ->
     check_size(n, 2 * n * len(products))
     bands = {lag: _band(terms / (scale * variance), n - lag) for lag, terms in products.items()}
     lags = sorted({*bands, *(-lag for lag in bands)})
-    J = sparse.diags_array([bands[abs(lag)] for lag in lags] or [[]], offsets=lags or [0])
+    J = sparse.csr_array((0, 0))
+    if n:
+        J = sparse.diags_array([bands[abs(lag)] for lag in lags], offsets=lags)
     return GraphicalModel._trusted(Symmetric.trusted(J), as_labels(None, n))
 
 

@@ -12,6 +12,8 @@ from numba.core import compiler, compiler_machinery, lowering, registry, typed_p
 from sparseggm.kernels import jit
 from sparseggm.kernels.jit import OPTIONS, Function
 
+intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context as an argument
+
 
 class _Lower(lowering.Lower):
     def setup_function(self, description: Any) -> None:

@@ -7,13 +7,13 @@ the filter watches how much cancels, and gives up at the first step that would l
 import math
 
 from sparseggm.kernels.compact import inlined, kernel
-from sparseggm.kernels.lanes import fma, load, spread, times, total
 from sparseggm.kernels.panels import (
     Floats,
     add_row,
     combine,
     copy,
     dot,
+    dot_squares,
     multiply,
     multiply_symmetric,
     new_panels,
@@ -35,7 +35,6 @@ from sparseggm.kernels.statespace import (
     select,
     stage_transition,
 )
-from sparseggm.kernels.tiles import LANES
 
 # A variance must be at least this share of the terms that formed it, which leaves eleven digits.
 LEAST_SHARE = 1e-5
@@ -105,11 +104,8 @@ def _keeps_digits(
         vectors[_MOST, i] = most = max(vectors[_MOST, i], P[i, i])
         enough &= LEAST_SHARE * most <= least and P[i, i] < math.inf
     for k in range(count):
-        terms = spread(0.0)
-        for j in range(0, d, LANES):
-            c = load(sensors.rows, k, j)
-            terms = fma(times(c, c), load(vectors, VARIANCES, j), terms)
-        enough &= sensors.noise.variance[k] > LEAST_SHARE * total(terms)
+        terms = dot_squares(sensors.rows, k, vectors, VARIANCES, d)
+        enough &= sensors.noise.variance[k] > LEAST_SHARE * terms
     return enough
 
 

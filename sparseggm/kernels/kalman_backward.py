@@ -17,15 +17,16 @@ from sparseggm.kernels.kalman import (
     OTHERS,
     PENDING,
     SPARE,
+    VARIANCES,
     VECTORS,
     find_gains,
     has_settled,
 )
-from sparseggm.kernels.lanes import fma, load, spread, spread_entry, store, times
 from sparseggm.kernels.panels import (
     Floats,
     add_row,
     combine,
+    combine_squares,
     copy,
     dot,
     multiply,
@@ -41,7 +42,6 @@ from sparseggm.kernels.statespace import (
     dynamics_vary,
     select,
 )
-from sparseggm.kernels.tiles import LANES
 
 _SCORE = FREE
 
@@ -122,15 +122,12 @@ def carry_scores(
 @inlined
 def _keeps_digits(smoothed: Floats, P: Floats, H: Floats, vectors: Floats, d: int) -> bool:
     """Say whether the smoothed variances are large enough beside the terms of P + P·H·P."""
-    for j in range(0, d, LANES):
-        terms = spread(0.0)
-        for i in range(d):
-            entries = load(P, i, j)
-            terms = fma(times(entries, spread_entry(H, i, i)), entries, terms)
-        store(vectors, SPARE, j, terms)
+    for i in range(d):
+        vectors[VARIANCES, i] = -H[i, i]
+    combine_squares(vectors, SPARE, VARIANCES, P, d)
     enough = True
     for i in range(d):
-        enough &= smoothed[i, i] >= LEAST_SHARE * max(P[i, i], -vectors[SPARE, i])
+        enough &= smoothed[i, i] >= LEAST_SHARE * max(P[i, i], vectors[SPARE, i])
     return enough
 
 

@@ -5,8 +5,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
+from sparseggm.kernels.compact import intrinsic
 from sparseggm.kernels.jit import CHECKS_BOUNDS
 from sparseggm.kernels.tiles import LANES, VECTOR, broadcast
 

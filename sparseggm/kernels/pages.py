@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from sparseggm.kernels.jit import kernel
+from sparseggm.kernels.compact import intrinsic, kernel
 from sparseggm.kernels.pointers import address_of, at
 
 _PAGE = 4096 // 8

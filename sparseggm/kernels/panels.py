@@ -87,6 +87,26 @@ def combine(
 
 
 @inlined
+def combine_squares(vectors: Floats, out: int, weights: int, rows: Floats, size: int) -> None:
+    """Set vectors[out] to the sum of vectors[weights, i]·rows[i]², for a square matrix."""
+    for j in range(0, size, LANES):
+        sums = spread(0.0)
+        for i in range(size):
+            entries = load(rows, i, j)
+            sums = fma(times(spread_entry(vectors, weights, i), entries), entries, sums)
+        store(vectors, out, j, sums)
+
+
+@inlined
+def dot_squares(left: Floats, i: int, weights: Floats, k: int, width: int) -> float:
+    """Return left[i]² · weights[k]."""
+    sums = spread(0.0)
+    for j in range(0, width, LANES):
+        sums = fma(times(load(left, i, j), load(weights, k, j)), load(left, i, j), sums)
+    return total(sums)
+
+
+@inlined
 def subtract_outer(
     out: Floats, base: Floats, first: int, last: int,
     vectors: Floats, weights: int, v: int, width: int,

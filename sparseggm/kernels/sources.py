@@ -9,16 +9,17 @@ conditioning and marginalising need. No variance is ever found by subtraction.
 import math
 
 from sparseggm.kernels.compact import inlined, subroutine
-from sparseggm.kernels.lanes import trailing
-from sparseggm.kernels.panels import Floats, add_row, clear_row, combine, set_row, subtract_outer
+from sparseggm.kernels.lanes import fma, load, spread, store, trailing
+from sparseggm.kernels.panels import Floats, add_row, combine, set_row, subtract_outer
 from sparseggm.kernels.statespace import CANCELLED
 from sparseggm.kernels.tiles import LANES
 
 # The square of anything smaller underflows, slowly.
 TINY = 1e-150
 
-# Rows of the `vectors` panel. WEIGHTS holds each source's part in the function at hand.
-WEIGHTS, SIZES, _NEW, _MIRROR, FREE = range(5)
+# Rows of the `vectors` panel. WEIGHTS holds each source's part in the function at hand, and TERMS
+# the variance that each column would have if nothing cancelled.
+WEIGHTS, TERMS, _NEW, _MIRROR, FREE = range(5)
 
 
 @inlined
@@ -96,29 +97,21 @@ def clean_dot(left: Floats, i: int, right: Floats, k: int, d: int) -> float:
     return 0.0 if abs(value) < CANCELLED * terms else value
 
 
+@inlined
+def measure(vectors: Floats, out: int, rows: Floats, first: int, d: int) -> None:
+    """Put in vectors[out] the variance that the normal rows give each column."""
+    for j in range(0, d, LANES):
+        squares = spread(0.0)
+        for i in range(first, d):
+            squares = fma(load(rows, i, j), load(rows, i, j), squares)
+        store(vectors, out, j, squares)
+
+
 @subroutine
-def measure(rows: Floats, vectors: Floats, first: int, d: int) -> None:
-    """Put the size of each column of the normal rows in SIZES."""
-    clear_row(vectors, SIZES, d)
-    for i in range(first, d):
-        for j in range(d):
-            vectors[SIZES, j] = max(vectors[SIZES, j], abs(rows[i, j]))
-
-
-@inlined
-def terms_of(function: Floats, k: int, vectors: Floats, sizes: int, d: int) -> float:
-    """Return how large function[k] · x would be if nothing cancelled."""
-    terms = 0.0
+def drop_round_off(rows: Floats, vectors: Floats, first: int, d: int) -> None:
+    """Zero each column of the normal rows that is what cancelling its TERMS would leave."""
+    measure(vectors, _NEW, rows, first, d)
     for j in range(d):
-        terms += abs(function[k, j]) * vectors[sizes, j]
-    return terms
-
-
-@inlined
-def drop_round_off(rows: Floats, first: int, d: int, column: int, terms: float) -> None:
-    """Zero a column of the normal rows if it is what cancelling such terms would leave."""
-    for i in range(first, d):
-        if not abs(rows[i, column]) < CANCELLED * terms:
-            return
-    for i in range(first, d):
-        rows[i, column] = 0.0
+        if 0 < vectors[_NEW, j] < CANCELLED**2 * vectors[TERMS, j]:
+            for i in range(first, d):
+                rows[i, j] = 0.0

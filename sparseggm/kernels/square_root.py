@@ -12,8 +12,10 @@ from sparseggm.kernels.panels import (
     Floats,
     clear_row,
     combine,
+    combine_squares,
     copy,
     dot,
+    dot_squares,
     multiply,
     multiply_symmetric,
     new_panels,
@@ -22,7 +24,7 @@ from sparseggm.kernels.panels import (
 )
 from sparseggm.kernels.sources import (
     FREE,
-    SIZES,
+    TERMS,
     WEIGHTS,
     clean_dot,
     drop_round_off,
@@ -30,7 +32,6 @@ from sparseggm.kernels.sources import (
     heaviest,
     measure,
     reflect,
-    terms_of,
     triangularise,
 )
 from sparseggm.kernels.statespace import (
@@ -88,9 +89,9 @@ def observe(
             continue
         sensors.precision[k] = math.inf
         if noise == 0:
-            measure(rows, vectors, flats, d)
-            largest = abs(vectors[WEIGHTS, heaviest(vectors, flats, d + 1)])
-            if largest < CANCELLED * terms_of(c, k, vectors, SIZES, d):
+            measure(vectors, TERMS, rows, flats, d)
+            largest = vectors[WEIGHTS, heaviest(vectors, flats, d + 1)]
+            if largest**2 < CANCELLED**2 * dot_squares(c, k, vectors, TERMS, d):
                 continue
         deviation = reflect(rows, vectors, flats, d + 1, d, width)
         if deviation != 0:
@@ -98,8 +99,7 @@ def observe(
             set_row(sensors.gain, k, 1 / deviation, rows, d, width)
             sensors.precision[k] = 1 / (deviation * deviation)
         if noise == 0:
-            for j in range(d):
-                drop_round_off(rows, flats, d, j, vectors[SIZES, j])
+            drop_round_off(rows, vectors, flats, d)
     return flats, logdet
 
 
@@ -116,9 +116,9 @@ def advance(work: Floats, A: Floats, G: Floats, noiseless: bool, flats: int, wid
         for j in range(d):
             product[i, j] = clean_dot(rows, i, A, j, d)
     if noiseless:
-        measure(rows, vectors, flats, d)
-        for j in range(d):
-            drop_round_off(product, flats, d, j, terms_of(A, j, vectors, SIZES, d))
+        measure(vectors, SPARE, rows, flats, d)
+        combine_squares(vectors, TERMS, SPARE, work[TRANSITION], d)
+        drop_round_off(product, vectors, flats, d)
     copy(rows, product, d, padded(d))
     for i in range(d, d + r):
         clear_row(rows, i, width)
@@ -156,7 +156,9 @@ def _is_possible(
     order, _, loading, _ = sensors.noise
     for k in range(count):
         if sensors.precision[k] == math.inf:
-            terms = terms_of(sensors.rows, k, vectors, _LARGEST_MEAN, d)
+            terms = 0.0
+            for i in range(d):
+                terms += abs(sensors.rows[k, i]) * vectors[_LARGEST_MEAN, i]
             terms += abs(y[t, order[k]])
             for earlier in range(k if system.correlated else 0):
                 terms += abs(loading[earlier, order[k]] * y[t, order[earlier]])

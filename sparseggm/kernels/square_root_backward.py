@@ -6,6 +6,8 @@ from the innovations and no datum says anything about z. Replays match to the bi
 where a factor is singular, round-off chooses the rotation.
 """
 
+import numpy as np
+
 from sparseggm.kernels.compact import inlined, kernel, subroutine
 from sparseggm.kernels.panels import (
     Floats,
@@ -66,7 +68,7 @@ def _replay(
             clear_row(rows, i, 2 * w)
             set_row(rows, i, 1.0, root, i, w)
             rows[i, w + i] = 1.0
-        flats, _ = observe(work, sensors, count, record.flats[t], d, 2 * w)
+        flats, _ = observe(work, sensors, count, np.int64(record.flats[t]), d, 2 * w)
         A, G = at_step(system.transition, t), at_step(system.noise_root, t)
         advance(work, A, G, system.noiseless, flats, 2 * w)
         _copy_tracks(work[_BACK], rows, 0, d, d)

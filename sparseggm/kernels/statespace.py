@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from sparseggm.kernels.compact import inlined, kernel, subroutine
+from sparseggm.kernels.compact import inlined, intrinsic, kernel, subroutine
 from sparseggm.kernels.panels import Floats, add_row, combine, dot, new_panels, padded
 from sparseggm.kernels.semidefinite import Regressions, regress
 

@@ -25,7 +25,7 @@ from sparseggm.linalg.triangle import PivotError
 # kept it from falling for PATIENCE steps, accept the second.
 CONVERGED, ACCEPTABLE, PATIENCE = 1e-10, 1e-5, 10
 HISTORY = 12  # more remembered steps save less than they cost
-# Newton's dense steps take over after one cheap step for every few unknowns, if they are affordable.
+# Newton's dense steps, where affordable, take over after one cheap step for every few unknowns.
 UNKNOWNS_PER_STEP, MOST_UNKNOWNS, NEWTON_STEPS = 4, 8000, 100
 # The Hessian squares J's condition number. Where that defeats Newton, L-BFGS has another try.
 LAST_STEPS = 300
@@ -57,7 +57,7 @@ def inverse_of_completion(n: int, edges: Indices, correlations: Values) -> Symme
         if direction is None:
             newton_steps = range(0) if step >= budget else newton_steps
             direction = problem.quasi_newton(point.gradient, history)
-        decrement = np.sqrt(abs(direction @ point.gradient))
+        decrement = abs(float(direction @ point.gradient)) ** 0.5
         best, waited = (decrement, 0) if decrement < best else (best, waited + 1)
         stalled = waited >= PATIENCE and decrement < ACCEPTABLE
         if (decrement < CONVERGED or stalled) and problem.is_bounded(point):
@@ -164,4 +164,5 @@ class _Problem:
         return np.append(self._to_nodes(to_first, to_second) + self.alone * own, to_edge)
 
     def _to_nodes(self, first: Values, second: Values) -> Values:
-        return np.bincount(self.i, first, self.n) + np.bincount(self.j, second, self.n)
+        sums = np.bincount(self.i, first, self.n) + np.bincount(self.j, second, self.n)
+        return sums.astype(np.float64, copy=False)
