@@ -59,7 +59,8 @@ class Arcs:
             batch = rows[start : start + step]
             X = np.zeros((len(batch), self.n))
             X[np.arange(len(batch)), batch] = 1
-            block[start : start + step] = self.push_down(self.push_up(X) * noise)[:, columns]
+            with np.errstate(over="ignore", invalid="ignore"):  # callers test the result
+                block[start : start + step] = self.push_down(self.push_up(X) * noise)[:, columns]
         return block
 
     def quadratic_forms(self, noise: Floats, A: sparse.csr_array, budget: float) -> Floats | None:

@@ -207,12 +207,19 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         return self._arcs.quadratic_forms(self._noise, A, math.inf)
 
     def _finite(self, values: Floats, name: str) -> Floats:
+        """Return a value per node, or name the first at which they overflow."""
         if len(overflowed := np.flatnonzero(~np.isfinite(values[self._arcs.order]))):
             node = self._nodes[self._arcs.order[overflowed[0]]]
             raise OverflowError(
                 f"The {name} of node {node!r} is too large for floating point: "
                 "the weights multiply up along the paths that lead to it."
             )
+        return values
+
+    def _bounded(self, values: Floats) -> Floats:
+        """Return results that the variances bound, so that those can name any overflow."""
+        if not np.isfinite(values).all():
+            self._variance()
         return values
 
     @once
@@ -236,21 +243,22 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
 
     def _covariance(self, rows: Indices, columns: Indices) -> Floats:
         if len(rows) > len(columns):
-            return self._arcs.covariance(self._noise, columns, rows).T
-        block = self._arcs.covariance(self._noise, rows, columns)
+            return self._covariance(columns, rows).T
+        block = self._bounded(self._arcs.covariance(self._noise, rows, columns))
         return (block + block.T) / 2 if np.array_equal(rows, columns) else block
 
     def _quadratic_forms(self, A: Matrix) -> Floats:
         if not sparse.issparse(A):
-            return np.square(self._arcs.push_up(np.array(A, order="C"))) @ self._noise
+            U = self._arcs.push_up(np.array(A, order="C"))
+            return self._bounded(np.einsum("ij,ij,j->i", U, U, self._noise))
         if (found := self._from_few_ancestors(A)) is not None:
-            return found
+            return self._bounded(found)
         return self._from_model(lambda model: model._quadratic_forms(A), A)
 
     def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
         noise = rng.standard_normal((size, len(self)))
         noise *= np.sqrt(self._noise)
-        return self._arcs.push_down(noise)
+        return self._bounded(self._arcs.push_down(noise))
 
     def _logpdf(self, points: Floats) -> Floats:
         noise = (self._residuals @ points.T).T - self._intercept

@@ -220,8 +220,9 @@ def test_a_noiseless_node_has_a_surface_but_no_information_form():
 
 def test_an_explosive_chain_is_an_error():
     dag = sg.GaussianDAG(10 * sparse.eye_array(400, k=1), noise_variance=1)
-    with pytest.raises(OverflowError, match="variance of node 155"):
-        dag.variance()
+    for query in (dag.variance, dag.sample, dag.to_gaussian, lambda: dag.predict(np.ones(400))):
+        with pytest.raises(OverflowError, match="variance of node 155"):
+            query()
 
 
 def test_stored_zeros_are_no_arcs_and_the_callers_matrix_is_its_own():

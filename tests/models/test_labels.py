@@ -64,7 +64,7 @@ def test_locates_one_several_none_and_masks(labels, listed):
 
 @every_kind
 @pytest.mark.parametrize(
-    "stranger", [-1, 99, 2**70, 0.5, "1", None, (0, 7), (-1, 0), (0.5, 1), (0, 0, 0), ("u", 0), [0]]
+    "stranger", [-1, 99, 2**70, 0.5, "1", None, (0, 7), (-1, 0), (0.5, 1), (0, 0, 0), ("u", 0)]
 )
 def test_unknown_labels_are_named(labels, listed, stranger):
     assert stranger not in labels
@@ -77,7 +77,9 @@ def test_unknown_labels_are_named(labels, listed, stranger):
 @pytest.mark.parametrize("kind", ["range", "listed", "grid", "masked grid", "integer product"])
 def test_arrays_hold_labels_in_their_rows(kind):
     labels, listed = KINDS[kind]
-    assert labels.locate(np.array(listed))[0].tolist() == list(range(len(listed)))
+    table = np.array(listed)
+    for rows in (table, list(table), table.tolist()):
+        assert labels.locate(rows)[0].tolist() == list(range(len(listed)))
 
 
 def test_a_tuple_of_labels_gets_a_hint():

@@ -23,7 +23,9 @@ def is_one(nodes: Any) -> bool:
 
 def plain(label: Any) -> Any:
     """Replace NumPy's numbers and strings in a label by Python's."""
-    if type(label) is tuple or isinstance(label, np.ndarray):
+    if isinstance(label, np.ndarray):
+        label = tuple(label) if label.ndim else label[()]
+    if type(label) is tuple:
         return tuple(map(plain, label))
     return label.item() if isinstance(label, np.generic) and label.dtype.kind in "biufSU" else label
 
@@ -44,6 +46,8 @@ def collect(nodes: Any) -> list[Any] | NDArray[Any]:
     if hasattr(nodes, "to_numpy") and (values := nodes.to_numpy()).dtype.kind in "biu":
         return values
     labels = list(nodes)
+    if labels and isinstance(labels[0], (list, np.ndarray)):  # the rows of a table, as tuples
+        return [plain(tuple(row) if type(row) is list else row) for row in labels]
     return np.array(labels) if is_mask(labels) else labels
 
 
