@@ -1,0 +1,38 @@
+"""Run the Python examples of the README and of every page under docs/."""
+
+import doctest
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE = re.compile(r"^```(python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))],
+    ids=lambda p: p.name,
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "graphs", tmp_path / "graphs")
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+    for kind, code in EXAMPLE.findall(page.read_text("utf-8")):
+        if kind == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            example = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
+            assert doctest.DocTestRunner().run(example, clear_globs=False).failed == 0
+            names = example.globs
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(
+        r"\]\((?!https?:|#)([\w./-]+)[#)]", EXAMPLE.sub("", page.read_text("utf-8"))
+    )
+    assert [target for target in targets if not (page.parent / target).exists()] == []

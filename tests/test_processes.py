@@ -1,0 +1,141 @@
+"""What only a fresh process shows: imports, the compiled cache, limits, fork and Ctrl-C."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sparseggm as sg
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses Linux")]
+
+PACKAGE = Path(sg.__file__).parent
+SMALL_JOB = """
+import sparseggm as sg
+model = sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]], nodes=["a", "b", "c"])
+assert abs(model.variance("a") - 0.75) < 1e-12 and model.is_separated("a", "c", given="b")
+"""
+
+
+def start(code, root=PACKAGE.parent, **variables):
+    environment = {k: v for k, v in (os.environ | variables).items() if v is not None}
+    command = [sys.executable, "-c", code]
+    return subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def finish(process):
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 0
+    return output.strip()
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A copy of the package with no cache, and two more kernel files, one calling the other."""
+    shutil.copytree(PACKAGE, tmp_path / "sparseggm", ignore=shutil.ignore_patterns("__pycache__"))
+    write_kernel(tmp_path, "callee", "subroutine", "1")
+    write_kernel(tmp_path, "caller", "kernel", "callee()", "from .callee import callee")
+    return tmp_path
+
+
+def write_kernel(root, name, decorator, result, imports=""):
+    source = f"from .jit import *\n{imports}\n@{decorator}\ndef {name}():\n    return {result}\n"
+    (root / "sparseggm" / "kernels" / f"{name}.py").write_text(source)
+
+
+CALL = "from sparseggm.kernels.caller import caller; print(caller(), len(caller.stats.cache_hits))"
+
+
+def test_a_changed_callee_leaves_no_stale_code_even_in_eight_processes(install):
+    assert finish(start(CALL, install)) == "1 0"
+    assert finish(start(CALL, install)) == "1 1"
+    write_kernel(install, "callee", "subroutine", "22")
+    processes = [start(CALL, install) for _ in range(8)]
+    assert [finish(process).split()[0] for process in processes] == ["22"] * 8
+
+
+def test_it_runs_where_no_folder_is_writable(install):
+    # Permissions do not stop root, but a file where the folder should be does.
+    blocked = install / "sparseggm" / "kernels" / "__pycache__"
+    blocked.touch()
+    nowhere = {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked), "NUMBA_CACHE_DIR": None}
+    assert [finish(start(CALL, install, **nowhere)) for _ in range(2)] == ["1 0"] * 2
+
+
+def test_a_small_job_imports_little():
+    modules = set(finish(start(f"{SMALL_JOB}\nimport sys; print(*sys.modules)")).split())
+    assert "sparseggm.kernels.band" in modules
+    assert modules.isdisjoint({"networkx", "pandas", "matplotlib", "pymetis", "scipy.optimize"})
+
+
+def test_a_forked_child_computes_on_its_own_threads():
+    code = """
+import multiprocessing, sparseggm as sg
+def job(diagonal):
+    return sg.grid((300, 300), diagonal=diagonal).variance().sum()
+sg.set_threads(2)
+expected = job(0.5)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(pool.map(job, [0.5, 0.5]) == [expected] * 2)
+"""
+    assert finish(start(code)) == "True"
+
+
+def test_one_thread_means_one_thread():
+    code = """
+import threading, sparseggm as sg
+sg.grid((300, 300), diagonal=1.0).variance()
+print(threading.active_count())
+"""
+    assert finish(start(code, SPARSEGGM_NUM_THREADS="1")) == "1"
+
+
+def test_ctrl_c_stops_a_factorisation_and_leaves_the_model_usable():
+    code = """
+import os, signal, sparseggm as sg, numpy as np
+from sparseggm.linalg import tasks
+signal.signal(signal.SIGINT, signal.default_int_handler)
+factor, calls = tasks.factor, []
+def interrupted_once(*args):
+    calls.append(1)
+    if len(calls) == 2:
+        os.kill(os.getpid(), signal.SIGINT)
+    return factor(*args)
+tasks.factor = interrupted_once
+model = sg.grid((40, 40, 40), diagonal=1.0)
+try:
+    model.logdet()
+except KeyboardInterrupt:
+    before = len(calls)
+line = 2 - 2 * np.cos(np.pi * np.arange(40) / 40)
+expected = np.log(1 + line[:, None, None] + line[:, None] + line).sum()
+print(abs(model.logdet() / expected - 1) < 1e-12, before < len(calls) - before)
+"""
+    assert finish(start(code)) == "True True"
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "sg.GraphicalModel(expander(150_000)).variance()",
+        "sg.grid((300, 300), diagonal=1.0).covariance(np.ones(90_000, bool))",
+        "sg.GraphicalModel(grid.J, ordering=rng.permutation(len(grid))).mean()",
+    ],
+)
+def test_work_that_cannot_fit_under_a_cap_is_refused(job):
+    code = f"""
+import resource, numpy as np, scipy.sparse as sp, sparseggm as sg
+resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))
+rng, grid = np.random.default_rng(0), sg.grid((600, 600), diagonal=1.0)
+def expander(n):
+    arcs = sum(sp.eye_array(n, format="csr")[rng.permutation(n)] for _ in range(3))
+    return arcs + arcs.T + 7 * sp.eye_array(n)
+try:
+    {job}
+except MemoryError as error:
+    print(error)
+"""
+    assert "GB of memory, but" in finish(start(code))
