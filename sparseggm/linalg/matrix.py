@@ -100,6 +100,12 @@ class Symmetric(NamedTuple):
         return sum(map(int, sums)) % 2**64 == 0
 
 
+def allocate(n: int, entries: int) -> Symmetric:
+    """Return room for a matrix, which the caller fills."""
+    check_size(n, entries)
+    return Symmetric(np.empty(n + 1, np.int32), np.empty(entries, np.int32), np.empty(entries))
+
+
 def checked(J: Any, label: Label = int, name: str = "J") -> Symmetric:
     """Copy a user's matrix, sparse or dense, or raise a ValueError that names its fault."""
     by_columns = getattr(J, "format", None) == "csc" and sp.issparse(J)
