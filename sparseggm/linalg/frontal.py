@@ -79,7 +79,7 @@ class FrontalTriangle(Triangle):
         rows = plan.rows_below()
         for part, piece in zip(plan.parts, pieces, strict=True):
             pack_panels(plan.fronts[part.span], rows, piece, indptr, indices, data)
-        indptr = indptr.astype(sp.get_index_dtype(maxval=len(data)))
+        indptr = indptr.astype(np.int32 if len(data) < 2**31 else np.int64)
         return sp.csc_array((data, indices, indptr), shape=(self.n, self.n))
 
     def _visit(self, visited: Any) -> Indices:
