@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.kernels.separation import TAIL
-from sparseggm.structure.separation import Group, Ints, Search, joined, without
+from sparseggm.structure.separation import Group, Ints, Search, among, joined, without
 
 
 class DirectedSearch(Search):
@@ -33,13 +33,13 @@ class DirectedSearch(Search):
             return np.empty(0, np.int32)
         ancestral = joined(a, b, self._entries(joined(a, b), closed=True))
         children = self._entries(np.add(a, self.n))
-        children = children[np.isin(children, ancestral)]
+        children = children[among(children, ancestral)]
         near = without(joined(children, self._entries(joined(a, children))), a)
-        if np.isin(near, b).any():
+        if among(near, b).any():
             return None
         rows = self._run(b, [], near, ancestral, self.n, _rows_reached)
         reached = self._entries(rows)
-        return reached[np.isin(reached, near)]
+        return reached[among(reached, near)]
 
     def _open_colliders(self, given: Group) -> Group:
         # Else the walk would go down from a collider to its given descendant and come back up.

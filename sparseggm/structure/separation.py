@@ -31,6 +31,8 @@ Workspace: TypeAlias = tuple[NDArray[np.uint8], Ints, NDArray[np.int64]]
 SURROUNDINGS = (2, 6)
 # ... while that is at most one part in this many of the graph.
 SMALL_PART = 8
+# Comparing this many pairs is quicker than setting up `np.isin`.
+FEW_PAIRS = 4096
 
 
 class Search(ABC):
@@ -213,9 +215,18 @@ def joined(*groups: Any) -> Ints:
     return np.concatenate(groups, dtype=np.int32, casting="unsafe")
 
 
+def among(nodes: Ints, others: Group) -> NDArray[np.bool_]:
+    """Mark the nodes that are among `others`."""
+    if len(others) == 1:
+        return nodes == others[0]
+    if len(nodes) * len(others) <= FEW_PAIRS:
+        return np.equal.outer(nodes, others).any(axis=1)
+    return np.isin(nodes, others)
+
+
 def without(nodes: Ints, others: Group) -> Ints:
     """Return the nodes that are not among `others`."""
-    return nodes[nodes != others[0] if len(others) == 1 else ~np.isin(nodes, others)]
+    return nodes[~among(nodes, others)]
 
 
 def _from_edges(tails: Any, heads: Any, size: int, n: int) -> UndirectedSearch:

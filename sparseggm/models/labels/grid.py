@@ -58,7 +58,11 @@ class GridLabels(Labels):
         return cell
 
     def label(self, index: int) -> Any:
-        return tuple(map(int, np.unravel_index(index, self.shape)))
+        label: tuple[int, ...] = ()
+        for size in reversed(self.shape):
+            index, position = divmod(index, size)
+            label = (position, *label)
+        return label
 
     def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
         rows = as_integer_rows(labels, len(self.shape))
