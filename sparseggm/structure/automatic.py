@@ -20,6 +20,8 @@ from sparseggm.structure.tree import EliminationTree, elimination_tree
 
 # A graph may be a lattice if this share of its nodes have one degree, as with 10% of holes.
 REGULAR = 0.6
+# This many rows are enough to show a stencil.
+SAMPLE = 100
 # A flat lattice takes between these many flops per entry^1.5, whatever its stencil.
 FLAT = (0.4, 2.0)
 # Below that range, and this many flops per entry, it is a thin strip.
@@ -29,7 +31,7 @@ BLIND = 1 / 16
 # Up to this size minimum fill goes first, and stands if it takes under so many flops per entry.
 SMALL, CHEAP = 20_000, 200
 # No order takes much under s³ flops, for the best separator s. This many times s³ is a good one.
-NEAR_BOUND = 15
+NEAR_BOUND = 12
 # Landmarks cannot come near that bound if their levels are this many times wider than s.
 WIDE_LEVELS = 1.5
 # From this many flops per entry, one more ordering costs little beside the factorisation.
@@ -50,9 +52,18 @@ def automatic(graph: Pattern) -> EliminationTree:
 
 
 def _is_regular(graph: Pattern) -> bool:
-    """Whether most nodes have one degree, of 4 or more: chains and webs are not lattices."""
-    loop = 0 in graph.indices[: graph.indptr[1]]
-    return bool(np.bincount(np.diff(graph.indptr))[4 + loop :].max(initial=0) >= REGULAR * graph.n)
+    """Whether most nodes have four neighbours or more, and one degree or one stencil."""
+    degree = np.diff(graph.indptr)
+    loop = 0 in graph.indices[: degree[0]]
+    census = np.bincount(degree)[4 + loop :]
+    if census.sum() < REGULAR * graph.n:
+        return False
+    if census.max() >= REGULAR * graph.n:
+        return True
+    # Observations between a grid's cells vary its degrees, but its entries stay on a few diagonals.
+    rows = np.arange(graph.n // 2, min(graph.n // 2 + SAMPLE, graph.n))
+    columns = graph.indices[graph.indptr[rows[0]] : graph.indptr[rows[-1] + 1]]
+    return len(np.unique(columns - rows.repeat(degree[rows]))) <= 2 * len(columns) / len(rows)
 
 
 def _is_lattice(dissection: Dissection, flops: int, entries: int) -> bool:

@@ -97,6 +97,7 @@ def test_dissection_beats_georges_count_on_a_grid():
         ("cube", ["dissect"]),
         ("squared Laplacian", ["dissect"]),
         ("grid with hubs", ["dissect"]),
+        ("grid, 50% bilinear", ["dissect"]),
         ("tree", []),
         ("many components", ["greedy_order"]),
         ("Delaunay mesh", ["bisect", "multilevel_order"]),
