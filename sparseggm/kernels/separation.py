@@ -97,7 +97,11 @@ def advance(
     side: int,
     visible: int,
 ) -> int:
-    """Scan one level of a side's queue, or stop on meeting the other side."""
+    """Scan one level of a side's queue, or stop on meeting the other side.
+
+    A node reached from a child passes the ball both ways, unless it is given. One reached from a
+    parent passes it down unless it is given, and up if it is open.
+    """
     n, shift = len(marks), 2 * side
     up, down = UP << shift, DOWN << shift if len(indptr) > n + 1 else 0
     head, tail, cost = state[side, HEAD], state[side, TAIL], state[side, COST]

@@ -90,7 +90,8 @@ def through(F: Block, H: Block, G: Block) -> Block:
     solve = _sparse_solver(H, name)
     used, G = np.unique(G.indices), G.tocsc()
     batches = np.array_split(used, 1 + len(used) * H.shape[0] // BATCH_ENTRIES)
-    memory.require(24 * len(used) * np.count_nonzero(np.diff(F.indptr)), "The Schur complement")
+    reached = int(np.count_nonzero(np.diff(F.indptr)))
+    memory.require(24 * len(used) * reached, "The Schur complement")
     pieces = [F @ sparse.csr_array(solve(G[:, batch].toarray())) for batch in batches]
     return sparse.hstack(pieces, "csr") @ sparse.eye_array(G.shape[1], format="csr")[used]
 
