@@ -22,12 +22,7 @@ from sparseggm.linalg.echelon import Basis, log_volume, selection
 from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.mapped import MappedFactor
 from sparseggm.linalg.matrix import Label, Symmetric
-from sparseggm.linalg.pooling import (
-    Groups,
-    inverse_root,
-    pooled_solve,
-    require_columns,
-)
+from sparseggm.linalg.pooling import Groups, inverse_root, pooled_solve, require_columns
 from sparseggm.linalg.updates import plus_diagonal
 
 # A variance that the lemma shrinks by more than this has lost digits, and is computed afresh.
@@ -209,7 +204,10 @@ class CorrectedFactor:
         return float(self._logdet)
 
     def mode(self, h: Values, targets: Values) -> Values:
-        """See `find_mode`. Each step acts on its own residual, so precise rows cost no accuracy."""
+        """Return the x that maximises hᵀx − xᵀJx/2 − |y − Gx|²/2 on Ax = b; `targets` is (b, y).
+
+        Each step acts on its own residual, so that precise rows cost no accuracy.
+        """
         goals = np.concatenate([targets, h, np.zeros((1, *h.shape[1:]))])
         return self._moved(self._base.solve(h), goals)
 

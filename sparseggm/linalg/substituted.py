@@ -38,11 +38,6 @@ def factorise_system(system: System, factorise: Callable[..., Factor], label: La
     return CorrectedFactor(system, groups, factorise, label)
 
 
-def find_mode(factor: Any, h: Values, targets: Values) -> Values:
-    """Return the x that maximises hᵀx − xᵀJx/2 − |y − Gx|²/2 on Ax = b. `targets` is (b, y)."""
-    return factor.mode(h, targets) if len(targets) else factor.solve(h)
-
-
 class SubstitutedFactor(MappedFactor):
     """Solves the `chosen` constraints for their pivots, x = x₀ + Zu, and factorises ZᵀJZ."""
 
@@ -71,13 +66,15 @@ class SubstitutedFactor(MappedFactor):
         return self._inner.logdet() - self._volume
 
     def mode(self, h: Values, targets: Values) -> Values:
+        """As `CorrectedFactor.mode`."""
         start, G = np.zeros(h.shape), self._system.G
         start[self._pivots] = targets[self._chosen]
         left = np.delete(targets, self._chosen, axis=0)
         if G is not None:
             left[-G.shape[0] :] -= G @ start
         pull = self._Z.T @ (h - self._system.J.to_scipy() @ start)
-        return start + self._Z @ find_mode(self._inner, pull, left)
+        u = self._inner.mode(pull, left) if len(left) else self._inner.solve(pull)
+        return start + self._Z @ u
 
 
 def _congruent(J: Symmetric, Z: sp.csr_array, free: Indices) -> Symmetric:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sparseggm.linalg.echelon import Basis, log_volume, reduce_rows
 from sparseggm.models.arrays import Floats, complement
 from sparseggm.models.labels import Indices
-from sparseggm.models.potential import TOLERANCE, Potential, solve_for_mode
+from sparseggm.models.potential import TOLERANCE, Potential
 from sparseggm.models.precision import Precision
 
 
@@ -58,7 +58,7 @@ class Conditioning:
         """
         self.precision.proper_factor()
         X = self._embedded(values)
-        X[self.free] = solve_for_mode(self.precision, *self._linear_terms(X, constant))
+        X[self.free] = self.precision.mode(*self._linear_terms(X, constant))
         return X
 
     def log_stretch(self) -> float:

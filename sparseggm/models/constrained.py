@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sparseggm.linalg.echelon import Basis
 from sparseggm.models.arrays import complement
 from sparseggm.models.information import InformationForm
 
@@ -33,7 +34,7 @@ class ConstrainedModel(InformationForm):
         from sparseggm.models.gaussian import Gaussian, require_dense
 
         require_dense(len(self))
-        if (constraints := self._precision.constraints) is None:
+        if (surface := self.constraints) is None or not (constraints := Basis.spanning(surface[0])):
             return super().to_gaussian()
         # The pivots follow exactly from the other nodes, so rounding cannot add to the rank.
         free = complement(constraints.pivots, len(self))

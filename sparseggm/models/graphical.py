@@ -193,18 +193,19 @@ class GraphicalModel(InformationForm, Separation):
 
     def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
         """Read −Jᵢⱼ / √(JᵢᵢJⱼⱼ) off the matrix."""
-        J, G = self._precision.J.to_scipy(), self._precision.G
-        block, diagonal = J[:, columns][rows].toarray(), self._precision.J.diagonal()
+        J, G = self._precision.rows, self._precision.G
+        if not len(rows) or not len(columns):
+            return np.empty((len(rows), len(columns)))
+        both = np.concatenate([rows, columns])
+        block, diagonal = J[np.ix_(rows, columns)].toarray(), J[both, both]
         if G is not None:
             block += (G[:, rows].T @ G[:, columns]).toarray()
-            diagonal += G.power(2).sum(axis=0)
+            diagonal += G[:, both].power(2).sum(axis=0)
         same = rows[:, None] == columns
-        products = np.outer(*(np.sqrt(diagonal[side].clip(0)) for side in (rows, columns)))
+        products = np.outer(*np.split(np.sqrt(diagonal.clip(0)), [len(rows)]))
         if (bad := (products == 0) | (~same & (np.abs(block) >= products))).any():
-            a, b = (
-                self._nodes[side[k]]
-                for side, k in zip((rows, columns), np.argwhere(bad)[0], strict=True)
-            )
+            i, j = np.argwhere(bad)[0]
+            a, b = self._nodes[rows[i]], self._nodes[columns[j]]
             raise NotPositiveDefiniteError(
                 f"J is not positive definite on nodes {a!r} and {b!r}, so they have no partial "
                 "correlation.",

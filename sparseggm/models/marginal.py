@@ -169,3 +169,9 @@ class GraphicalMarginal(Marginal, GraphicalModel):
 
 class ConstrainedMarginal(Marginal, ConstrainedModel):
     """The marginal of a constrained model, which lives on the shadow of its surface."""
+
+    @property
+    def constraints(self) -> tuple[sp.csr_array, Floats] | None:
+        """What the parent's constraints demand of these nodes alone."""
+        A, b = self._rest.demands()
+        return (A, b) if len(b) else None

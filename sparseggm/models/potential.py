@@ -58,7 +58,7 @@ class Potential(Lazy):
             return self.centre
         if self.h is None and not self.y.any() and not self.b.any():
             return self.sparse_h
-        mode = solve_for_mode(self.precision, self.sparse_h, self.y, self.b)
+        mode = self.precision.mode(self.sparse_h, self.y, self.b)
         if self.precision.improper is not None and self.h is not None:
             self._refuse_tilt(self.precision.improper, self.h, mode)
         return mode
@@ -113,19 +113,18 @@ class Potential(Lazy):
         p, n = self.precision, self.precision.J.n
         rows, values = sp.vstack([self._constraint_rows(), A], "csr"), np.append(self.b, b)
         if values.any():
-            reduced, pivots = reduce_rows(
-                sp.hstack([rows, sp.csr_array(values[:, None])], "csr"), n
-            )
-            reduced, values = reduced[:, :n], reduced @ np.eye(1, n + 1, n)[0]
-        else:
+            augmented = sp.hstack([rows, sp.csr_array(values[:, None])], "csr")
+            reduced, pivots = reduce_rows(augmented, n)
+            reduced, values = reduced[:, :n], reduced[:, [n]].toarray()[:, 0]
+        else:  # the common case has a shortcut
             reduced, pivots = reduce_rows(rows, n)
-        if (clash := np.flatnonzero((pivots < 0) & (values != 0))).size:
-            row, index = rows[[clash[-1]]], clash[-1] - len(self.b)
-            where = f", at node {p.nodes[row.indices[0]]!r}," if row.nnz else ", which is all zero,"
+        for clash in np.flatnonzero((pivots < 0) & (values != 0))[-1:]:
+            row, index = rows[[clash]], clash - len(self.b)
+            which = f"row {index}" if index >= 0 else "an earlier one"
+            where = f"at node {p.nodes[row.indices[0]]!r}" if row.nnz else "which is all zero"
             raise ValueError(
-                f"The constraints are inconsistent: "
-                f"{f'row {index}' if index >= 0 else 'an earlier one'}{where} contradicts the "
-                f"others by {abs(values[clash[-1]]):.3g}. No x has Ax = b."
+                f"The constraints are inconsistent: {which}, {where}, contradicts the others by "
+                f"{abs(values[clash]):.3g}. No x has Ax = b."
             )
         constraints = Basis(reduced, pivots).take(pivots >= 0)
         precision = Precision(p.J, p.nodes, p.options, p.flat, p.G, constraints)
@@ -142,9 +141,8 @@ class Potential(Lazy):
         if self.h is not None:
             h += self.h
         flat = p.flat and p.flat.vanishing_at(data.indices)
-        return Potential(
-            Precision(J, p.nodes, p.options, flat, p.G, p.constraints), h, self.y, self.b
-        )
+        precision = Precision(J, p.nodes, p.options, flat, p.G, p.constraints)
+        return Potential(precision, h, self.y, self.b)
 
     def _with_rows(self, data: Observations) -> Potential:
         p, (H, targets) = self.precision, data.whitened()
@@ -155,11 +153,8 @@ class Potential(Lazy):
             G, y, H, targets = H[apart], targets[apart], H[~apart], targets[~apart]
         J, h, flat, options = p.J, self.h, p.flat, p.options
         if H.nnz:
-            J, h, flat = (
-                plus_gram(J, H),
-                self.sparse_h + H.T @ targets,
-                flat and flat.orthogonal_to(H),
-            )
+            J, h = plus_gram(J, H), self.sparse_h + H.T @ targets
+            flat = flat and flat.orthogonal_to(H)
             options = options if len(J.data) == len(p.J.data) else options.for_new_pattern()
         return Potential(Precision(J, p.nodes, options, flat, G, p.constraints), h, y, self.b)
 
@@ -172,10 +167,3 @@ class Potential(Lazy):
                 f"h is not orthogonal to the null space, so the density grows without bound along "
                 f"the flat direction through node {node!r}. Pass mean= instead of h."
             )
-
-
-def solve_for_mode(precision: Precision, h: Floats, y: Floats, b: Floats) -> Floats:
-    """Return the mode for these linear terms, or a mode for each of their columns."""
-    if precision.is_plain:
-        return precision.factor.solve(h)
-    return precision.factor.mode(h, np.concatenate([b, y]))

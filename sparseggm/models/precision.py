@@ -126,6 +126,12 @@ class Precision(Lazy):
     def variance(self) -> Floats:
         return self.proper_factor().inverse_diagonal()
 
+    def mode(self, h: Floats, y: Floats, b: Floats) -> Floats:
+        """Return the mode for these terms of a `Potential`, or one for each of their columns."""
+        return (
+            self.factor.solve(h) if self.is_plain else self.factor.mode(h, np.concatenate([b, y]))
+        )
+
     def times(self, X: Any) -> Any:
         """Return (J + GᵀG)X."""
         product = self.rows @ X

@@ -23,6 +23,10 @@ def test_moments_and_density(build, seed):
     model, expected = build(rng)
     assert_matches(model, expected)
     assert_matches(pickle.loads(pickle.dumps(model)), expected)
+    rows, columns = [2, 0, 2], [1, 2]
+    block = model.covariance(*([model.nodes[i] for i in side] for side in (rows, columns)))
+    assert_allclose(block, expected.covariance[np.ix_(rows, columns)], atol=1e-9)
+    assert model.covariance((), model.nodes).shape == (0, len(model))
     x = model.sample(3, rng=rng)
     assert_allclose(model.logpdf(x), expected.logpdf(x))
     assert_allclose(model.entropy(), expected.entropy())
