@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
 from sparseggm.linalg.echelon import Basis
 from sparseggm.models.arrays import complement
+from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import InformationForm
 
 if TYPE_CHECKING:
@@ -27,6 +28,12 @@ class ConstrainedModel(InformationForm):
 
     def __init__(self) -> None:
         raise TypeError("Make a ConstrainedModel by calling constrain() on a model.")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        message = f"A constrained model has no attribute {name!r}."
+        if not name.startswith("_") and hasattr(GraphicalModel, name):
+            message += " Constraints couple nodes that J does not: ask the unconstrained model."
+        raise AttributeError(message)
 
     def to_gaussian(self) -> Gaussian:
         """Return the covariance form, which is dense and singular."""

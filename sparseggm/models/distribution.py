@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -161,8 +160,9 @@ class Distribution(ABC):
         >>> Gaussian([1, 2], [[4, 1], [1, 9]]).sample(5, rng=0).shape
         (5, 2)
         """
-        count = 1 if size is None else operator.index(size)
-        if count < 0:
+        if not isinstance(count := 1 if size is None else size, int | np.integer):
+            raise TypeError(f"size must be a whole number of draws, not {size!r}.")
+        if (count := int(count)) < 0:
             raise ValueError(f"size must not be negative, but is {size}.")
         memory.require(8 * count * len(self), f"Drawing {count:,} samples", "Draw them in batches.")
         draws = self._deviations(count, np.random.default_rng(rng))

@@ -17,6 +17,7 @@ from sparseggm.models.labels import Indices, Labels, Nodes, as_labels
 from sparseggm.models.values import as_floats
 
 if TYPE_CHECKING:
+    from sparseggm.models.directed import GaussianDAG
     from sparseggm.models.graphical import GraphicalModel
 
 # Asymmetry up to this, on the correlation scale, is round-off.
@@ -125,6 +126,10 @@ class Gaussian(Distribution):
         scale = np.sqrt(J.diagonal())
         J[np.abs(J) <= checked_tolerance(tolerance) * np.outer(scale, scale)] = 0
         return GraphicalModel(J, mean=self._centre, nodes=self._nodes)
+
+    def to_dag(self, order: Nodes = None, *, tolerance: float = 1e-10) -> GaussianDAG:
+        """Return the directed form; see `GraphicalModel.to_dag`. Λ must not be singular."""
+        return self.to_model(tolerance=tolerance).to_dag(order, tolerance=tolerance)
 
     def __repr__(self) -> str:
         return f"<Gaussian: {len(self):,} nodes, rank {self._dimension():,}>"

@@ -106,9 +106,9 @@ def _term(name: Node, term: Any, labels: Labels) -> sp.csr_array:
 def _potential_of(name: Node, model: Any) -> Potential:
     if isinstance(model, InformationForm):
         return model._potential
-    if not hasattr(model, "to_model") or not isinstance(model, Distribution):
-        raise TypeError(f"Block {name!r} must be a model, not {type(model).__name__}.")
-    return model.to_model()._potential
+    if isinstance(model, Distribution) and hasattr(model, "to_model"):
+        return model.to_model()._potential
+    raise TypeError(f"Block {name!r} must be a model, not {type(model).__name__}.")
 
 
 def _stacked(blocks: list[Any], nodes: JoinedLabels) -> Any:

@@ -22,7 +22,7 @@ SHORTEST_DENSE_ROW = 32
 OVERWHELMING = 1e5
 # Only this few such rows are kept apart, since the lemma solves for each.
 MOST_STIFF_ROWS = 64
-# Smaller noise variances overflow when inverted and summed.
+# Beside 1 and y, smaller noise variances overflow when inverted and summed.
 LEAST_NOISE = 1e-290
 
 
@@ -96,16 +96,17 @@ def read_observations(labels: Labels, y: Any, H: Any, nodes: Nodes, noise: Any) 
 
     def refuse(bad: Any, given: Floats, rule: str) -> None:
         if bad.any():
-            k = bad.argmax()
-            where = f" at node {labels[indices[k]]!r}" if H is None else f" in row {rows[k]}"
-            raise ValueError(f"{rule}, but is {given.flat[k]}{where if given.ndim else ''}.")
+            k, where = bad.argmax(), ""
+            if given.ndim:
+                where = f" at node {labels[indices[k]]!r}" if H is None else f" in row {rows[k]}"
+            raise ValueError(f"{rule}, but is {given.flat[k]}{where}.")
 
-    if variances.ndim == 0 and not 0 <= variances < np.inf:
-        raise ValueError(f"noise_variance must be finite and not negative, but is {variances}.")
     refuse(np.isinf(values), values, "y must be finite, or NaN where it is missing")
-    bad = ~((variances >= 0) & (variances < np.inf))
-    refuse(bad, variances, "noise_variance must be finite and not negative")
-    variances = np.full(len(values), np.where(variances < LEAST_NOISE, 0.0, variances))
+    valid = (variances >= 0) & (variances < np.inf)
+    refuse(~valid, variances, "noise_variance must be finite and not negative")
+    variances = np.full(len(values), variances)
+    overflows = (variances > 0) & (variances < LEAST_NOISE * np.abs(values).max(initial=1))
+    refuse(overflows, variances, "noise_variance must be 0 or large enough to divide y by")
     return Observations(values, variances, indices, H, len(labels))
 
 

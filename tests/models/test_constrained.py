@@ -30,7 +30,8 @@ def test_a_sum_to_zero_constraint(prior):
     assert model.logpdf([0, 0, 1e-4]) == -np.inf
     assert_allclose(model.sample(5, rng=0).sum(axis=1), 0, atol=1e-14)
     assert model.log_evidence([1, 0, 2], noise_variance=1) == pytest.approx(-5.434730, abs=1e-6)
-    assert not hasattr(model, "is_separated")
+    with pytest.raises(AttributeError, match="Constraints couple"):
+        model.is_separated(*model.nodes[:2])
 
 
 @BOTH

@@ -95,6 +95,15 @@ def test_single_labels_give_scalars():
     assert g.covariance("a", ["b", "a"]).tolist() == [1, 4]
 
 
+def test_converting_makes_no_edges_from_round_off():
+    J = oracle.random_precision(12, 0)
+    model = sg.Gaussian(np.arange(12), np.linalg.inv(J)).to_model()
+    assert np.array_equal(model.J.toarray() != 0, J != 0)
+    assert_allclose(model.h, J @ np.arange(12))
+    walk = sg.Gaussian.from_linear(np.tril(np.full((5, 5), 0.3)))
+    assert list(walk.to_dag().graph.edges) == [(0, 1), (1, 2), (2, 3), (3, 4)]
+
+
 def test_no_nodes():
     empty = sg.Gaussian(0, np.eye(2)).condition([0, 1], [1, 2])
     assert empty.sample(3).shape == (3, 0) and empty.entropy() == 0

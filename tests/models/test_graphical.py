@@ -252,6 +252,7 @@ def test_exact_observations_of_many_nodes_cost_no_solves_each():
         (lambda: MODEL.observe(1, [1, 0, 0], nodes="a", noise_variance=1), "not both"),
         (lambda: MODEL.observe(np.inf, nodes="b", noise_variance=1), "inf at node 'b'"),
         (lambda: MODEL.observe([1, 2, 3], noise_variance=-1), "not negative, but is -1"),
+        (lambda: MODEL.observe([1, 2, 3], noise_variance=1e-310), "0 or large enough"),
         (lambda: MODEL.observe([1, 2, 3], noise_variance=np.nan), "finite"),
         (lambda: MODEL.observe([1, 2, 3], noise_variance=[1, -2, 1]), "-2.0 at node 'b'"),
         (lambda: MODEL.observe([1, 2], nodes=["a", "a"], noise_variance=0), "inconsistent"),
