@@ -83,7 +83,7 @@ def inversion_lemma(E: Any, F: Any, G: Any, H: Any) -> Values:
 
 
 def through(F: Block, H: Block, G: Block) -> Block:
-    """Return F H⁻¹ G for the block H that a Schur complement eliminates, all sparse or all dense."""
+    """Return F H⁻¹ G for the block H that is eliminated. All are sparse, or all are dense."""
     name = "The block to eliminate"
     if not sparse.issparse(H):
         return F @ (_inverse(H, name) @ G)
