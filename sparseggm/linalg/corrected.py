@@ -18,7 +18,7 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg import pins as pinning
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.definiteness import EPS, SINGULAR
-from sparseggm.linalg.echelon import Basis, log_volume, selection
+from sparseggm.linalg.echelon import Basis, selection
 from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.mapped import MappedFactor
 from sparseggm.linalg.matrix import Label, Symmetric
@@ -83,7 +83,7 @@ class CorrectedFactor:
         weights = pinning.pin_weights(diagonal, R, noise, pins)
         pins, weights = self._factorise_pinned(J, pins, weights, hubs, factorise)
         self._logdet = self._base.logdet() + np.log(weights).sum()
-        self._logdet -= 0.0 if constraints is None else log_volume(constraints.rows)
+        self._logdet -= 0.0 if constraints is None else constraints.log_volume()
 
         self._steps: list[Step] = []
         local = self._groups.of_row >= 0

@@ -21,6 +21,8 @@ PIVOT_THRESHOLD = 0.5
 DENSE_SHARE = 0.2
 # This few rows are handled densely, unless that adds far more than this many entries.
 FEW, SMALL = 16, 10_000
+# This many rows, spread over a design matrix, usually tell its covariates apart.
+SAMPLE = 256
 
 
 class Basis(NamedTuple):
@@ -45,14 +47,23 @@ class Basis(NamedTuple):
         """Return a basis for the x in this span with Hx = 0. Its pivots are among these."""
         if len(self.pivots) <= FEW and self.rows.nnz + SMALL >= np.prod(self.rows.shape) / FEW:
             return self._few_orthogonal_to(H, tolerance)
-        F, sizes = (H @ self.rows.T).T.tocsr(), (abs(H) @ abs(self.rows).T).T.tocsr()
-        F, sizes = cleaned(F, sizes)
-        width = H.shape[0]
+        F, width = (H @ self.rows.T).T.tocsr(), H.shape[0]
+        # Most rows of a tall H tell nothing new. A sample leaves few directions to try on them all.
+        filled = np.flatnonzero(np.diff(F.indptr))
+        sample = np.union1d(F.indices[F.indptr[filled]], np.arange(0, width, width // SAMPLE + 1))
+        if 4 * len(sample) < width:
+            left = self.orthogonal_to(H[sample], tolerance)
+            if left is None or len(left.pivots) < len(self.pivots):
+                return left and left.orthogonal_to(H, tolerance)
+        F, sizes = cleaned(F, (abs(H) @ abs(self.rows).T).T.tocsr())
         if not _overlap(F):
             return self.take(_vanishing(F, sizes, tolerance))
-        both = [sp.hstack(pair, "csr") for pair in ((F, self.rows), (sizes, abs(self.rows)))]
-        reduced, pivots = reduce_rows(both[0], width, both[1], tolerance)
-        return Basis(reduced[:, width:], self.pivots).take(pivots < 0)
+        identity = sp.eye_array(len(self.pivots), format="csr")  # records the row operations
+        F, sizes = (sp.hstack([M, identity], "csr") for M in (F, sizes))
+        reduced, pivots = reduce_rows(F, width, sizes, tolerance, dependent_only=True)
+        if not (unseen := pivots < 0).any():
+            return None
+        return Basis(product(reduced[unseen][:, width:], self.rows), self.pivots[unseen])
 
     def _few_orthogonal_to(self, H: sp.csr_array, tolerance: float) -> Basis | None:
         """The same in one dense step, since an optimiser's loop asks this of every model."""
@@ -78,6 +89,13 @@ class Basis(NamedTuple):
         seen[nodes] = True
         return self.take(~np.logical_or.reduceat(seen[self.rows.indices], self.rows.indptr[:-1]))
 
+    def log_volume(self) -> float:
+        """Return log det(RRᵀ). With R = [I B], that is log det(I + BᵀB) too, if that is sparser."""
+        if _pairs(np.bincount(self.rows.indices)) <= _pairs(np.diff(self.rows.indptr)):
+            return log_volume(self.rows)
+        B = self.rows[:, np.setdiff1d(self.rows.indices, self.pivots)]
+        return log_volume(sp.hstack([sp.eye_array(B.shape[1], format="csr"), B.T], "csr"))
+
     def remainder(self, X: Values) -> Values:
         """Return the columns of X less the combinations of these rows that match at the pivots."""
         return X - self.rows.T @ X[self.pivots]
@@ -85,27 +103,38 @@ class Basis(NamedTuple):
 
 def selection(nodes: Any, n: int) -> sp.csr_array:
     """Return the rows of the n × n identity at `nodes`."""
-    count = len(nodes)
-    return sp.csr_array(
-        (np.ones(count), nodes, np.arange(count + 1, dtype=np.int32)), shape=(count, n)
-    )
+    indptr = np.arange(len(nodes) + 1, dtype=np.int32)
+    return sp.csr_array((np.ones(len(nodes)), nodes, indptr), shape=(len(nodes), n))
+
+
+def product(A: sp.csr_array, B: sp.csr_array) -> sp.csr_array:
+    """Return AB, without the entries that cancel to round-off."""
+    return cleaned(A @ B, abs(A) @ abs(B))[0]
 
 
 def log_volume(rows: sp.csr_array) -> float:
     """Return log det(RRᵀ) for independent rows R."""
     if not _overlap(rows):
         return float(np.log(np.add.reduceat(rows.data**2, rows.indptr[:-1])).sum())
+    count = rows.shape[0]
+    entries = min(_pairs(np.bincount(rows.indices)), count**2)
+    memory.require(24 * entries, f"The determinant of {count:,} overlapping constraints")
     return cholesky(rows @ rows.T).logdet()
 
 
 def reduce_rows(
-    X: sp.csr_array, width: int, sizes: Any = None, tolerance: float = DEPENDENT
+    X: sp.csr_array,
+    width: int,
+    sizes: Any = None,
+    tolerance: float = DEPENDENT,
+    dependent_only: bool = False,
 ) -> tuple[sp.csr_array, Indices]:
     """Return X in reduced echelon form, with pivots in its first `width` columns, and the pivots.
 
     Rows keep their places. A dependent row has pivot -1, is zero in those columns, and has lost
     only multiples of independent rows. `sizes` bounds the terms that made each entry of X.
     Each round eliminates many rows at once, so rows that barely overlap take linear time.
+    With `dependent_only` the other rows are not finished, which saves their fill.
     """
     pivots = np.full(X.shape[0], -1, np.int32)
     if sizes is None and width == X.shape[1] and not _overlap(X):
@@ -132,7 +161,7 @@ def reduce_rows(
         else:
             block = _sparse_pivots(rest, counts)
         pivots[active[block.rows]] = block.columns
-        X, sizes = _eliminate(X, sizes, block._replace(rows=active[block.rows]))
+        X, sizes = _eliminate(X, sizes, block._replace(rows=active[block.rows]), dependent_only)
         active = active[:0] if last else np.delete(active, block.rows)
     return _exact(X, sizes, pivots, width, tolerance), pivots
 
@@ -178,13 +207,14 @@ def _dense_pivots(X: Values, sizes: Values, tolerance: float) -> PivotBlock:
 
 
 def _eliminate(
-    X: sp.csr_array, sizes: sp.csr_array, block: PivotBlock
+    X: sp.csr_array, sizes: sp.csr_array, block: PivotBlock, discard: bool
 ) -> tuple[sp.csr_array, sp.csr_array]:
-    """Make the block the identity, and its columns zero in all other rows."""
+    """Make the block's columns zero in all other rows, and itself the identity, or discard it."""
     others = np.ones(X.shape[0])
     others[block.rows] = 0
     keep, place = sp.diags_array(others, format="csr"), selection(block.rows, X.shape[0])
-    multipliers = place.T - keep @ X[:, block.columns]
+    multipliers = -(keep @ X[:, block.columns])
+    multipliers = multipliers if discard else multipliers + place.T
     E = keep + multipliers @ block.inverse @ place
     reach = keep + abs(multipliers) @ block.sizes @ place
     work, cells = int(np.diff(X.indptr)[E.indices].sum(dtype=np.int64)), X.shape[0] * X.shape[1]
@@ -221,6 +251,10 @@ def _vanishing(X: sp.csr_array, sizes: sp.csr_array, tolerance: float) -> Any:
     """Return a mask of the rows that have cancelled to within `tolerance`."""
     real = np.flatnonzero(np.abs(X.data) > tolerance * sizes.data)
     return np.diff(real.searchsorted(X.indptr)) == 0
+
+
+def _pairs(counts: Any) -> float:
+    return np.square(counts, dtype=float).sum()
 
 
 def _overlap(X: sp.csr_array) -> bool:

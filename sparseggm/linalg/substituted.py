@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.corrected import CorrectedFactor, System
-from sparseggm.linalg.echelon import Basis, cleaned, log_volume
+from sparseggm.linalg.echelon import Basis, cleaned, product
 from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.mapped import MappedFactor
 from sparseggm.linalg.matrix import Label, Symmetric
@@ -56,11 +56,11 @@ class SubstitutedFactor(MappedFactor):
         rest = rest and Basis(rest.rows[:, free], free.searchsorted(rest.pivots).astype(np.int32))
         flat = flat and flat.orthogonal_to(A)
         flat = flat and Basis.spanning(flat.rows[:, free])
-        reduced = System(_congruent(J, Z, free), flat, G if G is None else _product(G, Z), rest)
+        reduced = System(_congruent(J, Z, free), flat, G if G is None else product(G, Z), rest)
         inner = factorise_system(reduced, factorise, lambda index: label(int(free[index])))
         super().__init__(inner, Z, free)
         # For rows in echelon form, det ZᵀZ = det AAᵀ.
-        self._volume = log_volume(constraints.rows) - (log_volume(rest.rows) if rest else 0)
+        self._volume = constraints.log_volume() - (rest.log_volume() if rest else 0)
 
     def logdet(self) -> float:
         return self._inner.logdet() - self._volume
@@ -86,9 +86,5 @@ def _congruent(J: Symmetric, Z: sp.csr_array, free: Indices) -> Symmetric:
     memory.require(64 * fill, f"Substituting {J.n - len(free):,} constraints")
     rows = J.to_scipy().T
     # What cancels must vanish, or rounding would make a flat direction look merely vague.
-    product, _ = cleaned(Z.T.tocsr() @ (rows @ Z), abs(Z.T).tocsr() @ (abs(rows) @ abs(Z)))
-    return Symmetric.trusted((product + product.T) / 2)
-
-
-def _product(G: sp.csr_array, Z: sp.csr_array) -> sp.csr_array:
-    return cleaned(G @ Z, abs(G) @ abs(Z))[0]
+    K, _ = cleaned(Z.T.tocsr() @ (rows @ Z), abs(Z.T).tocsr() @ (abs(rows) @ abs(Z)))
+    return Symmetric.trusted((K + K.T) / 2)

@@ -67,7 +67,7 @@ class Conditioning:
         if p.constraints is not None:
             stretch += log_volume(self._rows) - log_volume(self.demands()[0])
         if self.precision.constraints is not None:
-            stretch -= log_volume(self.precision.constraints.rows)
+            stretch -= self.precision.constraints.log_volume()
         return stretch / 2 + flat_stretch(p, self.known)
 
     def _embedded(self, values: Floats) -> Floats:
@@ -102,4 +102,4 @@ def flat_stretch(precision: Precision, keep: Indices) -> float:
     """Return the log of the factor by which volumes of the flat directions shrink on `keep`."""
     if precision.improper is None:
         return 0.0
-    return (log_volume(precision.improper.rows[:, keep]) - log_volume(precision.improper.rows)) / 2
+    return (log_volume(precision.improper.rows[:, keep]) - precision.improper.log_volume()) / 2

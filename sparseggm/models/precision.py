@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.cholesky import factorise
-from sparseggm.linalg.echelon import Basis, log_volume
+from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
 from sparseggm.models.arrays import Floats
@@ -120,7 +120,7 @@ class Precision(Lazy):
             return self.factor.logdet()
         # With N the identity at the pins, pdet J = det(J + pins) · det NNᵀ / Π weights.
         pins = np.log(self._pin_weights).sum()
-        return float(self.factor.logdet() + log_volume(self.improper.rows) - pins)
+        return float(self.factor.logdet() + self.improper.log_volume() - pins)
 
     @once
     def variance(self) -> Floats:

@@ -24,7 +24,8 @@ def test_a_basis_spans_the_rows_and_is_the_identity_at_its_pivots(seed):
     found = basis.rows.toarray()
     assert np.array_equal(found[:, basis.pivots], np.eye(np.linalg.matrix_rank(rows)))
     assert_allclose(basis.remainder(rows.T), 0, atol=1e-9)
-    assert_allclose(log_volume(basis.rows), np.linalg.slogdet(found @ found.T)[1], atol=1e-9)
+    volumes = [log_volume(basis.rows), basis.log_volume()]
+    assert_allclose(volumes, np.linalg.slogdet(found @ found.T)[1], atol=1e-9)
 
 
 @given(seeds)
@@ -41,9 +42,21 @@ def test_the_part_that_rows_do_not_see(seed):
         assert np.array_equal(unseen.rows[:, unseen.pivots].toarray(), np.eye(count))
 
 
+def test_a_tall_design_leaves_the_confounded_and_the_unseen_directions():
+    rng, groups = np.random.default_rng(0), 50
+    ids, rare = rng.integers(1, groups, 5000), np.arange(5000) == 1234
+    H = np.c_[np.eye(groups)[ids], np.ones(5000), rng.normal(size=5000), rare]
+    everything = Basis.spanning(sparse.eye_array(groups + 3, format="csr"))
+    left = everything.orthogonal_to(sparse.csr_array(H))
+    assert len(left.pivots) == 2
+    assert_allclose(H @ left.rows.T, 0, atol=1e-12)
+
+
 def test_long_chains_of_overlapping_rows_stay_sparse():
     n = 20_000
     steps = sparse.eye_array(n - 1, n) - sparse.eye_array(n - 1, n, k=1)
     basis = Basis.spanning(sparse.vstack([steps, steps], "csr"))
     assert basis.rows.nnz == 2 * (n - 1)
     assert not basis.remainder(steps.T @ np.arange(n - 1.0)).any()
+    level = Basis.spanning(sparse.eye_array(n, format="csr")).orthogonal_to(steps.tocsr())
+    assert np.array_equal(level.rows.toarray(), np.ones((1, n)))

@@ -101,6 +101,14 @@ def test_many_short_constraints_on_one_component(declared):
     assert_allclose(posterior.predict(H)[1], expected.transform(H).variance)
 
 
+def test_many_constraints_that_share_a_node():
+    n = 30_000
+    equal = sparse.eye_array(n - 1, n) - sparse.eye_array(n - 1, n, k=1)
+    model = sg.GraphicalModel(2 * sparse.eye_array(n)).constrain(equal)
+    assert_allclose(model.variance(), 1 / (2 * n))
+    assert_allclose(model.logdet(), np.log(2))
+
+
 def test_a_nearly_flat_direction_costs_no_digits():
     J, A = lattice(12, 1e-13), np.ones((1, 144))
     assert_matches(sg.GraphicalModel(J).constrain(A), oracle.moments(J, A=A), atol=1e-11)
