@@ -18,6 +18,7 @@ DELIMITERS = "\t;|, "
 SAMPLED_CHARACTERS = 100_000  # enough to show the delimiter below any titles and comments
 LONGEST_PREAMBLE = 50  # rows of titles and headings
 
+SEPARATORS = re.compile("[ ,;\t]+")
 QUOTED = re.compile(r'"[^"]*"')
 DELIMITER_HINT = re.compile(r'"?sep=([\t;|,])"?.*')  # Excel's own convention
 LEADING_TUPLE = re.compile(r'^ *(\([^"\n]*?\))(?=[\t;|, ])(?![^(\n]*\))', re.MULTILINE)
@@ -51,7 +52,7 @@ class Cells:
         starts, widths, lines = self.starts[rows], self.widths[rows], self.lines[rows]
         return replace(self, starts=starts, widths=widths, lines=lines)
 
-    def row(self, k: int) -> Row:
+    def row(self, k: int | np.integer) -> Row:
         return Row(int(self.lines[k]), tuple(self.texts[self.starts[k] :][: self.widths[k]]))
 
     def top(self) -> list[Row]:

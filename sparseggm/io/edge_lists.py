@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sparseggm.io.arcs import Arcs, as_ids, read_weights
-from sparseggm.io.cells import Cells, split_cells
+from sparseggm.io.cells import SEPARATORS, Cells, split_cells
 from sparseggm.io.numbers import MISSING, is_number
 from sparseggm.io.source import Source, quote
 
@@ -14,7 +14,6 @@ COMMENT = re.compile(r"^[ \t]*[#%].*|[ \t]+#[ \t].*", re.MULTILINE)
 ATTRIBUTES = re.compile(
     r"(?<=\s)\{(?=['}])(?:.*?'weight': (?:np\.\w+\()?([^,})]+))?.*\}", re.MULTILINE
 )
-SEPARATORS = re.compile("[ ,;]+")
 END = re.compile(
     r"(source|target|from|to|src|dst|tail|head|origin|destination|parent|child|focal|neighbou?r)"
     r"([ _.]?(node|id))*|(node|vertex|id)[ _.]?[12ab]",

@@ -72,7 +72,7 @@ def read_graph(
     import networkx as nx
 
     source, G = Source(path, encoding), nx.Graph()
-    edges = read_edges(source, format, symmetrise, islands_named=nodes is not None)
+    edges = undirected(source, read_arcs(source, format, nodes is not None), symmetrise)
     labels = list(edges.nodes)
     if nodes is not None:
         names = Names(as_labels(nodes))
@@ -92,10 +92,8 @@ def read_graph(
     return G
 
 
-def read_edges(
-    source: Source, format: str | None, symmetrise: bool, islands_named: bool = False
-) -> Arcs:
-    """Read a graph as arrays, with each edge once."""
+def read_arcs(source: Source, format: str | None = None, islands_named: bool = False) -> Arcs:
+    """Read a graph's links as arrays."""
     readers: dict[str, Callable[[Source], Arcs]] = {
         "inla": read_inla,
         "gal": read_gal,
@@ -106,10 +104,10 @@ def read_edges(
     }
     if format is not None and format not in readers:
         raise ValueError(f"Unknown format {format!r}. Choose from {', '.join(readers)}.")
-    return undirected(source, readers[format or format_of(source)](source), symmetrise)
+    return readers[format or _format(source)](source)
 
 
-def format_of(source: Source) -> str:
+def _format(source: Source) -> str:
     """Name the format of a graph file."""
     if matrix_market.is_matrix_market(source):
         return "mtx"

@@ -93,9 +93,10 @@ def load_structure(path: PathLike, symmetrise: bool, ordering: Any, backend: Any
         is_model = not (header.pattern or symmetrise) and header.entries >= header.shape[0]
     if is_model:
         return _read(source, ordering, backend)
-    from sparseggm.io.graphs import read_edges
+    from sparseggm.io.arcs import undirected
+    from sparseggm.io.graphs import read_arcs
 
-    edges = read_edges(source, None, symmetrise)
+    edges = undirected(source, read_arcs(source)._replace(weights=None), symmetrise)
     shape = (len(edges.nodes),) * 2
     W = sparse.coo_array((np.ones(len(edges.tails)), (edges.tails, edges.heads)), shape=shape)
     return GraphicalModel(W + W.T, nodes=edges.nodes, ordering=ordering or "auto")

@@ -26,29 +26,27 @@ def read_inla(source: Source) -> Arcs:
         numbers = list(map(as_integer, chain.from_iterable(row.cells for row in rows)))
         lines = [row.line for row in rows for _ in row.cells]
 
-    def take(at: int, count: int) -> list[int]:
-        found = numbers[at : at + count]
-        if len(found) < count:
+    # Reading stops at the first word that is not a natural number, as it does at the end.
+    valid = next((k for k, x in enumerate(numbers) if x is None or x < 0), len(numbers))
+    if valid == 0:
+        raise source.error("expected the number of nodes.", min(lines, default=1))
+    n = numbers[0]
+    ids: list[int] = []
+    records: list[tuple[int, list[int]]] = []
+    at = 1
+    while len(ids) < n:
+        end = at + 2 + (numbers[at + 1] if at + 1 < valid else 0)
+        if valid < min(end, len(numbers)):
+            raise source.error("expected only counts and node numbers here.", lines[valid])
+        if end > valid:
             raise source.error(
                 f"the file ends after {len(ids)} of the {n} records that it declares. "
                 "It is truncated, or a count is wrong.",
                 max(lines, default=0),
             )
-        for k in (k for k, x in enumerate(found, at) if x is None or not 0 <= x < 2**31):
-            raise source.error("expected only counts and node numbers here.", lines[k])
-        return found
-
-    if not numbers:
-        raise source.error("the file holds no numbers.")
-    ids: list[int] = []
-    records: list[tuple[int, list[int]]] = []
-    n, at = 0, 1
-    [n] = take(0, 1)
-    while len(ids) < n:
-        node, count = take(at, 2)
-        records.append((lines[at], take(at + 2, count)))
-        ids.append(node)
-        at += 2 + count
+        ids.append(numbers[at])
+        records.append((lines[at], numbers[at + 2 : end]))
+        at = end
     first = int(0 not in ids)
     for k in (k for k, node in enumerate(ids) if node >= n + first):
         message = f"node {ids[k]} is outside {first} to {n + first - 1}, the declared range."

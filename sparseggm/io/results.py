@@ -40,9 +40,9 @@ def _lines(values: np.ndarray, nodes: Labels | None, start: int) -> bytes:
     layout = ",".join("0" * values.shape[1]) + "\n"
     if nodes is None:
         return _printed(values, layout)
-    indices = np.arange(start, start + len(values))
+    indices: np.ndarray = np.arange(start, start + len(values))
     if isinstance(nodes, Subset):
-        nodes, indices = nodes.parent, nodes.indices[indices]
+        indices, nodes = nodes.indices[indices], nodes.parent
     if isinstance(nodes, RangeLabels | GridLabels):  # these labels are numbers too
         parts = np.unravel_index(indices, getattr(nodes, "shape", len(nodes)))
         return _printed(np.column_stack([*parts, values]), f"{as_cell(nodes[0])},{layout}")

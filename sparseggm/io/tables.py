@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm.io import matrix_market
-from sparseggm.io.cells import Cells, Row, split_cells
+from sparseggm.io.cells import SEPARATORS, Cells, Row, split_cells
 from sparseggm.io.names import Names
 from sparseggm.io.numbers import MISSING, is_number, read_numbers
 from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, quote
 from sparseggm.models.labels import Labels
 
 NODE_HEADINGS = ("node", "id", "label", "name")
-VALUE_HEADINGS = ("value", "observation", "potential", "y", "h")
 NPY_MAGIC, XLS_MAGIC = b"\x93NUMPY", b"\xd0\xcf\x11\xe0"
 
 
@@ -89,7 +88,7 @@ class _Table:
             self.cells = self.cells.take(~comments)
         self.delimiter = self.cells.delimiter
         self.node_headings = [layout.node_column] if layout.node_column else NODE_HEADINGS
-        self.value_headings = [layout.value_column] if layout.value_column else VALUE_HEADINGS
+        self.value_headings = [layout.value_column or "value"]
 
     def read(self) -> tuple[np.ndarray, ...]:
         top = self.cells.top()
@@ -101,8 +100,8 @@ class _Table:
         one_column = body.widths.max() == 1 and self._has_value(body.row(0))
         if one_column and not (header and self._is_header(header)):
             return self._by_position(body)
-        if above and not header:
-            self._refuse_split_numbers(body)
+        if not header and self.delimiter == "," and len(body) == len(self.nodes):
+            self._refuse_split_numbers(body, bool(above))
         if header and self.delimiter == " " and not self._is_header(header):
             header = None  # a title, split into words
         node, value = self._columns(header, body)
@@ -128,10 +127,13 @@ class _Table:
         return next((k for k, row in enumerate(top[:known]) if self._has_value(row)), known)
 
     def _names_a_node(self, row: Row) -> bool:
-        if _position(row, self.node_headings) == 0 and _position(row, self.value_headings):
+        if _position(row, self.node_headings) == 0 and not self._has_value(row):
             return False
+        # A row typed with another delimiter must draw an error, not pass for a title.
+        first, *rest = SEPARATORS.split(row.cells[0])
+        name = first if len(rest) == 1 and is_number(rest[0]) else row.cells[0]
         with self.source.blamed(line=row.line):
-            known = self.names.find(row.cells[0]) >= 0
+            known = max(self.names.find(name), self.names.find(row.cells[0])) >= 0
         return known and (self.delimiter != " " or len(row.cells) <= 2 or self._has_value(row))
 
     def _has_value(self, row: Row) -> bool:
@@ -195,10 +197,12 @@ class _Table:
             )
         return np.arange(len(body)), values, body.lines
 
-    def _refuse_split_numbers(self, body: Cells) -> None:
-        """Under a one-cell heading, "2,5" is either node 2's value or two and a half."""
+    def _refuse_split_numbers(self, body: Cells, headed: bool) -> None:
+        """With a row for each node, "2,5" is either node 2's value or two and a half."""
         rows = [",".join(row.cells) for row in body.top()]
-        if self.delimiter == "," and all(map(is_number, rows)):
+        if not all(map(is_number, rows)):
+            return
+        if headed or len(set(self.names.find_plain(body.column(0)).tolist()) - {-1}) < len(body):
             raise self.source.error(
                 f"{quote(rows[0])} may be a node and its value, or one number with a decimal "
                 "comma. Add the header 'node,value', or use decimal points.",

@@ -1,6 +1,7 @@
 import io
 import shlex
 import shutil
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,25 @@ def test_labels_of_any_kind_can_be_named(run):
         "'=1+1",
     ]
     assert run("separated m.npz 'a=b,(0, 1)' =1+1 --given 'Rome, NY'")[0] == 0
+
+
+def test_a_scheduler_gets_the_work(run):
+    distributed = pytest.importorskip("distributed")
+    sg.save("m.npz", model := sg.grid((70, 70), diagonal=1))
+    options = {"processes": False, "protocol": "tcp", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", **options) as cluster:
+        status, out, _ = run(f"marginals m.npz --scheduler {cluster.scheduler_address}")
+        assert cluster.scheduler.n_tasks > 0
+    assert_allclose(table((status, out, ""))["variance"], model.variance())
+
+
+def test_a_scheduler_that_does_not_answer(run, monkeypatch):
+    monkeypatch.setattr(commands, "CONNECTION_TIMEOUT", 0.1)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        status, _, err = run(f"marginals graphs/chain.mtx --scheduler {address}")
+    assert status == 2 and address in err and err.count("\n") == 1
 
 
 def test_samples_repeat_and_come_in_batches(run, monkeypatch):

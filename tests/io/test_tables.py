@@ -66,6 +66,10 @@ def test_arrays_give_values_by_position(write, tmp_path):
             read_potential(tmp_path / name, NODES[:2], Layout())
 
 
+def test_whole_numbers_beside_their_nodes_are_not_decimals(write):
+    assert observed(write, "1,5\n0,25\n", as_labels(None, 2)) == [(1, 5), (0, 25)]
+
+
 def test_observations_may_be_missing_or_repeated(write):
     assert observed(write, "node,value\nb,\nc,NA\na,1\nb\na,2\nc,#N/A\n") == [("a", 1), ("a", 2)]
     assert observed(write, "NA\n2\nnan\n") == [("b", 2)]
@@ -114,6 +118,9 @@ def test_options_settle_what_is_ambiguous(write):
         ("a;1.5\nb;2,5\n", "line 2: the value '2,5' has another decimal mark"),
         ("node,value\na,1,5\n", "line 2: expected 2 cells, but found 3.* decimal commas"),
         ("h\n1,5\n2,5\n0,5\n", "line 2: '1,5' may be a node and its value, or one number"),
+        ("1,5\n-2,25\n0,5\n", "line 1: '1,5' may be a node and its value, or one number"),
+        ("a;1.5\nb,2\nc,3\n", "line 1: 'a;1.5' is not a node"),
+        ("node,x,y,z\na,1,2,3\n", "line 1: which columns"),
         ("a,high\nb,2\n", "line 1: the value 'high' is not a finite number"),
         ("a,1\nb,1e999\n", "line 2: the value '1e999' is not a finite number"),
         ("a,1_0\n", "line 1: the value '1_0' is not"),
