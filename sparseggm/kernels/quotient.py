@@ -4,6 +4,7 @@ Elimination runs on a quotient graph, which never outgrows the original. A *vari
 still to be eliminated; its list holds its elements, then its neighbouring variables. An *element*
 is an eliminated node; its list holds the clique that it left. All lists live in one pool.
 Variables from `inner` on are a halo: they count toward degrees but are never eliminated.
+One that is given no list costs nothing to update, but counts once for each element that holds it.
 """
 
 import numpy as np
@@ -192,6 +193,9 @@ def _update_clique(
         i = pool[entry]
         if i < inner:
             dequeue(head, nodes, i)
+        elif nodes[i].length == 0:
+            clique += 1
+            continue
         nodes[i].key = _prune(nodes, pool, i, p)
         if nodes[i].length == 1 and i < inner:
             _merge(nodes, p, i)  # mass elimination: i would add no fill

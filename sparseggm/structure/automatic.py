@@ -5,7 +5,6 @@ thin graphs and networks. Meshes need multilevel separators.
 """
 
 from collections.abc import Iterator
-from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +14,8 @@ from sparseggm.structure.dissection import Dissection, breadth_first, dissect
 from sparseggm.structure.greedy import greedy_order
 from sparseggm.structure.multilevel import costly_cut, multilevel_order
 from sparseggm.structure.pattern import Pattern
-from sparseggm.structure.subgraphs import subgraph
-from sparseggm.structure.tree import EliminationTree, elimination_tree
+from sparseggm.structure.subgraphs import find_hubs, subgraph
+from sparseggm.structure.tree import EliminationTree, cheapest, elimination_tree
 
 # A graph may be a lattice if this share of its nodes have one degree, as with 10% of holes.
 REGULAR = 0.6
@@ -37,18 +36,16 @@ WIDE_LEVELS = 1.5
 # From this many flops per entry, one more ordering costs little beside the factorisation.
 SECOND_OPINION = 10_000
 
-_FLOPS = attrgetter("flops")
-
 
 def automatic(graph: Pattern) -> EliminationTree:
-    """Return the tree of a good order, for a graph without hubs."""
+    """Return the tree of a good order, for a graph without far-reaching hubs."""
     if not _is_regular(graph):
-        return min(_candidates(graph, None), key=_FLOPS)
+        return cheapest(*_candidates(graph, None))
     dissection = dissect(graph)
     tree = elimination_tree(graph, dissection.order)
     if _is_lattice(dissection, tree.flops, len(graph.indices)):
         return tree
-    return min([tree, *_candidates(graph, tree.flops)], key=_FLOPS)
+    return cheapest(tree, *_candidates(graph, tree.flops))
 
 
 def _is_regular(graph: Pattern) -> bool:
@@ -96,7 +93,8 @@ def _candidates(graph: Pattern, landmark_flops: int | None) -> Iterator[Eliminat
         if landmark_flops is not None and landmark_flops <= NEAR_BOUND * cut**3:
             return
         yield (tree := tree_of(multilevel_order(graph, bisection)))
-        if tree.flops <= SECOND_OPINION * entries:
+        # Local hubs hinder coarsening, and with it the separators.
+        if tree.flops <= SECOND_OPINION * entries and not find_hubs(graph).any():
             return
     if n > SMALL:
         yield tree_of(greedy_order(graph, n, by_fill=True))

@@ -13,16 +13,21 @@ ROUND = 2**20
 DENSE = 2000
 
 
-def greedy_order(graph: Pattern, inner: int, *, by_fill: bool = False) -> NDArray[np.int32]:
+def greedy_order(
+    graph: Pattern, inner: int, *, by_fill: bool = False, hubs: bool = False
+) -> NDArray[np.int32]:
     """Order the first `inner` nodes of a graph without loops, given that the rest come later.
 
     Goes by approximate degree, or `by_fill`, which on meshes saves about a fifth of the flops.
+    If the rest are `hubs`, their long lists are ignored, for looser degrees in much less time.
     """
     n, free = graph.n, len(graph.indices)
     room = n + min(free, ROUND)
     nodes, pool = np.empty(n, quotient.NODE), np.empty(2 * free + n, np.uint32)
     head, table = np.full(n, -1, np.int32), np.empty(4 * n + 16, np.int32)
     quotient.start_lists(*graph, inner, nodes, pool, head)
+    if hubs:
+        nodes["length"][inner:] = 0
     order, done = np.empty(inner, np.int32), 0
     while done < inner:
         if free + room > len(pool):

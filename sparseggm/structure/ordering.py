@@ -1,25 +1,31 @@
-"""Choose the order of elimination."""
+"""Choose the order of elimination.
+
+Our own methods put leaves first, which costs no fill, and hubs last; they order what remains.
+Their modules are imported where needed, since bands and forests use none.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.structure.metis import metis_order
 from sparseggm.structure.pattern import Pattern
-from sparseggm.structure.subgraphs import peel, subgraph, without_loops
-from sparseggm.structure.tree import EliminationTree, elimination_tree, forest_tree
+from sparseggm.structure.subgraphs import find_hubs, peel, subgraph, without_loops
+from sparseggm.structure.tree import EliminationTree, cheapest, elimination_tree, forest_tree
 
 ORDERINGS = ("auto", "dissection", "minimum_degree", "metis", "natural")
 
-# A hub has over this many times the mean degree, and over √n / 2 neighbours. Left in, it would
-# shorten every distance, and cost minimum degree its own degree squared.
-HUB = 10
+# A hub of this degree always goes last: left in, it costs minimum degree its degree squared.
+GREAT = 1000
+# If one breadth-first level holds this share of the nodes, the hubs join far-apart places.
+SMALL_WORLD = 1 / 8
+# Hubs that multiply the flops by this much should have a say in the order of the other nodes.
+HUBS_MATTER = 8
+# When their own columns take this share of the flops, lesser hubs may be better left in.
+HUBS_DOMINATE = 2 / 3
 
 
 def choose(pattern: Pattern, method: str = "auto") -> EliminationTree:
-    """Order a graph by one of `ORDERINGS`, and return its elimination tree.
-
-    Our own methods put leaves first, which costs no fill, and hubs last; they order what remains.
-    """
+    """Order a graph by one of `ORDERINGS`, and return its elimination tree."""
     if method == "natural" or pattern.n == 0:
         return elimination_tree(pattern, np.arange(pattern.n, dtype=np.int32))
     if method == "metis":
@@ -27,30 +33,30 @@ def choose(pattern: Pattern, method: str = "auto") -> EliminationTree:
     leaves, neighbour = peel(pattern)
     if len(leaves) == pattern.n:
         return forest_tree(leaves, neighbour)
-    if len(leaves) == 0 and not _hubs(pattern).any():
-        return _order_core(pattern, method)
-    return elimination_tree(pattern, _in_stages(pattern, leaves, method))
-
-
-def _in_stages(graph: Pattern, leaves: NDArray[np.int32], method: str) -> NDArray[np.int32]:
-    """Order the leaves and then the rest; without leaves, the rest and then the hubs."""
     if len(leaves):
-        is_left = np.ones(graph.n, bool)
-        is_left[leaves] = False
-        stages = [is_left]
-    elif (is_hub := _hubs(graph)).any():
-        stages = [~is_hub, is_hub]
-    else:
-        return _order_core(graph, method).order
-    orders = [leaves]
-    for stage in filter(np.any, stages):
-        part, names = subgraph(graph, np.flatnonzero(stage))
-        orders.append(names[_in_stages(part, peel(part)[0], method)])
-    return np.concatenate(orders)
+        core, names = subgraph(pattern, np.delete(np.arange(pattern.n, dtype=np.int32), leaves))
+        return elimination_tree(pattern, np.append(leaves, names[choose(core, method).order]))
+    is_hub = find_hubs(pattern)
+    return _with_hubs(pattern, is_hub, method) if is_hub.any() else _plain(pattern, method)
 
 
-def _order_core(graph: Pattern, method: str) -> EliminationTree:
-    # Imported here, since bands and forests never get this far.
+def _with_hubs(graph: Pattern, is_hub: NDArray[np.bool_], method: str) -> EliminationTree:
+    """Put the hubs last, unless they are so many and so local that this would join them all."""
+    from sparseggm.structure.dissection import breadth_first
+
+    if int(is_hub.sum()) ** 3 <= graph.n:
+        return _hubs_last(graph, is_hub, method)
+    if (is_great := is_hub & (np.diff(graph.indptr) >= GREAT)).any():
+        return _hubs_last(graph, is_great, method)
+    if breadth_first(graph)[1] <= SMALL_WORLD * graph.n:
+        return _plain(graph, method)
+    tree = _hubs_last(graph, is_hub, method)
+    if np.square(tree.counts[is_hub[tree.order]], dtype=float).sum() < HUBS_DOMINATE * tree.flops:
+        return tree
+    return cheapest(tree, _plain(graph, method))
+
+
+def _plain(graph: Pattern, method: str) -> EliminationTree:
     from sparseggm.structure.automatic import automatic
     from sparseggm.structure.dissection import dissect
     from sparseggm.structure.greedy import greedy_order
@@ -62,5 +68,16 @@ def _order_core(graph: Pattern, method: str) -> EliminationTree:
     return automatic(graph)
 
 
-def _hubs(graph: Pattern) -> NDArray[np.bool_]:
-    return np.diff(graph.indptr) > max(HUB * len(graph.indices) / graph.n, graph.n**0.5 / 2)
+def _hubs_last(graph: Pattern, is_hub: NDArray[np.bool_], method: str) -> EliminationTree:
+    from sparseggm.structure.greedy import greedy_order
+
+    rest, others = subgraph(graph, np.flatnonzero(~is_hub))
+    among_hubs, hubs = subgraph(graph, np.flatnonzero(is_hub))
+    alone, last = choose(rest, method), hubs[choose(among_hubs, method).order]
+    tree = elimination_tree(graph, np.append(others[alone.order], last))
+    if tree.flops <= HUBS_MATTER * alone.flops:
+        return tree
+    # A chain eliminated from its end, say, would carry every hub that it has met all the way.
+    both, names = subgraph(graph, np.append(others, last))
+    order = greedy_order(both, rest.n, hubs=True)
+    return cheapest(tree, elimination_tree(graph, np.append(names[order], last)))

@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 from sparseggm.kernels import subgraphs
 from sparseggm.structure.pattern import Pattern
 
+# A hub has over this many times the mean degree, which no node of a mesh has.
+HUB = 6
+
 
 def subgraph(
     graph: Pattern, nodes: NDArray[np.integer], *, with_halo: bool = False
@@ -25,6 +28,11 @@ def subgraph(
 def without_loops(graph: Pattern) -> Pattern:
     """Return a copy with no diagonal entries."""
     return subgraph(graph, np.arange(graph.n, dtype=np.int32))[0]
+
+
+def find_hubs(graph: Pattern) -> NDArray[np.bool_]:
+    """Mark the nodes with far more neighbours than most, such as an intercept or a group effect."""
+    return np.diff(graph.indptr) > HUB * len(graph.indices) / graph.n
 
 
 def peel(graph: Pattern) -> tuple[NDArray[np.int32], NDArray[np.int32]]:

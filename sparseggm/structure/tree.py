@@ -33,6 +33,11 @@ class EliminationTree(NamedTuple):
         return int(self.counts.max(initial=1)) - 1
 
 
+def cheapest(*trees: EliminationTree) -> EliminationTree:
+    """Return the first tree with the fewest flops."""
+    return min(trees, key=lambda tree: tree.flops)
+
+
 def elimination_tree(pattern: Pattern, order: NDArray[np.int32]) -> EliminationTree:
     """Return the tree of a permutation, rearranged into a postorder with the same fill."""
     order, n = np.require(order, np.int32, ["C", "W"]), pattern.n

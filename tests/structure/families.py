@@ -81,6 +81,13 @@ def with_hubs(graph, count):
     return union(graph, sp.eye_array(count)) + from_edges(np.arange(n), hubs, n + count)
 
 
+def with_satellites(graph, count):
+    """Give each of the first `count` nodes thirty triangles of its own."""
+    both = union(graph, sp.kron(sp.eye_array(30 * count), path(2)))
+    hubs = np.arange(count).repeat(60)
+    return both + from_edges(hubs, graph.shape[0] + np.arange(len(hubs)), both.shape[0])
+
+
 def union(*graphs):
     return sp.csr_array(sp.block_diag(graphs))
 
@@ -112,6 +119,9 @@ FAMILIES = {
     "grid, 50% bilinear": lambda n: bilinear(_side(n), 0.5),
     "grid with shortcuts": lambda n: _square(n) + random_edges(_side(n) ** 2, 20),
     "grid with hubs": lambda n: with_hubs(_square(n), 20),
+    "grid with small groups": lambda n: with_hubs(_square(n / 2), n // 200),
+    "chain with hubs": lambda n: with_hubs(path(n), 30),
+    "mesh with local hubs": lambda n: with_satellites(mesh(n // 2), n // 120),
     "arrowhead": lambda n: with_hubs(path(n), 1),
     "Delaunay mesh": mesh,
     "Delaunay solid": lambda n: mesh(n // 6, 3),

@@ -65,10 +65,10 @@ def test_multilevel_orders_every_node_once(pattern):
             assert sorted(multilevel.multilevel_order(graph, parts)) == list(range(graph.n))
 
 
-@given(patterns(200), st.floats(0, 1), st.booleans())
-def test_greedy_orders_exactly_the_inner_nodes(pattern, share, by_fill):
+@given(patterns(200), st.floats(0, 1), st.booleans(), st.booleans())
+def test_greedy_orders_exactly_the_inner_nodes(pattern, share, by_fill, hubs):
     inner = int(share * pattern.n)
-    order = greedy_order(without_loops(pattern), inner, by_fill=by_fill)
+    order = greedy_order(without_loops(pattern), inner, by_fill=by_fill, hubs=hubs)
     assert sorted(order) == list(range(inner))
 
 

@@ -60,6 +60,20 @@ def test_hubs_go_last(method):
     assert tree.nnz <= choose(pattern_of(families.grid(40, 40)), method).nnz + 3 * 1603
 
 
+@pytest.mark.parametrize("method", OUR_OWN)
+def test_a_chain_does_not_carry_its_hubs_along(method):
+    n, hubs = 20_000, 100  # that would take n·hubs² flops
+    tree = choose(pattern_of(families.with_hubs(families.path(n), hubs)), method)
+    assert tree.flops < 10 * n * hubs
+
+
+def test_hubs_linked_through_other_nodes_are_not_forced_last():
+    ends = np.repeat(sp.triu(families.tree(300), 1).nonzero(), 80, axis=1)
+    links = 300 + np.arange(ends.shape[1])
+    graph = families.from_edges(np.tile(links, 2), ends.ravel(), links[-1] + 1)
+    assert choose(pattern_of(graph)).width == 2
+
+
 def test_hubs_are_ordered_among_themselves():
     hubs = families.shuffled(families.path(30))
     graph = families.with_hubs(families.union(*[families.path(3, periodic=True)] * 1000), 1)
