@@ -215,7 +215,7 @@ def joined(*groups: Any) -> Ints:
     return np.concatenate(groups, dtype=np.int32, casting="unsafe")
 
 
-def among(nodes: Ints, others: Group) -> NDArray[np.bool_]:
+def among(nodes: Ints, others: Group) -> Any:
     """Mark the nodes that are among `others`."""
     if len(others) == 1:
         return nodes == others[0]
