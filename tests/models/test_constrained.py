@@ -199,6 +199,21 @@ def test_fifty_thousand_components_with_an_intercept():
     assert not posterior.predict(A)[1].any()
 
 
+def test_an_optimisers_loop_orders_only_once(monkeypatch):
+    adjacency = -sparse.triu(lattice(60), 1)
+    ids = np.arange(0, 3600, 2)
+
+    def evidence(precision):
+        u = sg.icar(adjacency + adjacency.T, precision=precision)
+        prior = sg.join({"mu": sg.iid(1, precision=0), "u": u})
+        H = prior.design({"mu": np.ones((len(ids), 1)), "u": ids})
+        return prior.log_evidence(np.cos(ids), H, noise_variance=1 / precision)
+
+    first = evidence(1.0)
+    monkeypatch.setattr("sparseggm.linalg.analysis.choose", None)
+    assert evidence(2.0) != first and evidence(1.0) == first
+
+
 def test_joining_any_forms():
     blocks = {"g": sg.Gaussian([1, 2], [[2, 1], [1, 2]]), "u": FLAT.constrain([1, 1, 1], 3)}
     joined = sg.join(blocks)
