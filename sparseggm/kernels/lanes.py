@@ -5,6 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import models, register_model
 
 from sparseggm.kernels.compact import intrinsic
@@ -63,7 +64,7 @@ def trailing(_: Any, array: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         view = context.make_array(array)(context, builder, args[0])
         view.data = builder.gep(view.data, [args[1]])
-        return view._getvalue()
+        return impl_ret_borrowed(context, builder, array, view._getvalue())
 
     return array(array, types.int64), generate
 
