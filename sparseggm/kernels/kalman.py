@@ -32,6 +32,7 @@ from sparseggm.kernels.statespace import (
     absorb,
     at_step,
     dynamics_vary,
+    keep_filtered,
     select,
     stage_transition,
 )
@@ -177,8 +178,7 @@ def filter_forward(
             record.source[t] = source
             copy(record.lag_covariance[t], AP, d, d)
         elif keep == FILTERED:
-            copy(record.covariance[t], filtered, d, d)
-            copy(record.mean[t:], vectors[MEAN:], 1, d)
+            keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
         combine(vectors, SPARE, vectors, MEAN, At, 0, d, d)
         set_row(vectors, MEAN, 1.0, vectors, SPARE, d)
     copy(state, P, d, d)

@@ -47,6 +47,7 @@ from sparseggm.kernels.statespace import (
     absorb,
     at_step,
     dynamics_vary,
+    keep_filtered,
     select,
     stage_transition,
 )
@@ -233,9 +234,7 @@ def filter_forward(
             if not _is_possible(system, y, t, sensors, count, vectors, d):
                 return IMPOSSIBLE, t, flats, 0.0
         if keep == FILTERED:
-            copy(record.covariance[t], filtered, d, d)
-            for i in range(d):
-                record.mean[t, i] = vectors[MEAN, i]
+            keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
         combine(vectors, SPARE, vectors, MEAN, work[TRANSITION], 0, d, d)
         set_row(vectors, MEAN, 1.0, vectors, SPARE, d)
     copy(state, rows, d, d)

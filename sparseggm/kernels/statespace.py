@@ -13,7 +13,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from sparseggm.kernels.compact import inlined, intrinsic, kernel, subroutine
-from sparseggm.kernels.panels import Floats, add_row, combine, dot, new_panels, padded
+from sparseggm.kernels.panels import Floats, add_row, combine, copy, dot, new_panels, padded
 from sparseggm.kernels.semidefinite import Regressions, regress
 
 # A sum this small beside its terms is zero. Only flat and noiseless directions are judged so.
@@ -188,6 +188,15 @@ def absorb(
             squares += error * error * sensors.precision[k]
             add_row(vectors, mean, error, sensors.gain, k, width)
     return squares
+
+
+@inlined
+def keep_filtered(record: Record, from_end: int, covariance: Floats, mean: Floats) -> None:
+    """Store a step's law, if the record reaches that far back from the end."""
+    steps, d = record.mean.shape
+    if steps + from_end >= 0:
+        copy(record.covariance[steps + from_end], covariance, d, d)
+        copy(record.mean[steps + from_end :], mean, 1, d)
 
 
 @kernel

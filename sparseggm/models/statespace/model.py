@@ -10,7 +10,7 @@ import numpy as np
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.panels import Floats
-from sparseggm.kernels.statespace import FILTERED, NOTHING, PREDICTED, System, propagate
+from sparseggm.kernels.statespace import FILTERED, NOTHING, PREDICTED, propagate
 from sparseggm.models.statespace.parameters import Parameters, window
 from sparseggm.models.statespace.passes import Pass
 from sparseggm.models.statespace.results import Forecast, Smoothed, States
@@ -94,19 +94,17 @@ class StateSpaceModel:
         >>> walk.forecast([5], 3).observation_variance
         array([3., 4., 5.])
         """
-        steps = _count(steps, "steps")
-        past = self._pass(y, NOTHING, extra=steps).run()
-        A, G, C, R = (window(stack, len(past.y), steps) for stack in past.system[:4])
-        memory.require(8 * steps * C[0].size, f"A forecast of {steps:,} steps")
-        unseen = np.full((steps, C.shape[1]), np.nan)
-        unseen.flags.writeable = False
-        system = System(A, G, C, R, *past.system[4:])
-        future = Pass(system, past.next_start(), False, unseen, FILTERED).run()
+        steps, given = _count(steps, "steps"), self._parameters
+        past = given.data(y)
+        memory.require(8 * steps * given.m * (given.d + 3), f"A forecast of {steps:,} steps")
+        unseen = np.full((steps, given.m), np.nan)
+        future = self._pass(np.vstack([past, unseen]), FILTERED, first=len(past)).run()
+        C, R = (window(stack, len(past), steps) for stack in given.system[2:4])
         mean, covariance = future.record[:2]
         signal = np.maximum(np.vecdot(C @ covariance, C), 0)
         return Forecast(
             *self._moments(future),
-            past.log_likelihood,
+            future.log_likelihood,
             self._shaped(np.vecdot(C, mean[:, None])),
             self._shaped(signal + np.abs(R.diagonal(axis1=1, axis2=2))),
         )
@@ -194,9 +192,9 @@ class StateSpaceModel:
         given = self._parameters
         return f"<StateSpaceModel: state size {given.d}, observation size {given.m}>"
 
-    def _pass(self, y: Any, keep: int, *, extra: int = 0) -> Pass:
+    def _pass(self, y: Any, keep: int, *, first: int = 0) -> Pass:
         given = self._parameters
-        return Pass(given.system, given.start, given.diffuse, given.data(y, extra=extra), keep)
+        return Pass(given.system, given.start, given.diffuse, given.data(y), keep, first)
 
     def _moments(self, done: Pass) -> tuple[Floats, Floats, Floats]:
         mean, covariance = done.record[:2]

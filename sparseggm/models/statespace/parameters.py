@@ -10,10 +10,10 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.panels import Floats
 from sparseggm.kernels.semidefinite import ASYMMETRIC, Regressions, take_roots
 from sparseggm.kernels.statespace import System
+from sparseggm.models.statespace.stationary import careful_root, plain_covariance, require_stable
 from sparseggm.models.values import as_floats
 
-# An eigenvalue this close to the unit circle may be on it, for all that round-off lets us tell.
-UNIT_ROOT = 1e-13
+_STARTS = 'initial must be a Gaussian, "stationary" or "diffuse"'
 
 
 class Roots(NamedTuple):
@@ -70,8 +70,8 @@ class Parameters:
         self.diffuse = isinstance(initial, str) and initial == "diffuse"
         self.start = self._start(initial)
 
-    def data(self, y: Any, *, extra: int = 0) -> Floats:
-        """Return y as a read-only (steps, m) array, for a job that goes `extra` steps further."""
+    def data(self, y: Any) -> Floats:
+        """Return y as a read-only (steps, m) array."""
         plain = type(y) is np.ndarray and y.dtype == np.float64 and y.flags.c_contiguous
         values = y.view() if plain and y.flags.aligned else as_floats(y, "y")
         if values.ndim == 1 and (self.m == 1 or not len(values)):
@@ -81,7 +81,7 @@ class Parameters:
                 f"y must have shape (steps, {self.m}), a column for each row of observation, "
                 f"but has shape {values.shape}."
             )
-        self.require_steps(len(values) + extra)
+        self.require_steps(len(values))
         values.flags.writeable = False
         return values
 
@@ -136,46 +136,37 @@ class Parameters:
 
     def _start(self, initial: Any) -> Floats:
         start = np.eye(self.d + 1, self.d)
-        if self.diffuse:
-            return start
-        if isinstance(initial, str) and initial == "stationary":
-            covariance = self._stationary_covariance()
-        else:
+        if not isinstance(initial, str):
             from sparseggm.models.distribution import Distribution
 
             if not isinstance(initial, Distribution):
-                kind = ValueError if isinstance(initial, str) else TypeError
-                raise kind(
-                    f'initial must be a Gaussian, "stationary" or "diffuse", not {initial!r}.'
-                )
+                raise TypeError(f"{_STARTS}, not a {type(initial).__name__}.")
             if len(initial) != self.d:
                 raise ValueError(
                     f"initial has {len(initial)} nodes, but transition has {self.d} states."
                 )
             states = np.arange(self.d, dtype=np.int32)
-            start[-1], covariance = initial.mean(), initial._covariance(states, states)
-        start[:-1] = roots(np.ascontiguousarray(covariance)[None], "initial's covariance").stack[0]
+            start[:-1], start[-1] = _root(initial._covariance(states, states)), initial.mean()
+        elif initial == "stationary":
+            start[:-1] = self._stationary_root()
+        elif initial != "diffuse":
+            raise ValueError(f"{_STARTS}, not {initial!r}.")
         return start
 
-    def _stationary_covariance(self) -> Floats:
-        """Sum P = Σₖ Aᵏ·BQBᵀ·Aᵏᵀ by doubling, which keeps it semi-definite and its zeros exact."""
+    def _stationary_root(self) -> Floats:
         A, G = self.system.transition, self.system.noise_root
         if (A[0] != A).any() or (G[0] != G).any():
             raise ValueError(
                 'initial="stationary" needs transition, noise_gain and transition_cov that do not '
                 "vary in time. Pass a Gaussian."
             )
-        radius = np.abs(np.linalg.eigvals(A[0])).max()
-        power, P = A[0], G[0].T @ G[0]
-        with np.errstate(over="ignore", invalid="ignore"):
-            for _ in range(64 if radius < 1 - UNIT_ROOT else 0):
-                P, power = P + power @ P @ power.T, power @ power
-                if np.abs(power).max() < 1e-30:
-                    return (P + P.T) / 2
-        raise ValueError(
-            f'initial="stationary" needs a stable transition, but it has an eigenvalue of modulus '
-            f'{radius:.12g}, so there is no stationary law. Pass "diffuse" or a Gaussian.'
-        )
+        require_stable(A[0])
+        P = plain_covariance(A[0], G[0])
+        return careful_root(A[0], G[0]) if P is None else _root(P)
+
+
+def _root(covariance: Floats) -> Floats:
+    return roots(np.ascontiguousarray(covariance)[None], "The covariance of x[0]").stack[0]
 
 
 def roots(stack: Floats, name: str) -> Roots:

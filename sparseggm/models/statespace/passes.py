@@ -16,7 +16,6 @@ from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels import square_root, square_root_backward
 from sparseggm.kernels.panels import Floats, new_panels
-from sparseggm.kernels.semidefinite import Regressions, take_roots
 from sparseggm.kernels.statespace import FILTERED, NOTHING, PREDICTED, Record, Sensors, System
 from sparseggm.models.statespace.tail import Tail, finish
 
@@ -30,12 +29,14 @@ _NO_RECORD = Record(
 
 
 class Pass:
-    """One pass over y. `keep` says what goes into `record`; PREDICTED is there to be smoothed."""
+    """One pass over y. `keep` says what goes into `record`, for the steps from `first` on."""
 
-    def __init__(self, system: System, start: Floats, diffuse: bool, y: Floats, keep: int) -> None:
+    def __init__(
+        self, system: System, start: Floats, diffuse: bool, y: Floats, keep: int, first: int = 0
+    ) -> None:
         self.system, self.y, self.keep = system, y, keep
         self.d = len(start) - 1
-        self.record = _new_record(len(y), self.d, keep)
+        self.record = _new_record(len(y) - first, self.d, keep)
         self.sensors, self.work = Sensors.empty(system), square_root.workspace(system)
         # How far the square-root form has come, and with what.
         self.head, self.state, self.flats = 0, start.copy(), self.d * diffuse
@@ -81,16 +82,6 @@ class Pass:
     @property
     def log_likelihood(self) -> float:
         return self.head_log_likelihood + (self.tail.log_likelihood if self.tail else 0.0)
-
-    def next_start(self) -> Floats:
-        """Return the sources and the mean of the state after the last step."""
-        if self.tail is None:
-            return self.state
-        # Its round-off is known to be harmless, so the kernel's verdict on it is not needed.
-        start, d = np.zeros((1, self.d + 1, self.d)), self.d
-        take_roots(self.tail.state[None, :d], start, np.ones(d, np.bool_), Regressions.empty(d))
-        start[0, d] = self.tail.state[d]
-        return start[0]
 
     def _extend_head(self, stop: int) -> None:
         stop = min(stop, len(self.y))
@@ -161,7 +152,7 @@ def _new_record(steps: int, d: int, keep: int) -> Record:
     memory.require(
         8 * steps * (keep * d * d + 2 * d + 1),
         f"Keeping {steps:,} covariances of {d} states",
-        "log_likelihood and forecast keep none.",
+        "log_likelihood keeps none.",
     )
     mean, covariance = np.empty((steps, d)), np.empty((steps, d, d))
     if keep == FILTERED:

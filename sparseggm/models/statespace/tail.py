@@ -24,7 +24,6 @@ LEAST_BLOCKS, BLOCKS_AHEAD = 16, 3
 
 class Tail(NamedTuple):
     log_likelihood: float
-    state: Floats  # after the last step: the covariance, then the mean
     sources: Floats  # the law of the first step's sources, given the data if they were smoothed
 
 
@@ -35,7 +34,7 @@ def finish(
     d, root = len(start) - 1, start[:-1]
     shared = record.mean.size * (d + 16) > 2 * threads.SMALLEST_SHARE and threads.count() > 1
     for results in record[1:3] if shared else ():
-        threads.submit(map_pages, results[head:].ravel())
+        threads.submit(map_pages, results.ravel())
     state, work = np.vstack([root.T @ root, start[-1]]), kalman.workspace(system)
     obstacle, likelihood = kalman.filter_forward(
         system, y, head, state, keep, record, sensors, work
@@ -54,7 +53,7 @@ def finish(
             if not shares[0] >= kalman.LEAST_SHARE:
                 return head
             sources[:d], sources[d] = (axes * np.sqrt(shares)).T, root @ scores[d]
-    return Tail(likelihood, state, sources)
+    return Tail(likelihood, sources)
 
 
 def _smooth(

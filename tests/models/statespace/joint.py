@@ -99,7 +99,7 @@ def problem(
         start = sg.Gaussian.from_linear(root, mean)
 
     def passed(letter, stack):
-        return stack if letter in varying else stack[0]
+        return stack[: steps - (letter in "ABQ")] if letter in varying else stack[0]
 
     model = sg.StateSpaceModel(
         transition=passed("A", A),

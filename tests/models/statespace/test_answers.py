@@ -152,6 +152,25 @@ def test_a_forecast_whose_round_off_outgrows_its_variances():
     )
 
 
+@pytest.mark.parametrize(("root", "order"), [(0.5, 3), (0.999, 2), (0.99, 4), (0.9, 6)])
+def test_a_stationary_start_with_repeated_roots(root, order):
+    """Levinson's recursion, in rationals, gives the variance of each of the first predictions."""
+    phi = -np.poly([root] * order)[1:]
+    a, variances = np.array([Fraction(c) for c in (1, *-phi)]), [Fraction(1)]
+    while len(a) > 1:
+        variances.append(variances[-1] / (1 - a[-1] ** 2))
+        a = (a - a[-1] * a[::-1])[:-1] / (1 - a[-1] ** 2)
+    model = sg.StateSpaceModel(
+        transition=np.vstack([phi, np.eye(order - 1, order)]),
+        noise_gain=np.eye(order, 1),
+        transition_cov=1,
+        observation=np.eye(1, order),
+        initial="stationary",
+    )
+    exact = -np.log(2 * np.pi * np.array(variances, float)).sum() / 2
+    assert model.log_likelihood(np.zeros(order + 1)) == pytest.approx(exact, abs=1e-6)
+
+
 def test_a_regression_is_least_squares():
     rng = np.random.default_rng(0)
     X = np.column_stack([np.ones(3000), 2000 + rng.random(3000), rng.normal(size=3000)])

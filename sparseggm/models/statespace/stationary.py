@@ -1,0 +1,47 @@
+"""The stationary covariance P = Σₖ Aᵏ·GᵀG·Aᵏᵀ, summed by doubling the number of terms."""
+
+import numpy as np
+
+from sparseggm.kernels.panels import Floats
+
+# An eigenvalue this close to the unit circle may be on it, for all that round-off lets us tell.
+UNIT_ROOT = 1e-13
+# This many doublings outlast any eigenvalue that passes that test.
+DOUBLINGS = 64
+# A power below this has nothing left to add, even to a state in much smaller units.
+FADED = 1e-30
+# Squaring a power above this cancels too many digits, as with repeated roots near the circle.
+MODERATE = 30.0
+
+
+def require_stable(A: Floats) -> None:
+    if (radius := np.abs(np.linalg.eigvals(A)).max()) >= 1 - UNIT_ROOT:
+        raise ValueError(
+            f'initial="stationary" needs a stable transition, but it has an eigenvalue of modulus '
+            f'{radius:.12g}, so there is no stationary law. Pass "diffuse" or a Gaussian.'
+        )
+
+
+def plain_covariance(A: Floats, G: Floats) -> Floats | None:
+    """Return P with its zeros exact; or None if A's powers grow too much before they fade."""
+    power, P = A, G.T @ G
+    for _ in range(DOUBLINGS):
+        if not FADED <= (size := np.abs(power).max()) <= MODERATE:
+            break
+        P, power = P + power @ P @ power.T, power @ power
+    return (P + P.T) / 2 if size < FADED else None
+
+
+def careful_root(A: Floats, G: Floats) -> Floats:
+    """Return a d × d root of P, found in A's Schur basis, where squaring is accurate."""
+    from scipy.linalg import matrix_balance, schur
+
+    balanced, (units, _) = matrix_balance(A, permute=False, separate=True)
+    power, basis = schur(balanced, "complex")
+    root = G / units @ basis
+    for _ in range(DOUBLINGS):
+        if np.abs(power).max() < FADED:
+            break
+        root, power = np.linalg.qr(np.vstack([root, root @ power.conj().T]), "r"), power @ power
+    root = root @ basis.conj().T
+    return np.linalg.qr(np.vstack([root.real, root.imag, np.zeros_like(A)]), "r") * units
