@@ -42,7 +42,7 @@ def limited(count):
 
 
 def fastest(prepare, variants):
-    """Return the quickest function `prepare(variant)`: the best variant, on its best thread count."""
+    """Return the function `prepare(variant)` for the best variant, on its best thread count."""
 
     def trial(variant, count):
         with limited(count):

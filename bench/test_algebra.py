@@ -1,5 +1,7 @@
 """Marginals, covariances, samples and predictions on a large grid, beside CHOLMOD."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -109,13 +111,15 @@ def test_many_right_hand_sides(race, J, factor):
     assert_agree(results, atol=1e-8)
 
 
-def test_predictions(race, J):
+@pytest.mark.parametrize("state", ["new", "factorised"])
+def test_predictions(race, J, state):
     points = np.random.default_rng(0).uniform(0, SIDE - 1, (250_000, 2))
     A = sg.interpolation(sg.grid((SIDE, SIDE)), points)
+    build = partial(sg.GraphicalModel if state == "new" else factorised, J)
     results = race(
-        "predict 250,000 bilinear rows, grid 1000²",
-        ours=(lambda: factorised(J), lambda model: model.predict(A)[1]),
-        peers={"our variance()": (lambda: factorised(J), lambda model: model.variance())},
+        f"predict 250,000 bilinear rows, {state} grid 1000²",
+        ours=(build, lambda model: model.predict(A)[1]),
+        peers={"our variance()": (build, lambda model: model.variance())},
         target=1 / 3,
     )
     # Averaging never raises a standard deviation.

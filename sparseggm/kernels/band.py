@@ -66,7 +66,7 @@ def load_band(
     indptr: Indices, indices: Indices, data: Values, order: Indices, band: Band,
     start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Copy these columns of J's lower triangle into the zeroed band. Only a forest has an `order`."""
+    """Copy these columns of J into the zeroed band. Only a forest has an `order`."""
     rows, columns, values = at(indptr, 0), at(indices, 0), at(data, 0)
     for j in range(start, stop):
         _, first, reach, _ = _column(band, j)

@@ -83,7 +83,7 @@ def hash_asymmetry(
 def read_diagonal(
     indptr: Indices, indices: Indices, data: Values, diagonal: Values, start: int, stop: int
 ) -> float:
-    """Fill in the diagonal, unless it is empty, and return the least 1 - Σ|Jᵢⱼ| / Jᵢᵢ over j ≠ i."""
+    """Fill in the diagonal unless it is empty; return the least 1 - Σ|Jᵢⱼ| / Jᵢᵢ over j ≠ i."""
     rows, columns, values = at(indptr, 0), at(indices, 0), at(data, 0)
     margin = 1.0
     for row in range(start, stop):
@@ -113,3 +113,42 @@ def sum_pairs(
                 total += term if a == b else 2 * term
                 size += abs(term)
         sums[row], sizes[row] = total, size
+
+
+@kernel
+def fill_mirrors(indptr: Indices, indices: Indices, data: Values, start: int, stop: int) -> None:
+    """Give each zero entry its mirror image's value."""
+    rows, columns = at(indptr, 0), at(indices, 0)
+    for row in range(start, stop):
+        for entry in range(rows[row], rows[row + 1]):
+            if data[entry] == 0:
+                data[entry] = data[_find(rows, columns, columns[entry], row)]
+
+
+@kernel
+def count_kept(
+    indptr: Indices, indices: Indices, keep: Indices, rank: Indices, counts: Indices,
+    start: int, stop: int,
+) -> None:  # fmt: skip
+    """Count the entries of rows keep[i] in the columns that have a rank, which is -1 otherwise."""
+    columns, ranks = at(indices, 0), at(rank, 0)
+    for i in range(start, stop):
+        count = 0
+        for entry in range(indptr[keep[i]], indptr[keep[i] + 1]):
+            count += ranks[columns[entry]] >= 0
+        counts[i] = count
+
+
+@kernel
+def copy_kept(
+    indptr: Indices, indices: Indices, data: Values, keep: Indices, rank: Indices,
+    out: tuple[Indices, Indices, Values], start: int, stop: int,
+) -> None:  # fmt: skip
+    """Copy what `count_kept` counted, numbering the columns by rank."""
+    columns, ranks, values = at(indices, 0), at(rank, 0), at(data, 0)
+    slot = out[0][start] + 0
+    for i in range(start, stop):
+        for entry in range(indptr[keep[i]], indptr[keep[i] + 1]):
+            if ranks[columns[entry]] >= 0:
+                out[1][slot], out[2][slot] = ranks[columns[entry]], values[entry]
+                slot += 1

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.linalg.triangle import PivotError, Triangle, gather
 
@@ -18,6 +19,8 @@ EPS = float(np.finfo(np.float64).eps)
 ACCURATE = 1e6 * EPS  # above this eigenvalue, answers keep six digits
 # Eigenvalue over round-off is under 1 for singular matrices, and over 800 with four good digits.
 SINGULAR = 30.0
+# A singular matrix stretches a random vector less than this about once in 1e7.
+CLEAR = 1e7
 
 
 @contextmanager
@@ -50,13 +53,11 @@ def check_not_singular(matrix: Symmetric, triangle: Triangle, label: Label) -> N
         if triangle.scaled_trace(diagonal) < 1 / ACCURATE:
             return
         root = np.sqrt(diagonal)
-        x = np.random.default_rng(0).standard_normal(triangle.n)
-        for _ in range(2):  # inverse iteration
-            x *= root / np.linalg.norm(x)
-            triangle.forward(x)
-            triangle.backward(x)
-            x *= root
-        eigenvalue = 1 / np.linalg.norm(x)
+        x = np.random.default_rng(0).random(triangle.n) - 0.5
+        if _iterate(triangle, root, x) < CLEAR:
+            return
+        x /= np.linalg.norm(x)
+        eigenvalue = 1 / _iterate(triangle, root, x)
         rows = np.arange(triangle.n) if triangle.order is None else triangle.order
         round_off = EPS * np.square(x * eigenvalue) @ np.diff(matrix.indptr)[rows]
     node = label(int(rows[np.abs(x).argmax()]))
@@ -75,3 +76,12 @@ def check_not_singular(matrix: Symmetric, triangle: Triangle, label: Label) -> N
             LinAlgWarning,
             stacklevel=2,
         )
+
+
+def _iterate(triangle: Triangle, root: Values, x: Values) -> float:
+    """Multiply x by the inverse of J at unit diagonal, and return its length."""
+    x *= root
+    triangle.forward(x)
+    triangle.backward(x)
+    x *= root
+    return float(np.sqrt(np.einsum("i,i", x, x)))

@@ -6,18 +6,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.kernels.columns import pack_panels
+from sparseggm.kernels.rows import fill_mirrors
 from sparseggm.linalg import tasks
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.sweeps import Runner, Task, Threads
 from sparseggm.linalg.triangle import PivotError, Triangle, gather
 from sparseggm.structure.fronts import Plan
-
-# The mean of four random probes falls under 1/30 of the trace twice in a thousand, and under the
-# 1e-5 that would hide a singular matrix twice in 1e10.
-PROBES, PROBE_MARGIN = 4, 30.0
 
 
 class FrontalTriangle(Triangle):
@@ -57,17 +54,11 @@ class FrontalTriangle(Triangle):
         return np.concatenate(self._invert("diagonal"))
 
     def covariances(self, matrix: Symmetric) -> Values:
-        lower = np.zeros(len(matrix.data))
-        lower[self.plan.links.source] = np.concatenate(self._invert("entries"))
-        # The pattern is symmetric, so transposing moves each value to its mirror entry.
-        upper = matrix._replace(data=lower).to_scipy().tocsr().data
-        return np.where(lower != 0, lower, upper)
-
-    def scaled_trace(self, diagonal: Values) -> float:
-        probes = np.random.default_rng(0).uniform(-1, 1, (self.n, PROBES))
-        probes *= np.sqrt(3 * diagonal)[:, None]
-        self.forward(probes)
-        return PROBE_MARGIN * float(np.einsum("ij,ij", probes, probes)) / PROBES
+        values, source = np.zeros(len(matrix.data)), self.plan.links.source
+        for part, entries in zip(self.plan.parts, self._invert("entries"), strict=True):
+            values[source[part.entries]] = entries
+        threads.over_ranges(fill_mirrors, self.n, *matrix.pattern, values, work=len(values))
+        return values
 
     def to_scipy(self, inverse: bool = False) -> sp.csc_array:
         plan = self.plan

@@ -79,8 +79,16 @@ class Symmetric(NamedTuple):
         return np.arange(self.n, dtype=np.int32).repeat(self.indptr[1:] - self.indptr[:-1])
 
     def submatrix(self, keep: Indices) -> "Symmetric":
-        """Return these rows and columns, in this order."""
-        return Symmetric.trusted(self.to_scipy()[:, keep][keep, :])
+        """Return these distinct rows and columns, in this order."""
+        keep, n = np.require(keep, np.int32, "CW"), len(keep)
+        rank, indptr = np.full(self.n, -1, np.int32), np.zeros(n + 1, np.int32)
+        rank[keep] = np.arange(n, dtype=np.int32)
+        threads.over_ranges(rows.count_kept, n, *self.pattern, keep, rank, indptr[1:])
+        indptr.cumsum(out=indptr)
+        out = indptr, np.empty(indptr[n], np.int32), np.empty(indptr[n])
+        threads.over_ranges(rows.copy_kept, n, *self, keep, rank, out)
+        matrix = Symmetric(*out)
+        return matrix._tidied() if (keep[1:] < keep[:-1]).any() else matrix
 
     def _over_rows(self, kernel: Callable[..., Any], *args: Any) -> list[Any]:
         return threads.over_ranges(kernel, self.n, *self, *args, work=len(self.data))
@@ -196,7 +204,8 @@ def _side(shape: tuple[int, ...], name: str) -> int:
 def check_size(n: int, entries: int) -> None:
     if max(n, entries) >= INDEX_LIMIT:
         raise ValueError(
-            f"The matrix has {n:,} rows and {entries:,} entries; each must be under {INDEX_LIMIT:,}."
+            f"The matrix has {n:,} rows and {entries:,} entries; "
+            f"each must be under {INDEX_LIMIT:,}."
         )
     memory.require(12 * (n + entries), f"A matrix of {n:,} rows and {entries:,} entries")
 

@@ -47,12 +47,12 @@ class Triangle(ABC):
         """Return J⁻¹ at each of J's entries, aligned with `matrix.data`."""
 
     @abstractmethod
-    def scaled_trace(self, diagonal: Values) -> float:
-        """Return an upper bound on Σ Jᵢᵢ·J⁻¹ᵢᵢ, given J's diagonal."""
-
-    @abstractmethod
     def to_scipy(self, inverse: bool = False) -> sp.csc_array:
         """Return L, or J⁻¹ on its pattern. Padding is included."""
+
+    def scaled_trace(self, diagonal: Values) -> float:
+        """Return Σ Jᵢᵢ·J⁻¹ᵢᵢ given J's diagonal, or infinity if that costs more than a solve."""
+        return np.inf
 
     def solve(self, b: Values) -> Values:
         """Return J⁻¹b in the caller's numbering."""
