@@ -98,6 +98,16 @@ def test_arma(contest, missing):
     contest(f"ARMA(4, 3), {missing:.0%} missing", *job)
 
 
+def test_seasonal_arma(contest):
+    """The square-root form on a larger state, with too many gaps to settle."""
+    A, B = np.eye(26, k=1), np.zeros((26, 1))
+    A[0, 0], B[[0, 1, 24, 25], 0] = 0.5, (1, 0.4, 0.5, 0.2)
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random((5000, 1)) < 0.1, np.nan, rng.normal(size=(5000, 1)))
+    job = y, *contenders(y, A, B @ B.T, np.eye(1, 26), [[0.0]], "stationary")
+    contest("ARMA(1, 25), 10% missing", *job)
+
+
 def test_trend_and_season(contest):
     """A diffuse start, and noise in three of thirteen states."""
     A, C = np.eye(13, k=-1), np.zeros((1, 13))

@@ -6,8 +6,6 @@ from the innovations and no datum says anything about z. Replays match to the bi
 where a factor is singular, round-off chooses the rotation.
 """
 
-import numpy as np
-
 from sparseggm.kernels.compact import inlined, kernel, subroutine
 from sparseggm.kernels.panels import (
     Floats,
@@ -68,7 +66,8 @@ def _replay(
             clear_row(rows, i, 2 * w)
             set_row(rows, i, 1.0, root, i, w)
             rows[i, w + i] = 1.0
-        flats, _ = observe(work, sensors, count, np.int64(record.flats[t]), d, 2 * w)
+        flats = record.flats[t] + 0  # as int64, or `observe` would compile again
+        flats, _ = observe(work, sensors, count, flats, d, 2 * w)
         A, G = at_step(system.transition, t), at_step(system.noise_root, t)
         advance(work, A, G, system.noiseless, flats, 2 * w)
         _copy_tracks(work[_BACK], rows, 0, d, d)

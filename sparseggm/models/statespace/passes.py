@@ -1,6 +1,6 @@
 """Run the recursion over a series, choosing its form.
 
-The square-root form covers every model. The covariance form is up to three times quicker, but
+The square-root form covers every model. The covariance form is several times quicker, but
 needs a proper state and noisy sensors, and gives up where it would lose digits. So the square-root
 form takes the head of the series, as short as will do, and the covariance form the rest.
 """
@@ -49,13 +49,7 @@ class Pass:
         if self.system.noiseless or steps * (self.d + 2) ** 2 <= SHORT_SERIES:
             self._extend_head(steps)
         while self.head < steps and self.tail is None:
-            outcome = (
-                self.head
-                if self.flats
-                else finish(
-                    self.system, self.y, self.head, self.state, self.keep, self.record, self.sensors
-                )
-            )
+            outcome = self.head if self.flats else self._try_tail()
             if isinstance(outcome, Tail):
                 self.tail = outcome
             else:  # doubling bounds the work that is thrown away
@@ -82,6 +76,11 @@ class Pass:
     @property
     def log_likelihood(self) -> float:
         return self.head_log_likelihood + (self.tail.log_likelihood if self.tail else 0.0)
+
+    def _try_tail(self) -> Tail | int:
+        return finish(
+            self.system, self.y, self.head, self.state, self.keep, self.record, self.sensors
+        )
 
     def _extend_head(self, stop: int) -> None:
         stop = min(stop, len(self.y))
