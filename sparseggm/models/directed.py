@@ -13,6 +13,9 @@ from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.acyclic import Arcs
 from sparseggm.linalg.cholesky import cholesky
+from sparseggm.linalg.echelon import Basis, selection
+from sparseggm.linalg.matrix import checked
+from sparseggm.linalg.updates import DENSE_SHARE
 from sparseggm.models.arrays import Floats, Matrix, as_rows, complement
 from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Indices, Nodes, as_labels
@@ -33,6 +36,9 @@ OFF_SURFACE = 1e-9
 # Variances come from the ancestors of each node unless that takes more steps than this, plus a
 # few passes over the arcs.
 ANCESTOR_STEPS, ANCESTOR_PASSES = 100_000, 4
+# A node with more pairs of parents than this, in all and for each arc of the DAG, goes through the
+# inversion lemma like a dense observation, and so does not fill J.
+LARGE_FAMILY, PAIRS_PER_ARC = 2**16, 16
 
 
 class GaussianDAG(Distribution, GraphQueries, Lazy):
@@ -155,6 +161,8 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
     @once
     def _model(self) -> GraphicalModel:
         from sparseggm.models.graphical import GraphicalModel
+        from sparseggm.models.potential import Potential
+        from sparseggm.models.precision import Options, Precision
 
         if len(self._determined):
             node = self._nodes[self._determined[0]]
@@ -163,17 +171,20 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
                 "Give it a positive noise_variance, or use to_gaussian().",
                 node,
             )
-        families = np.diff(self._residuals.indptr).astype(float)
-        memory.require(
-            48 * min(families @ families, len(self) ** 2),
-            f"Joining the parents of each node (up to {families.max(initial=1) - 1:,.0f})",
-        )
-        A = self._residuals
-        weighted = A.T * (1 / self._noise)
-        J = weighted @ A
-        if (families > 2).any():  # else no entry off the diagonal has two terms
-            J = J.multiply(abs(J) > CANCELLED * (abs(weighted) @ abs(A)))
-        return GraphicalModel(J, mean=self._mean(), nodes=self._nodes)
+        A, n, flat, G = self._residuals, len(self), None, None
+        families = np.diff(A.indptr).astype(float)
+        large = families**2 > max(LARGE_FAMILY, PAIRS_PER_ARC * self._arcs.size)
+        if large.any():
+            # Without its own row such a node is flat, and its descendants move with it.
+            hubs = np.flatnonzero(large).astype(np.int32)
+            memory.require(48 * n * len(hubs), f"Solving for {len(hubs):,} nodes with many parents")
+            moved = Arcs(sparse.csr_array(self._B * ~large)).push_down(selection(hubs, n).toarray())
+            flat = Basis(sparse.csr_array(moved), hubs)
+            G = sparse.csr_array(A[hubs] * self._noise[hubs, None] ** -0.5)
+            A = A[~large]
+        J = checked(_moralised(A, self._noise[~large]), self._nodes.label)
+        precision = Precision(J, self._nodes, Options(), flat, G)
+        return GraphicalModel._wrap(Potential.centred(precision, self._mean()))
 
     def _dense(self, indices: Indices) -> Gaussian:
         from sparseggm.models.gaussian import Gaussian, require_dense
@@ -288,3 +299,18 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
 
     def _condition(self, indices: Indices, values: Floats) -> Distribution:
         return self._joint()._condition(indices, values)
+
+
+def _moralised(A: Matrix, noise: Floats) -> Matrix:
+    """Return Aᵀ diag(1 / noise) A, without the entries that cancel."""
+    families, n = np.diff(A.indptr).astype(float), A.shape[1]
+    memory.require(
+        48 * min(families @ families, n**2),
+        f"Joining the parents of each node (up to {families.max(initial=1) - 1:,.0f})",
+    )
+    A = A.toarray() if A.nnz > DENSE_SHARE * n**2 else A
+    weighted = A.T * (1 / noise)
+    J = weighted @ A
+    if (families > 2).any():  # else no entry off the diagonal has two terms
+        J = J * (abs(J) > CANCELLED * (abs(weighted) @ abs(A)))
+    return J

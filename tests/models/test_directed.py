@@ -191,8 +191,25 @@ def test_long_chains_and_large_families_need_no_information_form():
     star = sparse.coo_array((np.ones(n - 1), (np.arange(1, n), np.zeros(n - 1, int))), (n, n))
     total = sg.GaussianDAG(star, noise_variance=1)
     assert total.variance(0) == n and total.find_path(1, 2, given=0) == [1, 0, 2]
-    with pytest.raises(MemoryError, match="Joining the parents"):
-        total.to_model()
+    assert_allclose(total.condition({0: n}).mean(), 1)
+    with pytest.raises(MemoryError, match="couples up to"):
+        total.to_model().J  # noqa: B018
+
+
+def test_nodes_with_many_parents_do_not_fill_the_information_form():
+    n, rng = 600, np.random.default_rng(0)
+    B = np.diag(rng.uniform(0.2, 0.9, n - 1), 1)
+    for hub in (400, 550):  # each has descendants, and one is a parent of the other
+        B[:hub, hub] = rng.uniform(0.5, 1, hub)
+    noise, intercept = rng.uniform(0.5, 2, (2, n))
+    model = sg.GaussianDAG(B, noise_variance=noise, intercept=intercept).to_model()
+    assert "2 dense rows" in repr(model) and model.null_space is None
+    A = np.eye(n) - B.T
+    assert_allclose(model.J.toarray(), A.T / noise @ A, atol=1e-12)
+    assert_allclose(model.variance(), np.linalg.inv(A) ** 2 @ noise, rtol=1e-9)
+    assert_allclose(model.h, A.T @ (intercept / noise), atol=1e-6)
+    assert model.logdet() == pytest.approx(-np.log(noise).sum())
+    assert not model.is_separated(0, 2, given=[1, 400, 550])
 
 
 @pytest.mark.parametrize(("width", "noise"), [(20, 1.0), (20, 0.0), (300, 1.0), (300, 0.0)])
