@@ -224,6 +224,10 @@ class Distribution(ABC):
             block[i, j] = self._correlation(pair[:1], pair[1:], complement(pair, len(self))).item()
         return block
 
+    def _summed_forms(self, A: Matrix, weights: Floats) -> float:
+        """Return the trace of Aᵀ diag(weights) AΣ."""
+        return float(weights @ self._quadratic_forms(A))
+
     def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Floats:
         """Return Σ_wk Σ_kk⁻¹. `conditional` is this distribution, conditioned on `known`."""
         from sparseggm.linalg.root import square_root
@@ -295,6 +299,5 @@ def kl_divergence(p: Distribution, q: Distribution) -> float:
     # Flat surfaces of one dimension are the same if a random point of one lies on the other.
     if dimension < len(p) and q._logpdf(p.sample(1, rng=0))[0] == -math.inf:
         return math.inf
-    A, weights = q._squares()
-    trace, mean = weights @ p._quadratic_forms(A), p._mean()[None]
+    trace, mean = p._summed_forms(*q._squares()), p._mean()[None]
     return max(float(p._logpdf(mean)[0] - q._logpdf(mean)[0] + (trace - dimension) / 2), 0.0)

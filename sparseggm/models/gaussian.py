@@ -122,7 +122,8 @@ class Gaussian(Distribution):
             )
         from sparseggm.models.graphical import GraphicalModel
 
-        J = self._precision()
+        W = self._root.whitener()
+        J = W.T @ W
         scale = np.sqrt(J.diagonal())
         J[np.abs(J) <= checked_tolerance(tolerance) * np.outer(scale, scale)] = 0
         return GraphicalModel(J, mean=self._centre, nodes=self._nodes)
@@ -137,10 +138,6 @@ class Gaussian(Distribution):
     @cached_property
     def _root(self) -> Root:
         return square_root(self._matrix, self._nodes.label)
-
-    def _precision(self) -> Floats:
-        W = self._root.whitener()
-        return W.T @ W
 
     def _whiten(self, points: Floats) -> tuple[Floats, Any]:
         """Return the u with x = μ + Lu for each point, as columns, and where x misses that."""
@@ -167,6 +164,11 @@ class Gaussian(Distribution):
     def _quadratic_forms(self, A: Matrix) -> Floats:
         return np.square(A @ self._root.L).sum(axis=1)
 
+    def _summed_forms(self, A: Matrix, weights: Floats) -> float:
+        if A.shape[0] <= len(self):
+            return super()._summed_forms(A, weights)
+        return float(((A.T * weights) @ A * self._matrix).sum())  # A may have a row for each pair
+
     def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
         return rng.standard_normal((size, self._dimension())) @ self._root.L.T
 
@@ -181,9 +183,10 @@ class Gaussian(Distribution):
     def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
         if len(self._root.dependent):
             return super()._correlation_given_rest(rows, columns)
-        J = self._precision()
-        scale = np.sqrt(J.diagonal())
-        block = 0.0 - J[np.ix_(rows, columns)] / np.outer(scale[rows], scale[columns])
+        both, where = np.unique(np.concatenate([rows, columns]), return_inverse=True)
+        W = self._root.whiten(np.arange(len(self))[:, None] == both)
+        W /= np.linalg.norm(W, axis=0)
+        block = 0.0 - W[:, where[: len(rows)]].T @ W[:, where[len(rows) :]]
         return np.where(rows[:, None] == columns, 1.0, block)
 
     def _marginal(self, indices: Indices) -> Gaussian:
