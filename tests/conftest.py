@@ -31,3 +31,8 @@ def backend(request):
     if request.param == "cholmod" and not os.environ.get("REQUIRE_CHOLMOD"):
         pytest.importorskip("sksparse.cholmod")
     return request.param
+
+
+def pytest_runtest_setup(item):
+    if "[" in item.name and "metis" in item.name:  # it has no wheels for some platforms
+        pytest.importorskip("pymetis")

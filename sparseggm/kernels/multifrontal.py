@@ -59,6 +59,12 @@ def lay_out(fronts: Table, kind: int, sides: Indices, offsets: Offsets) -> tuple
 
 
 @subroutine
+def _outline(front: Any) -> tuple[Any, Any, Any]:
+    """Return the size, pivots and parent, in the one integer type that callees compile for."""
+    return np.int64(front["size"]), np.int64(front["pivots"]), np.int64(front["parent"])
+
+
+@subroutine
 def _block_size(front: Any, kind: int) -> int:
     rows = front["size"] - (0 if kind == INVERSES else front["pivots"])
     return rows if kind == VECTORS else rows * rows
@@ -116,7 +122,7 @@ def factor_fronts(
     """Fill in L and its diagonal. Return the first column without a positive pivot, or -1."""
     for s in range(start, stop):
         front = fronts[s]
-        m, p, up = np.int64(front["size"]), np.int64(front["pivots"]), np.int64(front["parent"])
+        m, p, up = _outline(front)
         panel, update = at(L, front["panel"]), _block(fronts, s, space, 1)
         if not space.opened[s]:
             _clear_front(panel, m, p, update)
@@ -129,7 +135,7 @@ def factor_fronts(
             for j in range(p):
                 diagonal[front["column"] + j] = panel[j * m + j]
         if up >= 0:
-            size, pivots = np.int64(fronts[up]["size"]), np.int64(fronts[up]["pivots"])
+            size, pivots, _ = _outline(fronts[up])
             above, rest = at(L, fronts[up]["panel"]), _block(fronts, up, space, 1)
             if not space.opened[up]:
                 _clear_front(above, size, pivots, rest)
@@ -153,7 +159,7 @@ def forward_fronts(
         if rows[s] < 0:
             continue
         front = fronts[s]
-        m, p, up = np.int64(front["size"]), np.int64(front["pivots"]), np.int64(front["parent"])
+        m, p, up = _outline(front)
         rest = _block(fronts, s, space, k)
         if not space.opened[s]:
             _clear(rest, (m - p) * k)
@@ -181,7 +187,7 @@ def backward_fronts(
         if rows[s] < 0:
             continue
         front = fronts[s]
-        m, p, up = np.int64(front["size"]), np.int64(front["pivots"]), np.int64(front["parent"])
+        m, p, up = _outline(front)
         rest = _block(fronts, s, space, k)
         if up >= 0:
             pivots, places = fronts[up]["pivots"], at(relative, front["link"])
@@ -210,7 +216,7 @@ def invert_fronts(
     """Fill in J⁻¹'s diagonal and, unless `panels` is empty, its entries on L's panels."""
     for s in range(stop - 1, start - 1, -1):
         front = fronts[s]
-        m, p, up = np.int64(front["size"]), np.int64(front["pivots"]), front["parent"]
+        m, p, up = _outline(front)
         S = at(space.ghost, 0) if front["is_ghost"] else at(space.stack, space.offsets[s])
         source = at(space.stack, space.offsets[up]) if up >= 0 else at(space.roots, 0)
         size = fronts[up]["size"] if up >= 0 else m - p  # a root's places are 0, 1, 2...

@@ -10,6 +10,7 @@ from scipy import sparse
 from sparseggm import threads
 from sparseggm.kernels import acyclic as kernels
 from sparseggm.kernels.acyclic import Floats, Rows
+from sparseggm.linalg.arrays import for_kernels
 
 # A sweep that holds this many covariances per node keeps up with a sparse factorisation.
 NARROW = 256
@@ -104,5 +105,5 @@ class Arcs:
 
 
 def _rows(A: Any) -> Rows:
-    indptr, indices = (np.require(a, np.int32, ["C", "W"]) for a in (A.indptr, A.indices))
-    return Rows(indptr, indices, np.require(A.data, np.float64, ["C", "W"]))
+    indptr, indices = for_kernels(A.indptr, np.int32), for_kernels(A.indices, np.int32)
+    return Rows(indptr, indices, for_kernels(A.data, np.float64))

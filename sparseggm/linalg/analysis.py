@@ -106,8 +106,9 @@ def analyse(pattern: Pattern, ordering: Ordering = "auto") -> Analysis:
     analysis = next(same, analysis)
     if _recent_lock.acquire(blocking=False):  # never waits, so a fork cannot leave it stuck
         _recent[:] = [analysis, *(old for old in _recent if old is not analysis)]
-        sizes = np.cumsum([len(old.pattern.indices) for old in _recent])
-        del _recent[min(REMEMBERED_PATTERNS, sizes.searchsorted(REMEMBERED_ENTRIES, "right")) :]
+        del _recent[REMEMBERED_PATTERNS:]
+        while sum(len(old.pattern.indices) for old in _recent) > REMEMBERED_ENTRIES:
+            _recent.pop()
         _recent_lock.release()
     return analysis
 

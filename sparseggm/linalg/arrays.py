@@ -25,7 +25,7 @@ def real_array(values: Any, name: str) -> Values:
     return array
 
 
-def read_only(array: NDArray[Any]) -> NDArray[Any]:
+def read_only(array: Any) -> NDArray[Any]:
     """Return a view that cannot be written through."""
     view = array.view()
     view.flags.writeable = False
@@ -47,3 +47,8 @@ def row_numbers(rows: Any, n: int, name: str) -> Indices:
     if (counts := np.bincount(numbers)).max(initial=0) > 1:
         raise ValueError(f"{name} lists row {counts.argmax()} more than once.")
     return numbers
+
+
+def for_kernels(array: Any, dtype: Any = None) -> NDArray[Any]:
+    """Return the array contiguous, aligned and writable: kernels are compiled for no other kind."""
+    return np.require(array, dtype, ["C", "A", "W"])

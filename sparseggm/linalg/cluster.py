@@ -10,6 +10,7 @@ import numpy as np
 
 from sparseggm import memory, threads
 from sparseggm.errors import import_extra
+from sparseggm.linalg.arrays import for_kernels
 from sparseggm.linalg.sweeps import Task, mail
 from sparseggm.structure.fronts import Part, Plan
 
@@ -119,5 +120,5 @@ def _run(task: Task, letters: list[Any], *arguments: Any) -> tuple[Any, ...]:
 def _aligned(value: Any) -> Any:
     """Arrays come off the network unaligned or read-only, which the kernels are not built for."""
     if isinstance(value, np.ndarray):
-        return np.require(value, None, "CAW")
+        return for_kernels(value)
     return type(value)(*map(_aligned, value)) if hasattr(value, "_fields") else value

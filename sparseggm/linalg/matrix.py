@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from sparseggm import memory, threads
 from sparseggm.kernels import rows
-from sparseggm.linalg.arrays import Indices, Values, read_only, real_array
+from sparseggm.linalg.arrays import Indices, Values, for_kernels, read_only, real_array
 from sparseggm.structure.pattern import Pattern
 
 Label = Callable[[int], Hashable]  # names a row in error messages
@@ -32,9 +32,9 @@ class Symmetric(NamedTuple):
         matrix = matrix if matrix.format == "csc" else matrix.tocsr()
         check_size(matrix.shape[0], matrix.nnz)
         taken = cls(
-            np.require(matrix.indptr, np.int32, "CW"),
-            np.require(matrix.indices, np.int32, "CW"),
-            np.require(matrix.data, np.float64, "CW"),
+            for_kernels(matrix.indptr, np.int32),
+            for_kernels(matrix.indices, np.int32),
+            for_kernels(matrix.data, np.float64),
         )
         return taken.canonical()
 
@@ -80,7 +80,7 @@ class Symmetric(NamedTuple):
 
     def submatrix(self, keep: Indices) -> "Symmetric":
         """Return these distinct rows and columns, in this order."""
-        keep, n = np.require(keep, np.int32, "CW"), len(keep)
+        keep, n = for_kernels(keep, np.int32), len(keep)
         rank, indptr = np.full(self.n, -1, np.int32), np.zeros(n + 1, np.int32)
         rank[keep] = np.arange(n, dtype=np.int32)
         threads.over_ranges(rows.count_kept, n, *self.pattern, keep, rank, indptr[1:])

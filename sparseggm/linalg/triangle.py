@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from sparseggm import threads
 from sparseggm.kernels.permute import gather_rows
-from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.arrays import Indices, Values, for_kernels
 from sparseggm.linalg.matrix import Symmetric
 
 
@@ -74,7 +74,7 @@ def gather(x: Values, index: Indices | None) -> Values:
     if index is None:
         return np.array(x, order="C")
     out = np.empty((len(index), *x.shape[1:]))
-    source = np.require(x, None, "CAW").ravel()
+    source = for_kernels(x).ravel()
     threads.over_ranges(
         gather_rows, len(index), source, index, columns_of(x), out.ravel(), work=out.size
     )

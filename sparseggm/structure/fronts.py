@@ -187,7 +187,9 @@ def _partition(fronts: Table, workers: int) -> tuple[Table, Indices, Indices]:
     if work.sum() < 2 * grain:
         return fronts, part, np.arange(count, dtype=np.int32)
     kernels.cut_tree(fronts, work, grain, np.zeros((3, count + 1)), cuts)
-    kernels.number_parts(fronts, cuts, np.count_nonzero(cuts), np.empty(count + 1, np.int32), part)
+    kernels.number_parts(
+        fronts, cuts, int(np.count_nonzero(cuts)), np.empty(count + 1, np.int32), part
+    )
 
     parent = fronts["parent"].copy()
     tops = np.flatnonzero((cuts != kernels.JOINED) & (parent >= 0))

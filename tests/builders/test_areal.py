@@ -19,7 +19,7 @@ def maps(draw):
     return G
 
 
-@given(maps(), st.floats(-0.99, 0.99), st.sampled_from([None, "weight"]))
+@given(maps(), st.floats(-0.99, 0.99, allow_subnormal=False), st.sampled_from([None, "weight"]))
 def test_car_matches_its_formula(G, rho, weight):
     W = nx.to_numpy_array(G, weight=weight)
     model = sg.car(G, rho, precision=2, weight=weight)

@@ -177,6 +177,8 @@ def test_a_damaged_table_is_refused_or_read_as_written(write, content):
     except FileError as error:
         assert "y.csv" in str(error) and "\n" not in str(error)
         return
-    for row in csv.reader(io.StringIO(content.decode(), newline=None)):
-        if len(row) == 2 and row[0] in NODES and row[1] in ("1.5", "-2", "1234.25"):
+    rows = list(csv.reader(io.StringIO(content.decode(), newline=None)))
+    width = next((len(row) for row in rows if "value" in row), 2)  # a wider header moves the column
+    for row in rows:
+        if len(row) == width == 2 and row[0] in NODES and row[1] in ("1.5", "-2", "1234.25"):
             assert (row[0], float(row[1])) in pairs

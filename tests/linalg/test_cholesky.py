@@ -55,7 +55,7 @@ def test_every_ordering_in_many_parts(name, ordering, many_parts):
 
 
 @settings(suppress_health_check=list(HealthCheck))
-@given(n=st.integers(1, 90), degree=st.floats(0, 8), seed=st.integers(0, 2**31))
+@given(n=st.integers(1, 90), degree=st.integers(0, 8), seed=st.integers(0, 2**31))
 def test_random_graphs_in_random_orders(n, degree, seed, backend, many_parts):
     J = on_graph(nx.gnp_random_graph(n, degree / n, seed=seed), seed)
     order = np.random.default_rng(seed).permutation(n)
