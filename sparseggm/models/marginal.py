@@ -55,8 +55,15 @@ class Marginal(InformationForm):
 
         whole, keep = self._parent._potential, self._keep
         p = whole.precision
+        h: Any
         J, h = eliminate(p.J, keep, whole.sparse_h, p.nodes.label) if p.is_plain else self._dense()
         flat = p.improper and Basis.spanning(p.improper.rows[:, keep].sorted_indices())
+        if flat and len(level := flat.pivots[np.diff(flat.rows.indptr) == 1]):
+            # A node that is flat by itself has nothing but round-off in J' and h'.
+            whole.mode  # noqa: B018  (refuses an h that is not round-off there)
+            kept = np.ones(len(self))
+            kept[level] = 0
+            J, h = Symmetric.trusted(J.to_scipy() * kept * kept[:, None]), h * kept
         potential = Potential(Precision(J, self._nodes, p.options.for_new_pattern(), flat), h)
         return potential if p.constraints is None else potential.constrained(*self._rest.demands())
 

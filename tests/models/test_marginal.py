@@ -72,3 +72,10 @@ def test_a_flat_direction_cannot_be_integrated_out():
     for query in (marginal.variance, marginal.logdet, lambda: marginal.J):
         with pytest.raises(sg.NotPositiveDefiniteError, match="'b'"):
             query()
+
+
+def test_nodes_that_are_left_wholly_flat_keep_no_round_off():
+    walk = sg.chain(7, order=2).with_parameters(mean=np.sqrt(np.arange(7)))
+    ends = walk.marginal([1, 5])
+    assert ends.J.nnz == 0 and not ends.h.any()
+    assert sg.join({"ends": ends}).logpdf([3, 4]) == pytest.approx(0)
