@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int32]
@@ -23,6 +24,19 @@ def real_array(values: Any, name: str) -> Values:
     if type(values).__module__.startswith("numpy.ma"):  # by name: importing numpy.ma is slow
         return np.where(values.mask, np.nan, array)
     return array
+
+
+def real_rows(A: Any, name: str) -> sp.csr_array:
+    """Return a canonical float64 copy of a sparse matrix, or of a sparse vector as one row."""
+    if A.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be an array of real numbers: it holds {A.dtype}")
+    A = A.astype(np.float64)  # first, because duplicates overflow a narrow type
+    if hasattr(A, "check_format"):  # SciPy's own routines trust the indices
+        A.check_format(full_check=True)
+    rows = sp.csr_array(A if A.ndim == 2 else A.reshape(1, -1))
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    return rows
 
 
 def read_only(array: Any) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 from scipy import sparse
 
 from sparseggm import memory
-from sparseggm.linalg.arrays import Values, real_array
+from sparseggm.linalg.arrays import Values, real_array, real_rows
 
 Block: TypeAlias = Any  # a 2-D float64 array or a csr_array
 Product: TypeAlias = Callable[[Values], Values]
@@ -111,10 +111,8 @@ def _checked(*given: Any) -> list[Block]:
 def as_block(given: Any, name: str) -> Block:
     """Check a user's matrix, and return it as a 2-D array or a copy in compressed rows."""
     if sparse.issparse(given):
-        if hasattr(given, "check_format"):  # SciPy's own routines trust the indices
-            given.copy().check_format(full_check=True)
-        block = sparse.csr_array(given, copy=True)
-        values = block.data = real_array(block.data, name)
+        block = real_rows(given, name)
+        values = block.data
     else:
         values = block = real_array(given, name)
         block = block.reshape(1, 1) if block.ndim == 0 else block

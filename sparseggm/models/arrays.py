@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparseggm.models.labels import Labels
+from sparseggm.linalg.arrays import real_rows
+from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats, is_keyed
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -24,7 +25,7 @@ def as_rows(A: Any, nodes: Labels, name: str) -> tuple[Matrix, bool]:
         row[0, indices] = values
         return row, True
     A = in_node_order(A, nodes)
-    rows = _sparse_copy(A, name) if sparse.issparse(A) else as_floats(A, name)
+    rows = real_rows(A, name) if sparse.issparse(A) else as_floats(A, name)
     shape = A.shape if sparse.issparse(A) else rows.shape
     if len(shape) not in (1, 2) or shape[-1] != len(nodes):
         raise ValueError(
@@ -42,18 +43,6 @@ def as_rows(A: Any, nodes: Labels, name: str) -> tuple[Matrix, bool]:
     return rows, len(shape) == 1
 
 
-def _sparse_copy(A: Any, name: str) -> Matrix:
-    if A.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, not {A.dtype}.")
-    A = A.astype(np.float64)
-    if hasattr(A, "check_format"):  # SciPy's own routines trust the indices
-        A.check_format(full_check=True)
-    rows = sparse.csr_array(A if A.ndim == 2 else A.reshape(1, -1))
-    rows.sum_duplicates()
-    rows.eliminate_zeros()
-    return rows
-
-
 def as_points(x: Any, nodes: Labels, name: str) -> tuple[Floats, bool]:
     """Return finite points as rows with a value per node, and whether there was a single one."""
     if is_keyed(x):
@@ -66,16 +55,22 @@ def as_points(x: Any, nodes: Labels, name: str) -> tuple[Floats, bool]:
     return points, False
 
 
-def in_node_order(table: Any, nodes: Labels) -> Any:
-    """Sort a DataFrame's columns by node, unless either side has only default labels to go by."""
-    if not hasattr(table, "columns") or len(columns := list(table.columns)) != len(nodes):
+def in_node_order(table: Any, nodes: Labels, axis: int = 1) -> Any:
+    """Sort a DataFrame's axis by node, unless either side has only default labels to go by."""
+    if not hasattr(table, "columns") or len(names := list(table.axes[axis])) != len(nodes):
         return table
     default = range(len(nodes))
-    if nodes.find_all(columns).min(initial=0) < 0 and (nodes == default or columns == [*default]):
+    if nodes.find_all(names).min(initial=0) < 0 and (nodes == default or names == [*default]):
         return table
-    indices, _ = nodes.locate(columns)
-    nodes.refuse_repeats(indices)
-    return table.iloc[:, np.argsort(indices)]
+    return table.take(np.argsort(nodes.permutation(names, "The table")), axis)
+
+
+def square_in_node_order(table: Any, nodes: Labels) -> Any:
+    """Sort both axes of a square DataFrame. Rows with no labels of their own follow the columns."""
+    if not hasattr(table, "columns") or table.shape != (len(nodes), len(nodes)):
+        return table
+    table = in_node_order(table, as_labels(table.columns), 0).set_axis(table.columns)
+    return in_node_order(in_node_order(table, nodes), nodes, 0)
 
 
 def per_row(values: Any, count: int, name: str) -> Floats:

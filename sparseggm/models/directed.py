@@ -16,7 +16,7 @@ from sparseggm.linalg.cholesky import cholesky
 from sparseggm.linalg.echelon import Basis, selection
 from sparseggm.linalg.matrix import checked
 from sparseggm.linalg.updates import DENSE_SHARE
-from sparseggm.models.arrays import Floats, Matrix, as_rows, complement
+from sparseggm.models.arrays import Floats, Matrix, as_rows, complement, square_in_node_order
 from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Indices, Nodes, as_labels
 from sparseggm.models.lazy import Lazy, once
@@ -62,6 +62,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         if len(shape) != 2 or shape[0] != shape[1]:
             raise ValueError(f"weights must be square, but has shape {shape}.")
         self._nodes = as_labels(nodes, shape[0])
+        weights = square_in_node_order(weights, self._nodes)
         self._B = sparse.csr_array(as_rows(weights, self._nodes, "weights")[0])
         self._intercept = self._nodes.align(intercept, "intercept", scalar=True)
         self._noise = self._nodes.align(noise_variance, "noise_variance", scalar=True)
@@ -124,7 +125,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         """
         return self._model
 
-    def intervene(self, nodes: Any, values: Any = None) -> GaussianDAG:
+    def intervene(self, nodes: Any = None, values: Any = None) -> GaussianDAG:
         """Return the DAG of the other nodes once these are set, by a mapping or `nodes, values`.
 
         Unlike conditioning, this changes only their descendants.

@@ -116,8 +116,7 @@ class Distribution(ABC):
         >>> Gaussian([1, 2], [[4, 1], [1, 9]]).condition({0: 5.0}).mean()
         array([3.])
         """
-        given = (values, None) if nodes is None else (nodes, values)
-        return self._condition(*self._nodes.assignment(*given))
+        return self._condition(*self._nodes.assignment(nodes, values))
 
     def predict(self, A: Any) -> tuple[Any, Any]:
         """Return the mean and the variance of each row of Ax. A is sparse or dense.
@@ -195,17 +194,19 @@ class Distribution(ABC):
             )
 
     def _correlation(self, rows: Indices, columns: Indices, known: Indices) -> Floats:
+        from sparseggm.linalg.echelon import selection
+
         rest = self._condition(known, self._possible_values(known)) if len(known) else self
         rows, columns = rank_without(rows, known), rank_without(columns, known)
-        both, where = np.unique(np.concatenate([rows, columns]), return_inverse=True)
-        block = rest._covariance(both, both)
-        spread = np.sqrt(block.diagonal())
+        both = np.concatenate([rows, columns])
+        spread = np.sqrt(rest._quadratic_forms(selection(both, len(rest))))
         if not spread.all():
             raise ValueError(
                 f"Node {rest.nodes[both[spread.argmin()]]!r} has no variance left once the given "
                 "nodes are known, so it has no correlation."
             )
-        return (block / np.outer(spread, spread))[np.ix_(where[: len(rows)], where[len(rows) :])]
+        block = rest._covariance(rows, columns) / np.outer(*np.split(spread, [len(rows)]))
+        return np.where(rows[:, None] == columns, 1.0, block.clip(-1, 1))
 
     # Hooks with a default that a form may improve on.
 

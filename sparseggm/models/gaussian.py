@@ -11,7 +11,15 @@ from scipy import sparse
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.root import NEGLIGIBLE, Root, square_root
-from sparseggm.models.arrays import Floats, Matrix, as_rows, complement, in_node_order, per_row
+from sparseggm.models.arrays import (
+    Floats,
+    Matrix,
+    as_rows,
+    complement,
+    in_node_order,
+    per_row,
+    square_in_node_order,
+)
 from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Indices, Labels, Nodes, as_labels
 from sparseggm.models.values import as_floats
@@ -46,7 +54,7 @@ class Gaussian(Distribution):
         self._nodes = as_labels(nodes, len(C))
         self._centre = self._nodes.align(mean, "mean", scalar=True)
         if hasattr(covariance, "columns"):
-            C = in_node_order(in_node_order(covariance, self._nodes).T, self._nodes).T
+            C = square_in_node_order(covariance, self._nodes)
         self._matrix = _symmetrised(as_rows(C, self._nodes, "The covariance")[0], self._nodes)
         self._root  # noqa: B018  (refuses a matrix that is not semi-definite)
 
@@ -68,8 +76,8 @@ class Gaussian(Distribution):
         if len(shape := np.shape(A)) != 2:
             raise ValueError(f"A must be a matrix with one row per node, but has shape {shape}.")
         require_dense(shape[0])
-        rows, _ = as_rows(A, as_labels(None, shape[1]), "A")
         labels = as_labels(nodes, shape[0])
+        rows, _ = as_rows(in_node_order(A, labels, 0), as_labels(None, shape[1]), "A")
         mean = labels.align(0.0 if b is None else b, "b", scalar=True)
         product = rows @ rows.T
         return cls._trusted(mean, product.toarray() if sparse.issparse(rows) else product, labels)
@@ -80,12 +88,14 @@ class Gaussian(Distribution):
         >>> Gaussian([1, 2], [[4, 0], [0, 9]]).transform([[1, 1]], [10]).variance()
         array([13.])
         """
-        rows, _ = as_rows(A, self._nodes, "A")
-        count = rows.shape[0]
+        labels = None if nodes is None else as_labels(nodes)
+        rows, _ = as_rows(A if labels is None else in_node_order(A, labels, 0), self._nodes, "A")
+        count, b = rows.shape[0], 0.0 if b is None else b
         require_dense(count)
-        mean = rows @ self._centre + per_row(0.0 if b is None else b, count, "b")
-        terms = abs(rows) @ np.sqrt(self._variance())
-        return Gaussian._trusted(mean, _gram(rows @ self._root.L, terms), as_labels(nodes, count))
+        labels = as_labels(labels, count)
+        shift = per_row(b, count, "b") if nodes is None else labels.align(b, "b", scalar=True)
+        covariance = _gram(rows @ self._root.L, abs(rows) @ np.sqrt(self._variance()))
+        return Gaussian._trusted(rows @ self._centre + shift, covariance, labels)
 
     def __add__(self, other: Gaussian) -> Gaussian:
         """Return the law of the sum of two independent vectors, matched by label."""

@@ -11,7 +11,7 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import check_options
 from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Symmetric, checked
-from sparseggm.models.arrays import Floats
+from sparseggm.models.arrays import Floats, square_in_node_order
 from sparseggm.models.information import InformationForm
 from sparseggm.models.labels import Indices, Labels, Nodes, as_labels
 from sparseggm.models.lazy import once
@@ -215,6 +215,8 @@ class GraphicalModel(InformationForm, Separation):
 
 
 def _checked(J: Any, labels: Labels | None) -> Symmetric:
+    if hasattr(J, "columns"):
+        J = square_in_node_order(J, as_labels(None, len(J)) if labels is None else labels)
     if labels is None:
         return checked(J)
     matrix = checked(J, lambda index: labels[index] if index < len(labels) else index)

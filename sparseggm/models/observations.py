@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from sparseggm.linalg.matrix import Symmetric
 from sparseggm.models.arrays import Floats, as_rows, spread_columns
 from sparseggm.models.distribution import LOG_2PI
 from sparseggm.models.labels import Indices, Labels, Nodes
-from sparseggm.models.values import as_floats, is_keyed, is_series
+from sparseggm.models.values import as_floats, is_keyed
 
 # A row of r entries adds r² to J, while the inversion lemma keeps n numbers for it. Rows shorter
 # than this join J all the same, since the lemma has a fixed cost.
@@ -77,9 +76,12 @@ def read_observations(labels: Labels, y: Any, H: Any, nodes: Nodes, noise: Any) 
         values = _per_observation(y, H.shape[0], "y", "row of H")
         variances = _per_observation(noise, len(values), "noise_variance", "row of H", scalar=True)
     elif nodes is not None:
-        indices, _ = labels.locate(nodes, ordered=not is_keyed(y))
-        values = _at_nodes(y, labels, nodes, indices, "y")
-        variances = _at_nodes(noise, labels, nodes, indices, "noise_variance", scalar=True)
+        by_position = not is_keyed(y) or (not is_keyed(noise) and np.ndim(noise) > 0)
+        indices, _ = labels.locate(nodes, ordered=by_position)
+        y = labels.matched(y, nodes, indices, "y")
+        noise = labels.matched(noise, nodes, indices, "noise_variance")
+        values = _per_observation(y, len(indices), "y", "node in nodes")
+        variances = _per_observation(noise, len(values), "noise_variance", "node in nodes", True)
     else:
         values = labels.align(y, "y", missing=True, scalar=len(labels) == 1)
         if is_keyed(noise) or np.ndim(noise):
@@ -124,21 +126,6 @@ def needs_lemma(G: sp.csr_array, J: Symmetric) -> Any:
     if len(stiff) <= MOST_STIFF_ROWS and len(stiff) < len(np.unique(G.indices[swamped])):
         apart[stiff] = True
     return apart
-
-
-def _at_nodes(
-    values: Any, labels: Labels, nodes: Any, indices: Indices, name: str, scalar: bool = False
-) -> Floats:
-    """Match by label if the values name these very nodes; the columns of a table go by position."""
-    by_label = isinstance(values, Mapping)
-    if is_series(values) and not is_series(nodes):
-        named = labels.find_all(list(values.keys()))
-        by_label = values.keys().is_unique and bool(
-            np.isin(indices, named).all() and named.min(initial=0) >= 0
-        )
-    if by_label:
-        return labels.align(values, name, missing=True)[indices]
-    return _per_observation(values, len(indices), name, "node in nodes", scalar)
 
 
 def _per_observation(values: Any, count: int, name: str, each: str, scalar: bool = False) -> Floats:

@@ -71,3 +71,8 @@ def test_bad_shapes():
         schur_complement(np.ones((2, 3)), [0])
     with pytest.raises(ValueError, match="row 2"):
         schur_complement(np.eye(2), [2])
+
+
+def test_duplicates_of_a_narrow_type_do_not_overflow():
+    M = sp.coo_array((np.int8([100, 100, 1]), ([0, 0, 1], [0, 0, 1])))
+    assert schur_complement(M, [0]).toarray().tolist() == [[200]]

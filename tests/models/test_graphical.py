@@ -276,3 +276,10 @@ def test_too_large_a_dense_result_is_refused():
     ):
         with pytest.raises(MemoryError, match="needs"):
             call()
+
+
+def test_one_row_of_partial_correlations_needs_no_square_block():
+    n = 200_000
+    model = sg.autoregressive(n, [0.5])
+    found = model.partial_correlation(1, range(2, n), given=())
+    assert_allclose(found, 0.5 ** np.arange(1, n - 1), atol=1e-12)

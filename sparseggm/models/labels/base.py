@@ -81,19 +81,21 @@ class Labels(Sequence[Any]):
             return np.arange(len(self), dtype=np.int32), False
         if isinstance(nodes, Subset) and nodes.parent is self:
             return nodes.indices.copy(), False
-        if is_series(nodes) and nodes.dtype == bool:
-            nodes = self.align(nodes, "The mask") != 0
         labels = collect(nodes)
         if isinstance(labels, np.ndarray) and labels.ndim == 0:
             return self.locate(labels[()])
         if isinstance(labels, np.ndarray) and labels.dtype == bool:
-            return np.flatnonzero(self._per_node(labels, "The mask")).astype(np.int32), False
+            mask = self.align(nodes, "The mask") if is_series(nodes) else labels
+            return np.flatnonzero(self._per_node(mask, "The mask")).astype(np.int32), False
+        return self._indices_of(labels), False
+
+    def _indices_of(self, labels: list[Any] | NDArray[Any]) -> Indices:
         if isinstance(labels, list) and len(labels) <= FEW:
-            return np.array([self.index(label) for label in labels], np.int32), False
+            return np.array([self.index(label) for label in labels], np.int32)
         indices = self.find_all(labels)
         if len(indices) and indices.min() < 0:
             raise self._unknown(labels[indices.argmin()])
-        return indices.astype(np.int32, copy=False), False
+        return indices.astype(np.int32, copy=False)
 
     def group(self, nodes: Any) -> list[int] | Indices:
         """Like `locate` for an unordered set, but a few nodes give a list, which is quicker."""
@@ -148,20 +150,41 @@ class Labels(Sequence[Any]):
 
     def assignment(self, nodes: Any, values: Any = None) -> tuple[Indices, NDArray[np.float64]]:
         """Return distinct indices and their finite values, from a mapping or `nodes, values`."""
-        if values is None:
-            if not is_keyed(nodes):
+        if nodes is None or values is None:
+            if not is_keyed(mapping := nodes if values is None else values):
                 raise TypeError("Pass a mapping from nodes to values, or nodes and then values.")
-            indices, given = self._items(nodes, "values")
+            indices, given = self._items(mapping, "values")
             return indices, self.take(indices).align(given, "values")
-        by_position = not is_keyed(values) and np.ndim(values) > 0
-        indices, _ = self.locate(nodes, ordered=by_position)
+        indices, _ = self.locate(nodes, ordered=not is_keyed(values) and np.ndim(values) > 0)
         self.refuse_repeats(indices)
-        if is_keyed(values):
-            values = self.align(values, "values", missing=True)[indices]
+        values = self.matched(values, nodes, indices, "values")
         return indices, self.take(indices).align(values, "values", scalar=True)
 
+    def matched(self, values: Any, nodes: Any, indices: Indices, name: str) -> Any:
+        """Return values for `nodes`, which stand at `indices`, in a form to read by position.
+
+        A mapping or a Series goes by label, unless the Series is just a column of data.
+        """
+        if not is_keyed(values):
+            return values
+        if is_series(values) and self._is_column(values.keys(), nodes, indices):
+            refuse_set(nodes)
+            return as_floats(values, name)
+        return self.align(values, name, missing=True)[indices]
+
+    def _is_column(self, keys: Any, nodes: Any, indices: Indices) -> bool:
+        """Say whether a Series' index stands for the rows of a table, rather than for nodes."""
+        if is_series(nodes) and nodes.dtype.kind != "b" and nodes.keys().equals(keys):
+            return True
+        named = self.find_all(collect(keys))
+        if not keys.is_unique or named.min(initial=0) < 0:
+            return True
+        # Row numbers name integer nodes by chance, but hardly the very nodes that are listed.
+        numbered = keys.dtype.kind in "iu" and len(keys) == len(indices)
+        return numbered and not np.isin(named, indices).all()
+
     def _items(self, values: Any, name: str) -> tuple[Indices, NDArray[np.float64]]:
-        indices, _ = self.locate(values.keys())
+        indices = self._indices_of(collect(values.keys()))
         self.refuse_repeats(indices)
         given = as_floats(values if is_series(values) else list(values.values()), name)
         if given.ndim != 1:
