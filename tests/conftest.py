@@ -34,5 +34,5 @@ def backend(request):
 
 
 def pytest_runtest_setup(item):
-    if "[" in item.name and "metis" in item.name:  # it has no wheels for some platforms
+    if "metis" in item.name.partition("[")[2]:  # it has no wheels for some platforms
         pytest.importorskip("pymetis")

@@ -1,15 +1,31 @@
-"""Run the Python examples of the README and of every page under docs/."""
+"""Run the examples of the README and of every page under docs/."""
 
 import doctest
+import os
 import re
+import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-EXAMPLE = re.compile(r"^```(python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+EXAMPLE = re.compile(r"^```(python|pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def assert_prints(command, expected):
+    words = [sys.executable, "-m", *shlex.split(command)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    output = subprocess.run(words, env=environment, capture_output=True, text=True).stdout
+    assert rounded(output) == rounded(expected)
+
+
+def rounded(text):
+    """The last digits of a number depend on the processor."""
+    return re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.10g}", text)
 
 
 @pytest.mark.parametrize(
@@ -24,6 +40,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for kind, code in EXAMPLE.findall(page.read_text("utf-8")):
         if kind == "python":
             exec(compile(code, page.name, "exec"), names)
+        elif kind == "console":
+            for command, expected in re.findall(r"^\$ (.*)\n([^$]*)", code, re.MULTILINE):
+                assert_prints(command, expected)
         else:
             example = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
             assert doctest.DocTestRunner().run(example, clear_globs=False).failed == 0
