@@ -12,7 +12,7 @@ from sparseggm.linalg.echelon import Basis, selection
 from sparseggm.linalg.matrix import allocate
 from sparseggm.models.arrays import complement
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.information import InformationForm, as_model
+from sparseggm.models.information import as_model, potential_of
 from sparseggm.models.labels import ProductLabels
 from sparseggm.models.potential import Potential
 from sparseggm.models.precision import Options, Precision
@@ -31,7 +31,12 @@ def kron(a: Distribution, b: Distribution) -> Any:
     >>> model.variance([("north", 1), ("south", 1)])
     array([2. , 0.5])
     """
-    first, second = _potential(a, "a"), _potential(b, "b")
+    first, second = potential_of(a, "a"), potential_of(b, "b")
+    if first.b.any() or second.b.any():
+        raise ValueError(
+            f"{'a' if first.b.any() else 'b'} has a constraint Ax = b with b nonzero, which has no "
+            "separable form. Constrain the product instead."
+        )
     p, q = first.precision, second.precision
     J = allocate(p.J.n * q.J.n, len(p.matrix.data) * len(q.matrix.data))
     kronecker_rows(*p.matrix, *q.matrix, *J)
@@ -46,19 +51,6 @@ def kron(a: Distribution, b: Distribution) -> Any:
     h = np.outer(first.full_h, second.full_h).ravel() if first.full_h.any() else None
     zeros = np.zeros(J.n - precision.dimension)
     return as_model(Potential(precision, h, b=zeros))
-
-
-def _potential(model: Any, name: str) -> Potential:
-    if not isinstance(model, Distribution):
-        raise TypeError(f"{name} must be a model, not {type(model).__name__}.")
-    given: Any = model
-    potential = (given if isinstance(model, InformationForm) else given.to_model())._potential
-    if potential.b.any():
-        raise ValueError(
-            f"{name} has a constraint Ax = b with b nonzero, which has no separable form. "
-            "Constrain the product instead."
-        )
-    return potential
 
 
 def _in_either(A: Basis | None, B: Basis | None, m: int, n: int) -> Basis | None:

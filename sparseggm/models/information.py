@@ -152,18 +152,19 @@ class InformationForm(Lazy, Distribution):
         return Gaussian._trusted(self.mean(), (covariance + covariance.T) / 2, self._nodes)
 
     def __repr__(self) -> str:
+        parts = (f"{k:,} {name[:-1] if k == 1 else name}" for name, k in self._counts().items())
+        return f"<{type(self).__name__}: {', '.join(parts)}>"
+
+    def _counts(self) -> dict[str, int]:
+        """Count the nodes, the edges, and whatever else the model has."""
         p = self._precision
         edges = int(len(p.J.data) - np.count_nonzero(p.J.diagonal())) // 2
-        counts = {
-            "node": len(self),
-            "edge": edges,
-            "dense row": len(self._potential.y),
-            "constraint": len(self._potential.b),
-            "flat direction": p.dimension - p.rank,
+        extras = {
+            "dense rows": len(self._potential.y),
+            "constraints": len(self._potential.b),
+            "flat directions": p.dimension - p.rank,
         }
-        shown = [(k, name) for name, k in counts.items() if k or name in ("node", "edge")]
-        parts = ", ".join(f"{k:,} {name}{'s' * (k != 1)}" for k, name in shown)
-        return f"<{type(self).__name__}: {parts}>"
+        return {"nodes": len(self), "edges": edges} | {name: k for name, k in extras.items() if k}
 
     def _observed(self, data: Observations) -> Any:
         return as_model(self._potential.observed(data))
@@ -227,6 +228,15 @@ class InformationForm(Lazy, Distribution):
 
     def _squares(self) -> tuple[Matrix, Floats]:
         return self._precision.squares()
+
+
+def potential_of(model: Any, name: str) -> Potential:
+    """Return the potential of a model in any form."""
+    if isinstance(model, InformationForm):
+        return model._potential
+    if isinstance(model, Distribution) and hasattr(model, "to_model"):
+        return model.to_model()._potential
+    raise TypeError(f"{name} must be a model, not {type(model).__name__}.")
 
 
 def as_model(potential: Potential) -> Any:

@@ -13,7 +13,7 @@ from sparseggm.linalg.echelon import Basis, selection
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.models.arrays import as_rows
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.information import InformationForm, as_model
+from sparseggm.models.information import as_model, potential_of
 from sparseggm.models.labels import JoinedLabels, Labels, Node, is_one
 from sparseggm.models.labels.forms import collect, plain
 from sparseggm.models.potential import Potential
@@ -39,7 +39,7 @@ def join(models: Mapping[Node, Distribution]) -> Any:
         raise TypeError('join takes a mapping from names to models, as in {"beta": b, "u": u}.')
     if not models:
         raise ValueError("join needs at least one model.")
-    potentials = [_potential_of(name, model) for name, model in models.items()]
+    potentials = [potential_of(model, f"Block {name!r}") for name, model in models.items()]
     parts = [potential.precision for potential in potentials]
     nodes = JoinedLabels(zip(models, (part.nodes for part in parts), strict=True))
     backends = [part.options.backend for part in parts if part.options.backend != "native"]
@@ -101,14 +101,6 @@ def _term(name: Node, term: Any, labels: Labels) -> sp.csr_array:
             label,
         )
     return selection(indices, len(labels))
-
-
-def _potential_of(name: Node, model: Any) -> Potential:
-    if isinstance(model, InformationForm):
-        return model._potential
-    if isinstance(model, Distribution) and hasattr(model, "to_model"):
-        return model.to_model()._potential
-    raise TypeError(f"Block {name!r} must be a model, not {type(model).__name__}.")
 
 
 def _stacked(blocks: list[Any], nodes: JoinedLabels) -> Any:
