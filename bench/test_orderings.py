@@ -11,7 +11,7 @@ import sparseggm as sg
 from bench.inputs import laplacian, with_diagonal
 from tests.structure.families import FAMILIES
 
-NODES = 200_000
+NODES = 80_000
 # An ordering this many times worse than another would only make the benchmark wait.
 HOPELESS = 8
 

@@ -1,4 +1,5 @@
 import sys
+from importlib.util import find_spec
 from unittest.mock import Mock
 
 import numpy as np
@@ -31,8 +32,8 @@ PUBLISHED = {
 
 
 def least_flops(pattern):
-    pytest.importorskip("pymetis")
-    return min(choose(pattern, name).flops for name in ("dissection", "minimum_degree", "metis"))
+    others = ["dissection", "minimum_degree"] + ["metis"] * bool(find_spec("pymetis"))
+    return min(choose(pattern, name).flops for name in others)
 
 
 @pytest.mark.parametrize("method", ORDERINGS)
