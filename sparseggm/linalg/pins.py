@@ -17,6 +17,9 @@ from sparseggm.linalg.matrix import Symmetric
 MOST_ROWS_PINNED = 8
 # An indefinite matrix gets ever more pins, until they would take this many entries of workspace.
 MOST_ENTRIES, MOST_PINS, GROWTH = 20_000_000, 2048, 8
+# A pin holds its node at zero. Where a constraint holds it elsewhere, the struggle magnifies the
+# mean's round-off by the root of the pin's weight over the node's own precision.
+STIFFEST = 1e8
 
 
 def vague_nodes(diagonal: Values, G: sp.csr_array) -> Indices:
@@ -34,7 +37,8 @@ def pin_weights(diagonal: Values, R: sp.csr_array, noise: Values, pins: Indices)
     squares = R.power(2)
     total, at_pins = squares @ variance + noise, squares[:, pins].tocoo()
     rest = total[at_pins.row] - at_pins.data * variance[pins[at_pins.col]]
-    informative = rest > 4 * np.finfo(float).eps * total[at_pins.row]
+    least = np.where(noise > 0, 4 * np.finfo(float).eps, 1 / STIFFEST)
+    informative = rest > (least * total)[at_pins.row]
     rest = np.where(informative, rest, np.where(noise > 0, noise, np.inf)[at_pins.row])
     weights = np.abs(diagonal[pins]) + np.bincount(at_pins.col, at_pins.data / rest, len(pins))
     return np.where(weights > 0, weights, 1.0)

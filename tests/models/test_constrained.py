@@ -272,3 +272,11 @@ def test_unknown_names_in_a_design():
         JOINED.design({"u": np.array(["a", "z"])})
     with pytest.raises(TypeError, match="'u' must be a model"):
         sg.join({"u": P3})
+
+
+@pytest.mark.parametrize("n", [30, 45, 60])
+def test_constraints_that_all_but_fix_a_node_keep_the_mean_accurate(n):
+    A = np.eye(n - 1, n, 1) + 2 * np.eye(n - 1, n)
+    b = np.random.default_rng(0).normal(size=n - 1)
+    mean = sg.GraphicalModel(np.eye(n)).constrain(A, b).mean()
+    assert_allclose(mean, np.linalg.pinv(A) @ b, rtol=0, atol=1e-10)
