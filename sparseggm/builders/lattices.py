@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,12 @@ def chain(
     diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
     small = shifted_differences(miniature((n,), order)[0], order, diagonal, precision)
     J, nodes = stretched(small, (n,), order), as_labels(None, n)
-    return GraphicalModel._trusted(J, nodes, None if diagonal else polynomials(n, order))
+    model = GraphicalModel._trusted(J, nodes, None if diagonal else polynomials(n, order))
+    if not diagonal and n > order:
+        # det DDᵀ has a closed form, while a factor loses digits as n^(2·order).
+        logs = (math.log(comb(n + j, 2 * j + 1)) - math.log(comb(2 * j, j)) for j in range(order))
+        model._precision.logdet = (n - order) * math.log(precision) + sum(logs)
+    return model
 
 
 def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:

@@ -112,3 +112,26 @@ def test_iid_nodes_may_be_flat():
 def test_bad_parameters(build, error, message):
     with pytest.raises(error, match=message):
         build()
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+def test_a_walks_determinant_is_that_of_its_differences(order):
+    for n in (order + 1, 12):
+        D = np.diff(np.eye(n), order, axis=0)
+        expected = np.linalg.slogdet(2.5 * D @ D.T)[1]
+        assert sg.chain(n, precision=2.5, order=order).logdet() == pytest.approx(expected)
+
+
+def test_a_long_second_order_walk_has_the_evidence_of_its_kalman_filter():
+    y = np.random.default_rng(0).standard_normal(50_000).cumsum()
+    evidence = sg.chain(len(y), order=2).log_evidence(y, noise_variance=1.0)
+    walk = sg.StateSpaceModel(
+        transition=[[2, -1], [1, 0]],
+        transition_cov=[[1, 0], [0, 0]],
+        observation=[[1, 0]],
+        observation_cov=[[1]],
+        initial="diffuse",
+    )
+    # The filter gives its first state density 1; the chain gives that to orthonormal lines.
+    volume = np.log(len(y) ** 2 * (len(y) ** 2 - 1) / 12) / 2
+    assert evidence - volume == pytest.approx(walk.log_likelihood(y), abs=1e-4)
