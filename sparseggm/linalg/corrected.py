@@ -79,7 +79,8 @@ class CorrectedFactor:
         diagonal, pins = J.diagonal(), levels
         if groups or R.shape[0] > len(levels):  # a spare row may fix an undeclared direction
             vague = none if G is None else pinning.vague_nodes(diagonal, G)
-            pins = np.unique(np.concatenate([levels, anchors, vague]))
+            safe = not groups and SHRINKAGE * J.dominance() > 1  # no direction is nearly flat
+            pins = np.unique(np.concatenate([levels, none if safe else anchors, vague]))
         weights = pinning.pin_weights(diagonal, R, noise, pins)
         pins, weights = self._factorise_pinned(J, pins, weights, hubs, factorise)
         self._logdet = self._base.logdet() + np.log(weights).sum()
@@ -233,11 +234,11 @@ class CorrectedFactor:
 
     def inverse_diagonal(self) -> Values:
         variance, shrunk = self._rough_diagonal
-        return self._repaired(variance.copy(), shrunk, selection(shrunk, self.n))
+        return self._repaired(variance.copy(), shrunk, None)
 
     def quadratic_forms(self, A: Any) -> Values:
         forms, shrunk = self._corrected(self._base.quadratic_forms(A), A)
-        return self._repaired(forms, shrunk, sp.csr_array(A[shrunk]))
+        return self._repaired(forms, shrunk, A)
 
     def inverse_block(self, rows: Indices, columns: Indices) -> Values:
         block = self._base.inverse_block(rows, columns)
@@ -263,11 +264,14 @@ class CorrectedFactor:
         forms = added - removed
         return forms, np.flatnonzero(SHRINKAGE * forms < removed)
 
-    def _repaired(self, forms: Values, shrunk: Any, A: sp.csr_array) -> Values:
-        """Compute `forms[shrunk]` afresh from their rows A."""
+    def _repaired(self, forms: Values, shrunk: Any, A: Any) -> Values:
+        """Compute `forms[shrunk]` afresh from their rows of A, or of the identity."""
+        if not len(shrunk):
+            return forms
+        A = selection(shrunk, self.n) if A is None else sp.csr_array(A[shrunk])
         forms[shrunk] = 0
         unsettled = np.arange(len(shrunk))
-        if self._constraints is not None and len(shrunk):  # a sum of constraints has no variance
+        if self._constraints is not None:  # a sum of constraints has no variance
             rows, pivots = self._constraints
             left = abs(A - A[:, pivots] @ rows).sum(axis=1)
             unsettled = np.flatnonzero(left > 4 * EPS * abs(A).sum(axis=1))

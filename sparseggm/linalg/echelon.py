@@ -119,7 +119,8 @@ def log_volume(rows: sp.csr_array) -> float:
     count = rows.shape[0]
     entries = min(_pairs(np.bincount(rows.indices)), count**2)
     memory.require(24 * entries, f"The determinant of {count:,} overlapping constraints")
-    return cholesky(rows @ rows.T).logdet()
+    R = rows.toarray() if rows.nnz > DENSE_SHARE * count * rows.shape[1] else rows
+    return cholesky(R @ R.T).logdet()
 
 
 def reduce_rows(
@@ -137,12 +138,13 @@ def reduce_rows(
     With `dependent_only` the other rows are not finished, which saves their fill.
     """
     pivots = np.full(X.shape[0], -1, np.int32)
-    if sizes is None and width == X.shape[1] and not _overlap(X):
-        filled = np.diff(X.indptr) > 0
-        best = _row_argmax(np.abs(X.data), X.indptr)
-        pivots[filled] = X.indices[best]
-        scale = np.repeat(X.data[best], np.diff(X.indptr)[filled])
-        return sp.csr_array((X.data / scale, X.indices, X.indptr), shape=X.shape), pivots
+    if sizes is None and not _overlap(X, width):
+        best = _row_argmax(np.abs(X.data) * (X.indices < width), X.indptr)
+        best = best[X.indices[best] < width]
+        live, scale = X.indptr.searchsorted(best, "right") - 1, np.ones(len(pivots))
+        pivots[live], scale[live] = X.indices[best], X.data[best]
+        data = X.data / scale.repeat(np.diff(X.indptr))
+        return sp.csr_array((data, X.indices, X.indptr), shape=X.shape), pivots
 
     sizes = abs(X) if sizes is None else sizes
     active = np.arange(X.shape[0])
@@ -257,8 +259,8 @@ def _pairs(counts: Any) -> float:
     return np.square(counts, dtype=float).sum()
 
 
-def _overlap(X: sp.csr_array) -> bool:
-    return X.shape[0] > 1 and np.bincount(X.indices, minlength=1).max() > 1
+def _overlap(X: sp.csr_array, width: int | None = None) -> bool:
+    return X.shape[0] > 1 and np.bincount(X.indices)[:width].max(initial=0) > 1
 
 
 def _row_argmax(scores: Values, indptr: Any) -> Any:

@@ -33,6 +33,8 @@ def vague_nodes(diagonal: Values, G: sp.csr_array) -> Indices:
 
 def pin_weights(diagonal: Values, R: sp.csr_array, noise: Values, pins: Indices) -> Values:
     """Estimate each pinned node's precision given the others, counting what the rows R tell."""
+    if not len(pins):
+        return np.empty(0)
     variance = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0)
     squares = R.power(2)
     total, at_pins = squares @ variance + noise, squares[:, pins].tocoo()

@@ -98,7 +98,8 @@ class Potential(Lazy):
                     "Observations with no noise that repeat one another, or a constraint, have no "
                     "density. Remove the repeats, or give them a positive noise_variance."
                 )
-            A = self._constraint_rows()
+            constraints = self.precision.constraints
+            A = sp.csr_array((0, exact.n)) if constraints is None else constraints.rows
             evidence += (log_volume(A) - log_volume(sp.vstack([A, exact.matrix()], "csr"))) / 2
         return float(evidence)
 
@@ -111,7 +112,8 @@ class Potential(Lazy):
     def constrained(self, A: sp.csr_array, b: Floats) -> Potential:
         """Return the potential on Ax = b as well."""
         p, n = self.precision, self.precision.J.n
-        rows, values = sp.vstack([self._constraint_rows(), A], "csr"), np.append(self.b, b)
+        rows = A if p.constraints is None else sp.vstack([p.constraints.rows, A], "csr")
+        values = np.append(self.b, b)
         if values.any():
             augmented = sp.hstack([rows, sp.csr_array(values[:, None])], "csr")
             reduced, pivots = reduce_rows(augmented, n)
@@ -129,10 +131,6 @@ class Potential(Lazy):
         constraints = Basis(reduced, pivots).take(pivots >= 0)
         precision = Precision(p.J, p.nodes, p.options, p.flat, p.G, constraints)
         return Potential(precision, self.h, self.y, values[pivots >= 0])
-
-    def _constraint_rows(self) -> sp.csr_array:
-        constraints = self.precision.constraints
-        return sp.csr_array((0, self.precision.J.n)) if constraints is None else constraints.rows
 
     def _with_nodes(self, data: Observations) -> Potential:
         p, weights = self.precision, 1 / data.noise
