@@ -23,6 +23,7 @@ from sparseggm.builders.stencils import (
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.labels import GridLabels, Labels, as_labels
+from sparseggm.models.precision import Determinant, Options, Precision
 
 
 def grid(
@@ -60,17 +61,20 @@ def grid(
     wraps = _wraps(periodic, len(sizes))
     nodes: Labels = GridLabels(sizes)
     kept = np.ones(miniature(sizes, order), bool) if mask is None else _kept(mask, sizes)
-    J = shifted_laplacian(kept, wraps, diagonal, precision if order == 1 else 1.0)
-    if order > 1:
-        J = power(J, order, precision)
+    L = shifted_laplacian(kept, wraps, diagonal, precision if order == 1 else 1.0)
+    J = L if order == 1 else power(L, order, precision)
     if mask is None:
         J = stretched(J, sizes, order)
     else:
         nodes = nodes.take(np.flatnonzero(kept))
-    if diagonal:
-        return GraphicalModel._trusted(J, nodes)
-    flat = polynomials(J.n, 1) if mask is None else levels(piece_numbers(J))
-    return GraphicalModel._trusted(J, nodes, flat)
+    flat = None
+    if not diagonal:
+        flat = polynomials(J.n, 1) if mask is None else levels(piece_numbers(L))
+    if order == 1:
+        return GraphicalModel._trusted(J, nodes, flat)
+    root = Precision(stretched(L, sizes, order) if mask is None else L, nodes, Options(), flat)
+    determinant = Determinant(root.rank * math.log(precision), [(order, root)])
+    return GraphicalModel._trusted(J, nodes, flat, determinant)
 
 
 def chain(

@@ -15,7 +15,7 @@ from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import as_model, potential_of
 from sparseggm.models.labels import ProductLabels
 from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Options, Precision
+from sparseggm.models.precision import Determinant, Options, Precision
 
 
 def kron(a: Distribution, b: Distribution) -> Any:
@@ -47,6 +47,7 @@ def kron(a: Distribution, b: Distribution) -> Any:
         Options("auto", *backends[:1]),
         flat=_in_either(p.null_space, q.null_space, p.J.n, q.J.n),
         constraints=_in_either(p.constraints, q.constraints, p.J.n, q.J.n),
+        determinant=Determinant(0.0, [(q.rank, p), (p.rank, q)]),
     )
     h = np.outer(first.full_h, second.full_h).ravel() if first.full_h.any() else None
     zeros = np.zeros(J.n - precision.dimension)

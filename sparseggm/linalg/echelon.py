@@ -96,6 +96,10 @@ class Basis(NamedTuple):
         B = self.rows[:, np.setdiff1d(self.rows.indices, self.pivots)]
         return log_volume(sp.hstack([sp.eye_array(B.shape[1], format="csr"), B.T], "csr"))
 
+    def spans(self, rows: sp.csr_array) -> bool:
+        """Say whether these rows, whose largest entries are about 1, all lie in this span."""
+        return bool(abs(rows - rows[:, self.pivots] @ self.rows).max() <= DEPENDENT)
+
     def remainder(self, X: Values) -> Values:
         """Return the columns of X less the combinations of these rows that match at the pivots."""
         return X - self.rows.T @ X[self.pivots]

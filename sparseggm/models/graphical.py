@@ -17,7 +17,7 @@ from sparseggm.models.labels import Indices, Labels, Nodes, as_labels
 from sparseggm.models.lazy import once
 from sparseggm.models.null_space import read_null_space, surviving
 from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Options, Precision, pair_sums
+from sparseggm.models.precision import Determinant, Options, Precision, pair_sums
 from sparseggm.models.separation import Separation
 
 if TYPE_CHECKING:
@@ -89,9 +89,16 @@ class GraphicalModel(InformationForm, Separation):
         self._potential = _with_linear_term(Precision(matrix, labels, options, flat), h, mean)
 
     @classmethod
-    def _trusted(cls, J: Symmetric, nodes: Labels, flat: Basis | None = None) -> GraphicalModel:
+    def _trusted(
+        cls,
+        J: Symmetric,
+        nodes: Labels,
+        flat: Basis | None = None,
+        determinant: Determinant | None = None,
+    ) -> GraphicalModel:
         """Take over a matrix of our own making and its flat directions, unchecked. h is zero."""
-        return GraphicalModel._wrap(Potential(Precision(J, nodes, Options(), flat)))
+        precision = Precision(J, nodes, Options(), flat, determinant=determinant)
+        return GraphicalModel._wrap(Potential(precision))
 
     @classmethod
     def from_networkx(cls, G: nx.Graph, **options: Any) -> GraphicalModel:

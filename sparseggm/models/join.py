@@ -17,7 +17,7 @@ from sparseggm.models.information import as_model, potential_of
 from sparseggm.models.labels import JoinedLabels, Labels, Node, is_one
 from sparseggm.models.labels.forms import collect, plain
 from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Options, Precision
+from sparseggm.models.precision import Determinant, Options, Precision
 
 
 def join(models: Mapping[Node, Distribution]) -> Any:
@@ -43,6 +43,7 @@ def join(models: Mapping[Node, Distribution]) -> Any:
     parts = [potential.precision for potential in potentials]
     nodes = JoinedLabels(zip(models, (part.nodes for part in parts), strict=True))
     backends = [part.options.backend for part in parts if part.options.backend != "native"]
+    known = any(part.determinant for part in parts)
     precision = Precision(
         Symmetric.trusted(_stacked([part.J.to_scipy().T for part in parts], nodes)),
         nodes,
@@ -50,6 +51,7 @@ def join(models: Mapping[Node, Distribution]) -> Any:
         _stacked_bases([part.flat for part in parts], nodes),
         _stacked([part.G for part in parts], nodes),
         _stacked_bases([part.constraints for part in parts], nodes),
+        Determinant(0.0, [(1, part) for part in parts]) if known else None,
     )
     h = None
     if any(potential.h is not None for potential in potentials):

@@ -129,7 +129,7 @@ class Potential(Lazy):
                 f"{abs(values[clash]):.3g}. No x has Ax = b."
             )
         constraints = Basis(reduced, pivots).take(pivots >= 0)
-        precision = Precision(p.J, p.nodes, p.options, p.flat, p.G, constraints)
+        precision = p.constrained(constraints)
         return Potential(precision, self.h, self.y, values[pivots >= 0])
 
     def _with_nodes(self, data: Observations) -> Potential:

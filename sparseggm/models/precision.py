@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -32,6 +34,16 @@ class Options(NamedTuple):
         return self if isinstance(self.ordering, str) else Options("auto", self.backend)
 
 
+class Determinant(NamedTuple):
+    """A log determinant as a constant plus multiples of those of simpler matrices.
+
+    Powers and Kronecker products multiply condition numbers, so their own factors lose its digits.
+    """
+
+    constant: float
+    terms: Sequence[tuple[int, Precision]] = ()
+
+
 class Precision(Lazy):
     """The matrix J + GᵀG, on the surface that `constraints` leave.
 
@@ -48,8 +60,9 @@ class Precision(Lazy):
         flat: Basis | None = None,
         G: sp.csr_array | None = None,
         constraints: Basis | None = None,
+        determinant: Determinant | None = None,
     ) -> None:
-        self.J, self.nodes, self.options = J, nodes, options
+        self.J, self.nodes, self.options, self.determinant = J, nodes, options, determinant
         self.flat, self.G, self.constraints = flat, G, constraints
         self.is_plain = G is None and constraints is None
 
@@ -116,6 +129,10 @@ class Precision(Lazy):
     @once
     def logdet(self) -> float:
         """The log of the product of the nonzero eigenvalues, on the surface."""
+        if self.determinant is not None:
+            constant, terms = self.determinant
+            with suppress(NotPositiveDefiniteError):  # our own factor names the node in our labels
+                return float(constant + sum(count * part.logdet for count, part in terms))
         if self.improper is None:
             return self.factor.logdet()
         # With N the identity at the pins, pdet J = det(J + pins) · det NNᵀ / Π weights.
@@ -125,6 +142,13 @@ class Precision(Lazy):
     @once
     def variance(self) -> Floats:
         return self.proper_factor().inverse_diagonal()
+
+    def constrained(self, constraints: Basis | None) -> Precision:
+        """Return the same matrix under these constraints, which include any that it has."""
+        # Constraints along flat directions remove only eigenvalues that are zero.
+        flat = self.determinant and self.null_space
+        kept = self.determinant if flat and constraints and flat.spans(constraints.rows) else None
+        return Precision(self.J, self.nodes, self.options, self.flat, self.G, constraints, kept)
 
     def mode(self, h: Floats, y: Floats, b: Floats) -> Floats:
         """Return the mode for these terms of a `Potential`, or one for each of their columns."""

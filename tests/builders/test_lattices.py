@@ -1,3 +1,5 @@
+import pickle
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -75,6 +77,16 @@ def test_a_piece_without_data_is_named():
 
 def test_empty_grids():
     assert len(sg.grid((0, 9)).mean()) == len(sg.grid((2, 2), mask=np.zeros((2, 2))).mean()) == 0
+
+
+def test_a_stiff_prior_keeps_its_determinant_when_constrained_and_joined():
+    n = 5000  # a path's Laplacian has pseudo-determinant n, and its cube has no usable factor
+    prior = sg.grid(n, order=3, precision=0.3)
+    joined = sg.join({"level": sg.iid(1, precision=0), "f": prior.constrain(np.ones(n))})
+    for model in (prior, joined, pickle.loads(pickle.dumps(joined))):
+        assert model.logdet() == pytest.approx((n - 1) * np.log(0.3) + 3 * np.log(n), rel=1e-10)
+    pinned = sg.grid(4, order=2).constrain([1, 0, 0, 0])  # which does change the determinant
+    assert pinned.logdet() == pytest.approx(np.linalg.slogdet(pinned.J.toarray()[1:, 1:])[1])
 
 
 def test_iid_nodes_may_be_flat():

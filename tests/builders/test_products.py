@@ -60,3 +60,16 @@ def test_bad_factors():
         sg.kron(sg.iid(2).constrain([1, 1], 1), sg.iid(2))
     with pytest.raises(ValueError, match="must be under"):
         sg.kron(sg.iid(10**5), sg.iid(10**5))
+
+
+def test_the_determinant_survives_where_the_products_factor_would_not():
+    a, b = sg.grid(400, order=2, precision=3.0), sg.grid(300, order=2)
+    # A path's Laplacian has pseudo-determinant n.
+    expected = 299 * (399 * np.log(3) + 2 * np.log(400)) + 399 * 2 * np.log(300)
+    assert sg.kron(a, b).logdet() == pytest.approx(expected, rel=1e-12)
+
+
+def test_an_indefinite_factor_is_named_in_the_products_labels():
+    with pytest.raises(sg.NotPositiveDefiniteError) as error:
+        sg.kron(sg.GraphicalModel([[-1]], nodes=["a"]), sg.iid(["b"])).logdet()
+    assert error.value.node == ("a", "b")
