@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm import memory
 from sparseggm.structure.bisection import bisect
 from sparseggm.structure.dissection import Dissection, breadth_first, dissect
 from sparseggm.structure.greedy import greedy_order
@@ -72,6 +73,7 @@ def _is_lattice(dissection: Dissection, flops: int, entries: int) -> bool:
 
 def _candidates(graph: Pattern, landmark_flops: int | None) -> Iterator[EliminationTree]:
     """Yield a tree for each method that is worth its time."""
+    memory.require(80 * graph.n + 40 * len(graph.indices), "Ordering this model")
     order, widest = breadth_first(graph)
     graph, names = subgraph(graph, order)  # neighbours now share the cache
     n, entries = graph.n, len(graph.indices)
