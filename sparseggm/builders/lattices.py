@@ -94,12 +94,13 @@ def chain(
     diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
     small = shifted_differences(miniature((n,), order)[0], order, diagonal, precision)
     J, nodes = stretched(small, (n,), order), as_labels(None, n)
-    model = GraphicalModel._trusted(J, nodes, None if diagonal else polynomials(n, order))
-    if not diagonal and n > order:
-        # det DDᵀ has a closed form, while a factor loses digits as n^(2·order).
+    if diagonal:
+        return GraphicalModel._trusted(J, nodes)
+    determinant = None
+    if n > order:  # det DDᵀ has a closed form, while a factor loses digits as n^(2·order)
         logs = (math.log(comb(n + j, 2 * j + 1)) - math.log(comb(2 * j, j)) for j in range(order))
-        model._precision.logdet = (n - order) * math.log(precision) + sum(logs)
-    return model
+        determinant = Determinant((n - order) * math.log(precision) + sum(logs))
+    return GraphicalModel._trusted(J, nodes, polynomials(n, order), determinant)
 
 
 def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:

@@ -85,6 +85,8 @@ def test_a_stiff_prior_keeps_its_determinant_when_constrained_and_joined():
     joined = sg.join({"level": sg.iid(1, precision=0), "f": prior.constrain(np.ones(n))})
     for model in (prior, joined, pickle.loads(pickle.dumps(joined))):
         assert model.logdet() == pytest.approx((n - 1) * np.log(0.3) + 3 * np.log(n), rel=1e-10)
+    walk = sg.chain(n, order=3)
+    assert sg.join({"t": walk.constrain(np.ones(n))}).logdet() == walk.logdet()
     pinned = sg.grid(4, order=2).constrain([1, 0, 0, 0])  # which does change the determinant
     assert pinned.logdet() == pytest.approx(np.linalg.slogdet(pinned.J.toarray()[1:, 1:])[1])
 
