@@ -56,7 +56,7 @@ class Basis(NamedTuple):
             if left is None or len(left.pivots) < len(self.pivots):
                 return left and left.orthogonal_to(H, tolerance)
         F, sizes = cleaned(F, (abs(H) @ abs(self.rows).T).T.tocsr())
-        if not _overlap(F):
+        if not overlap(F):
             return self.take(_vanishing(F, sizes, tolerance))
         identity = sp.eye_array(len(self.pivots), format="csr")  # records the row operations
         F, sizes = (sp.hstack([M, identity], "csr") for M in (F, sizes))
@@ -83,7 +83,7 @@ class Basis(NamedTuple):
 
     def vanishing_at(self, nodes: Indices) -> Basis | None:
         """Return a basis for the x in this span that are zero at `nodes`."""
-        if _overlap(self.rows):
+        if overlap(self.rows):
             return self.orthogonal_to(selection(np.unique(nodes), self.rows.shape[1]))
         seen = np.zeros(self.rows.shape[1], bool)
         seen[nodes] = True
@@ -118,7 +118,7 @@ def product(A: sp.csr_array, B: sp.csr_array) -> sp.csr_array:
 
 def log_volume(rows: sp.csr_array) -> float:
     """Return log det(RRᵀ) for independent rows R."""
-    if not _overlap(rows):
+    if not overlap(rows):
         return float(np.log(np.add.reduceat(rows.data**2, rows.indptr[:-1])).sum())
     count = rows.shape[0]
     entries = min(_pairs(np.bincount(rows.indices)), count**2)
@@ -142,7 +142,7 @@ def reduce_rows(
     With `dependent_only` the other rows are not finished, which saves their fill.
     """
     pivots = np.full(X.shape[0], -1, np.int32)
-    if sizes is None and not _overlap(X, width):
+    if sizes is None and not overlap(X, width):
         best = _row_argmax(np.abs(X.data) * (X.indices < width), X.indptr)
         best = best[X.indices[best] < width]
         live, scale = X.indptr.searchsorted(best, "right") - 1, np.ones(len(pivots))
@@ -263,7 +263,8 @@ def _pairs(counts: Any) -> float:
     return np.square(counts, dtype=float).sum()
 
 
-def _overlap(X: sp.csr_array, width: int | None = None) -> bool:
+def overlap(X: sp.csr_array, width: int | None = None) -> bool:
+    """Say whether two rows share a column, among the first `width`."""
     return X.shape[0] > 1 and np.bincount(X.indices)[:width].max(initial=0) > 1
 
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from sparseggm.linalg.echelon import Basis, log_volume, reduce_rows
+from sparseggm.linalg.echelon import DEPENDENT, Basis, log_volume, overlap, reduce_rows
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
 from sparseggm.models.arrays import Floats
 from sparseggm.models.distribution import LOG_2PI
 from sparseggm.models.lazy import Lazy, once
 from sparseggm.models.observations import Observations, needs_lemma
-from sparseggm.models.precision import Precision
+from sparseggm.models.precision import Precision, unit_scale
 
 # A point meets a constraint, and h ignores a flat direction, to within this share of the terms.
 TOLERANCE = 1e-8
+# A computed constraint, such as an eigenvector, has up to this share of noise where it should be 0.
+NOISE = 1e-13
 NO_ROWS = np.empty(0)
 
 
@@ -114,13 +116,17 @@ class Potential(Lazy):
         p, n = self.precision, self.precision.J.n
         rows = A if p.constraints is None else sp.vstack([p.constraints.rows, A], "csr")
         values = np.append(self.b, b)
+        # The common case, with b zero, needs no extra column.
+        X = sp.hstack([rows, sp.csr_array(values[:, None])], "csr") if values.any() else rows
+        scale = unit_scale(p.J)
+        reduced, pivots = reduce_rows(X, n, _doubts(X, scale) if overlap(rows) else None)
         if values.any():
-            augmented = sp.hstack([rows, sp.csr_array(values[:, None])], "csr")
-            reduced, pivots = reduce_rows(augmented, n)
             reduced, values = reduced[:, :n], reduced[:, [n]].toarray()[:, 0]
-        else:  # the common case has a shortcut
-            reduced, pivots = reduce_rows(rows, n)
-        for clash in np.flatnonzero((pivots < 0) & (values != 0))[-1:]:
+        clashes = np.flatnonzero((pivots < 0) & (values != 0))
+        if len(clashes):  # b may hold round-off in place of a zero
+            allowed = abs(rows[clashes]) @ (NOISE / scale.clip(1) * (p.J.diagonal() > 0))
+            clashes = clashes[np.abs(values[clashes]) > allowed]
+        for clash in clashes[-1:]:
             row, index = rows[[clash]], clash - len(self.b)
             which = f"row {index}" if index >= 0 else "an earlier one"
             where = f"at node {p.nodes[row.indices[0]]!r}" if row.nnz else "which is all zero"
@@ -165,3 +171,17 @@ class Potential(Lazy):
                 f"h is not orthogonal to the null space, so the density grows without bound along "
                 f"the flat direction through node {node!r}. Pass mean= instead of h."
             )
+
+
+def _doubts(X: sp.csr_array, scale: Floats) -> sp.csr_array:
+    """Return sizes for the entries of [A b], beside which A's noise cannot pass for a constraint.
+
+    Noise is tiny within its row both as written and at J's unit diagonal, so units don't make it.
+    """
+    sizes, n = abs(X), len(scale)
+    A = sizes[:, :n]
+    written, scaled = (M.max(axis=1).toarray().ravel() for M in (A, A @ sp.diags_array(1 / scale)))
+    row, column = sizes.tocoo().coords
+    floor = np.minimum(written[row], scaled[row] * np.append(scale, 0)[column])
+    sizes.data += NOISE / DEPENDENT * floor
+    return sizes

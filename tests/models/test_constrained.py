@@ -126,6 +126,16 @@ def test_redundant_constraints():
     assert repr(model) == "<ConstrainedModel: 3 nodes, 2 edges, 2 constraints>"
 
 
+def test_round_off_does_not_make_a_repeated_constraint_new():
+    prior, sums = islands([2, 3])
+    model, noise = prior.constrain(sums), 3e-17 * np.array([0, 0, 1, -2, 3])
+    again = model.constrain(sums.toarray()[0] + noise)  # as an eigensolver gives it
+    assert_allclose(again.variance(), model.variance())
+    assert_allclose(model.constrain(np.ones(5), 4e-16).variance(), model.variance())
+    units = sg.iid(2, precision=[1e-20, 1e20]).constrain([[1e-10, 1e10], [1e-10, -1e10]])
+    assert len(units.constraints[1]) == 2
+
+
 def test_constraints_that_leave_a_single_point():
     model = FLAT.constrain([[1, 1, 1], [1, 0, -1], [0, 1, 3]], [6, -2, 11])
     assert_matches(model, oracle.Moments([1, 2, 3], np.zeros((3, 3))))
