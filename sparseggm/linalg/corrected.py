@@ -83,6 +83,8 @@ class CorrectedFactor:
             pins = np.unique(np.concatenate([levels, none if safe else anchors, vague]))
         weights = pinning.pin_weights(diagonal, R, noise, pins)
         pins, weights = self._factorise_pinned(J, pins, weights, hubs, factorise)
+        self._J, stiff = J, pins[weights > SHRINKAGE * np.abs(diagonal[pins])]
+        self._held = np.flatnonzero(np.isin(anchors, stiff))  # rows that all but fix their pivots
         self._logdet = self._base.logdet() + np.log(weights).sum()
         self._logdet -= 0.0 if constraints is None else constraints.log_volume()
 
@@ -209,8 +211,14 @@ class CorrectedFactor:
 
         Each step acts on its own residual, so that precise rows cost no accuracy.
         """
+        start: Any = 0.0
+        if self._constraints and targets[self._held].any():
+            # Measure these nodes from their targets, or a stiff pin at zero would fight them.
+            start = np.zeros(h.shape)
+            start[self._constraints.pivots[self._held]] = targets[self._held]
+            h, targets = h - self._J.to_scipy() @ start, targets - self._R @ start
         goals = np.concatenate([targets, h, np.zeros((1, *h.shape[1:]))])
-        return self._moved(self._base.solve(h), goals)
+        return start + self._moved(self._base.solve(h), goals)
 
     def solve(self, b: Values) -> Values:
         """Return Σb for the columns of b, in Joseph's form, which does not cancel."""

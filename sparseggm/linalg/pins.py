@@ -10,25 +10,43 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.echelon import reduce_rows
+from sparseggm.linalg.echelon import Basis, reduce_rows
 from sparseggm.linalg.matrix import Symmetric
 
 # Each pin costs a solve, and few directions are ever so vague that they need one.
 MOST_ROWS_PINNED = 8
 # An indefinite matrix gets ever more pins, until they would take this many entries of workspace.
 MOST_ENTRIES, MOST_PINS, GROWTH = 20_000_000, 2048, 8
-# A pin holds its node at zero. Where a constraint holds it elsewhere, the struggle magnifies the
-# mean's round-off by the root of the pin's weight over the node's own precision.
-STIFFEST = 1e8
+# A term with this many times the deviation of its row's pivot magnifies round-off by the square.
+VAGUER = 100
 
 
 def vague_nodes(diagonal: Values, G: sp.csr_array) -> Indices:
     """Return, for the first rows of G, distinct nodes that account for most of their variance."""
-    positive = diagonal[diagonal > 0]
-    floor = positive.min() / 2 if len(positive) else 1.0
-    weighted = G[:MOST_ROWS_PINNED] @ sp.diags_array(np.maximum(diagonal, floor) ** -0.5)
+    weighted = G[:MOST_ROWS_PINNED] @ sp.diags_array(_spread(diagonal))
     _, pivots = reduce_rows(weighted.sorted_indices(), len(diagonal))
     return pivots[pivots >= 0]
+
+
+def on_vague_nodes(diagonal: Values, constraints: Basis) -> Basis:
+    """Return the same constraints, solved for nodes that account for much of their variance.
+
+    Rows that share a far vaguer node than their pivots would look parallel to the inversion lemma.
+    """
+    (A, pivots), spread = constraints, _spread(diagonal)
+    own = np.repeat(spread[pivots], np.diff(A.indptr))
+    if (np.abs(A.data) * spread[A.indices] <= VAGUER * own).all():
+        return constraints
+    units = np.exp2(np.log2(spread).round())  # powers of two, so that scaling is exact
+    A, pivots = reduce_rows((A @ sp.diags_array(units)).sorted_indices(), len(units))
+    rows = sp.diags_array(units[pivots], format="csr") @ A @ sp.diags_array(1 / units)
+    return constraints if (pivots < 0).any() else Basis(rows.sorted_indices(), pivots)
+
+
+def _spread(diagonal: Values) -> Values:
+    """Return each node's deviation given the others, with the flat ones as the vaguest."""
+    positive = diagonal[diagonal > 0]
+    return np.maximum(diagonal, positive.min() / 2 if len(positive) else 1.0) ** -0.5
 
 
 def pin_weights(diagonal: Values, R: sp.csr_array, noise: Values, pins: Indices) -> Values:
@@ -39,8 +57,7 @@ def pin_weights(diagonal: Values, R: sp.csr_array, noise: Values, pins: Indices)
     squares = R.power(2)
     total, at_pins = squares @ variance + noise, squares[:, pins].tocoo()
     rest = total[at_pins.row] - at_pins.data * variance[pins[at_pins.col]]
-    least = np.where(noise > 0, 4 * np.finfo(float).eps, 1 / STIFFEST)
-    informative = rest > (least * total)[at_pins.row]
+    informative = rest > 4 * np.finfo(float).eps * total[at_pins.row]
     rest = np.where(informative, rest, np.where(noise > 0, noise, np.inf)[at_pins.row])
     weights = np.abs(diagonal[pins]) + np.bincount(at_pins.col, at_pins.data / rest, len(pins))
     return np.where(weights > 0, weights, 1.0)

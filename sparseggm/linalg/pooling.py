@@ -112,7 +112,8 @@ def _inverse_roots(blocks: Values) -> tuple[Any, Any]:
         worst = values[:, 0].argmin()
         scale[worst, np.abs(vectors[worst, :, 0]).argmax()] = np.nan
         return blocks, scale
-    return np.tril(np.linalg.inv(L)), L.diagonal(axis1=1, axis2=2)
+    # Inverting the transpose swaps no rows, which would mix rows of very different scales.
+    return np.linalg.inv(L.mT).mT, L.diagonal(axis1=1, axis2=2)
 
 
 def _runs(group: Indices) -> tuple[Any, Any, Any]:

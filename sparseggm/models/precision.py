@@ -14,6 +14,7 @@ from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.cholesky import factorise
 from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Label, Symmetric
+from sparseggm.linalg.pins import on_vague_nodes
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
 from sparseggm.models.arrays import Floats
 from sparseggm.models.labels import Labels
@@ -111,7 +112,7 @@ class Precision(Lazy):
             return self._factorise(J, self.nodes.label)
         from sparseggm.linalg.substituted import System, factorise_system
 
-        system = System(J, flat, self.G, self.constraints)
+        system = System(J, flat, self.G, self._balanced)
         return factorise_system(system, self._factorise, self.nodes.label)
 
     def proper_factor(self) -> Any:
@@ -152,6 +153,8 @@ class Precision(Lazy):
 
     def mode(self, h: Floats, y: Floats, b: Floats) -> Floats:
         """Return the mode for these terms of a `Potential`, or one for each of their columns."""
+        if self.constraints and self._balanced and self._balanced is not self.constraints:
+            b = self._balanced.rows[:, self.constraints.pivots] @ b
         return (
             self.factor.solve(h) if self.is_plain else self.factor.mode(h, np.concatenate([b, y]))
         )
@@ -177,6 +180,11 @@ class Precision(Lazy):
         rows = [pair_sums(upper.row, upper.col, scale), sp.diags_array(scale, format="csr")]
         A = sp.vstack(rows if self.G is None else [*rows, self.G], "csr")
         return A, np.concatenate([weights, own, np.ones(A.shape[0] - len(weights) - len(own))])
+
+    @once
+    def _balanced(self) -> Basis | None:
+        """The constraints as the factor takes them."""
+        return self.constraints and on_vague_nodes(self.J.diagonal(), self.constraints)
 
     @once
     def _pin_weights(self) -> Floats:

@@ -286,7 +286,27 @@ def test_unknown_names_in_a_design():
 
 @pytest.mark.parametrize("n", [30, 45, 60])
 def test_constraints_that_all_but_fix_a_node_keep_the_mean_accurate(n):
-    A = np.eye(n - 1, n, 1) + 2 * np.eye(n - 1, n)
+    A, J = np.eye(n - 1, n, 1) + 2 * np.eye(n - 1, n), np.eye(n) + 0.1  # not diagonally dominant
     b = np.random.default_rng(0).normal(size=n - 1)
-    mean = sg.GraphicalModel(np.eye(n)).constrain(A, b).mean()
-    assert_allclose(mean, np.linalg.pinv(A) @ b, rtol=0, atol=1e-10)
+    expected = np.linalg.solve(np.block([[J, A.T], [A, np.zeros((n - 1, n - 1))]]), [0] * n + [*b])
+    assert_allclose(sg.GraphicalModel(J).constrain(A, b).mean(), expected[:n], rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("vague", [1e-9, 1e-12, 1e-14])
+def test_constraints_that_share_a_vague_node_lose_no_digits(vague):
+    J, A = np.diag([1, 1, 2, vague]), np.array([[1, 0, 0.3, 0.2], [0, 1, -0.4, 0.3]])
+    b = np.array([1.0, 2.0])
+    model = sg.GraphicalModel(J).constrain(A, b)
+    whole = np.block([[J, A.T], [A, np.zeros((2, 2))]])
+    inverse = np.linalg.inv(whole)
+    assert_allclose(model.mean(), inverse[:4, 4:] @ b, rtol=1e-10)
+    assert_allclose(model.covariance(range(4)), inverse[:4, :4], rtol=1e-10)
+    assert_allclose(model.logdet(), np.log(np.linalg.det(whole) / np.linalg.det(A @ A.T)))
+
+
+def test_rows_of_very_different_variances_are_all_met():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        A, b = rng.normal(size=(3, 6)), rng.normal(size=3)
+        model = sg.GraphicalModel(np.diag([1, 3, 1e-12, 2, 1, 3])).constrain(A, b)
+        assert_allclose(A @ model.mean(), b, rtol=0, atol=1e-10)
