@@ -44,16 +44,32 @@ class Equations(NamedTuple):
 
 
 def prior(given: Parameters, steps: int) -> GraphicalModel:
+    from sparseggm.models.precision import Determinant
+
     given.require_steps(steps, observed=False)
-    blocks, h = _prior_blocks(given, steps)
-    return _model(blocks, h, _free_paths(given, steps) if given.diffuse else None)
+    blocks, h, logdet = _prior_blocks(given, steps)
+    paths = _free_paths(given, steps) if given.diffuse else None
+    model = _model(blocks, h, paths)
+    # Over many steps J itself may be too ill-conditioned to give its mean and determinant.
+    mean = np.zeros(h.shape)
+    mean[0] = given.start[-1]
+    propagate(given.system.transition, mean)
+    model._potential.centre = mean.ravel() if np.isfinite(mean).all() else None
+    # The equations are unit triangular, so only their noises and the flat paths' volume count.
+    if paths is not None:
+        flat = model._precision.flat
+        if flat is None or len(flat.pivots) < given.d:  # rounding has merged explosive paths
+            return model
+        logdet += flat.log_volume() + 2 * np.linalg.slogdet(paths[flat.pivots])[1]
+    model._precision.determinant = Determinant(logdet)
+    return model
 
 
 def posterior(given: Parameters, y: Floats) -> GraphicalModel:
     if not len(y):
         raise ValueError("y must have at least one step.")
     refuse_infinite(y)
-    blocks, h = _prior_blocks(given, len(y))
+    blocks, h, _ = _prior_blocks(given, len(y))
     sensors = _independent(given.system.observation, given.system.observation_cov, y)
     J_data, h_data = sensors.information("observation_cov at step {}")
     blocks[:, 1] += J_data
@@ -123,20 +139,25 @@ def _dynamics(given: Parameters, steps: int) -> Equations:
     return _residuals(A, G.mT @ G)
 
 
-def _prior_blocks(given: Parameters, steps: int) -> tuple[Floats, Floats]:
-    """Return each step's blocks of J (left of the diagonal, on it, right of it), and h."""
+def _prior_blocks(given: Parameters, steps: int) -> tuple[Floats, Floats, float]:
+    """Return each step's blocks of J (left of the diagonal, on it, right of it), h, and the sum of
+    the noises' log precisions."""
     d = given.d
     memory.require(128 * steps * d * d, f"A graphical model of {steps:,} steps")
-    blocks, h = np.zeros((steps, 3, d, d)), np.zeros((steps, d))
+    blocks, h, logdet = np.zeros((steps, 3, d, d)), np.zeros((steps, d)), 0.0
     if not given.diffuse:
-        blocks[:1, 1], h[:1] = _start(given).information("the covariance of x[0]")
+        start = _start(given)
+        blocks[:1, 1], h[:1] = start.information("the covariance of x[0]")
+        logdet -= np.log(start.variances).sum()
     if steps > 1:
-        pairs, _ = _dynamics(given, steps).information("B·transition_cov·Bᵀ at step {}")
+        dynamics = _dynamics(given, steps)
+        pairs, _ = dynamics.information("B·transition_cov·Bᵀ at step {}")
+        logdet -= (steps - 1) * np.log(dynamics.variances).sum(axis=1).mean()
         blocks[:-1, 1] += pairs[:, :d, :d]
         blocks[1:, 1] += pairs[:, d:, d:]
         blocks[:-1, 2] = pairs[:, :d, d:]
         blocks[1:, 0] = pairs[:, :d, d:].mT
-    return blocks, h
+    return blocks, h, logdet
 
 
 def _free_paths(given: Parameters, steps: int) -> Floats:

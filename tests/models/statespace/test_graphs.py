@@ -79,3 +79,25 @@ def test_the_information_form_needs_nonsingular_noise(options, name):
     case = problem(0, 4, 2, 2, missing=0, **options)
     with pytest.raises(sg.NotPositiveDefiniteError, match=f"nonsingular.*{name}"):
         case.model.posterior(case.y)
+
+
+@given(problems(singular=False, starts=("given", "stationary", "diffuse")))
+def test_the_priors_determinant_is_that_of_its_matrix(case):
+    prior = case.model.to_model(len(case.y))
+    flat = 0 if prior.null_space is None else prior.null_space.shape[1]
+    spectrum = np.linalg.eigvalsh(prior.J.toarray())[flat:]
+    assert prior.logdet() == pytest.approx(np.log(spectrum).sum(), abs=1e-4)
+
+
+def test_a_long_trend_has_the_evidence_of_its_recursion():
+    trend = sg.StateSpaceModel(
+        transition=[[1, 1], [0, 1]],
+        transition_cov=[1, 0.5],
+        observation=[1, 0],
+        observation_cov=1,
+        initial=sg.Gaussian([3, 0.1], np.eye(2)),
+    )
+    y = np.random.default_rng(0).standard_normal(30_000)
+    levels = np.arange(2 * len(y)) % 2 == 0
+    evidence = trend.to_model(len(y)).log_evidence(y, nodes=levels, noise_variance=1)
+    assert evidence == pytest.approx(trend.log_likelihood(y), abs=1e-5)
