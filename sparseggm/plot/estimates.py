@@ -11,7 +11,7 @@ from sparseggm.models.distribution import Distribution
 from sparseggm.models.labels import GridLabels
 from sparseggm.models.labels.forms import as_integers
 from sparseggm.models.values import as_floats
-from sparseggm.plot.canvas import BLUE, LITERAL, axes
+from sparseggm.plot.canvas import LITERAL, axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,11 +92,12 @@ def series(
     for name, given in (("y", data), ("times", x)):
         if given is not None and given.shape[:1] != mean.shape:
             raise ValueError(f"{name} has shape {given.shape}, but there are {len(mean)} steps.")
+    mean = np.where(np.isinf(variance), np.nan, mean)  # with no band, it would look certain
     margin = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(variance)
     starts = np.arange(0, len(x), len(x) // MOST_POINTS + 1)
     low, high = np.fmin.reduceat(mean - margin, starts), np.fmax.reduceat(mean + margin, starts)
     ax = axes(ax, size=(8, 3.6))
-    (line,) = ax.plot(x, mean, color=BLUE if not ax.lines else None, label="mean")
+    (line,) = ax.plot(x, mean, label="mean")
     band = f"{100 * level:g}% band"
     ax.fill_between(x[starts], low, high, color=line.get_color(), alpha=0.2, lw=0, label=band)
     if data is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ MOST_LABELS = 60  # more would overlap
 MOST_BY_STRESS = 300  # Kamada and Kawai's layout is the clearest, but takes cubic time
 MOST_LAID_OUT = 2000  # and a force-directed one takes quadratic time
 MOST_DRAWN = 100_000
+SPAN = 330  # points across the drawing
 PALE, SHADED = "#ECECEC", "#A8A8A8"
 
 
@@ -62,12 +64,15 @@ def graph(
     for node in (node for node in G if node not in where):
         raise ValueError(f"positions has no place for node {node!r}.")
     ax = axes(ax, size=(7, 6))
+    x, y = np.array([where[node] for node in G], float).reshape(-1, 2).T
     size = min(1600, 15_000 / max(len(G), 1))  # a marker's area, in square points
+    lengths = [math.dist(where[u], where[v]) for u, v in G.edges]
+    if any(lengths):  # markers must leave most edges in sight
+        size = min(size, (SPAN * np.median(lengths) / max(np.ptp(x), np.ptp(y)) / 2) ** 2)
     steps = [(u, v) if G.has_edge(u, v) else (v, u) for u, v in pairwise(path or [])]
     style = {"ax": ax, "node_size": size, "arrows": G.is_directed() and len(G) <= MOST_BY_STRESS}
     nx.draw_networkx_edges(G, where, edge_color=GREY, width=min(1, size / 30), **style)
     nx.draw_networkx_edges(G, where, steps, edge_color=VERMILION, width=2.5, **style)
-    x, y = np.array([where[node] for node in G], float).reshape(-1, 2).T
     ax.scatter(x, y, np.where(colours == PALE, size, max(size, 40)), colours.tolist(), zorder=2)
     for node in G if len(G) <= MOST_LABELS else ():
         ax.text(*where[node], str(node), ha="center", va="center", fontsize=8, **LITERAL)

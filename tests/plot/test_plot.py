@@ -105,3 +105,9 @@ def test_errors_leave_no_figure(draw, error, message):
     with pytest.raises(error, match=message):
         draw()
     assert not plt.get_fignums()
+
+
+def test_a_state_that_is_still_diffuse_has_no_line():
+    walk = sg.StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
+    drawn = sg.plot.series(walk.filter([np.nan, 5, 6])).lines[0].get_ydata()
+    np.testing.assert_allclose(drawn, [np.nan, 5, 6])
