@@ -38,6 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """Run as a program, which may change the whole process."""
+    for name in ("stdin", "stdout", "stderr"):  # a script may close one, as with 2>&-
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     stop_on_interrupt()
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     status = main()

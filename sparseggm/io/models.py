@@ -109,7 +109,10 @@ def save(path: PathLike, model: Distribution) -> None:
     strings. ".mtx" or ".mtx.gz" keeps only J, and warns of what that leaves out. See `load`.
     """
     if not isinstance(model, Distribution):
-        raise TypeError(f"save takes a path and then a model, not a {type(model).__name__}.")
+        raise TypeError(
+            "save takes a path and then a graphical, constrained, covariance-form or directed "
+            f"model, not a {type(model).__name__}."
+        )
     suffix = suffix_of(path)
     if str(path).lower().endswith(".npz"):
         from sparseggm.io.archive import write_archive as write

@@ -60,3 +60,9 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_file(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130 and not list(tmp_path.iterdir())
     os.close(screen)
+
+
+def test_closed_streams_leave_the_exit_status_its_meaning(tmp_path):
+    (edges := tmp_path / "path.edges").write_text("0 1\n1 2\n")
+    command = [sys.executable, "-m", "sparseggm", "separated", edges, "0", "2", "--given", "1"]
+    assert subprocess.call(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *command]) == 0

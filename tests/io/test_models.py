@@ -130,7 +130,7 @@ def test_bad_arguments_to_save(tmp_path):
             sg.save(tmp_path / name, sg.iid(2))
     with pytest.raises(ValueError, match="JSON cannot keep the label 0"):
         sg.save(tmp_path / "model.json", MODELS["directed"]())
-    with pytest.raises(TypeError, match="a path and then a model"):
+    with pytest.raises(TypeError, match="a path and then a graphical"):
         sg.save(sg.iid(2), "model.npz")
 
 
