@@ -96,6 +96,13 @@ class Basis(NamedTuple):
         B = self.rows[:, np.setdiff1d(self.rows.indices, self.pivots)]
         return log_volume(sp.hstack([sp.eye_array(B.shape[1], format="csr"), B.T], "csr"))
 
+    def log_volume_of(self, rows: sp.csr_array) -> float:
+        """Return log det(RRᵀ) for another basis R of this span, without squaring its condition."""
+        from scipy.sparse.linalg import splu
+
+        pivots = splu(rows[:, self.pivots].tocsc()).U.diagonal()
+        return self.log_volume() + 2 * float(np.log(np.abs(pivots)).sum())
+
     def spans(self, rows: sp.csr_array) -> bool:
         """Say whether these rows, whose largest entries are about 1, all lie in this span."""
         return bool(abs(rows - rows[:, self.pivots] @ self.rows).max() <= DEPENDENT)

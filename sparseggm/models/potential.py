@@ -102,7 +102,9 @@ class Potential(Lazy):
                 )
             constraints = self.precision.constraints
             A = sp.csr_array((0, exact.n)) if constraints is None else constraints.rows
-            evidence += (log_volume(A) - log_volume(sp.vstack([A, exact.matrix()], "csr"))) / 2
+            surface, rows = posterior.precision.constraints, sp.vstack([A, exact.matrix()], "csr")
+            assert surface is not None
+            evidence += (log_volume(A) - surface.log_volume_of(rows)) / 2
         return float(evidence)
 
     def observed(self, data: Observations) -> Potential:

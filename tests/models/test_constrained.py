@@ -136,6 +136,15 @@ def test_round_off_does_not_make_a_repeated_constraint_new():
     assert len(units.constraints[1]) == 2
 
 
+def test_exact_data_have_an_evidence_beside_a_covariate_in_large_units():
+    y, x = np.random.default_rng(0).standard_normal((2, 60))
+    terms = {"beta": np.column_stack([np.ones(60), 1e8 + 1e7 * x]), "u": range(60)}
+    blocks = {"beta": sg.iid(2, precision=0), "u": sg.chain(60).constrain(np.ones(60))}
+    noisy, exact = sg.join(blocks), sg.join(blocks | {"noise": sg.iid(60)})
+    evidence = exact.log_evidence(y, exact.design(terms | {"noise": range(60)}), noise_variance=0)
+    assert_allclose(evidence, noisy.log_evidence(y, noisy.design(terms), noise_variance=1))
+
+
 def test_constraints_that_leave_a_single_point():
     model = FLAT.constrain([[1, 1, 1], [1, 0, -1], [0, 1, 3]], [6, -2, 11])
     assert_matches(model, oracle.Moments([1, 2, 3], np.zeros((3, 3))))
