@@ -115,6 +115,8 @@ def _format(source: Source) -> str:
         return SUFFIXES[source.suffix]
     if source.suffix in (".json", ".npz"):
         raise source.error("this is not a graph file. If it holds a model, use load(path).graph.")
+    if source.suffix in (".gml", ".gexf", ".net", ".dot", ".adjlist"):  # may pass for an edge list
+        raise source.error(f"{source.suffix} files are not supported. Read this with networkx.")
     if source.data.startswith(INLA_BINARY) or LONE_COUNT.match(source.data):
         return "inla"
     return "graphml" if b"<graphml" in source.data else "edges"

@@ -78,8 +78,9 @@ def _loosely(label: Hashable) -> Hashable:
     """Return what a spreadsheet leaves of a label: "007" becomes 7, and accents compose."""
     if isinstance(label, tuple):
         return tuple(map(_loosely, label))
-    if not isinstance(label, str):
+    if not isinstance(label, str | float):
         return label
+    label = str(label)
     return unicodedata.normalize("NFC", label) if (i := as_integer(label)) is None else i
 
 
@@ -103,7 +104,7 @@ class Names:
             return index
         literal = _literal(text)
         index = self.nodes.find(literal)
-        if index >= 0 or (isinstance(literal, str) and literal.isascii()):
+        if index >= 0 or (isinstance(literal, str) and literal.isascii() and "." not in literal):
             return index
         matches = self._loose.get(_loosely(literal), [-1])
         if len(matches) > 1:

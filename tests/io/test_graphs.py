@@ -192,3 +192,8 @@ def test_a_damaged_file_is_refused_or_gives_a_simple_graph(write, name, data):
         assert name in str(error) and "\n" not in str(error)
     else:
         assert nx.number_of_selfloops(G) == 0 and len({type(node) for node in G}) <= 1
+
+
+def test_another_format_is_not_taken_for_an_edge_list(write):
+    with pytest.raises(FileError, match="Read this with networkx"):
+        sg.read_graph(write("g.gml", "\n".join(nx.generate_gml(nx.path_graph(3)))))

@@ -182,3 +182,9 @@ def test_a_damaged_table_is_refused_or_read_as_written(write, content):
     for row in rows:
         if len(row) == width == 2 and row[0] in NODES and row[1] in ("1.5", "-2", "1234.25"):
             assert (row[0], float(row[1])) in pairs
+
+
+def test_nodes_may_be_fractions(write):
+    nodes = as_labels([0.5, ("t", 2.25), 3.0])
+    found = observed(write, "node,value\n(t, 2.25),1\n0.5,2\n3.0,4\n", nodes)
+    assert found == [(("t", 2.25), 1), (0.5, 2), (3.0, 4)]
