@@ -32,6 +32,8 @@ def plain(label: Any) -> Any:
 
 def as_list(labels: Iterable[Any]) -> list[Any]:
     """Return a new list of the labels. The rows of a 2-D array become tuples."""
+    if getattr(getattr(labels, "dtype", None), "kind", None) == "O":
+        labels = np.asarray(labels, object)  # pandas iterates slowly
     if not isinstance(labels, np.ndarray) or labels.dtype.kind in "mM":  # tolist() spoils times
         return list(labels)
     return labels.tolist() if labels.ndim == 1 else list(map(tuple, labels.tolist()))
@@ -45,7 +47,7 @@ def collect(nodes: Any) -> list[Any] | NDArray[Any]:
         return np.arange(nodes.start, nodes.stop, nodes.step)
     if hasattr(nodes, "to_numpy") and (values := nodes.to_numpy()).dtype.kind in "biu":
         return values
-    labels = list(nodes)
+    labels = as_list(nodes)
     if labels and isinstance(labels[0], (list, np.ndarray)):  # the rows of a table, as tuples
         return [plain(tuple(row) if type(row) is list else row) for row in labels]
     return np.array(labels) if is_mask(labels) else labels
