@@ -198,15 +198,21 @@ class InformationForm(Lazy, Distribution):
             return super()._gain(wanted, known, conditional)
         # −J_FF⁻¹ J_FK, by a solve per target or per given node, whichever are fewer.
         memory.require(32 * len(self) * count, f"Solving for {count:,} columns of the gain")
-        factor, free = conditional._precision.proper_factor(), np.ones(len(self), bool)
+        given, free = conditional._precision, np.ones(len(self), bool)
         free[known] = False
-        X = np.zeros((len(self), count))
+        X, places = np.zeros((len(self), count)), rank_without(wanted, known)
         if len(known) <= len(wanted):
             X[known, np.arange(count)] = -1
-            return factor.solve(p.times(X)[free])[rank_without(wanted, known)]
-        X[wanted, np.arange(count)] = -1
-        X[free] = factor.solve(X[free])
-        return p.times(X)[known].T
+            gain = given.proper_factor().solve((p.rows @ X)[free])[places]
+        else:
+            X[wanted, np.arange(count)] = -1
+            X[free] = given.proper_factor().solve(X[free])
+            gain = (p.rows @ X)[known].T
+        if p.G is not None and count:  # as targets of the mode, since precise rows cancel in h
+            k = p.G.shape[0]
+            pull = given.mode(np.zeros((len(given.nodes), k)), np.eye(k), np.empty((0, k)))
+            gain -= pull[places] @ p.G[:, known]
+        return gain
 
     def _mean(self) -> Floats:
         return self._potential.mean()

@@ -77,8 +77,11 @@ class Marginal(InformationForm):
         )
         Y = self._rest.completed(np.eye(count), 0.0)
         start = self._rest.completed(np.zeros((count, 1)))[:, 0]
-        J = Y.T @ whole.precision.times(Y)
-        h = Y.T @ (whole.full_h - whole.precision.times(start))
+        rows, G = whole.precision.rows, whole.precision.G
+        J, h = Y.T @ (rows @ Y), Y.T @ (whole.sparse_h - rows @ start)
+        if G is not None:  # from residuals, since precise rows would swamp the rest of h
+            GY = G @ Y
+            J, h = J + GY.T @ GY, h + GY.T @ (whole.y - G @ start)
         return Symmetric.trusted(sp.csc_array((J + J.T) / 2)), h
 
     def logdet(self) -> float:

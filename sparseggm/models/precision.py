@@ -159,11 +159,6 @@ class Precision(Lazy):
             self.factor.solve(h) if self.is_plain else self.factor.mode(h, np.concatenate([b, y]))
         )
 
-    def times(self, X: Any) -> Any:
-        """Return (J + GᵀG)X."""
-        product = self.rows @ X
-        return product if self.G is None else product + self.G.T @ (self.G @ X)
-
     def energy(self, D: Floats) -> Floats:
         """Return dᵀ(J + GᵀG)d for each column d."""
         # A large offset along a flat direction adds nothing but rounding error.

@@ -283,3 +283,15 @@ def test_one_row_of_partial_correlations_needs_no_square_block():
     model = sg.autoregressive(n, [0.5])
     found = model.partial_correlation(1, range(2, n), given=())
     assert_allclose(found, 0.5 ** np.arange(1, n - 1), atol=1e-12)
+
+
+@pytest.mark.parametrize(("targets", "known"), [([0, 1], [2]), ([0], [2, 3])])
+def test_gains_and_marginals_through_a_precise_row_among_vague_nodes(targets, known):
+    variances, row = np.array([1e12, 3e12, 2e12, 1e12]), np.array([1.1, 0.7, 1.3, 0.9])
+    model = sg.GraphicalModel(np.diag(1 / variances)).observe(1, row, noise_variance=1e-9)
+    cross = variances * row
+    C = np.diag(variances) - np.outer(cross, cross) / (row @ cross)
+    expected = C[np.ix_(targets, known)] @ np.linalg.inv(C[np.ix_(known, known)])
+    assert_allclose(model.estimator(targets, known).gain, expected, rtol=1e-9)
+    mean = cross[known] / (row @ cross)
+    assert_allclose(C[np.ix_(known, known)] @ model.marginal(known).h, mean, rtol=1e-6)
