@@ -36,9 +36,11 @@ OFF_SURFACE = 1e-9
 # Variances come from the ancestors of each node unless that takes more steps than this, plus a
 # few passes over the arcs.
 ANCESTOR_STEPS, ANCESTOR_PASSES = 100_000, 4
-# A node with more pairs of parents than this, in all and for each arc of the DAG, goes through the
-# inversion lemma like a dense observation, and so does not fill J.
-LARGE_FAMILY, PAIRS_PER_ARC = 2**16, 16
+# They get one more try, with a step for this many flops of the factorisation that it would save.
+FLOPS_PER_STEP = 300
+# A family larger than this, and than √n, goes through the inversion lemma like a dense observation,
+# if such families would cause most of J's entries and at most this share of the nodes have one.
+LARGE_FAMILY, LARGE_SHARE = 64, 1 / 16
 
 
 class GaussianDAG(Distribution, GraphQueries, Lazy):
@@ -173,8 +175,9 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
                 node,
             )
         A, n, flat, G = self._residuals, len(self), None, None
-        families = np.diff(A.indptr).astype(float)
-        large = families**2 > max(LARGE_FAMILY, PAIRS_PER_ARC * self._arcs.size)
+        pairs = np.square(np.diff(A.indptr), dtype=float)
+        large = pairs > max(LARGE_FAMILY**2, n)
+        large &= large.sum() <= LARGE_SHARE * n and 2 * pairs[large].sum() > pairs.sum()
         if large.any():
             # Without its own row such a node is flat, and its descendants move with it.
             hubs = np.flatnonzero(large).astype(np.int32)
@@ -213,9 +216,11 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         return self._arcs.quadratic_forms(self._noise, A, budget)
 
     def _from_model(self, query: Any, A: Matrix) -> Any:
-        """Return Var(Ax) by `query`, or the slow way where J does not exist or cannot be used."""
+        """Return Var(Ax) by `query`, or from the ancestors where J is costlier or of no use."""
         with suppress(NotPositiveDefiniteError, MemoryError):
-            return query(self._model)
+            budget = self._model._precision.analysis.flops / FLOPS_PER_STEP
+            found = self._arcs.quadratic_forms(self._noise, A, budget)
+            return query(self._model) if found is None else found
         return self._arcs.quadratic_forms(self._noise, A, math.inf)
 
     def _finite(self, values: Floats, name: str) -> Floats:
