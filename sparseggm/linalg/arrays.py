@@ -13,6 +13,8 @@ Values = NDArray[np.float64]
 def real_array(values: Any, name: str) -> Values:
     """Return `values` as float64, with NaN where masked. It may share the caller's memory."""
     try:
+        if isinstance(values, list | tuple) and values and _is_masked(values[0]):
+            values = np.ma.array(values)  # which keeps the masks of the rows
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(
@@ -21,9 +23,11 @@ def real_array(values: Any, name: str) -> Values:
         array = array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
-    if type(values).__module__.startswith("numpy.ma"):  # by name: importing numpy.ma is slow
-        return np.where(values.mask, np.nan, array)
-    return array
+    return np.where(values.mask, np.nan, array) if _is_masked(values) else array
+
+
+def _is_masked(values: Any) -> bool:
+    return type(values).__module__.startswith("numpy.ma")  # by name: importing numpy.ma is slow
 
 
 def real_rows(A: Any, name: str) -> sp.csr_array:

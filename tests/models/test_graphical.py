@@ -295,3 +295,8 @@ def test_gains_and_marginals_through_a_precise_row_among_vague_nodes(targets, kn
     assert_allclose(model.estimator(targets, known).gain, expected, rtol=1e-9)
     mean = cross[known] / (row @ cross)
     assert_allclose(C[np.ix_(known, known)] @ model.marginal(known).h, mean, rtol=1e-6)
+
+
+def test_a_list_of_masked_rows_keeps_its_masks():
+    rows = [np.ma.masked_equal([1, -999], -999), np.ma.masked_equal([3, 4], -999)]
+    assert sg.grid((2, 2)).observe(rows, noise_variance=1).h.tolist() == [1, 0, 3, 4]
