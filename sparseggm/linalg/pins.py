@@ -19,6 +19,8 @@ MOST_ROWS_PINNED = 8
 MOST_ENTRIES, MOST_PINS, GROWTH = 20_000_000, 2048, 8
 # A term with this many times the deviation of its row's pivot magnifies round-off by the square.
 VAGUER = 100
+# Many short rows are substituted, which needs no such care, and they must stay short for it.
+MOST_FILL, HARMLESS_FILL = 8, 100_000
 
 
 def vague_nodes(diagonal: Values, G: sp.csr_array) -> Indices:
@@ -40,7 +42,8 @@ def on_vague_nodes(diagonal: Values, constraints: Basis) -> Basis:
     units = np.exp2(np.log2(spread).round())  # powers of two, so that scaling is exact
     A, pivots = reduce_rows((A @ sp.diags_array(units)).sorted_indices(), len(units))
     rows = sp.diags_array(units[pivots], format="csr") @ A @ sp.diags_array(1 / units)
-    return constraints if (pivots < 0).any() else Basis(rows.sorted_indices(), pivots)
+    filled = A.nnz > max(MOST_FILL * constraints.rows.nnz, HARMLESS_FILL)
+    return constraints if filled or (pivots < 0).any() else Basis(rows.sorted_indices(), pivots)
 
 
 def _spread(diagonal: Values) -> Values:

@@ -145,6 +145,20 @@ def test_exact_data_have_an_evidence_beside_a_covariate_in_large_units():
     assert_allclose(evidence, noisy.log_evidence(y, noisy.design(terms), noise_variance=1))
 
 
+def test_many_exact_data_stay_sparse_beside_a_long_constraint():
+    n, rng = 500, np.random.default_rng(1)
+    X = np.column_stack([np.ones(n), rng.normal(1e6, 1e5, n), rng.integers(1990, 2020, n)])
+    blocks = {"beta": sg.iid(3, precision=0), "u": sg.chain(n).constrain(np.ones(n))}
+    noisy, exact = sg.join(blocks), sg.join(blocks | {"noise": sg.iid(n)})
+    H, y = exact.design({"beta": X, "u": range(n), "noise": range(n)}), rng.normal(size=n)
+    exact, noisy = (
+        exact.observe(y, H, noise_variance=0),
+        noisy.observe(y, H[:, :-n], noise_variance=1),
+    )
+    assert_allclose(exact.variance()[:-n], noisy.variance(), rtol=1e-6)
+    assert exact._precision._balanced.rows.nnz < 20 * n
+
+
 def test_constraints_that_leave_a_single_point():
     model = FLAT.constrain([[1, 1, 1], [1, 0, -1], [0, 1, 3]], [6, -2, 11])
     assert_matches(model, oracle.Moments([1, 2, 3], np.zeros((3, 3))))
