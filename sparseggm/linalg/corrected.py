@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg import pins as pinning
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.definiteness import EPS, SINGULAR
+from sparseggm.linalg.definiteness import EPS, SINGULAR, warn_if_inaccurate
 from sparseggm.linalg.echelon import Basis, selection
 from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.mapped import MappedFactor
@@ -177,10 +177,13 @@ class CorrectedFactor:
         root, pivots = inverse_root(M, group)
         W = self._whitened(U, root, pivots, B, IMPROPER)
         # Each column of W has stiffness at most 1, of which rounding J could explain this much.
-        rounding = EPS * np.diff(self._K.indptr) * np.abs(self._K.diagonal())
+        diagonal = np.abs(self._K.diagonal())
+        rounding = EPS * np.diff(self._K.indptr) * diagonal
         doubt = rounding @ (W * W)
+        worst = _dense(W[:, [doubt.argmax()]])[:, 0] ** 2
         if not SINGULAR * doubt.max() < 1:
-            self._refuse((rounding * _dense(W[:, [doubt.argmax()]])[:, 0] ** 2).argmax(), IMPROPER)
+            self._refuse((rounding * worst).argmax(), IMPROPER)
+        warn_if_inaccurate(1 / max(float(diagonal @ worst), 1), self._label(int(worst.argmax())))
         self._steps.append(Step(W, root, B, targets, None))
 
     def _columns(self, B: sp.csr_array, group: Indices | None) -> Any:

@@ -5,7 +5,7 @@ the smallest eigenvalue of J at unit diagonal, against the round-off that its ei
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -67,6 +67,11 @@ def check_not_singular(matrix: Symmetric, triangle: Triangle, label: Label) -> N
             f"node {node!r}. An improper prior needs its null_space, and then data or constraints.",
             node,
         )
+    warn_if_inaccurate(eigenvalue, node)
+
+
+def warn_if_inaccurate(eigenvalue: float, node: Hashable) -> None:
+    """Warn of an eigenvalue, at unit diagonal, that costs many digits."""
     if eigenvalue < ACCURATE:
         from scipy.linalg import LinAlgWarning
 

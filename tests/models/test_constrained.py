@@ -333,3 +333,10 @@ def test_rows_of_very_different_variances_are_all_met():
         A, b = rng.normal(size=(3, 6)), rng.normal(size=3)
         model = sg.GraphicalModel(np.diag([1, 3, 1e-12, 2, 1, 3])).constrain(A, b)
         assert_allclose(A @ model.mean(), b, rtol=0, atol=1e-10)
+
+
+def test_a_level_that_only_a_vague_node_fixes_warns_of_its_lost_digits():
+    model = sg.join({"u": sg.chain(3, precision=0.7), "v": sg.iid([0], precision=1e-12)})
+    tied = model.constrain([[1, 0, 0, -1], [0, 1, -1, 0]])
+    with pytest.warns(RuntimeWarning, match="ill-conditioned"):
+        assert tied.variance(("v", 0)) == pytest.approx(1e12, rel=0.01)
