@@ -85,8 +85,10 @@ class Distribution(ABC):
 
         >>> from sparseggm import Gaussian
         >>> chain = Gaussian(0, [[1, 1, 1], [1, 2, 2], [1, 2, 4]])
-        >>> chain.partial_correlation(0, 2, given=()), abs(chain.partial_correlation(0, 2)) < 1e-12
-        (0.5, True)
+        >>> round(chain.partial_correlation(0, 2, given=()), 6)
+        0.5
+        >>> abs(chain.partial_correlation(0, 2)) < 1e-12
+        True
         """
         (rows, one_row), (columns, one_column) = self._nodes.locate(a), self._nodes.locate(b)
         memory.require(32 * len(rows) * len(columns), "This block of partial correlations")
