@@ -30,6 +30,8 @@ THIN = 60
 BLIND = 1 / 16
 # Up to this size minimum fill goes first, and stands if it takes under so many flops per entry.
 SMALL, CHEAP = 20_000, 200
+# It does at any size up to this mean degree, as on road maps and on grids riddled with holes.
+SPARSE = 3.1
 # No order takes much under s³ flops, for the best separator s. This many times s³ is a good one.
 NEAR_BOUND = 12
 # Landmarks cannot come near that bound if their levels are this many times wider than s.
@@ -83,7 +85,7 @@ def _candidates(graph: Pattern, landmark_flops: int | None) -> Iterator[Eliminat
         return tree._replace(order=names[tree.order])
 
     is_narrow = widest <= costly_cut(entries)
-    if is_narrow or n <= SMALL:
+    if greedy_first := is_narrow or n <= SMALL or entries <= SPARSE * n:
         yield (tree := tree_of(greedy_order(graph, n, by_fill=True)))
         if is_narrow or tree.flops <= CHEAP * entries:
             return
@@ -98,5 +100,5 @@ def _candidates(graph: Pattern, landmark_flops: int | None) -> Iterator[Eliminat
         # Local hubs hinder coarsening, and with it the separators.
         if tree.flops <= SECOND_OPINION * entries and not find_hubs(graph).any():
             return
-    if n > SMALL:
+    if not greedy_first:
         yield tree_of(greedy_order(graph, n, by_fill=True))
