@@ -1,7 +1,6 @@
 """The decorators that every kernel uses, with a disk cache that cannot go stale."""
 
 import hashlib
-import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,14 +45,18 @@ def inlined(function: Function) -> Function:
 
 
 class _Cache(FunctionCache):
-    """Numba stamps a kernel with its own file alone; this adds the files that it calls into."""
+    """Numba stamps a kernel with its own file alone, so a changed callee would leave stale code.
+
+    Here the stamp covers every kernel's source. It is part of the files' names, because a process
+    could otherwise read another's new index while the old code is still in place.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename))
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return (*super()._index_key(signature, codegen), CHECKS_BOUNDS)
+        self._name = f"{function.__module__}.{function.__name__}"
+        flavour = f"{sys.implementation.cache_tag}-{numba.__version__}-{CHECKS_BOUNDS:d}"
+        base = f"{self._name}-{_stamp()}-{flavour}"
+        self._cache_file = IndexDataCacheFile(self.cache_path, base, _stamp())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # The base class first imports all of Numba's tables, which unchecked code does not need.
@@ -68,14 +71,15 @@ class _Cache(FunctionCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk costs a later compilation, not this answer
             super().save_overload(signature, compiled)
+            for file in Path(self.cache_path).glob(f"{self._name}-*.nb[ci]"):
+                if _stamp() not in file.name:
+                    file.unlink()
 
 
 @cache
-def _stamp(source: Path) -> str:
-    text = source.read_bytes()
-    imported = re.findall(rb"^from sparseggm\.kernels\.(\w+) import", text, re.MULTILINE)
-    stamps = "".join(_stamp(Path(__file__).with_name(f"{m.decode()}.py")) for m in imported)
-    return hashlib.sha256(text + stamps.encode()).hexdigest()
+def _stamp() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
 
 
 @cache
