@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sparseggm.io.graphs import read_graph as read_graph
     from sparseggm.io.models import load as load
     from sparseggm.io.models import save as save
-    from sparseggm.linalg.cluster import DaskBackend as DaskBackend
+    from sparseggm.linalg.engine.cluster import DaskBackend as DaskBackend
     from sparseggm.models.constrained import ConstrainedModel as ConstrainedModel
     from sparseggm.models.directed import GaussianDAG as GaussianDAG
     from sparseggm.models.distribution import kl_divergence as kl_divergence
@@ -42,7 +42,7 @@ _HOMES = {
     "Gaussian": "models.gaussian",
     "GaussianDAG": "models.directed",
     "StateSpaceModel": "models.statespace",
-    "DaskBackend": "linalg.cluster",
+    "DaskBackend": "linalg.engine.cluster",
     "set_threads": "threads",
     "NotPositiveDefiniteError": "errors",
     "UnknownNodeError": "errors",

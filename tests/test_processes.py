@@ -42,7 +42,9 @@ def install(tmp_path):
 
 
 def write_kernel(root, name, decorator, result, imports=""):
-    source = f"from .jit import *\n{imports}\n@{decorator}\ndef {name}():\n    return {result}\n"
+    source = (
+        f"from .support.jit import *\n{imports}\n@{decorator}\ndef {name}():\n    return {result}\n"
+    )
     (root / "sparseggm" / "kernels" / f"{name}.py").write_text(source)
 
 
@@ -67,7 +69,7 @@ def test_it_runs_where_no_folder_is_writable(install):
 
 def test_a_small_job_imports_little():
     modules = set(finish(start(f"{SMALL_JOB}\nimport sys; print(*sys.modules)")).split())
-    assert "sparseggm.kernels.band" in modules
+    assert "sparseggm.kernels.cholesky.band" in modules
     assert modules.isdisjoint({"networkx", "pandas", "matplotlib", "pymetis", "scipy.optimize"})
 
 
@@ -96,7 +98,7 @@ print(threading.active_count())
 def test_ctrl_c_stops_a_factorisation_and_leaves_the_model_usable():
     code = """
 import os, signal, sparseggm as sg, numpy as np
-from sparseggm.linalg import tasks
+from sparseggm.linalg.engine import tasks
 signal.signal(signal.SIGINT, signal.default_int_handler)
 factor, calls = tasks.factor, []
 def interrupted_once(*args):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sparseggm.kernels.assembly import kronecker_rows
+from sparseggm.kernels.matrices.assembly import kronecker_rows
 from sparseggm.linalg.echelon import Basis, selection
 from sparseggm.linalg.matrix import allocate
 from sparseggm.models.arrays import complement

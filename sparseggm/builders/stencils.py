@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from sparseggm.kernels.assembly import laplacian_rows, repeat_stencils
+from sparseggm.kernels.matrices.assembly import laplacian_rows, repeat_stencils
 from sparseggm.linalg.matrix import Symmetric, allocate, check_size
 
 Shape = tuple[int, ...]

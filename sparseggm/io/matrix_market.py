@@ -171,7 +171,7 @@ class _Scanner:
         return np.concatenate(indices, axis=1), np.concatenate(values)
 
     def _chunk(self, span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        from sparseggm.kernels.scanning import scan_entries
+        from sparseggm.kernels.text.scanning import scan_entries
 
         at, stop = span
         room = (stop - at) // (2 * len(self.fields)) + 2  # a field takes two bytes or more

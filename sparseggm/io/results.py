@@ -8,7 +8,7 @@ import numpy as np
 
 from sparseggm import threads
 from sparseggm.io.names import as_cell
-from sparseggm.kernels.printing import WIDEST, print_rows
+from sparseggm.kernels.text.printing import WIDEST, print_rows
 from sparseggm.models.labels import GridLabels, Labels
 from sparseggm.models.labels.base import Subset
 from sparseggm.models.labels.simple import RangeLabels

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparseggm import threads
-from sparseggm.kernels import acyclic as kernels
-from sparseggm.kernels.acyclic import Floats, Rows
+from sparseggm.kernels.graphs import acyclic as kernels
+from sparseggm.kernels.graphs.acyclic import Floats, Rows
 from sparseggm.linalg.arrays import for_kernels
 
 # A sweep that holds this many covariances per node keeps up with a sparse factorisation.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparseggm import memory, threads
-from sparseggm.kernels.band import measure_width
+from sparseggm.kernels.cholesky.band import measure_width
 from sparseggm.linalg.arrays import Indices
 from sparseggm.structure.ordering import ORDERINGS, choose
 from sparseggm.structure.pattern import Pattern

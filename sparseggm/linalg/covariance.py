@@ -4,10 +4,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
-from sparseggm.kernels.rows import sum_pairs
+from sparseggm.kernels.matrices.rows import sum_pairs
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.engine.triangle import Triangle
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.triangle import Triangle
 
 BATCH = 128  # right-hand sides at once: enough for BLAS's full speed...
 BATCH_ENTRIES = 2**25  # ...unless they would take more than 256 MB

@@ -12,8 +12,8 @@ import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.engine.triangle import PivotError, Triangle, gather
 from sparseggm.linalg.matrix import Label, Symmetric
-from sparseggm.linalg.triangle import PivotError, Triangle, gather
 
 EPS = float(np.finfo(np.float64).eps)
 ACCURATE = 1e6 * EPS  # above this eigenvalue, answers keep six digits

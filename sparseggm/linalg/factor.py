@@ -10,10 +10,10 @@ from sparseggm import memory, threads
 from sparseggm.linalg import covariance
 from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.arrays import Indices, Values, real_array
-from sparseggm.linalg.banded import BandedTriangle
 from sparseggm.linalg.definiteness import check_not_singular, naming_pivots
+from sparseggm.linalg.engine.banded import BandedTriangle
+from sparseggm.linalg.engine.triangle import Triangle
 from sparseggm.linalg.matrix import Label, Symmetric, checked
-from sparseggm.linalg.triangle import Triangle
 
 SHORT_ROW = 32  # a row with more entries has too many pairs to add to the pattern
 SHORTEST_PATH = 1e5  # the flops that a solve's bookkeeping is worth
@@ -143,13 +143,13 @@ def decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> Triangle:
         if analysis.width <= 1:
             return BandedTriangle.factorise(matrix, analysis.tree)
     # Imported here, because small models and chains never need these kernels.
-    from sparseggm.linalg.frontal import FrontalTriangle
-    from sparseggm.linalg.sweeps import Threads
+    from sparseggm.linalg.engine.frontal import FrontalTriangle
+    from sparseggm.linalg.engine.sweeps import Threads
 
     runner = Threads() if isinstance(backend, str) else backend
     plan = analysis.plan(runner.workers())
     if backend == "cholmod":
-        from sparseggm.linalg.cholmod import cholmod_panels
+        from sparseggm.linalg.engine.cholmod import cholmod_panels
 
         return FrontalTriangle(plan, runner, cholmod_panels(matrix, plan))
     return FrontalTriangle.factorise(matrix, plan, runner)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
-from sparseggm.kernels import rows
+from sparseggm.kernels.matrices import rows
 from sparseggm.linalg.arrays import Indices, Values, for_kernels, read_only, real_array
 from sparseggm.structure.pattern import Pattern
 

@@ -7,15 +7,15 @@ import scipy.sparse as sp
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.columns import list_leftovers
+from sparseggm.kernels.cholesky.columns import list_leftovers
 from sparseggm.linalg import blocks
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values, row_numbers
 from sparseggm.linalg.definiteness import check_not_singular, naming_pivots
-from sparseggm.linalg.frontal import FrontalTriangle
+from sparseggm.linalg.engine.frontal import FrontalTriangle
+from sparseggm.linalg.engine.sweeps import Threads
+from sparseggm.linalg.engine.triangle import gather
 from sparseggm.linalg.matrix import Label, Symmetric
-from sparseggm.linalg.sweeps import Threads
-from sparseggm.linalg.triangle import gather
 from sparseggm.structure.fronts import Plan, leftover_entries
 from sparseggm.structure.tree import elimination_tree
 

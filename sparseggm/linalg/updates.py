@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory
-from sparseggm.kernels.diagonal import add_to_diagonal
+from sparseggm.kernels.matrices.diagonal import add_to_diagonal
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import Symmetric
 

@@ -12,9 +12,9 @@ import scipy.sparse as sp
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.cholesky import factorise
+from sparseggm.linalg.corrections.pins import on_vague_nodes
 from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Label, Symmetric
-from sparseggm.linalg.pins import on_vague_nodes
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
 from sparseggm.models.arrays import Floats
 from sparseggm.models.labels import Labels
@@ -110,7 +110,7 @@ class Precision(Lazy):
             flat = flat.take(~np.isin(flat.pivots, self.improper.pivots))
         if self.is_plain:
             return self._factorise(J, self.nodes.label)
-        from sparseggm.linalg.substituted import System, factorise_system
+        from sparseggm.linalg.corrections.substituted import System, factorise_system
 
         system = System(J, flat, self.G, self._balanced)
         return factorise_system(system, self._factorise, self.nodes.label)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparseggm.kernels.occupancy import EMPTY, ENTRY, FILL, mark_blocks
+from sparseggm.kernels.cholesky.occupancy import EMPTY, ENTRY, FILL, mark_blocks
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import InformationForm
 from sparseggm.plot.canvas import BLUE, ORANGE, axes, legend

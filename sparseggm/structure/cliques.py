@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.buckets import LINKS
-from sparseggm.kernels.cardinality import search
+from sparseggm.kernels.ordering.buckets import LINKS
+from sparseggm.kernels.ordering.cardinality import search
 from sparseggm.structure.pattern import Pattern
 from sparseggm.structure.tree import elimination_tree
 

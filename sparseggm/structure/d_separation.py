@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.separation import TAIL
+from sparseggm.kernels.graphs.separation import TAIL
 from sparseggm.structure.separation import Group, Ints, Search, among, joined, without
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm import threads
-from sparseggm.kernels import fronts as kernels
-from sparseggm.kernels.fronts import FRONT, Indices, Links, Table
+from sparseggm.kernels.cholesky import fronts as kernels
+from sparseggm.kernels.cholesky.fronts import FRONT, Indices, Links, Table
 from sparseggm.structure.pattern import Pattern
 from sparseggm.structure.tree import EliminationTree
 

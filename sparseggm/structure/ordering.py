@@ -7,9 +7,9 @@ Their modules are imported where needed, since bands and forests use none.
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.structure.metis import metis_order
+from sparseggm.structure.orderings.metis import metis_order
+from sparseggm.structure.orderings.subgraphs import find_hubs, peel, subgraph, without_loops
 from sparseggm.structure.pattern import Pattern
-from sparseggm.structure.subgraphs import find_hubs, peel, subgraph, without_loops
 from sparseggm.structure.tree import EliminationTree, cheapest, elimination_tree, forest_tree
 
 ORDERINGS = ("auto", "dissection", "minimum_degree", "metis", "natural")
@@ -42,7 +42,7 @@ def choose(pattern: Pattern, method: str = "auto") -> EliminationTree:
 
 def _with_hubs(graph: Pattern, is_hub: NDArray[np.bool_], method: str) -> EliminationTree:
     """Put the hubs last, unless they are so many and so local that this would join them all."""
-    from sparseggm.structure.dissection import breadth_first
+    from sparseggm.structure.orderings.dissection import breadth_first
 
     if int(is_hub.sum()) ** 3 <= graph.n:
         return _hubs_last(graph, is_hub, method)
@@ -57,9 +57,9 @@ def _with_hubs(graph: Pattern, is_hub: NDArray[np.bool_], method: str) -> Elimin
 
 
 def _plain(graph: Pattern, method: str) -> EliminationTree:
-    from sparseggm.structure.automatic import automatic
-    from sparseggm.structure.dissection import dissect
-    from sparseggm.structure.greedy import greedy_order
+    from sparseggm.structure.orderings.automatic import automatic
+    from sparseggm.structure.orderings.dissection import dissect
+    from sparseggm.structure.orderings.greedy import greedy_order
 
     if method == "dissection":
         return elimination_tree(graph, dissect(graph).order)
@@ -69,7 +69,7 @@ def _plain(graph: Pattern, method: str) -> EliminationTree:
 
 
 def _hubs_last(graph: Pattern, is_hub: NDArray[np.bool_], method: str) -> EliminationTree:
-    from sparseggm.structure.greedy import greedy_order
+    from sparseggm.structure.orderings.greedy import greedy_order
 
     rest, others = subgraph(graph, np.flatnonzero(~is_hub))
     among_hubs, hubs = subgraph(graph, np.flatnonzero(is_hub))

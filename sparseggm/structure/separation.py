@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparseggm.kernels.separation import (
+from sparseggm.kernels.graphs.separation import (
     ANY_WALK,
     MET,
     OVERLAP,

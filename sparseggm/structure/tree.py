@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm import threads
-from sparseggm.kernels import etree
+from sparseggm.kernels.ordering import etree
 from sparseggm.structure.pattern import Pattern
 
 

@@ -9,7 +9,7 @@ def many_parts(monkeypatch):
     """Send small matrices down the paths of large ones: fronts, many parts, bundles, threads."""
     monkeypatch.setattr("sparseggm.linalg.analysis.TINY", 0)
     monkeypatch.setattr("sparseggm.structure.fronts.SMALLEST_PART", 1.0)
-    monkeypatch.setattr("sparseggm.linalg.sweeps.THREADED_WORK", 1e5)
+    monkeypatch.setattr("sparseggm.linalg.engine.sweeps.THREADED_WORK", 1e5)
     monkeypatch.setattr(threads, "SMALLEST_SHARE", 10)
     monkeypatch.setattr(threads, "_cap", 3)
     analysis.forget()

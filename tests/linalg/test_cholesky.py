@@ -13,7 +13,7 @@ from scipy.linalg import LinAlgWarning
 
 import sparseggm as sg
 from sparseggm.linalg import cholesky
-from sparseggm.linalg.banded import BandedTriangle
+from sparseggm.linalg.engine.banded import BandedTriangle
 from sparseggm.structure.ordering import ORDERINGS
 from tests.linalg.matrices import GRAPHS, laplacian, on_graph
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparseggm.structure import bisection, greedy, multilevel
-from sparseggm.structure.bisection import bisect
-from sparseggm.structure.greedy import greedy_order
-from sparseggm.structure.subgraphs import subgraph, without_loops
+from sparseggm.structure.orderings import bisection, greedy, multilevel
+from sparseggm.structure.orderings.bisection import bisect
+from sparseggm.structure.orderings.greedy import greedy_order
+from sparseggm.structure.orderings.subgraphs import subgraph, without_loops
 from sparseggm.structure.tree import elimination_tree
 from tests.structure import families
 from tests.structure.graphs import pattern_of, patterns

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparseggm import threads
-from sparseggm.structure import automatic
 from sparseggm.structure.ordering import ORDERINGS, choose
+from sparseggm.structure.orderings import automatic
 from tests.structure import families
 from tests.structure.families import FAMILIES
 from tests.structure.graphs import assert_is_tree_of, pattern_of, patterns

@@ -13,8 +13,8 @@ from scipy import sparse
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.panels import Floats
-from sparseggm.kernels.statespace import Sensors, System, propagate, separate
+from sparseggm.kernels.chains.panels import Floats
+from sparseggm.kernels.chains.statespace import Sensors, System, propagate, separate
 from sparseggm.models.labels import GridLabels
 from sparseggm.models.statespace.parameters import Parameters, window
 from sparseggm.models.statespace.passes import refuse_infinite

@@ -9,8 +9,8 @@ import numpy as np
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.panels import Floats
-from sparseggm.kernels.statespace import FILTERED, NOTHING, PREDICTED, propagate
+from sparseggm.kernels.chains.panels import Floats
+from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, propagate
 from sparseggm.models.statespace.parameters import Parameters, window
 from sparseggm.models.statespace.passes import Pass
 from sparseggm.models.statespace.results import Forecast, Smoothed, States

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.panels import Floats
-from sparseggm.kernels.semidefinite import ASYMMETRIC, Regressions, take_roots
-from sparseggm.kernels.statespace import System
+from sparseggm.kernels.chains.panels import Floats
+from sparseggm.kernels.chains.semidefinite import ASYMMETRIC, Regressions, take_roots
+from sparseggm.kernels.chains.statespace import System
 from sparseggm.models.statespace.stationary import careful_root, plain_covariance, require_stable
 from sparseggm.models.values import as_floats
 

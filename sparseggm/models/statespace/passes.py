@@ -14,9 +14,16 @@ import numpy as np
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels import square_root, square_root_backward
-from sparseggm.kernels.panels import Floats, new_panels
-from sparseggm.kernels.statespace import FILTERED, NOTHING, PREDICTED, Record, Sensors, System
+from sparseggm.kernels.chains import square_root, square_root_backward
+from sparseggm.kernels.chains.panels import Floats, new_panels
+from sparseggm.kernels.chains.statespace import (
+    FILTERED,
+    NOTHING,
+    PREDICTED,
+    Record,
+    Sensors,
+    System,
+)
 from sparseggm.models.statespace.tail import Tail, finish
 
 # Below this many steps times (d + 2)², a second form costs more to set up than it saves.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparseggm.kernels.panels import Floats
+from sparseggm.kernels.chains.panels import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparseggm.kernels.panels import Floats
+from sparseggm.kernels.chains.panels import Floats
 
 # An eigenvalue this close to the unit circle may be on it, for all that round-off lets us tell.
 UNIT_ROOT = 1e-13

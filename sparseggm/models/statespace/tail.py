@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm import threads
-from sparseggm.kernels import kalman
-from sparseggm.kernels.kalman_backward import carry_scores, smooth_covariances
-from sparseggm.kernels.pages import map_pages
-from sparseggm.kernels.panels import Floats
-from sparseggm.kernels.statespace import PREDICTED, Record, Sensors, System
+from sparseggm.kernels.chains import kalman
+from sparseggm.kernels.chains.kalman_backward import carry_scores, smooth_covariances
+from sparseggm.kernels.chains.panels import Floats
+from sparseggm.kernels.chains.statespace import PREDICTED, Record, Sensors, System
+from sparseggm.kernels.support.pages import map_pages
 
 # The smoother hands over blocks of about this many entries, which stay in the shared cache,
 BLOCK_ENTRIES = 2**17

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
 import sparseggm as sg
-from sparseggm.kernels.statespace import PREDICTED
+from sparseggm.kernels.chains.statespace import PREDICTED
 from tests.models.statespace.joint import blocks, problem, problems
 
 

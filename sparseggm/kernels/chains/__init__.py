@@ -1,0 +1,1 @@
+"""The Kalman filter and smoother, in covariance form and in square-root form."""

@@ -1,0 +1,186 @@
+"""The Kalman filter on covariances: the quick form, for well-conditioned stretches.
+
+Nearly all the work is matrix products, 3d³ flops a step. Covariances are found by subtraction, so
+the filter watches how much cancels, and gives up at the first step that would lose too many digits.
+"""
+
+import math
+
+from sparseggm.kernels.chains.panels import (
+    Floats,
+    add_row,
+    combine,
+    copy,
+    dot,
+    dot_squares,
+    multiply,
+    multiply_symmetric,
+    new_panels,
+    padded,
+    set_row,
+    subtract_outer,
+)
+from sparseggm.kernels.chains.statespace import (
+    FILTERED,
+    LOG_2PI,
+    PREDICTED,
+    SETTLED,
+    Record,
+    Sensors,
+    System,
+    absorb,
+    at_step,
+    dynamics_vary,
+    keep_filtered,
+    select,
+    stage_transition,
+)
+from sparseggm.kernels.support.compact import inlined, kernel
+
+# A variance must be at least this share of the terms that formed it, which leaves eleven digits.
+LEAST_SHARE = 1e-5
+# The round-off of all steps so far may add up to this many ulps of a variance.
+MOST_ULPS = 1e7
+# Sensors change a covariance this many at a time, so that the change is a matrix product.
+BATCH = 8
+
+# Panels of the workspace, and rows of the first.
+VECTORS, PENDING, OTHERS = range(3)
+MEAN, SPARE, VARIANCES, FREE = range(4)
+_LEAST, _MOST, _PROBE = range(FREE, FREE + 3)
+
+
+def workspace(system: System) -> Floats:
+    _, r, d = system.noise_root.shape
+    return new_panels(OTHERS + 7, max(d, r, 2 * BATCH), d)
+
+
+@inlined
+def find_gains(
+    P: Floats, filtered: Floats, wanted: bool, sensors: Sensors, count: int, work: Floats, d: int
+) -> None:
+    """Find the gains and precisions, and also the filtered covariance if it is `wanted`."""
+    c, gain, pending = sensors.rows, sensors.gain, work[PENDING]
+    if wanted and not count:
+        copy(filtered, P, d, padded(d))
+    for first in range(0, count, BATCH):
+        batch, current = min(BATCH, count - first), filtered if first else P
+        if batch == 1:
+            combine(pending, 0, c, first, current, 0, d, d)
+        else:
+            multiply(pending, c[first:], current, batch, d, d)
+        for b in range(batch):
+            k = first + b
+            for a in range(b):
+                add_row(pending, b, -dot(c, k, gain, first + a, d), pending, a, d)
+            sensors.precision[k] = 1 / (dot(c, k, pending, b, d) + sensors.noise.variance[k])
+            set_row(gain, k, sensors.precision[k], pending, b, d)
+        if wanted and batch == 1:  # scaled evenly, so that the result is symmetric
+            set_row(pending, 0, math.sqrt(sensors.precision[first]), pending, 0, d)
+            subtract_outer(filtered, current, 0, d, pending, 0, 0, d)
+        elif wanted or first + batch < count:
+            multiply_symmetric(filtered, current, -1.0, pending.T, gain[first:], batch, d)
+
+
+@inlined
+def has_settled(new: Floats, old: Floats, d: int) -> bool:
+    """Compare two covariances, on the correlation scale."""
+    for i in range(d):
+        for j in range(i + 1):
+            limit = SETTLED * math.sqrt(abs(new[i, i])) * math.sqrt(abs(new[j, j]))
+            if not abs(new[i, j] - old[i, j]) <= limit:
+                return False
+    return True
+
+
+@inlined
+def _keeps_digits(
+    P: Floats, filtered: Floats, sensors: Sensors, count: int, vectors: Floats, d: int
+) -> bool:
+    """Say whether no variance has ranged too widely, and no sensor is too precise."""
+    enough = True
+    for i in range(d):
+        vectors[VARIANCES, i] = P[i, i]
+        vectors[_LEAST, i] = least = min(vectors[_LEAST, i], filtered[i, i])
+        vectors[_MOST, i] = most = max(vectors[_MOST, i], P[i, i])
+        enough &= LEAST_SHARE * most <= least and P[i, i] < math.inf
+    for k in range(count):
+        terms = dot_squares(sensors.rows, k, vectors, VARIANCES, d)
+        enough &= sensors.noise.variance[k] > LEAST_SHARE * terms
+    return enough
+
+
+@inlined
+def _round_off_stays_small(
+    filtered: Floats, At: Floats, sensors: Sensors, count: int, vectors: Floats, t: int, d: int
+) -> bool:
+    """Carry a probe z through the step, so that eps·zzᵀ is a sample of the covariance's error.
+
+    That error obeys the mean's own recursion on both sides, and each step adds about eps times the
+    variances. It can grow far faster than they do where A is far from normal.
+    """
+    for k in range(count):
+        add_row(vectors, _PROBE, -dot(sensors.rows, k, vectors, _PROBE, d), sensors.gain, k, d)
+    small, bits = True, (t * t + 1) * 0x2545F4914F6CDD1D
+    for i in range(d):
+        bits = bits * 0x5851F42D4C957F2D + 1  # the top bit of this generator is the sign
+        vectors[_PROBE, i] += math.copysign(math.sqrt(abs(vectors[VARIANCES, i])), bits)
+        small &= vectors[_PROBE, i] ** 2 <= MOST_ULPS * filtered[i, i]
+    combine(vectors, SPARE, vectors, _PROBE, At, 0, d, d)
+    set_row(vectors, _PROBE, 1.0, vectors, SPARE, d)
+    return small
+
+
+@kernel
+def filter_forward(
+    system: System, y: Floats, start: int, state: Floats,
+    keep: int, record: Record, sensors: Sensors, work: Floats,
+) -> tuple[int, float]:  # fmt: skip
+    """Filter from `start` to the end, advancing `state`: the covariance, then the mean.
+
+    Return the step that lost too many digits, or -1, and the log-likelihood.
+    """
+    _, r, d = system.noise_root.shape
+    vectors, At, G, Q = work[VECTORS], work[OTHERS], work[OTHERS + 1], work[OTHERS + 2]
+    P, filtered = work[OTHERS + 3], work[OTHERS + 4]
+    AP, following = work[OTHERS + 5], work[OTHERS + 6]
+    copy(P, state, d, d)
+    for i in range(d):
+        vectors[MEAN, i] = state[d, i]
+        vectors[_LEAST, i] = vectors[_MOST, i] = P[i, i]
+    deviance, logdet, source, settled = 0.0, 0.0, start, False
+    for t in range(start, len(y)):
+        count, changed = select(system, y, t, sensors, t == start)
+        if t == start or dynamics_vary(system):
+            stage_transition(At, system, t)
+            copy(G, at_step(system.noise_root, t), r, d)
+            multiply_symmetric(Q, Q, 0.0, G.T, G, r, d)
+            changed = True
+        if keep == PREDICTED:
+            copy(record.covariance[t], P, d, d)
+            copy(record.mean[t:], vectors[MEAN:], 1, d)
+        if changed or not settled:
+            find_gains(P, filtered, True, sensors, count, work, d)
+            if not (
+                _keeps_digits(P, filtered, sensors, count, vectors, d)
+                and _round_off_stays_small(filtered, At, sensors, count, vectors, t, d)
+            ):
+                return t, 0.0
+            source, logdet = t, 0.0
+            for k in range(count):
+                logdet += LOG_2PI - math.log(sensors.precision[k])
+            multiply(AP, At.T, filtered, d, d, d)
+            multiply_symmetric(following, Q, 1.0, AP, At, d, d)
+            settled = has_settled(following, P, d)
+            P, following = following, P
+        deviance += logdet + absorb(system, y, t, sensors, count, vectors, MEAN, d)
+        if keep == PREDICTED:
+            record.source[t] = source
+            copy(record.lag_covariance[t], AP, d, d)
+        elif keep == FILTERED:
+            keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
+        combine(vectors, SPARE, vectors, MEAN, At, 0, d, d)
+        set_row(vectors, MEAN, 1.0, vectors, SPARE, d)
+    copy(state, P, d, d)
+    copy(state[d:], vectors[MEAN:], 1, d)
+    return -1, -deviance / 2

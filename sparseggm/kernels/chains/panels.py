@@ -1,0 +1,231 @@
+"""Dense algebra on panels: small row-major matrices whose rows are padded with zeros.
+
+Padding to whole registers leaves the loops no edge cases, which would take most of the time at
+the sizes of a state vector. A vector is a row of a panel, and is passed as the panel and an index.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparseggm.kernels.support import jit
+from sparseggm.kernels.support.compact import inlined, subroutine
+from sparseggm.kernels.support.lanes import (
+    fma,
+    load,
+    spread,
+    spread_entry,
+    store,
+    times,
+    total,
+    transpose,
+)
+from sparseggm.kernels.support.tiles import LANES
+
+Floats = NDArray[np.float64]
+
+
+@jit.subroutine
+def padded(size: int) -> int:
+    """Round up to whole registers. Python calls this too."""
+    return (size + LANES - 1) & -LANES
+
+
+def new_panels(count: int, rows: int, columns: int) -> Floats:
+    """Allocate aligned panels of zeros."""
+    rows, stride = padded(rows), padded(columns)
+    if stride % 32 == 0:
+        stride += LANES  # or a column would fall into a few cache sets
+    size = count * rows * stride
+    slab = np.zeros(size + LANES)
+    skip = -slab.ctypes.data // 8 % LANES
+    return slab[skip : skip + size].reshape(count, rows, stride)
+
+
+@inlined
+def clear_row(out: Floats, o: int, width: int) -> None:
+    for j in range(0, width, LANES):
+        store(out, o, j, spread(0.0))
+
+
+@inlined
+def set_row(out: Floats, o: int, scale: float, source: Floats, s: int, width: int) -> None:
+    """Set out[o] to scale·source[s]."""
+    for j in range(0, width, LANES):
+        store(out, o, j, times(spread(scale), load(source, s, j)))
+
+
+@inlined
+def add_row(out: Floats, o: int, scale: float, source: Floats, s: int, width: int) -> None:
+    """Add scale·source[s] to out[o]."""
+    for j in range(0, width, LANES):
+        store(out, o, j, fma(spread(scale), load(source, s, j), load(out, o, j)))
+
+
+@inlined
+def dot(left: Floats, i: int, right: Floats, k: int, width: int) -> float:
+    """Return left[i] · right[k]."""
+    sums = spread(0.0)
+    for j in range(0, width, LANES):
+        sums = fma(load(left, i, j), load(right, k, j), sums)
+    return total(sums)
+
+
+@inlined
+def combine(
+    out: Floats, o: int, weights: Floats, v: int, rows: Floats, first: int, last: int, width: int
+) -> None:
+    """Set out[o] to the sum of weights[v, i]·rows[i], for i from `first` up to `last`."""
+    wide = width & -(4 * LANES)
+    for j in range(0, wide, 4 * LANES):
+        a = b = c = d = spread(0.0)
+        for i in range(first, last):
+            weight = spread_entry(weights, v, i)
+            a = fma(weight, load(rows, i, j), a)
+            b = fma(weight, load(rows, i, j + LANES), b)
+            c = fma(weight, load(rows, i, j + 2 * LANES), c)
+            d = fma(weight, load(rows, i, j + 3 * LANES), d)
+        store(out, o, j, a)
+        store(out, o, j + LANES, b)
+        store(out, o, j + 2 * LANES, c)
+        store(out, o, j + 3 * LANES, d)
+    for j in range(wide, width, LANES):
+        a = spread(0.0)
+        for i in range(first, last):
+            a = fma(spread_entry(weights, v, i), load(rows, i, j), a)
+        store(out, o, j, a)
+
+
+@inlined
+def combine_squares(vectors: Floats, out: int, weights: int, rows: Floats, size: int) -> None:
+    """Set vectors[out] to the sum of vectors[weights, i]·rows[i]², for a square matrix."""
+    for j in range(0, size, LANES):
+        sums = spread(0.0)
+        for i in range(size):
+            entries = load(rows, i, j)
+            sums = fma(times(spread_entry(vectors, weights, i), entries), entries, sums)
+        store(vectors, out, j, sums)
+
+
+@inlined
+def dot_squares(left: Floats, i: int, weights: Floats, k: int, width: int) -> float:
+    """Return left[i]² · weights[k]."""
+    sums = spread(0.0)
+    for j in range(0, width, LANES):
+        sums = fma(times(load(left, i, j), load(weights, k, j)), load(left, i, j), sums)
+    return total(sums)
+
+
+@inlined
+def subtract_outer(
+    out: Floats, base: Floats, first: int, last: int,
+    vectors: Floats, weights: int, v: int, width: int,
+) -> None:  # fmt: skip
+    """Set out[i] to base[i] - vectors[weights, i]·vectors[v], for i from `first` up to `last`."""
+    wide, minus = width & -(4 * LANES), spread(-1.0)
+    for j in range(0, wide, 4 * LANES):
+        a, b = times(minus, load(vectors, v, j)), times(minus, load(vectors, v, j + LANES))
+        c = times(minus, load(vectors, v, j + 2 * LANES))
+        d = times(minus, load(vectors, v, j + 3 * LANES))
+        for i in range(first, last):
+            weight = spread_entry(vectors, weights, i)
+            store(out, i, j, fma(weight, a, load(base, i, j)))
+            store(out, i, j + LANES, fma(weight, b, load(base, i, j + LANES)))
+            store(out, i, j + 2 * LANES, fma(weight, c, load(base, i, j + 2 * LANES)))
+            store(out, i, j + 3 * LANES, fma(weight, d, load(base, i, j + 3 * LANES)))
+    for j in range(wide, width, LANES):
+        a = times(minus, load(vectors, v, j))
+        for i in range(first, last):
+            store(out, i, j, fma(spread_entry(vectors, weights, i), a, load(base, i, j)))
+
+
+@inlined
+def copy(out: Floats, source: Floats, rows: int, columns: int) -> None:
+    """Copy the leading block. Either array may lack padding."""
+    whole = columns & -LANES
+    for i in range(rows):
+        for j in range(0, whole, LANES):
+            store(out, i, j, load(source, i, j))
+        for j in range(whole, min(columns, whole + LANES - 1)):
+            out[i, j] = source[i, j]
+
+
+@inlined
+def _finish(out: Floats, base: Floats, sign: float, i: int, j: int, sums: tuple) -> None:
+    for k, value in enumerate(sums):
+        if sign != 0.0:
+            value = fma(spread(sign), value, load(base, i + k, j))
+        store(out, i + k, j, value)
+
+
+@inlined
+def _narrow_tile(left: Floats, right: Floats, i: int, j: int, inner: int) -> tuple:
+    a0 = a1 = a2 = a3 = spread(0.0)
+    for k in range(inner):
+        a = load(right, k, j)
+        x0, x1 = spread_entry(left, i, k), spread_entry(left, i + 1, k)
+        x2, x3 = spread_entry(left, i + 2, k), spread_entry(left, i + 3, k)
+        a0, a1, a2, a3 = fma(x0, a, a0), fma(x1, a, a1), fma(x2, a, a2), fma(x3, a, a3)
+    return a0, a1, a2, a3
+
+
+@subroutine
+def _tiles(
+    out: Floats, base: Floats, sign: float, left: Floats, right: Floats,
+    rows: int, inner: int, columns: int, lower: bool,
+) -> None:  # fmt: skip
+    """Multiply in tiles of four rows by two registers, which keeps every FMA unit busy."""
+    for i in range(0, rows, 4):
+        width = i + 4 if lower else padded(columns)
+        wide = width & -(2 * LANES)
+        for j in range(0, wide, 2 * LANES):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0.0)
+            for k in range(inner):
+                a, b = load(right, k, j), load(right, k, j + LANES)
+                x0, x1 = spread_entry(left, i, k), spread_entry(left, i + 1, k)
+                x2, x3 = spread_entry(left, i + 2, k), spread_entry(left, i + 3, k)
+                a0, a1, a2, a3 = fma(x0, a, a0), fma(x1, a, a1), fma(x2, a, a2), fma(x3, a, a3)
+                b0, b1, b2, b3 = fma(x0, b, b0), fma(x1, b, b1), fma(x2, b, b2), fma(x3, b, b3)
+            _finish(out, base, sign, i, j, (a0, a1, a2, a3))
+            _finish(out, base, sign, i, j + LANES, (b0, b1, b2, b3))
+        if wide < width:
+            _finish(out, base, sign, i, wide, _narrow_tile(left, right, i, wide, inner))
+
+
+@inlined
+def multiply(out: Floats, left: Floats, right: Floats, rows: int, inner: int, columns: int) -> None:
+    """Set `out` to left·right, in whole tiles. `left` may be a transposed view."""
+    if max(rows, columns) <= LANES:
+        _finish(out, out, 0.0, 0, 0, _narrow_tile(left, right, 0, 0, inner))
+    else:
+        _tiles(out, out, 0.0, left, right, rows, inner, columns, False)
+
+
+@inlined
+def multiply_symmetric(
+    out: Floats, base: Floats, sign: float, left: Floats, right: Floats, inner: int, size: int
+) -> None:
+    """Set `out` to base + sign·left·right from its lower half. A sign of 0 means left·right."""
+    if size <= LANES:
+        _finish(out, base, sign, 0, 0, _narrow_tile(left, right, 0, 0, inner))
+        _mirror_corner(out, 0, size)
+    else:
+        _tiles(out, base, sign, left, right, size, inner, size, True)
+        _mirror(out, size)
+
+
+@inlined
+def _mirror_corner(matrix: Floats, first: int, last: int) -> None:
+    for i in range(np.uint64(first), np.uint64(last)):
+        for j in range(np.uint64(first), i):
+            matrix[j, i] = matrix[i, j]
+
+
+@subroutine
+def _mirror(matrix: Floats, size: int) -> None:
+    """Copy the lower triangle into the upper."""
+    for i in range(0, size, LANES):
+        _mirror_corner(matrix, i, min(i + LANES, size))
+        for j in range(0, i, LANES):
+            a, b = load(matrix, i, j), load(matrix, i + 1, j)
+            columns = transpose(a, b, load(matrix, i + 2, j), load(matrix, i + 3, j))
+            _finish(matrix, matrix, 0.0, j, i, columns)

@@ -1,0 +1,117 @@
+"""A Gaussian vector as a sum of independent sources, and the rotations that regroup them.
+
+x = mean + Σᵢ uᵢ·rows[i]. The first `flats` of the uᵢ have a flat density, and the rest are standard
+normal. Rotating normal rows changes nothing, nor does adding a multiple of a flat row to any other.
+Either way one source can be made to carry the whole of a linear function of x, which is all that
+conditioning and marginalising need. No variance is ever found by subtraction.
+"""
+
+import math
+
+from sparseggm.kernels.chains.panels import Floats, add_row, combine, set_row, subtract_outer
+from sparseggm.kernels.chains.statespace import CANCELLED
+from sparseggm.kernels.support.compact import inlined, subroutine
+from sparseggm.kernels.support.lanes import fma, load, spread, store, trailing
+from sparseggm.kernels.support.tiles import LANES
+
+# The square of anything smaller underflows, slowly.
+TINY = 1e-150
+
+# Rows of the `vectors` panel. WEIGHTS holds each source's part in the function at hand, and TERMS
+# the variance that each column would have if nothing cancelled.
+WEIGHTS, TERMS, _NEW, _MIRROR, FREE = range(5)
+
+
+@inlined
+def heaviest(vectors: Floats, first: int, last: int) -> int:
+    """Return the source whose weight is largest."""
+    best, largest = first, 0.0
+    for i in range(first, last):
+        if abs(vectors[WEIGHTS, i]) > largest:
+            best, largest = i, abs(vectors[WEIGHTS, i])
+    return best
+
+
+@inlined
+def reflect(rows: Floats, vectors: Floats, first: int, last: int, target: int, width: int) -> float:
+    """Rotate normal rows so that `target` has all the weight, and return that weight.
+
+    A Householder reflection about the heaviest row, which keeps light rows accurate: Powell and
+    Reid, "On applying Householder transformations to linear least squares problems" (1969).
+    """
+    weights, squares, touched = vectors[WEIGHTS], 0.0, first
+    for i in range(first, last):
+        if weights[i] != 0:
+            squares += weights[i] * weights[i]
+            touched = i + 1
+    if squares < TINY * TINY:
+        return 0.0
+    last = touched
+    p, norm = heaviest(vectors, first, last), math.sqrt(squares)
+    inverse, scale = 1 / norm, 1 / (norm + abs(weights[p]))
+    combine(vectors, _NEW, vectors, WEIGHTS, rows, first, last, width)
+    set_row(vectors, _MIRROR, math.copysign(scale, weights[p]), rows, p, width)
+    add_row(vectors, _MIRROR, scale * inverse, vectors, _NEW, width)
+    set_row(rows, p, 1.0, rows, target, width)
+    set_row(rows, target, inverse, vectors, _NEW, width)
+    weights[p] = weights[target]
+    weights[target] = 0.0
+    subtract_outer(rows, rows, first, last, vectors, WEIGHTS, _MIRROR, width)
+    return norm
+
+
+@subroutine
+def triangularise(rows: Floats, vectors: Floats, first: int, last: int, d: int, width: int) -> None:
+    """Rotate normal rows so that few of them, from `first` on, reach the first d columns."""
+    for j in range(d):
+        for i in range(first, last):
+            vectors[WEIGHTS, i] = rows[i, j]
+        done = j & -LANES  # these columns are zero already
+        if reflect(trailing(rows, done), vectors, first, last, first, width - done) != 0:
+            first += 1
+        for i in range(first, last):
+            rows[i, j] = 0.0
+
+
+@subroutine
+def eliminate(rows: Floats, vectors: Floats, pivot: int, last: int, width: int) -> float:
+    """Give a flat row all the weight, scale that to one, and return the log of the scale."""
+    weight = vectors[WEIGHTS, pivot]
+    for j in range(width):
+        rows[pivot, j] /= weight
+    for i in range(last):
+        if i != pivot and vectors[WEIGHTS, i] != 0:
+            for j in range(width):
+                rest = rows[i, j] - vectors[WEIGHTS, i] * rows[pivot, j]
+                rows[i, j] = 0.0 if abs(rest) < CANCELLED * abs(rows[i, j]) else rest
+    return math.log(abs(weight))
+
+
+@subroutine
+def clean_dot(left: Floats, i: int, right: Floats, k: int, d: int) -> float:
+    """Return left[i] · right[k], or exactly zero if its terms cancel."""
+    value = terms = 0.0
+    for j in range(d):
+        value += left[i, j] * right[k, j]
+        terms += abs(left[i, j] * right[k, j])
+    return 0.0 if abs(value) < CANCELLED * terms else value
+
+
+@inlined
+def measure(vectors: Floats, out: int, rows: Floats, first: int, d: int) -> None:
+    """Put in vectors[out] the variance that the normal rows give each column."""
+    for j in range(0, d, LANES):
+        squares = spread(0.0)
+        for i in range(first, d):
+            squares = fma(load(rows, i, j), load(rows, i, j), squares)
+        store(vectors, out, j, squares)
+
+
+@subroutine
+def drop_round_off(rows: Floats, vectors: Floats, first: int, d: int) -> None:
+    """Zero each column of the normal rows that is what cancelling its TERMS would leave."""
+    measure(vectors, _NEW, rows, first, d)
+    for j in range(d):
+        if 0 < vectors[_NEW, j] < CANCELLED**2 * vectors[TERMS, j]:
+            for i in range(first, d):
+                rows[i, j] = 0.0

@@ -1,0 +1,242 @@
+"""The Kalman filter on sources: the careful form, which covers every model.
+
+A step rotates the state's d sources and the new noise into innovations, the next state's d sources,
+and a remainder that nothing later depends on. No matrix is inverted, so any covariance may be
+singular, and a diffuse start is just d flat sources. About 6d³ flops a step.
+"""
+
+import math
+
+from sparseggm.kernels.chains.panels import (
+    Floats,
+    clear_row,
+    combine,
+    combine_squares,
+    copy,
+    dot,
+    dot_squares,
+    multiply,
+    multiply_symmetric,
+    new_panels,
+    padded,
+    set_row,
+)
+from sparseggm.kernels.chains.sources import (
+    FREE,
+    TERMS,
+    WEIGHTS,
+    clean_dot,
+    drop_round_off,
+    eliminate,
+    heaviest,
+    measure,
+    reflect,
+    triangularise,
+)
+from sparseggm.kernels.chains.statespace import (
+    CANCELLED,
+    CONSISTENT,
+    FILTERED,
+    LOG_2PI,
+    PREDICTED,
+    SETTLED,
+    Record,
+    Sensors,
+    System,
+    absorb,
+    at_step,
+    dynamics_vary,
+    keep_filtered,
+    select,
+    stage_transition,
+)
+from sparseggm.kernels.support.compact import inlined, kernel, subroutine
+
+# How a forward pass ends.
+DONE, IMPOSSIBLE, FORGOTTEN, OVERFLOWED = range(4)
+
+MEAN, SPARE, _LARGEST_MEAN, SMOOTHED = range(FREE, FREE + 4)
+# Panels of the workspace.
+VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, OTHERS = range(6)
+
+
+def workspace(system: System) -> Floats:
+    _, r, d = system.noise_root.shape
+    return new_panels(OTHERS + 7, max(d + r + 1, SMOOTHED + 1), max(2 * padded(d), d + r + 1))
+
+
+@subroutine
+def observe(
+    work: Floats, sensors: Sensors, count: int, flats: int, d: int, width: int
+) -> tuple[int, float]:
+    """Find the gains, and leave the filtered sources. Return their flats and a log-determinant."""
+    vectors, rows, c, logdet = work[VECTORS], work[ROWS], sensors.rows, 0.0
+    for k in range(count):
+        noise = sensors.noise.variance[k]
+        clear_row(rows, d, width)  # the sensor's noise is one more source
+        vectors[WEIGHTS, d] = math.sqrt(noise)
+        for i in range(d):
+            vectors[WEIGHTS, i] = (
+                clean_dot(c, k, rows, i, d) if i < flats else dot(c, k, rows, i, d)
+            )
+        pivot = heaviest(vectors, 0, flats)
+        if flats and vectors[WEIGHTS, pivot] != 0:
+            logdet += 2 * eliminate(rows, vectors, pivot, d + 1, width)
+            set_row(sensors.gain, k, 1.0, rows, pivot, width)
+            sensors.precision[k] = 0.0
+            flats -= 1
+            set_row(rows, pivot, 1.0, rows, flats, width)
+            set_row(rows, flats, 1.0, rows, d, width)
+            continue
+        sensors.precision[k] = math.inf
+        if noise == 0:
+            measure(vectors, TERMS, rows, flats, d)
+            largest = vectors[WEIGHTS, heaviest(vectors, flats, d + 1)]
+            if largest**2 < CANCELLED**2 * dot_squares(c, k, vectors, TERMS, d):
+                continue
+        deviation = reflect(rows, vectors, flats, d + 1, d, width)
+        if deviation != 0:
+            logdet += LOG_2PI + 2 * math.log(deviation)
+            set_row(sensors.gain, k, 1 / deviation, rows, d, width)
+            sensors.precision[k] = 1 / (deviation * deviation)
+        if noise == 0:
+            drop_round_off(rows, vectors, flats, d)
+    return flats, logdet
+
+
+@subroutine
+def advance(work: Floats, A: Floats, G: Floats, noiseless: bool, flats: int, width: int) -> float:
+    """Turn the filtered sources into the next step's, with the remainder in the rows below.
+
+    Return twice the log of the flat sources' stretch, which is -inf if A has lost one.
+    """
+    vectors, rows, product = work[VECTORS], work[ROWS], work[PRODUCT]
+    (r, d), logdet = G.shape, 0.0
+    multiply(product, rows, work[TRANSITION], d, d, d)
+    for i in range(flats):
+        for j in range(d):
+            product[i, j] = clean_dot(rows, i, A, j, d)
+    if noiseless:
+        measure(vectors, SPARE, rows, flats, d)
+        combine_squares(vectors, TERMS, SPARE, work[TRANSITION], d)
+        drop_round_off(product, vectors, flats, d)
+    copy(rows, product, d, padded(d))
+    for i in range(d, d + r):
+        clear_row(rows, i, width)
+    copy(rows[d:], G, r, d)
+    for pivot in range(flats):
+        set_row(vectors, WEIGHTS, 1.0, rows, pivot, d)
+        column = heaviest(vectors, 0, d)
+        if rows[pivot, column] == 0:
+            return -math.inf
+        for i in range(d + r):
+            vectors[WEIGHTS, i] = rows[i, column]
+        logdet += 2 * eliminate(rows, vectors, pivot, d + r, width)
+    triangularise(rows, vectors, flats, d + r, d, width)
+    return logdet
+
+
+@inlined
+def has_settled(new: Floats, old: Floats, d: int) -> bool:
+    """Compare two factors, column by column."""
+    for j in range(d):
+        size = change = 0.0
+        for i in range(d):
+            size += abs(new[i, j])
+            change += abs(new[i, j] - old[i, j])
+        if not change <= SETTLED * size:
+            return False
+    return True
+
+
+@subroutine
+def _is_possible(
+    system: System, y: Floats, t: int, sensors: Sensors, count: int, vectors: Floats, d: int
+) -> bool:
+    """Say whether the entries that were known in advance have their known values."""
+    order, _, loading, _ = sensors.noise
+    for k in range(count):
+        if sensors.precision[k] == math.inf:
+            terms = 0.0
+            for i in range(d):
+                terms += abs(sensors.rows[k, i]) * vectors[_LARGEST_MEAN, i]
+            terms += abs(y[t, order[k]])
+            for earlier in range(k if system.correlated else 0):
+                terms += abs(loading[earlier, order[k]] * y[t, order[earlier]])
+            if not abs(sensors.innovation[k]) <= CONSISTENT * terms < math.inf:
+                return False
+    return True
+
+
+@inlined
+def _track_largest_mean(vectors: Floats, d: int) -> None:
+    for i in range(d):
+        vectors[_LARGEST_MEAN, i] = max(vectors[_LARGEST_MEAN, i], abs(vectors[MEAN, i]))
+
+
+@subroutine
+def _covariance(out: Floats, rows: Floats, flats: int, d: int) -> None:
+    multiply_symmetric(out, out, 0.0, rows[flats:].T, rows[flats:], d - flats, d)
+    for i in range(d if flats else 0):
+        for j in range(d):
+            shared = 0.0
+            for k in range(flats):
+                shared += rows[k, i] * rows[k, j]
+            if shared != 0:
+                out[i, j] = math.copysign(math.inf, shared)
+
+
+@kernel
+def filter_forward(
+    system: System, y: Floats, start: int, stop: int, state: Floats, flats: int,
+    keep: int, record: Record, sensors: Sensors, work: Floats,
+) -> tuple[int, int, int, float]:  # fmt: skip
+    """Filter from `start` up to `stop`, advancing `state`: d sources, then the mean.
+
+    Return how it ended; the step that failed, or else the last that began with a flat source;
+    how many of those are left; and the log-likelihood.
+    """
+    d = len(state) - 1
+    vectors, rows, root, filtered = work[VECTORS], work[ROWS], work[ROOT], work[OTHERS]
+    copy(rows, state, d, d)
+    copy(vectors[MEAN:], state[d:], 1, d)
+    deviance, logdet, source, last_flat, settled = 0.0, 0.0, start, -1, False
+    for t in range(start, stop):
+        count, changed = select(system, y, t, sensors, t == start)
+        if t == start or dynamics_vary(system):
+            stage_transition(work[TRANSITION], system, t)
+            changed = True
+        if keep == PREDICTED:
+            source = t if changed or not settled else source
+            record.source[t], record.flats[t] = source, flats
+            for i in range(d):
+                record.mean[t, i] = vectors[MEAN, i]
+        if changed or not settled:
+            last_flat = t if flats else last_flat
+            copy(root, rows, d, padded(d))
+            if keep == PREDICTED:
+                copy(record.covariance[t], root, d, d)
+            flats, logdet = observe(work, sensors, count, flats, d, padded(d))
+            if keep == FILTERED:
+                _covariance(filtered, rows, flats, d)
+            A, G = at_step(system.transition, t), at_step(system.noise_root, t)
+            logdet += advance(work, A, G, system.noiseless, flats, padded(d))
+            if logdet == -math.inf:
+                return FORGOTTEN, t, flats, 0.0
+            settled = last_flat < t and has_settled(rows, root, d)
+        if system.noiseless:
+            _track_largest_mean(vectors, d)
+        deviance += logdet + absorb(system, y, t, sensors, count, vectors, MEAN, d)
+        if not deviance < math.inf:
+            return OVERFLOWED, t, flats, 0.0
+        if system.noiseless:
+            _track_largest_mean(vectors, d)
+            if not _is_possible(system, y, t, sensors, count, vectors, d):
+                return IMPOSSIBLE, t, flats, 0.0
+        if keep == FILTERED:
+            keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
+        combine(vectors, SPARE, vectors, MEAN, work[TRANSITION], 0, d, d)
+        set_row(vectors, MEAN, 1.0, vectors, SPARE, d)
+    copy(state, rows, d, d)
+    copy(state[d:], vectors[MEAN:], 1, d)
+    return DONE, last_flat, flats, -deviance / 2

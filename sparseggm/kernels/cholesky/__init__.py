@@ -1,0 +1,1 @@
+"""Fronts, the factorisation, solves and the selected inverse."""

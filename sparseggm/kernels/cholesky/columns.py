@@ -1,0 +1,66 @@
+"""Convert between the fronts' dense panels and compressed columns."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparseggm.kernels.support.jit import kernel, subroutine
+
+Indices = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+Values = NDArray[np.float64]
+Table = NDArray[Any]
+
+
+@subroutine
+def _row(front: Any, rows: Indices, i: int) -> int:
+    return front["column"] + i if i < front["pivots"] else rows[front["link"] + i - front["pivots"]]
+
+
+@kernel
+def pack_panels(
+    fronts: Table, rows: Indices, L: Values, indptr: Offsets, indices: Indices, data: Values
+) -> None:
+    """Write these fronts' columns, from the diagonal down."""
+    for front in fronts:
+        for j in range(front["pivots"]):
+            start = indptr[front["column"] + j] - j
+            for i in range(j, front["size"]):
+                indices[start + i] = _row(front, rows, i)
+                data[start + i] = L[front["panel"] + j * front["size"] + i]
+
+
+@kernel
+def unpack_columns(
+    fronts: Table, rows: Indices, L: Values, indptr: Offsets, indices: Indices, data: Values
+) -> bool:
+    """Fill zeroed panels from sorted columns. Return whether every nonzero had a place."""
+    for front in fronts:
+        for j in range(front["pivots"]):
+            i, column = j, front["column"] + j
+            for entry in range(indptr[column], indptr[column + 1]):
+                if data[entry] != 0:
+                    while i < front["size"] and _row(front, rows, i) < indices[entry]:
+                        i += 1
+                    if i == front["size"] or _row(front, rows, i) != indices[entry]:
+                        return False
+                    L[front["panel"] + j * front["size"] + i] = data[entry]
+    return True
+
+
+@kernel
+def list_leftovers(
+    roots: Table, relative: Indices, blocks: Values, rows: Indices, columns: Indices, data: Values
+) -> int:
+    """Write the lower triangles of the roots' consecutive blocks as triplets; return how many."""
+    count = start = 0
+    for root in roots:
+        q, places = root["size"] - root["pivots"], relative[root["link"] :]
+        for j in range(q):
+            for i in range(j, q):
+                rows[count], columns[count] = places[i], places[j]
+                data[count] = blocks[start + j * q + i]
+                count += 1
+        start += q * q
+    return count

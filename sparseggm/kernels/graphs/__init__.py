@@ -1,0 +1,1 @@
+"""Searches and recursions along a graph's edges."""

@@ -1,0 +1,1 @@
+"""Checking and building compressed-row matrices."""

@@ -1,0 +1,143 @@
+"""The elimination tree of an ordered graph, its postorder, and the column counts of L.
+
+Indices in inner loops are cast to unsigned, which spares Numba's test for negative ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparseggm.kernels.support.jit import kernel
+
+Indices = NDArray[np.int32]
+
+
+class Permuted(NamedTuple):
+    """A graph numbered by position. Each list holds the earlier neighbours, then the rest."""
+
+    starts: Indices
+    middles: Indices
+    lists: Indices
+
+
+@kernel
+def lay_out(indptr: Indices, order: Indices, position: Indices, starts: Indices) -> None:
+    """Invert `order`, and make room for each node's list at its position."""
+    end = starts[0] = 0
+    for k in range(len(order)):
+        node = np.uint32(order[k])
+        position[node] = k
+        end += indptr[node + 1] - indptr[node]
+        starts[k + 1] = end
+
+
+@kernel
+def permute(
+    indptr: Indices,
+    indices: Indices,
+    order: Indices,
+    position: Indices,
+    graph: Permuted,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill a range of lists. Threads share this, so that the serial passes read in sequence."""
+    for k in range(start, stop):
+        node = np.uint32(order[k])
+        low, high = graph.starts[k], graph.starts[k + 1] - 1
+        for entry in range(np.uint32(indptr[node]), np.uint32(indptr[node + 1])):
+            j = position[np.uint32(indices[entry])]
+            # Writing at both ends avoids a branch that cannot be predicted.
+            graph.lists[np.uint64(low)] = graph.lists[np.uint64(high)] = j
+            low += j < k
+            high -= j >= k
+        graph.middles[k] = low
+
+
+@kernel
+def find_parents(graph: Permuted, ancestor: Indices, parent: Indices) -> None:
+    """Liu (1986): column k adopts the root of each subtree that it touches. O(nnz log n)."""
+    for k in range(len(parent)):
+        parent[k] = -1
+        ancestor[k] = k
+        for entry in range(np.uint32(graph.starts[k]), np.uint32(graph.middles[k])):
+            j = np.uint32(graph.lists[entry])
+            while j < k:
+                above = np.uint32(ancestor[j])
+                ancestor[j] = k
+                if above == j:
+                    parent[j] = k
+                    break
+                j = above
+
+
+@kernel
+def postorder(parent: Indices, size: Indices, heaviest: Indices, rank: Indices) -> None:
+    """Rank the columns so that each subtree is a range, with its heaviest child first.
+
+    The workspace holds results at the end: `heaviest` the column of each rank, and `size` the
+    rank of its parent.
+    """
+    n = len(parent)
+    for k in range(n):
+        size[k] = 1
+        heaviest[k] = k
+    for k in range(n):
+        above = parent[k]
+        if above >= 0:
+            size[above] += size[k]
+            if heaviest[above] == above or size[k] > size[heaviest[above]]:
+                heaviest[above] = k
+    # Top down: light children take ranges from the end, which leaves the start to the heaviest.
+    end = n
+    for k in range(n - 1, -1, -1):
+        above = parent[k]
+        if above < 0:
+            rank[k] = end - 1
+            end -= size[k]
+        elif heaviest[above] != k:
+            rank[k] = size[above] - 1
+            size[above] -= size[k]
+        if heaviest[k] != k:
+            rank[heaviest[k]] = rank[k] - size[k] + size[heaviest[k]]
+        size[k] = rank[k]  # from now on, the end of the room left for k's children
+    for k in range(n):
+        heaviest[rank[k]] = k
+        size[rank[k]] = rank[parent[k]] if parent[k] >= 0 else -1
+
+
+@kernel
+def count_columns(
+    graph: Permuted,
+    parent: Indices,
+    in_postorder: Indices,
+    ancestor: Indices,
+    latest: Indices,
+    counts: Indices,
+) -> None:
+    """Gilbert, Ng and Peyton (1994). O(nnz log n). The last three arrays have a spare slot, n.
+
+    Row i of L is the union of the tree paths from i's earlier neighbours up to i. Put +1 on each
+    such neighbour, and -1 where its path meets that of the one before, or past i for the first:
+    a column's count is then the sum over its subtree.
+    """
+    n = len(parent)
+    for slot in range(n + 1):
+        ancestor[slot], latest[slot], counts[slot] = slot, n, 0
+    for step in range(n):
+        k = np.uint32(in_postorder[step])
+        for entry in range(np.uint32(graph.middles[k]), np.uint32(graph.starts[k + 1])):
+            i = np.uint32(graph.lists[entry])
+            previous = np.uint32(latest[i])
+            meeting = np.uint32(ancestor[np.uint32(ancestor[previous])])
+            while ancestor[meeting] != meeting:
+                ancestor[meeting] = ancestor[np.uint32(ancestor[meeting])]
+                meeting = np.uint32(ancestor[meeting])
+            ancestor[previous], latest[i] = meeting, k
+            counts[meeting] -= 1
+        is_bare_leaf = latest[k] == n  # not even a diagonal entry has started its row
+        counts[k] += graph.starts[k + 1] - graph.middles[k] + is_bare_leaf
+        if parent[k] >= 0:
+            ancestor[k] = parent[k]
+            counts[np.uint32(parent[k])] += counts[k] - 1

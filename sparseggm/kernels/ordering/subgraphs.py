@@ -1,0 +1,82 @@
+"""Taking graphs apart."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparseggm.kernels.support.jit import kernel
+
+Indices = NDArray[np.int32]
+
+
+@kernel
+def induce(
+    indptr: Indices,
+    indices: Indices,
+    nodes: Indices,
+    count: int,
+    with_halo: bool,
+    position: Indices,
+    new_indptr: Indices,
+    new_indices: Indices,
+) -> int:
+    """Write the graph among `nodes[:count]` without its loops, and return its size.
+
+    `with_halo` first appends their neighbours to `nodes`. `position` is -1 on entry.
+    """
+    for k in range(count):
+        position[nodes[k]] = k
+    inner = count if with_halo else 0
+    k = end = new_indptr[0] = 0
+    while k < count:
+        i = np.uint32(nodes[k])
+        for entry in range(np.uint32(indptr[i]), np.uint32(indptr[i + 1])):
+            j = np.uint32(indices[entry])
+            if position[j] < 0:
+                if k >= inner:
+                    continue
+                position[j], nodes[count] = count, j
+                count += 1
+            if j != i:
+                new_indices[np.uint64(end)] = position[j]
+                end += 1
+        k += 1
+        new_indptr[k] = end
+    return count
+
+
+@kernel
+def peel(
+    indptr: Indices, indices: Indices, degree: Indices, neighbour: Indices, order: Indices
+) -> int:
+    """List nodes that can go with one neighbour left or none, until no more can; count them.
+
+    A listed node ends with that `neighbour`, or -1. Until then it holds the exclusive or of all
+    that are left, so that no list is read twice.
+    """
+    n = len(degree)
+    for i in range(n):
+        others, mixed = 0, 0
+        for entry in range(indptr[i], indptr[i + 1]):
+            if indices[entry] != i:
+                others += 1
+                mixed ^= indices[entry]
+        degree[i], neighbour[i] = others, mixed
+    tail = 0
+    for i in range(n):
+        if degree[i] <= 1:
+            order[tail] = i
+            tail += 1
+    head = 0
+    while head < tail:
+        i = order[head]
+        head += 1
+        if degree[i] == 0:
+            neighbour[i] = -1
+        else:
+            j = neighbour[i]
+            neighbour[j] ^= i
+            degree[j] -= 1
+            if degree[j] == 1:
+                order[tail] = j
+                tail += 1
+    return tail

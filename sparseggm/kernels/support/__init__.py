@@ -1,0 +1,1 @@
+"""What every kernel stands on: the decorators, pointers, vector registers and BLAS."""

@@ -1,0 +1,106 @@
+"""Read lines of indices and numbers. The text ends with a line break, which stops every loop."""
+
+import numpy as np
+from numpy import uint64
+
+from sparseggm.kernels.support.jit import kernel, subroutine
+from sparseggm.kernels.text.decimals import UNDECIDED, nearest_double
+
+TAB, LINE_FEED, RETURN, SPACE, PLUS, MINUS, POINT, ZERO, NINE = b"\t\n\r +-.09"
+LETTER_D, LETTER_E = b"de"
+LOWER_CASE = 32
+SIGN_BIT = -(2**63)
+FULL = 10**18  # one more digit might overflow 64 bits
+ODD = -1
+
+
+@subroutine
+def skip_blanks(text: np.ndarray, at: int) -> int:
+    while text[at] == SPACE or text[at] == TAB:
+        at += 1
+    return at
+
+
+@subroutine
+def skip_sign(text: np.ndarray, at: int) -> int:
+    return at + (text[at] == MINUS or text[at] == PLUS)
+
+
+@subroutine
+def scan_natural(text: np.ndarray, at: int) -> tuple[int, int]:
+    """Return a run of digits, capped at 2**40, and its end."""
+    value = 0
+    while ZERO <= text[at] <= NINE:
+        value = min(10 * value + (text[at] - ZERO), 2**40)
+        at += 1
+    return value, at
+
+
+@subroutine
+def scan_real(text: np.ndarray, start: int) -> tuple[int, int]:
+    """Return the bits of a number and its end, which is ODD if it cannot be read here."""
+    at = first = skip_sign(text, start)
+    digits, power, seen_point, cut_short = uint64(0), 0, False, False
+    while True:
+        if ZERO <= text[at] <= NINE:
+            if digits < uint64(FULL):
+                digits = uint64(10) * digits + uint64(text[at] - ZERO)
+                power -= seen_point
+            else:
+                cut_short = True
+                power += not seen_point
+        elif text[at] == POINT and not seen_point:
+            seen_point = True
+        else:
+            break
+        at += 1
+    if at == first + seen_point:
+        return 0, ODD
+    if LETTER_D <= text[at] | LOWER_CASE <= LETTER_E:  # Fortran writes 1.5D+03
+        first = skip_sign(text, at + 1)
+        exponent, end = scan_natural(text, first)
+        if end == first:
+            return 0, ODD
+        power += -exponent if text[at + 1] == MINUS else exponent
+        at = end
+    bits = nearest_double(digits, power, cut_short)
+    if bits == UNDECIDED:
+        return 0, ODD
+    return bits | SIGN_BIT if text[start] == MINUS else bits, at
+
+
+@kernel
+def scan_entries(
+    text: np.ndarray,
+    limits: np.ndarray,
+    has_value: bool,
+    indices: np.ndarray,
+    bits: np.ndarray,
+    count: int,
+    at: int,
+    stop: int,
+) -> tuple[int, int]:
+    """Append lines of one index in 1..limit per limit, then a value, to `indices` and `bits`.
+
+    Indices are stored from 0. Returns the new count, and `stop` or the start of the first line
+    that is anything else, which is left to the caller.
+    """
+    while at < stop:
+        line = at = skip_blanks(text, at)
+        if text[at] != LINE_FEED and text[at] != RETURN:
+            for axis in range(len(limits)):
+                index, at = scan_natural(text, at)
+                if not 1 <= index <= limits[axis] or text[at] > SPACE:
+                    return count, line
+                indices[axis, count] = index - 1
+                at = skip_blanks(text, at)
+            if has_value:
+                bits[count], at = scan_real(text, at)
+                if at == ODD:
+                    return count, line
+                at = skip_blanks(text, at)
+            if text[at] != LINE_FEED and text[at] != RETURN:
+                return count, line
+            count += 1
+        at += 1
+    return count, stop

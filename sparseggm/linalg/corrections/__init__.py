@@ -1,0 +1,1 @@
+"""A sparse factor, corrected for constraints, flat directions and dense rows."""

@@ -1,0 +1,100 @@
+"""The multifrontal factor: dense panels of L, part by part, wherever a runner keeps them."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm import memory, threads
+from sparseggm.kernels.cholesky.columns import pack_panels
+from sparseggm.kernels.matrices.rows import fill_mirrors
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.engine import tasks
+from sparseggm.linalg.engine.sweeps import Runner, Task, Threads
+from sparseggm.linalg.engine.triangle import PivotError, Triangle, gather
+from sparseggm.linalg.matrix import Symmetric
+from sparseggm.structure.fronts import Plan
+
+
+class FrontalTriangle(Triangle):
+    def __init__(self, plan: Plan, runner: Runner, panels: list[Any]) -> None:
+        self.plan, self.runner, self.panels = plan, runner, panels
+        self.n = plan.eliminated
+        self.order, self.position = plan.order[: self.n], plan.position
+        self._visit(np.ones(len(plan.fronts), np.bool_))
+
+    @classmethod
+    def factorise(cls, matrix: Symmetric, plan: Plan, runner: Runner) -> "FrontalTriangle":
+        runner.check_fits(plan)
+        values = gather(matrix.data, plan.links.source)
+        arguments = [(part, values[part.entries]) for part in plan.parts]
+        try:
+            panels = runner.sweep(tasks.factor, plan.parts, arguments, upward=True, hold=True)
+        except PivotError as error:
+            raise PivotError(plan.order[error.args[0]]) from None
+        return cls(plan, runner, panels)
+
+    def forward(self, x: Values) -> None:
+        self._substitute(tasks.forward, x, upward=True)
+
+    def backward(self, x: Values) -> None:
+        self._substitute(tasks.backward, x, upward=False)
+
+    def restrict(self, positions: Indices) -> tuple[Triangle, Indices]:
+        restricted = copy.copy(self)
+        starts = restricted._visit(self.plan.reach(positions))
+        owner = self.plan.owner[positions]
+        return restricted, starts[owner] + positions - self.plan.fronts["column"][owner]
+
+    def logdet(self) -> float:
+        return float(sum(self.runner.fetch(self.panels, "logdet")))
+
+    def variances(self) -> Values:
+        return np.concatenate(self._invert("diagonal"))
+
+    def covariances(self, matrix: Symmetric) -> Values:
+        values, source = np.zeros(len(matrix.data)), self.plan.links.source
+        for part, entries in zip(self.plan.parts, self._invert("entries"), strict=True):
+            values[source[part.entries]] = entries
+        threads.over_ranges(fill_mirrors, self.n, *matrix.pattern, values, work=len(values))
+        return values
+
+    def to_scipy(self, inverse: bool = False) -> sp.csc_array:
+        plan = self.plan
+        memory.require(24 * int(plan.panel_sizes.sum()), "Exporting the factor")
+        pieces = self._invert("panels") if inverse else self.runner.fetch(self.panels, "L")
+        ends = (plan.fronts["column"] + plan.fronts["size"])[plan.owner]
+        indptr = np.append(0, np.cumsum(ends - np.arange(self.n)))
+        indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
+        rows = plan.rows_below()
+        for part, piece in zip(plan.parts, pieces, strict=True):
+            pack_panels(plan.fronts[part.span], rows, piece, indptr, indices, data)
+        indptr = indptr.astype(np.int32 if len(data) < 2**31 else np.int64)
+        return sp.csc_array((data, indices, indptr), shape=(self.n, self.n))
+
+    def _visit(self, visited: Any) -> Indices:
+        """Make solves visit only the marked fronts, and return each front's first row."""
+        starts = np.zeros(len(visited) + 1, np.int32)
+        np.cumsum(self.plan.fronts["pivots"] * visited, out=starts[1:])
+        self.n = int(starts[-1])
+        self._shares = []
+        for part in self.plan.parts:
+            first, end = starts[part.span.start], starts[part.span.stop]
+            rows = np.where(visited[part.span], starts[part.span] - first, np.int32(-1))
+            self._shares.append((rows, slice(first, end)))
+        return starts
+
+    def _substitute(self, task: Task, x: Values, upward: bool) -> None:
+        if x.size:
+            shares = zip(self.panels, self._shares, strict=True)
+            arguments = [(panels, rows, x[share]) for panels, (rows, share) in shares]
+            results = self.runner.sweep(task, self.plan.parts, arguments, upward=upward)
+            for (_, share), result in zip(self._shares, results, strict=True):
+                x[share] = result  # free where the task worked in place
+
+    def _invert(self, wanted: str) -> list[Values]:
+        if isinstance(self.runner, Threads):
+            memory.require(self.plan.workspace_bytes, "Computing the variances")
+        arguments = [(panels, wanted) for panels in self.panels]
+        return self.runner.sweep(tasks.invert, self.plan.parts, arguments, upward=False)

@@ -1,0 +1,99 @@
+"""The work on one part of the tree. Threads and Dask's workers run these same functions.
+
+A task takes its letters, the blocks that its neighbours in the tree sent it, and returns its result
+and its own letters. Going up it reads one per child and sends one; going down, the reverse.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparseggm.kernels.cholesky import multifrontal as kernels
+from sparseggm.kernels.cholesky.dense import SCRATCH
+from sparseggm.kernels.cholesky.multifrontal import INVERSES, UPDATES, VECTORS, Space
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.engine.triangle import PivotError, columns_of
+from sparseggm.structure.fronts import Part
+
+Letters = list[Values]
+
+_EMPTY: Values = np.empty(0)
+
+
+class Panels(NamedTuple):
+    """A part's share of the factor."""
+
+    part: Part
+    L: Values
+    logdet: float
+    leftover: Values = _EMPTY  # what the roots leave on the nodes that are not eliminated
+
+
+def factor(letters: Letters, part: Part, values: Values) -> tuple[Panels, Letters]:
+    """Eliminate the part's columns, given their entries of J."""
+    L, diagonal = np.empty(part.panel_size), np.empty(part.columns.stop - part.columns.start)
+    space = _space(part, UPDATES)
+    for stretch in _stretches(part, space, letters):
+        args = (part.fronts, part.relative, part.target, values, L, diagonal, *stretch)
+        if (failed := kernels.factor_fronts(*args)) >= 0:
+            raise PivotError(part.columns.start + failed)
+    logdet = 2 * float(np.log(diagonal).sum())
+    if part.parent < 0:
+        return Panels(part, L, logdet, space.roots), []
+    return Panels(part, L, logdet), [space.roots]
+
+
+def forward(letters: Letters, panels: Panels, rows: Indices, x: Values) -> tuple[Values, Letters]:
+    """Overwrite the part's rows of x with those of L⁻¹x."""
+    part, k = panels.part, columns_of(x)
+    space = _space(part, VECTORS, k)
+    for stretch in _stretches(part, space, letters):
+        kernels.forward_fronts(part.fronts, part.relative, panels.L, rows, x.ravel(), k, *stretch)
+    return x, [] if part.parent < 0 else [space.roots]
+
+
+def backward(letters: Letters, panels: Panels, rows: Indices, x: Values) -> tuple[Values, Letters]:
+    """Overwrite the part's rows of x with those of L⁻ᵀx. Nodes not eliminated count as zero."""
+    part, k = panels.part, columns_of(x)
+    space = _space(part, VECTORS, k)
+    space = space._replace(roots=letters[0] if letters else np.zeros_like(space.roots))
+    sent = _blank_letters(part, lambda size: size * k)
+    for stretch in reversed(_stretches(part, space, sent)):
+        kernels.backward_fronts(part.fronts, part.relative, panels.L, rows, x.ravel(), k, *stretch)
+    return x, sent
+
+
+def invert(letters: Letters, panels: Panels, wanted: str) -> tuple[Values, Letters]:
+    """Return J⁻¹ on the part's "diagonal", on its "entries" of J, or on its "panels"."""
+    part = panels.part
+    variances = np.empty(part.columns.stop - part.columns.start)
+    inverse = _EMPTY if wanted == "diagonal" else np.empty(part.panel_size)
+    space = _space(part, INVERSES)._replace(roots=letters[0] if letters else _EMPTY)
+    sent = _blank_letters(part, lambda size: size * size)
+    for stretch in reversed(_stretches(part, space, sent)):
+        kernels.invert_fronts(part.fronts, part.relative, panels.L, variances, inverse, *stretch)
+    if wanted == "entries":
+        return inverse[part.target], sent
+    return variances if wanted == "diagonal" else inverse, sent
+
+
+def _space(part: Part, kind: int, k: int = 1) -> Space:
+    count = len(part.fronts)
+    offsets = np.empty(count, np.int64)
+    stack, roots = kernels.lay_out(part.fronts, kind, np.empty(count, np.int32), offsets)
+    opened = part.fronts["is_ghost"].copy()
+    return Space(
+        offsets, opened, np.empty(stack * k), np.empty(roots * k), _EMPTY, np.zeros(SCRATCH)
+    )
+
+
+def _blank_letters(part: Part, length: Callable[[int], int]) -> Letters:
+    return [np.empty(length(size)) for size in part.fronts["size"][part.ghosts].tolist()]
+
+
+def _stretches(part: Part, space: Space, letters: Letters) -> list[tuple[Any, int, int]]:
+    """Cut the fronts into ranges with one ghost each, whose block is its letter."""
+    bounds = [0, *part.ghosts[1:], len(part.fronts)]
+    spaces = [space._replace(ghost=letter) for letter in letters] or [space]
+    return list(zip(spaces, bounds, bounds[1:], strict=False))

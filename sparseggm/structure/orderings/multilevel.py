@@ -1,0 +1,73 @@
+"""Nested dissection for irregular graphs: multilevel separators above, minimum fill below.
+
+Only the few separators that decide the cost are worth searching for. The parts under them are
+ordered greedily, each with its halo of separator nodes (Pellegrini, Roman and Amestoy, 2000).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparseggm import threads
+from sparseggm.structure.orderings.bisection import Bisection, bisect
+from sparseggm.structure.orderings.greedy import greedy_order
+from sparseggm.structure.orderings.subgraphs import subgraph
+from sparseggm.structure.pattern import Pattern
+
+# A greedy order is as good as dissection on parts this small.
+SMALLEST_PART = 1000
+# Dissection pays while a separator's size cubed is this many flops per entry of its graph.
+COSTLY = 10
+# A separator under this share of a square mesh's is a bottleneck: it says nothing of its sides.
+BOTTLENECK = 0.6
+
+
+class _Part(NamedTuple):
+    graph: Pattern  # the graph that it was cut from
+    names: NDArray[np.int32]  # that graph's nodes, in the whole
+    nodes: NDArray[np.intp]  # its own, in that graph
+    order: NDArray[np.int32]  # its share of the result
+    cut: int  # the size of the separator that cut it off
+
+
+def multilevel_order(graph: Pattern, bisection: Bisection) -> NDArray[np.int32]:
+    """Order a graph without loops, starting from its bisection."""
+    order = np.empty(graph.n, np.int32)
+    parts = _split(graph, np.arange(graph.n, dtype=np.int32), bisection, order)
+    while parts:
+        parts.sort(key=lambda part: -len(part.nodes))  # so that the threads finish together
+        parts = [half for halves in threads.each(_advance, parts) for half in halves]
+    return order
+
+
+def costly_cut(entries: int) -> float:
+    """Return the size from which a separator repays the search for it."""
+    return float((COSTLY * entries) ** (1 / 3))
+
+
+def _advance(part: _Part) -> list[_Part]:
+    """Order a part or only its separator, and return what is left to do."""
+    graph, nodes = subgraph(part.graph, part.nodes, with_halo=True)
+    names, inner = part.names[nodes], len(part.nodes)
+    costly = costly_cut(2 * int(graph.indptr[inner]))  # as judged in the graph it was cut from
+    promising = part.cut > costly or part.cut < BOTTLENECK * (2 * inner) ** 0.5
+    if promising and inner > SMALLEST_PART and (bisection := bisect(graph, inner)):
+        cut = len(bisection.separator)
+        # Two thin cuts in a row mean a strip or a tree, which is best eliminated from its ends.
+        if cut == 0 or max(cut, part.cut) > costly:
+            return _split(graph, names, bisection, part.order)
+    part.order[:] = names[greedy_order(graph, inner, by_fill=True)]
+    return []
+
+
+def _split(
+    graph: Pattern, names: NDArray[np.int32], bisection: Bisection, order: NDArray[np.int32]
+) -> list[_Part]:
+    left, right, separator = bisection
+    first, second, last = np.split(order, [len(left), len(left) + len(right)])
+    last[:] = names[separator]
+    return [
+        _Part(graph, names, left, first, len(separator)),
+        _Part(graph, names, right, second, len(separator)),
+    ]
