@@ -9,8 +9,8 @@ from scipy import sparse
 
 from sparseggm.builders.parameters import positive, whole
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.models.arrays import Floats
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.labels import as_labels
 from sparseggm.models.values import as_floats
@@ -48,7 +48,7 @@ def autoregressive(n: int, coefficients: Any, *, noise_variance: float = 1.0) ->
     return GraphicalModel._trusted(Symmetric.trusted(J), as_labels(None, n))
 
 
-def _predictor(a: Floats, n: int) -> tuple[Floats, float]:
+def _predictor(a: Values, n: int) -> tuple[Values, float]:
     """Return the best prediction-error filter with at most n lags, and its relative variance.
 
     Levinson's recursion runs down to order 0, which also tests that the process is stationary.
@@ -68,7 +68,7 @@ def _predictor(a: Floats, n: int) -> tuple[Floats, float]:
     return best
 
 
-def _band(terms: Floats, length: int) -> Floats:
+def _band(terms: Values, length: int) -> Values:
     """Return one diagonal of the inverse of a Toeplitz matrix, by Gohberg and Semencul's formula.
 
     Away from the ends it is the sum of `terms`. The i-th entry from an end lacks those after i.

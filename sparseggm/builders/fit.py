@@ -12,10 +12,10 @@ from scipy import sparse
 from sparseggm import memory
 from sparseggm.builders.parameters import whole
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.models.arrays import Floats
 from sparseggm.models.graphical import GraphicalModel
-from sparseggm.models.labels import Indices, Labels, as_labels
+from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats
 from sparseggm.structure.cliques import Cliques, chordal_cliques
 
@@ -121,7 +121,7 @@ def _pair(edge: Any) -> tuple[Any, Any]:
     return a, b
 
 
-def _standardised(samples: Floats, nodes: Labels) -> tuple[Floats, Floats, Floats]:
+def _standardised(samples: Values, nodes: Labels) -> tuple[Values, Values, Values]:
     """Return the centred columns as rows of length one, with their means and former lengths."""
     low, high = samples.min(axis=0), samples.max(axis=0)
     for j in np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)))[:1]:
@@ -142,7 +142,7 @@ def _standardised(samples: Floats, nodes: Labels) -> tuple[Floats, Floats, Float
     return Z, mean, length
 
 
-def _correlations(Z: Floats, members: Indices) -> Iterator[tuple[Indices, Floats]]:
+def _correlations(Z: Values, members: Indices) -> Iterator[tuple[Indices, Values]]:
     """Yield some rows of `members` at a time, each with the correlation matrix of its nodes."""
     step = max(CHUNK // (members.shape[1] * Z.shape[1]), 1)
     for start in range(0, len(members), step):
@@ -150,7 +150,7 @@ def _correlations(Z: Floats, members: Indices) -> Iterator[tuple[Indices, Floats
         yield some, columns @ columns.mT
 
 
-def _closed_form(Z: Floats, groups: list[Cliques], nodes: Labels) -> Symmetric:
+def _closed_form(Z: Values, groups: list[Cliques], nodes: Labels) -> Symmetric:
     """Regress each node on the earlier ones of its clique, and add up the residuals' squares."""
     check_size(len(Z), sum(members.size * members.shape[1] for members, _ in groups))
     largest = max((members[0] for members, _ in groups), key=len)
@@ -177,7 +177,7 @@ def _closed_form(Z: Floats, groups: list[Cliques], nodes: Labels) -> Symmetric:
     return Symmetric.trusted(sparse.coo_array((values, (rows, columns)), shape=(len(Z), len(Z))))
 
 
-def _iterated(Z: Floats, links: Symmetric, nodes: Labels) -> Symmetric:
+def _iterated(Z: Values, links: Symmetric, nodes: Labels) -> Symmetric:
     from sparseggm.linalg.completion import NoCompletionError, inverse_of_completion
 
     edges = np.column_stack(sparse.triu(links.to_scipy(), 1).coords)
@@ -198,7 +198,7 @@ def _iterated(Z: Floats, links: Symmetric, nodes: Labels) -> Symmetric:
         ) from None
 
 
-def _refuse_collinear(members: Indices, S: Floats, nodes: Labels) -> NoReturn:
+def _refuse_collinear(members: Indices, S: Values, nodes: Labels) -> NoReturn:
     values, vectors = np.linalg.eigh(S)
     worst = values[:, 0].argmin()
     weights = np.abs(vectors[worst, :, 0])

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from sparseggm import threads
 from sparseggm.kernels.graphs import acyclic as kernels
-from sparseggm.kernels.graphs.acyclic import Floats, Rows
-from sparseggm.linalg.arrays import for_kernels
+from sparseggm.kernels.graphs.acyclic import Rows
+from sparseggm.linalg.arrays import Values, for_kernels
 
 # A sweep that holds this many covariances per node keeps up with a sparse factorisation.
 NARROW = 256
@@ -44,15 +44,15 @@ class Arcs:
                 "A DAG has none: remove or reverse one of these arcs."
             )
 
-    def push_down(self, X: Floats) -> Floats:
+    def push_down(self, X: Values) -> Values:
         """Overwrite each row e of X with its x."""
         return self._push(kernels.push_down, X)
 
-    def push_up(self, X: Floats) -> Floats:
+    def push_up(self, X: Values) -> Values:
         """Overwrite each row a of X with the u for which aᵀx = uᵀe."""
         return self._push(kernels.push_up, X)
 
-    def covariance(self, noise: Floats, rows: NDArray[Any], columns: NDArray[Any]) -> Floats:
+    def covariance(self, noise: Values, rows: NDArray[Any], columns: NDArray[Any]) -> Values:
         """Return a block of Cov(x), in two passes over the arcs for each row."""
         block = np.empty((len(rows), len(columns)))
         step = max(BATCH // max(self.n, 1), 2)
@@ -64,7 +64,7 @@ class Arcs:
                 block[start : start + step] = self.push_down(self.push_up(X) * noise)[:, columns]
         return block
 
-    def quadratic_forms(self, noise: Floats, A: sparse.csr_array, budget: float) -> Floats | None:
+    def quadratic_forms(self, noise: Values, A: sparse.csr_array, budget: float) -> Values | None:
         """Return Var(Ax) from each row's ancestors, or None if that takes over `budget` steps."""
         position, heap = np.empty((2, self.n), np.int32)
         position[self.order] = np.arange(self.n, dtype=np.int32)
@@ -75,7 +75,7 @@ class Arcs:
         )
         return out if finished else None
 
-    def swept_variances(self, noise: Floats) -> Floats | None:
+    def swept_variances(self, noise: Values) -> Values | None:
         """Return Var(x) from one pass, or None if too many nodes await a child at once."""
         free, slot = np.empty((2, self.n), np.int32)
         waiting = np.diff(self.children.indptr)
@@ -88,7 +88,7 @@ class Arcs:
         )
         return out
 
-    def _push(self, kernel: Callable[..., None], X: Floats) -> Floats:
+    def _push(self, kernel: Callable[..., None], X: Values) -> Values:
         threads.over_ranges(kernel, len(X), self.parents, self.order, X, work=len(X) * self.size)
         return X
 

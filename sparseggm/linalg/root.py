@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack, solve_triangular
 
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.arrays import Indices, Values
 
 # On the correlation scale, a conditional variance below this, times √n, is round-off.
 NEGLIGIBLE = 8 * np.finfo(float).eps
@@ -18,15 +18,15 @@ INDEFINITE = 1e-9
 class Root(NamedTuple):
     """L, of full column rank, with LLᵀ = M. Its rows at `pivots` are lower triangular."""
 
-    L: NDArray[np.float64]
-    pivots: NDArray[np.int32]
-    dependent: NDArray[np.int32]
+    L: Values
+    pivots: Indices
+    dependent: Indices
 
-    def whiten(self, X: NDArray[np.float64]) -> NDArray[np.float64]:
+    def whiten(self, X: Values) -> Values:
         """Return the U with LU = X, if there is one. Only X's rows at the pivots are read."""
         return solve_triangular(self.L[self.pivots], X[self.pivots], lower=True, check_finite=False)
 
-    def whitener(self) -> NDArray[np.float64]:
+    def whitener(self) -> Values:
         """Return W with WL = I, so that WᵀW is a generalised inverse of M."""
         return self.whiten(np.eye(len(self.L)))
 
@@ -39,7 +39,7 @@ class Root(NamedTuple):
         return float(square + np.log1p(np.linalg.svd(B, compute_uv=False) ** 2).sum())
 
 
-def square_root(M: NDArray[np.float64], label: Callable[[int], Hashable] = int) -> Root:
+def square_root(M: Values, label: Callable[[int], Hashable] = int) -> Root:
     """Return the root of a symmetric M, or raise if M is not positive semi-definite.
 
     Rank is judged on the correlation scale, so the units of each row do not matter.

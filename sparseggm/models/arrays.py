@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparseggm.linalg.arrays import real_rows
+from sparseggm.linalg.arrays import Indices, Values, real_rows
 from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats, is_keyed
 
-Floats: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = Any  # a 2-D float64 array, or a canonical csr_array
 
 
@@ -43,7 +42,7 @@ def as_rows(A: Any, nodes: Labels, name: str) -> tuple[Matrix, bool]:
     return rows, len(shape) == 1
 
 
-def as_points(x: Any, nodes: Labels, name: str) -> tuple[Floats, bool]:
+def as_points(x: Any, nodes: Labels, name: str) -> tuple[Values, bool]:
     """Return finite points as rows with a value per node, and whether there was a single one."""
     if is_keyed(x):
         return nodes.align(x, name)[None], True
@@ -73,7 +72,7 @@ def square_in_node_order(table: Any, nodes: Labels) -> Any:
     return in_node_order(in_node_order(table, nodes), nodes, 0)
 
 
-def per_row(values: Any, count: int, name: str) -> Floats:
+def per_row(values: Any, count: int, name: str) -> Values:
     """Return `count` finite numbers, from as many or from one."""
     given = as_floats(values, name)
     if given.shape not in ((), (count,)):
@@ -83,19 +82,19 @@ def per_row(values: Any, count: int, name: str) -> Floats:
     return np.full(count, given)
 
 
-def spread_columns(A: sparse.csr_array, places: NDArray[np.int32], n: int) -> sparse.csr_array:
+def spread_columns(A: sparse.csr_array, places: Indices, n: int) -> sparse.csr_array:
     """Return A widened to n columns, with its own at `places`."""
     wide = sparse.csr_array((A.data, places[A.indices], A.indptr), shape=(A.shape[0], n))
     return wide.sorted_indices()
 
 
-def drop_axes(values: Floats, *single: bool) -> Any:
+def drop_axes(values: Values, *single: bool) -> Any:
     """Drop each axis that stands for a single label or row: one label in, a scalar out."""
     kept = values[tuple(0 if one else slice(None) for one in single)]
     return float(kept) if all(single) else kept
 
 
-def complement(indices: NDArray[np.integer], n: int) -> NDArray[np.int32]:
+def complement(indices: NDArray[np.integer], n: int) -> Indices:
     """Return the other indices below n, ascending."""
     others = np.ones(n, bool)
     others[indices] = False

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.echelon import Basis, log_volume, reduce_rows
-from sparseggm.models.arrays import Floats, complement
-from sparseggm.models.labels import Indices
+from sparseggm.models.arrays import complement
 from sparseggm.models.potential import TOLERANCE, Potential
 from sparseggm.models.precision import Precision
 
@@ -38,20 +38,20 @@ class Conditioning:
         J, nodes, options = p.J.submatrix(free), p.nodes.take(free), p.options.for_new_pattern()
         self.precision = Precision(J, nodes, options, flat, G, constraints)
 
-    def demands(self) -> tuple[sp.csr_array, Floats]:
+    def demands(self) -> tuple[sp.csr_array, Values]:
         """Return the independent constraints on the known nodes alone."""
         if self.potential.precision.constraints is None:
             return sp.csr_array((0, len(self.known))), np.empty(0)
         return self._rows[~self._live][:, len(self.free) :], self._b[~self._live]
 
-    def at(self, values: Floats) -> Potential:
+    def at(self, values: Values) -> Potential:
         """Return the potential of the free nodes, given the known nodes' values."""
         if self.potential.precision.constraints is not None:
             self._refuse_impossible(values)
         h, y, b = self._linear_terms(self._embedded(values[:, None]), 1.0)
         return Potential(self.precision, h[:, 0], y[:, 0], b[:, 0])
 
-    def completed(self, values: Floats, constant: float = 1.0) -> Floats:
+    def completed(self, values: Values, constant: float = 1.0) -> Values:
         """Return the most likely whole x for each column of known values.
 
         That is an affine map. A `constant` of 0 leaves its linear part.
@@ -70,12 +70,12 @@ class Conditioning:
             stretch -= self.precision.constraints.log_volume()
         return stretch / 2 + flat_stretch(p, self.known)
 
-    def _embedded(self, values: Floats) -> Floats:
+    def _embedded(self, values: Values) -> Values:
         X = np.zeros((self.potential.precision.J.n, values.shape[1]))
         X[self.known] = values
         return X
 
-    def _linear_terms(self, X: Floats, constant: float) -> tuple[Floats, Floats, Floats]:
+    def _linear_terms(self, X: Values, constant: float) -> tuple[Values, Values, Values]:
         potential, p = self.potential, self.potential.precision
         h = (constant * potential.sparse_h[:, None] - p.rows @ X)[self.free]
         y = b = np.empty((0, X.shape[1]))
@@ -86,7 +86,7 @@ class Conditioning:
             b = (constant * self._b[:, None] - moved)[self._live]
         return h, y, b
 
-    def _refuse_impossible(self, values: Floats) -> None:
+    def _refuse_impossible(self, values: Values) -> None:
         A, b = self.demands()
         miss = A @ values - b
         if (broken := np.abs(miss) > TOLERANCE * (abs(A) @ np.abs(values) + np.abs(b))).any():

@@ -12,13 +12,14 @@ from scipy import sparse
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.acyclic import Arcs
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.cholesky import cholesky
 from sparseggm.linalg.echelon import Basis, selection
 from sparseggm.linalg.matrix import checked
 from sparseggm.linalg.updates import DENSE_SHARE
-from sparseggm.models.arrays import Floats, Matrix, as_rows, complement, square_in_node_order
+from sparseggm.models.arrays import Matrix, as_rows, complement, square_in_node_order
 from sparseggm.models.distribution import LOG_2PI, Distribution
-from sparseggm.models.labels import Indices, Nodes, as_labels
+from sparseggm.models.labels import Nodes, as_labels
 from sparseggm.models.lazy import Lazy, once
 from sparseggm.models.separation import GraphQueries
 from sparseggm.structure.d_separation import DirectedSearch
@@ -107,12 +108,12 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         return self._B.copy()
 
     @property
-    def noise_variance(self) -> Floats:
+    def noise_variance(self) -> Values:
         """Each node's variance given its parents."""
         return self._noise.copy()
 
     @property
-    def intercept(self) -> Floats:
+    def intercept(self) -> Values:
         """Each node's mean when its parents are zero."""
         return self._intercept.copy()
 
@@ -198,11 +199,11 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         return Gaussian._trusted(self._mean()[indices], covariance, self._nodes.take(indices))
 
     @once
-    def _means(self) -> Floats:
+    def _means(self) -> Values:
         return self._finite(self._arcs.push_down(self._intercept[None].copy())[0], "mean")
 
     @once
-    def _variances(self) -> Floats:
+    def _variances(self) -> Values:
         identity = sparse.eye_array(len(self), format="csr")
         found = self._from_few_ancestors(identity)
         if found is None:
@@ -211,7 +212,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
             found = self._from_model(lambda model: model._variance(), identity)
         return self._finite(found, "variance")
 
-    def _from_few_ancestors(self, A: Matrix) -> Floats | None:
+    def _from_few_ancestors(self, A: Matrix) -> Values | None:
         budget = ANCESTOR_STEPS + ANCESTOR_PASSES * (self._arcs.size + A.nnz)
         return self._arcs.quadratic_forms(self._noise, A, budget)
 
@@ -223,7 +224,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
             return query(self._model) if found is None else found
         return self._arcs.quadratic_forms(self._noise, A, math.inf)
 
-    def _finite(self, values: Floats, name: str) -> Floats:
+    def _finite(self, values: Values, name: str) -> Values:
         """Return a value per node, or name the first at which they overflow."""
         if len(overflowed := np.flatnonzero(~np.isfinite(values[self._arcs.order]))):
             node = self._nodes[self._arcs.order[overflowed[0]]]
@@ -233,7 +234,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
             )
         return values
 
-    def _bounded(self, values: Floats) -> Floats:
+    def _bounded(self, values: Values) -> Values:
         """Return results that the variances bound, so that those can name any overflow."""
         if not np.isfinite(values).all():
             self._variance()
@@ -252,19 +253,19 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
     def _dimension(self) -> int:
         return len(self) - len(self._determined)
 
-    def _mean(self) -> Floats:
+    def _mean(self) -> Values:
         return self._means
 
-    def _variance(self) -> Floats:
+    def _variance(self) -> Values:
         return self._variances
 
-    def _covariance(self, rows: Indices, columns: Indices) -> Floats:
+    def _covariance(self, rows: Indices, columns: Indices) -> Values:
         if len(rows) > len(columns):
             return self._covariance(columns, rows).T
         block = self._bounded(self._arcs.covariance(self._noise, rows, columns))
         return (block + block.T) / 2 if np.array_equal(rows, columns) else block
 
-    def _quadratic_forms(self, A: Matrix) -> Floats:
+    def _quadratic_forms(self, A: Matrix) -> Values:
         if not sparse.issparse(A):
             U = self._arcs.push_up(np.array(A, order="C"))
             return self._bounded(np.einsum("ij,ij,j->i", U, U, self._noise))
@@ -272,12 +273,12 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
             return self._bounded(found)
         return self._from_model(lambda model: model._quadratic_forms(A), A)
 
-    def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
+    def _deviations(self, size: int, rng: np.random.Generator) -> Values:
         noise = rng.standard_normal((size, len(self)))
         noise *= np.sqrt(self._noise)
         return self._bounded(self._arcs.push_down(noise))
 
-    def _logpdf(self, points: Floats) -> Floats:
+    def _logpdf(self, points: Values) -> Values:
         noise = (self._residuals @ points.T).T - self._intercept
         precision = np.divide(1, self._noise, out=np.zeros(len(self)), where=self._noise > 0)
         density = -(np.square(noise) @ precision + self._dimension() * LOG_2PI) / 2
@@ -286,7 +287,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
             density[(np.abs(noise[:, fixed]) > OFF_SURFACE * terms).any(axis=1)] = -np.inf
         return density - self._log_volume / 2
 
-    def _squares(self) -> tuple[Matrix, Floats]:
+    def _squares(self) -> tuple[Matrix, Values]:
         noisy = np.flatnonzero(self._noise)
         return self._residuals[noisy], 1 / self._noise[noisy]
 
@@ -294,20 +295,20 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         """Return a form that can be conditioned."""
         return self.to_gaussian() if len(self._determined) else self._model
 
-    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
+    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
         return self._joint()._correlation_given_rest(rows, columns)
 
-    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Floats:
+    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
         return self._joint()._gain(wanted, known, conditional)
 
     def _marginal(self, indices: Indices) -> Distribution:
         return self._dense(indices) if len(self._determined) else self._model._marginal(indices)
 
-    def _condition(self, indices: Indices, values: Floats) -> Distribution:
+    def _condition(self, indices: Indices, values: Values) -> Distribution:
         return self._joint()._condition(indices, values)
 
 
-def _moralised(A: Matrix, noise: Floats) -> Matrix:
+def _moralised(A: Matrix, noise: Values) -> Matrix:
     """Return Aᵀ diag(1 / noise) A, without the entries that cancel."""
     families, n = np.diff(A.indptr).astype(float), A.shape[1]
     memory.require(

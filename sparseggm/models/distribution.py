@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from sparseggm import memory
-from sparseggm.models.arrays import Floats, Matrix, as_points, as_rows, complement, drop_axes
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.models.arrays import Matrix, as_points, as_rows, complement, drop_axes
 from sparseggm.models.estimator import Estimator
-from sparseggm.models.labels import Indices, Labels, Nodes
+from sparseggm.models.labels import Labels, Nodes
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -154,7 +155,7 @@ class Distribution(ABC):
         labels = self._nodes.take(wanted), self._nodes.take(known)
         return Estimator(gain, offset, conditional, *labels, (one_target, one_given))
 
-    def sample(self, size: int | None = None, *, rng: Any = None) -> Floats:
+    def sample(self, size: int | None = None, *, rng: Any = None) -> Values:
         """Return `size` exact draws as rows, or one draw. `rng` is a seed or a Generator.
 
         >>> from sparseggm import Gaussian
@@ -195,7 +196,7 @@ class Distribution(ABC):
                 "The sets must not overlap."
             )
 
-    def _correlation(self, rows: Indices, columns: Indices, known: Indices) -> Floats:
+    def _correlation(self, rows: Indices, columns: Indices, known: Indices) -> Values:
         from sparseggm.linalg.echelon import selection
 
         rest = self._condition(known, self._possible_values(known)) if len(known) else self
@@ -216,22 +217,22 @@ class Distribution(ABC):
         """Return the dimension of the surface that the distribution lives on."""
         return len(self)
 
-    def _possible_values(self, indices: Indices) -> Floats:
+    def _possible_values(self, indices: Indices) -> Values:
         """Return any values that these nodes can take together."""
         return self._mean()[indices]
 
-    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
+    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
         block = np.empty((len(rows), len(columns)))
         for i, j in np.ndindex(block.shape):
             pair = np.array([rows[i], columns[j]])
             block[i, j] = self._correlation(pair[:1], pair[1:], complement(pair, len(self))).item()
         return block
 
-    def _summed_forms(self, A: Matrix, weights: Floats) -> float:
+    def _summed_forms(self, A: Matrix, weights: Values) -> float:
         """Return the trace of Aᵀ diag(weights) AΣ."""
         return float(weights @ self._quadratic_forms(A))
 
-    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Floats:
+    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
         """Return Σ_wk Σ_kk⁻¹. `conditional` is this distribution, conditioned on `known`."""
         from sparseggm.linalg.root import square_root
 
@@ -242,36 +243,36 @@ class Distribution(ABC):
     # Hooks that each form supplies. Callers never write to what `_mean` and `_variance` return.
 
     @abstractmethod
-    def _mean(self) -> Floats: ...
+    def _mean(self) -> Values: ...
 
     @abstractmethod
-    def _variance(self) -> Floats: ...
+    def _variance(self) -> Values: ...
 
     @abstractmethod
-    def _covariance(self, rows: Indices, columns: Indices) -> Floats:
+    def _covariance(self, rows: Indices, columns: Indices) -> Values:
         """Return a new array. Indices may repeat."""
 
     @abstractmethod
-    def _quadratic_forms(self, A: Matrix) -> Floats:
+    def _quadratic_forms(self, A: Matrix) -> Values:
         """Return the diagonal of AΣAᵀ."""
 
     @abstractmethod
-    def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
+    def _deviations(self, size: int, rng: np.random.Generator) -> Values:
         """Return a new array of `size` rows, drawn from N(0, Σ)."""
 
     @abstractmethod
-    def _logpdf(self, points: Floats) -> Floats:
+    def _logpdf(self, points: Values) -> Values:
         """Return the log density at each row."""
 
     @abstractmethod
-    def _squares(self) -> tuple[Matrix, Floats]:
+    def _squares(self) -> tuple[Matrix, Values]:
         """Return A and w such that the precision matrix is Aᵀ diag(w) A."""
 
     @abstractmethod
     def _marginal(self, indices: Indices) -> Distribution: ...
 
     @abstractmethod
-    def _condition(self, indices: Indices, values: Floats) -> Distribution:
+    def _condition(self, indices: Indices, values: Values) -> Distribution:
         """Return the distribution of the other nodes, in their present order."""
 
 

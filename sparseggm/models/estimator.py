@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparseggm.models.arrays import Floats, as_points, drop_axes
+from sparseggm.linalg.arrays import Values
+from sparseggm.models.arrays import as_points, drop_axes
 from sparseggm.models.labels import Labels
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ class Estimator:
 
     def __init__(
         self,
-        gain: Floats,
-        offset: Floats,
+        gain: Values,
+        offset: Values,
         conditional: Distribution,
         targets: Labels,
         given: Labels,

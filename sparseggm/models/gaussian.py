@@ -10,9 +10,9 @@ from scipy import sparse
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.root import NEGLIGIBLE, Root, square_root
 from sparseggm.models.arrays import (
-    Floats,
     Matrix,
     as_rows,
     complement,
@@ -21,7 +21,7 @@ from sparseggm.models.arrays import (
     square_in_node_order,
 )
 from sparseggm.models.distribution import LOG_2PI, Distribution
-from sparseggm.models.labels import Indices, Labels, Nodes, as_labels
+from sparseggm.models.labels import Labels, Nodes, as_labels
 from sparseggm.models.values import as_floats
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Gaussian(Distribution):
         self._root  # noqa: B018  (refuses a matrix that is not semi-definite)
 
     @classmethod
-    def _trusted(cls, mean: Floats, covariance: Floats, nodes: Labels) -> Gaussian:
+    def _trusted(cls, mean: Values, covariance: Values, nodes: Labels) -> Gaussian:
         """Wrap arrays that we computed ourselves, with no check and no copy."""
         self = cls.__new__(cls)
         self._centre, self._matrix, self._nodes = mean, covariance, nodes
@@ -149,7 +149,7 @@ class Gaussian(Distribution):
     def _root(self) -> Root:
         return square_root(self._matrix, self._nodes.label)
 
-    def _whiten(self, points: Floats) -> tuple[Floats, Any]:
+    def _whiten(self, points: Values) -> tuple[Values, Any]:
         """Return the u with x = μ + Lu for each point, as columns, and where x misses that."""
         L, _, dependent = self._root
         deviations = (points - self._centre).T
@@ -162,35 +162,35 @@ class Gaussian(Distribution):
     def _dimension(self) -> int:
         return len(self._root.pivots)
 
-    def _mean(self) -> Floats:
+    def _mean(self) -> Values:
         return self._centre
 
-    def _variance(self) -> Floats:
+    def _variance(self) -> Values:
         return self._matrix.diagonal()
 
-    def _covariance(self, rows: Indices, columns: Indices) -> Floats:
+    def _covariance(self, rows: Indices, columns: Indices) -> Values:
         return self._matrix[np.ix_(rows, columns)]
 
-    def _quadratic_forms(self, A: Matrix) -> Floats:
+    def _quadratic_forms(self, A: Matrix) -> Values:
         return np.square(A @ self._root.L).sum(axis=1)
 
-    def _summed_forms(self, A: Matrix, weights: Floats) -> float:
+    def _summed_forms(self, A: Matrix, weights: Values) -> float:
         if A.shape[0] <= len(self):
             return super()._summed_forms(A, weights)
         return float(((A.T * weights) @ A * self._matrix).sum())  # A may have a row for each pair
 
-    def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
+    def _deviations(self, size: int, rng: np.random.Generator) -> Values:
         return rng.standard_normal((size, self._dimension())) @ self._root.L.T
 
-    def _logpdf(self, points: Floats) -> Floats:
+    def _logpdf(self, points: Values) -> Values:
         u, missed = self._whiten(points)
         constant = self._dimension() * LOG_2PI + self._root.log_pseudo_determinant()
         return np.where(missed.any(axis=0), -np.inf, -(constant + np.square(u).sum(axis=0)) / 2)
 
-    def _squares(self) -> tuple[Matrix, Floats]:
+    def _squares(self) -> tuple[Matrix, Values]:
         return self._root.whitener(), np.ones(self._dimension())
 
-    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
+    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
         if len(self._root.dependent):
             return super()._correlation_given_rest(rows, columns)
         both, where = np.unique(np.concatenate([rows, columns]), return_inverse=True)
@@ -203,7 +203,7 @@ class Gaussian(Distribution):
         covariance = self._covariance(indices, indices)
         return self._trusted(self._centre[indices], covariance, self._nodes.take(indices))
 
-    def _condition(self, indices: Indices, values: Floats) -> Gaussian:
+    def _condition(self, indices: Indices, values: Values) -> Gaussian:
         known, free = self._marginal(indices), complement(indices, len(self))
         u, missed = known._whiten(values[None])
         if missed.any():
@@ -232,13 +232,13 @@ def checked_tolerance(tolerance: float) -> float:
     return tolerance
 
 
-def _gram(L: Floats, terms: Floats) -> Floats:
+def _gram(L: Values, terms: Values) -> Values:
     """Return LLᵀ, taking as zero each row of L that is round-off beside the `terms` it sums."""
     L[np.square(L).sum(axis=1) <= NEGLIGIBLE * terms**2] = 0
     return L @ L.T
 
 
-def _symmetrised(C: Floats, nodes: Labels) -> Floats:
+def _symmetrised(C: Values, nodes: Labels) -> Values:
     scale = np.sqrt(np.abs(C.diagonal()))
     if len(uneven := np.argwhere(np.abs(C - C.T) > ASYMMETRY * np.outer(scale, scale))):
         i, j = uneven[0]

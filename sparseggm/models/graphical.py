@@ -9,11 +9,12 @@ import scipy.sparse as sp
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import check_options
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Symmetric, checked
-from sparseggm.models.arrays import Floats, square_in_node_order
+from sparseggm.models.arrays import square_in_node_order
 from sparseggm.models.information import InformationForm
-from sparseggm.models.labels import Indices, Labels, Nodes, as_labels
+from sparseggm.models.labels import Labels, Nodes, as_labels
 from sparseggm.models.lazy import once
 from sparseggm.models.null_space import read_null_space, surviving
 from sparseggm.models.potential import Potential
@@ -198,7 +199,7 @@ class GraphicalModel(InformationForm, Separation):
         search = UndirectedSearch(precision.J.pattern)
         return search if precision.G is None else search.coupled(precision.G)
 
-    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
+    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
         """Read −Jᵢⱼ / √(JᵢᵢJⱼⱼ) off the matrix."""
         J, G = self._precision.rows, self._precision.G
         if not len(rows) or not len(columns):

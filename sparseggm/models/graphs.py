@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm import memory
-from sparseggm.models.arrays import Floats
+from sparseggm.linalg.arrays import Values
 from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats
 
@@ -19,7 +19,7 @@ from sparseggm.models.values import as_floats
 BYTES_PER_ITEM = 400
 
 
-def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Floats]:
+def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Values]:
     """Return the nodes, J and h."""
     nodes = _nodes(G, directed=False)
     edges = _edge_values(G, nodes, "J")
@@ -32,7 +32,7 @@ def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Floats]:
     return nodes, edges + diagonal, _node_values(G, nodes, "h", 0.0)
 
 
-def read_directed(G: nx.DiGraph) -> tuple[Labels, sparse.csr_array, Floats, Floats]:
+def read_directed(G: nx.DiGraph) -> tuple[Labels, sparse.csr_array, Values, Values]:
     """Return the nodes, weights, noise variances and intercepts."""
     nodes = _nodes(G, directed=True)
     noise = _node_values(G, nodes, "noise_variance")
@@ -45,13 +45,13 @@ def read_adjacency(G: nx.Graph, weight: str | None) -> tuple[Labels, sparse.csr_
     return nodes, _edge_values(G, nodes, weight)
 
 
-def undirected_graph(nodes: Labels, J: Any, h: Floats) -> nx.Graph:
+def undirected_graph(nodes: Labels, J: Any, h: Values) -> nx.Graph:
     """Return the graph that `read_undirected` reads."""
     attributes = ({"J": d, "h": v} for d, v in zip(J.diagonal().tolist(), h.tolist(), strict=True))
     return _filled(nx.Graph(), nodes, attributes, sparse.triu(J, 1), "J")
 
 
-def directed_graph(nodes: Labels, B: Any, noise: Floats, intercept: Floats) -> nx.DiGraph:
+def directed_graph(nodes: Labels, B: Any, noise: Values, intercept: Values) -> nx.DiGraph:
     """Return the graph that `read_directed` reads."""
     pairs = zip(noise.tolist(), intercept.tolist(), strict=True)
     attributes = ({"noise_variance": d, "intercept": c} for d, c in pairs)
@@ -82,7 +82,7 @@ def _nodes(G: Any, directed: bool) -> Labels:
     return as_labels(list(G))
 
 
-def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None) -> Floats:
+def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None) -> Values:
     values = [given.get(name, default) for _, given in G.nodes(data=True)]
     if default is None and type(None) in set(map(type, values)):
         node = next(node for node, value in zip(nodes, values, strict=True) if value is None)
@@ -99,7 +99,7 @@ def _edge_values(G: Any, nodes: Labels, name: str | None) -> sparse.csr_array:
     return sparse.csr_array((values, indices, indptr), shape=(len(nodes), len(nodes)))
 
 
-def _attribute(G: Any, rows: list[Any], name: str) -> Floats:
+def _attribute(G: Any, rows: list[Any], name: str) -> Values:
     try:
         listed = [given[name] for row in rows for given in row.values()]
     except KeyError:

@@ -9,11 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory
-from sparseggm.linalg.arrays import read_only
-from sparseggm.models.arrays import Floats, Matrix, as_rows, per_row
+from sparseggm.linalg.arrays import Indices, Values, read_only
+from sparseggm.models.arrays import Matrix, as_rows, per_row
 from sparseggm.models.conditioning import Conditioning
 from sparseggm.models.distribution import Distribution, rank_without
-from sparseggm.models.labels import GridLabels, Indices, Node, Nodes
+from sparseggm.models.labels import GridLabels, Node, Nodes
 from sparseggm.models.lazy import Lazy
 from sparseggm.models.observations import Observations, read_observations
 from sparseggm.models.potential import Potential
@@ -46,7 +46,7 @@ class InformationForm(Lazy, Distribution):
         return self._precision.matrix.to_scipy()
 
     @property
-    def h(self) -> Floats:
+    def h(self) -> Values:
         """The potential vector, read-only. Without constraints, it is J times the mean."""
         return read_only(self._potential.full_h)
 
@@ -57,7 +57,7 @@ class InformationForm(Lazy, Distribution):
         return None if basis is None else basis.rows.T.copy()
 
     @property
-    def constraints(self) -> tuple[sp.csr_array, Floats] | None:
+    def constraints(self) -> tuple[sp.csr_array, Values] | None:
         """Independent A and b that say what the constraints say, or None if there are none."""
         basis = self._precision.constraints
         return None if basis is None else (basis.rows.copy(), self._potential.b.copy())
@@ -122,7 +122,7 @@ class InformationForm(Lazy, Distribution):
 
         return design(self._nodes, terms)
 
-    def to_array(self, values: Any) -> Floats:
+    def to_array(self, values: Any) -> Values:
         """Lay out one value per node on the model's grid, with NaN where there is no node.
 
         Leading axes, such as that of several samples, are kept.
@@ -172,10 +172,10 @@ class InformationForm(Lazy, Distribution):
     def _log_evidence(self, data: Observations) -> float:
         return self._potential.log_evidence(data)
 
-    def _constrained(self, A: sp.csr_array, b: Floats) -> Any:
+    def _constrained(self, A: sp.csr_array, b: Values) -> Any:
         return as_model(self._potential.constrained(A, b))
 
-    def _condition(self, indices: Indices, values: Floats) -> Any:
+    def _condition(self, indices: Indices, values: Values) -> Any:
         return as_model(Conditioning(self._potential, indices).at(values))
 
     def _marginal(self, indices: Indices) -> Any:
@@ -186,13 +186,13 @@ class InformationForm(Lazy, Distribution):
     def _dimension(self) -> int:
         return self._precision.dimension
 
-    def _possible_values(self, indices: Indices) -> Floats:
+    def _possible_values(self, indices: Indices) -> Values:
         point = np.zeros(len(self))
         if (constraints := self._precision.constraints) is not None:
             point[constraints.pivots] = self._potential.b
         return point[indices]
 
-    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Floats:
+    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
         p, count = self._precision, min(len(wanted), len(known))
         if p.constraints is not None:
             return super()._gain(wanted, known, conditional)
@@ -214,25 +214,25 @@ class InformationForm(Lazy, Distribution):
             gain -= pull[places] @ p.G[:, known]
         return gain
 
-    def _mean(self) -> Floats:
+    def _mean(self) -> Values:
         return self._potential.mean()
 
-    def _variance(self) -> Floats:
+    def _variance(self) -> Values:
         return self._precision.variance
 
-    def _covariance(self, rows: Indices, columns: Indices) -> Floats:
+    def _covariance(self, rows: Indices, columns: Indices) -> Values:
         return self._precision.proper_factor().inverse_block(rows, columns)
 
-    def _quadratic_forms(self, A: Matrix) -> Floats:
+    def _quadratic_forms(self, A: Matrix) -> Values:
         return self._precision.proper_factor().quadratic_forms(A)
 
-    def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
+    def _deviations(self, size: int, rng: np.random.Generator) -> Values:
         return self._precision.proper_factor().sample(size, rng)
 
-    def _logpdf(self, points: Floats) -> Floats:
+    def _logpdf(self, points: Values) -> Values:
         return self._potential.logpdf(points.T)
 
-    def _squares(self) -> tuple[Matrix, Floats]:
+    def _squares(self) -> tuple[Matrix, Values]:
         return self._precision.squares()
 
 

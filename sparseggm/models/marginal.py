@@ -8,15 +8,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.models.arrays import Floats, Matrix, complement, spread_columns
+from sparseggm.models.arrays import Matrix, complement, spread_columns
 from sparseggm.models.conditioning import Conditioning, flat_stretch
 from sparseggm.models.constrained import ConstrainedModel
 from sparseggm.models.distribution import rank_without
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import InformationForm
-from sparseggm.models.labels import Indices
 from sparseggm.models.lazy import once
 from sparseggm.models.observations import Observations
 from sparseggm.models.potential import Potential
@@ -67,7 +67,7 @@ class Marginal(InformationForm):
         potential = Potential(Precision(J, self._nodes, p.options.for_new_pattern(), flat), h)
         return potential if p.constraints is None else potential.constrained(*self._rest.demands())
 
-    def _dense(self) -> tuple[Symmetric, Floats]:
+    def _dense(self) -> tuple[Symmetric, Values]:
         """Substitute the most likely x = Yx₁ + x₀, where dense rows or constraints couple all."""
         whole, count = self._parent._potential, len(self)
         memory.require(
@@ -108,10 +108,10 @@ class Marginal(InformationForm):
         evidence = self._parent._log_evidence(data.within(self._keep, len(self._parent)))
         return evidence + flat_stretch(self._parent._precision, self._keep)
 
-    def _constrained(self, A: sp.csr_array, b: Floats) -> Any:
+    def _constrained(self, A: sp.csr_array, b: Values) -> Any:
         return marginal_of(self._parent._constrained(self._spread(A), b), self._keep)
 
-    def _condition(self, indices: Indices, values: Floats) -> Any:
+    def _condition(self, indices: Indices, values: Values) -> Any:
         known, rest = self._keep[indices], self._keep[complement(indices, len(self))]
         return marginal_of(self._parent._condition(known, values), rank_without(rest, known))
 
@@ -123,32 +123,32 @@ class Marginal(InformationForm):
             return len(self)
         return len(self) - len(self._rest.demands()[1])
 
-    def _possible_values(self, indices: Indices) -> Floats:
+    def _possible_values(self, indices: Indices) -> Values:
         return self._parent._possible_values(self._keep[indices])
 
-    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Floats:
+    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
         return self._parent._gain(self._keep[wanted], self._keep[known], conditional._parent)
 
-    def _mean(self) -> Floats:
+    def _mean(self) -> Values:
         return self._parent._mean()[self._keep]
 
-    def _variance(self) -> Floats:
+    def _variance(self) -> Values:
         return self._parent._variance()[self._keep]
 
-    def _covariance(self, rows: Indices, columns: Indices) -> Floats:
+    def _covariance(self, rows: Indices, columns: Indices) -> Values:
         return self._parent._covariance(self._keep[rows], self._keep[columns])
 
-    def _quadratic_forms(self, A: Matrix) -> Floats:
+    def _quadratic_forms(self, A: Matrix) -> Values:
         return self._parent._quadratic_forms(self._spread(A))
 
-    def _deviations(self, size: int, rng: np.random.Generator) -> Floats:
+    def _deviations(self, size: int, rng: np.random.Generator) -> Values:
         self._parent._precision.proper_factor()
         draws = np.empty((size, len(self)))
         for batch in self._batches(size):
             draws[batch] = self._parent._deviations(len(draws[batch]), rng)[:, self._keep]
         return draws
 
-    def _logpdf(self, points: Floats) -> Floats:
+    def _logpdf(self, points: Values) -> Values:
         """p(x₁) = p(x₁, x₂) / p(x₂ | x₁), at the most likely x₂."""
         density = np.empty(len(points))
         for batch in self._batches(len(points)):
@@ -168,7 +168,7 @@ class GraphicalMarginal(Marginal, GraphicalModel):
         # From the parent's graph, because the couplings in J' can underflow.
         return self._parent._search.marginal(self._keep)
 
-    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Floats:
+    def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
         both = np.union1d(rows, columns)
         known = complement(both, len(self))
         small = GraphicalModel._wrap(self._condition(known, np.zeros(len(known)))._potential)
@@ -181,7 +181,7 @@ class ConstrainedMarginal(Marginal, ConstrainedModel):
     """The marginal of a constrained model, which lives on the shadow of its surface."""
 
     @property
-    def constraints(self) -> tuple[sp.csr_array, Floats] | None:
+    def constraints(self) -> tuple[sp.csr_array, Values] | None:
         """What the parent's constraints demand of these nodes alone."""
         A, b = self._rest.demands()
         return (A, b) if len(b) else None

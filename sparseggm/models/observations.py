@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.echelon import selection
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.models.arrays import Floats, as_rows, spread_columns
+from sparseggm.models.arrays import as_rows, spread_columns
 from sparseggm.models.distribution import LOG_2PI
-from sparseggm.models.labels import Indices, Labels, Nodes
+from sparseggm.models.labels import Labels, Nodes
 from sparseggm.models.values import as_floats, is_keyed
 
 # A row of r entries adds r² to J, while the inversion lemma keeps n numbers for it. Rows shorter
@@ -28,8 +29,8 @@ LEAST_NOISE = 1e-290
 class Observations(NamedTuple):
     """y = Hx + noise, or y = x[indices] + noise if H is None. Nothing is missing."""
 
-    y: Floats
-    noise: Floats
+    y: Values
+    noise: Values
     indices: Any
     H: Any
     n: int
@@ -37,7 +38,7 @@ class Observations(NamedTuple):
     def matrix(self) -> sp.csr_array:
         return selection(self.indices, self.n) if self.H is None else self.H
 
-    def whitened(self) -> tuple[sp.csr_array, Floats]:
+    def whitened(self) -> tuple[sp.csr_array, Values]:
         """Return H and y, scaled to unit noise."""
         H, scale = self.matrix(), self.noise**-0.5
         data = H.data * np.repeat(scale, np.diff(H.indptr))
@@ -60,7 +61,7 @@ class Observations(NamedTuple):
             return self._replace(indices=places[self.indices], n=n)
         return self._replace(H=spread_columns(self.H, places, n), n=n)
 
-    def log_likelihood(self, x: Floats) -> float:
+    def log_likelihood(self, x: Values) -> float:
         residual = self.y - (x[self.indices] if self.H is None else self.H @ x)
         squares = np.einsum("i,i", residual, residual / self.noise)
         return -(len(self.y) * LOG_2PI + np.log(self.noise).sum() + squares) / 2
@@ -96,7 +97,7 @@ def read_observations(labels: Labels, y: Any, H: Any, nodes: Nodes, noise: Any) 
     if H is None:
         indices = rows if indices is None else indices[rows]
 
-    def refuse(bad: Any, given: Floats, rule: str) -> None:
+    def refuse(bad: Any, given: Values, rule: str) -> None:
         if bad.any():
             k, where = bad.argmax(), ""
             if given.ndim:
@@ -128,7 +129,7 @@ def needs_lemma(G: sp.csr_array, J: Symmetric) -> Any:
     return apart
 
 
-def _per_observation(values: Any, count: int, name: str, each: str, scalar: bool = False) -> Floats:
+def _per_observation(values: Any, count: int, name: str, each: str, scalar: bool = False) -> Values:
     given = as_floats(values, name)
     if given.ndim == 0 and (scalar or count == 1):
         return given if scalar else given[None]

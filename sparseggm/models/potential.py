@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
+from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.echelon import DEPENDENT, Basis, log_volume, overlap, reduce_rows
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
-from sparseggm.models.arrays import Floats
 from sparseggm.models.distribution import LOG_2PI
 from sparseggm.models.lazy import Lazy, once
 from sparseggm.models.observations import Observations, needs_lemma
@@ -29,32 +29,32 @@ class Potential(Lazy):
     def __init__(
         self,
         precision: Precision,
-        h: Floats | None = None,
-        y: Floats = NO_ROWS,
-        b: Floats = NO_ROWS,
-        centre: Floats | None = None,
+        h: Values | None = None,
+        y: Values = NO_ROWS,
+        b: Values = NO_ROWS,
+        centre: Values | None = None,
     ) -> None:
         self.precision, self.h, self.y, self.b, self.centre = precision, h, y, b, centre
 
     @classmethod
-    def centred(cls, precision: Precision, mean: Floats) -> Potential:
+    def centred(cls, precision: Precision, mean: Values) -> Potential:
         """Return the unconstrained potential with this mean."""
         rough = mean if precision.flat is None else precision.flat.remainder(mean)
         y = NO_ROWS if precision.G is None else precision.G @ mean
         return cls(precision, precision.rows @ rough, y, centre=mean)
 
     @property
-    def sparse_h(self) -> Floats:
+    def sparse_h(self) -> Values:
         return np.zeros(self.precision.J.n) if self.h is None else self.h
 
     @property
-    def full_h(self) -> Floats:
+    def full_h(self) -> Values:
         """The h that goes with J + GᵀG."""
         G = self.precision.G
         return self.sparse_h if G is None else self.sparse_h + G.T @ self.y
 
     @once
-    def mode(self) -> Floats:
+    def mode(self) -> Values:
         """A most likely point: the mean, unless the model is improper."""
         if self.centre is not None:
             return self.centre
@@ -65,7 +65,7 @@ class Potential(Lazy):
             self._refuse_tilt(self.precision.improper, self.h, mode)
         return mode
 
-    def mean(self) -> Floats:
+    def mean(self) -> Values:
         self.precision.proper_factor()
         return self.mode
 
@@ -73,7 +73,7 @@ class Potential(Lazy):
         """Return the log density at the mode."""
         return (self.precision.logdet - self.precision.rank * LOG_2PI) / 2
 
-    def logpdf(self, X: Floats) -> Floats:
+    def logpdf(self, X: Values) -> Values:
         """Return the log density at each column of X."""
         D = X - self.mode[:, None]
         density = self.log_peak() - self.precision.energy(D) / 2
@@ -113,7 +113,7 @@ class Potential(Lazy):
         posterior = self._with_nodes(noisy) if noisy.H is None else self._with_rows(noisy)
         return posterior if exact is None else posterior.constrained(exact.matrix(), exact.y)
 
-    def constrained(self, A: sp.csr_array, b: Floats) -> Potential:
+    def constrained(self, A: sp.csr_array, b: Values) -> Potential:
         """Return the potential on Ax = b as well."""
         p, n = self.precision, self.precision.J.n
         rows = A if p.constraints is None else sp.vstack([p.constraints.rows, A], "csr")
@@ -164,7 +164,7 @@ class Potential(Lazy):
             options = options if len(J.data) == len(p.J.data) else options.for_new_pattern()
         return Potential(Precision(J, p.nodes, options, flat, G, p.constraints), h, y, self.b)
 
-    def _refuse_tilt(self, improper: Basis, h: Floats, mode: Floats) -> None:
+    def _refuse_tilt(self, improper: Basis, h: Values, mode: Values) -> None:
         terms = np.abs(h) + abs(self.precision.rows) @ np.abs(mode)
         tilted = np.abs(improper.rows @ h) > TOLERANCE * (abs(improper.rows) @ terms)
         if tilted.any():
@@ -175,7 +175,7 @@ class Potential(Lazy):
             )
 
 
-def _doubts(X: sp.csr_array, scale: Floats) -> sp.csr_array:
+def _doubts(X: sp.csr_array, scale: Values) -> sp.csr_array:
     """Return sizes for the entries of [A b], beside which A's noise cannot pass for a constraint.
 
     Noise is tiny within its row both as written and at J's unit diagonal, so units don't make it.

@@ -11,12 +11,12 @@ import scipy.sparse as sp
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import Analysis, analyse
+from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.cholesky import factorise
 from sparseggm.linalg.corrections.pins import on_vague_nodes
 from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
-from sparseggm.models.arrays import Floats
 from sparseggm.models.labels import Labels
 from sparseggm.models.lazy import Lazy, once
 
@@ -141,7 +141,7 @@ class Precision(Lazy):
         return float(self.factor.logdet() + self.improper.log_volume() - pins)
 
     @once
-    def variance(self) -> Floats:
+    def variance(self) -> Values:
         return self.proper_factor().inverse_diagonal()
 
     def constrained(self, constraints: Basis | None) -> Precision:
@@ -151,7 +151,7 @@ class Precision(Lazy):
         kept = self.determinant if flat and constraints and flat.spans(constraints.rows) else None
         return Precision(self.J, self.nodes, self.options, self.flat, self.G, constraints, kept)
 
-    def mode(self, h: Floats, y: Floats, b: Floats) -> Floats:
+    def mode(self, h: Values, y: Values, b: Values) -> Values:
         """Return the mode for these terms of a `Potential`, or one for each of their columns."""
         if self.constraints and self._balanced and self._balanced is not self.constraints:
             b = self._balanced.rows[:, self.constraints.pivots] @ b
@@ -159,14 +159,14 @@ class Precision(Lazy):
             self.factor.solve(h) if self.is_plain else self.factor.mode(h, np.concatenate([b, y]))
         )
 
-    def energy(self, D: Floats) -> Floats:
+    def energy(self, D: Values) -> Values:
         """Return dᵀ(J + GᵀG)d for each column d."""
         # A large offset along a flat direction adds nothing but rounding error.
         rough = D if self.flat is None else self.flat.remainder(D)
         energy = np.einsum("ij,ij->j", rough, self.rows @ rough)
         return energy if self.G is None else energy + np.square(self.G @ D).sum(axis=0)
 
-    def squares(self) -> tuple[sp.csr_array, Floats]:
+    def squares(self) -> tuple[sp.csr_array, Values]:
         """Return A and w such that J + GᵀG = Aᵀ diag(w) A, with a short row per edge and node."""
         upper, scale = sp.triu(self.J.to_scipy(), 1, "coo"), unit_scale(self.J)
         weights = upper.data / scale[upper.row] / scale[upper.col]
@@ -182,7 +182,7 @@ class Precision(Lazy):
         return self.constraints and on_vague_nodes(self.J.diagonal(), self.constraints)
 
     @once
-    def _pin_weights(self) -> Floats:
+    def _pin_weights(self) -> Values:
         assert self.improper is not None
         return unit_scale(self.J)[self.improper.pivots] ** 2
 
@@ -195,14 +195,14 @@ class Precision(Lazy):
         return factorise(K, analysis, self.options.backend, label)
 
 
-def unit_scale(J: Symmetric) -> Floats:
+def unit_scale(J: Symmetric) -> Values:
     """Return √|Jᵢᵢ|, or 1 where that is zero."""
     scale = np.sqrt(np.abs(J.diagonal()))
     scale[scale == 0] = 1
     return scale
 
 
-def pair_sums(first: Any, second: Any, scale: Floats) -> sp.csr_array:
+def pair_sums(first: Any, second: Any, scale: Values) -> sp.csr_array:
     """Return a row sᵢeᵢ + sⱼeⱼ for each pair of nodes i < j."""
     indices = np.column_stack([first, second]).ravel()
     indptr = np.arange(0, len(indices) + 1, 2)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sparseggm.models.labels import Indices, Labels, Node, Nodes
+from sparseggm.linalg.arrays import Indices
+from sparseggm.models.labels import Labels, Node, Nodes
 
 if TYPE_CHECKING:
     from sparseggm.structure.separation import Search, UndirectedSearch

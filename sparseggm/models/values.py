@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sparseggm.linalg.arrays import real_array
+from sparseggm.linalg.arrays import Values, real_array
 
 
-def as_floats(values: Any, name: str) -> NDArray[np.float64]:
+def as_floats(values: Any, name: str) -> Values:
     """Return a new C-contiguous float64 array, with NaN for masked entries."""
     return np.array(real_array(values, name), order="C")
 

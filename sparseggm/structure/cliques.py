@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparseggm.kernels.ordering.buckets import LINKS
 from sparseggm.kernels.ordering.cardinality import search
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.pattern import Pattern
 from sparseggm.structure.tree import elimination_tree
 
@@ -14,7 +14,7 @@ from sparseggm.structure.tree import elimination_tree
 class Cliques(NamedTuple):
     """Cliques of one size, a row each, whose first `shared` nodes lie in an earlier clique."""
 
-    members: NDArray[np.int32]
+    members: Indices
     shared: int
 
 

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.kernels.graphs.separation import TAIL
-from sparseggm.structure.separation import Group, Ints, Search, among, joined, without
+from sparseggm.kernels.support.arrays import Indices
+from sparseggm.structure.separation import Group, Search, among, joined, without
 
 
 class DirectedSearch(Search):
@@ -13,17 +14,17 @@ class DirectedSearch(Search):
     Every query takes time linear in the part of the graph that it touches.
     """
 
-    def __init__(self, parents: tuple[Ints, Ints], children: tuple[Ints, Ints]) -> None:
+    def __init__(self, parents: tuple[Indices, Indices], children: tuple[Indices, Indices]) -> None:
         n = len(parents[0]) - 1
         indptr = joined(parents[0], parents[0][-1] + children[0][1:])
         super().__init__(indptr, joined(parents[1], children[1]), n, n)
 
-    def blanket(self, nodes: Group) -> Ints:
+    def blanket(self, nodes: Group) -> Indices:
         """Return the parents, the children and the children's other parents."""
         below = np.add(nodes, self.n)
         return without(self._entries(joined(nodes, below, self._entries(below))), nodes)
 
-    def separator(self, a: Group, b: Group) -> Ints | None:
+    def separator(self, a: Group, b: Group) -> Indices | None:
         """Return a separator from which no node can be dropped.
 
         Tian, Paz and Pearl (1998): only the moral graph of the ancestors of a and b matters. There,
@@ -46,5 +47,5 @@ class DirectedSearch(Search):
         return self._entries(given, closed=True)
 
 
-def _rows_reached(_: bool, work: Ints, state: NDArray[np.int64]) -> Ints:
+def _rows_reached(_: bool, work: Indices, state: NDArray[np.int64]) -> Indices:
     return work[0, : state[0, TAIL]].copy()

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from sparseggm import threads
 from sparseggm.kernels.cholesky import fronts as kernels
-from sparseggm.kernels.cholesky.fronts import FRONT, Indices, Links, Table
+from sparseggm.kernels.cholesky.fronts import FRONT, Links
+from sparseggm.kernels.support.arrays import Indices, Table, Values
 from sparseggm.structure.pattern import Pattern
 from sparseggm.structure.tree import EliminationTree
 
@@ -232,7 +233,7 @@ def _take(fronts: Table, indices: NDArray[np.intp]) -> Table:
     return _raw(fronts).take(indices).view(FRONT)
 
 
-def _work(fronts: Table) -> NDArray[np.float64]:
+def _work(fronts: Table) -> Values:
     m = fronts["size"].astype(np.float64)
     q = m - fronts["pivots"]
     return (m * m * m - q * q * q) / 3 + WORK_PER_ENTRY * m * m + WORK_PER_FRONT

@@ -2,15 +2,14 @@
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from sparseggm.kernels.support.arrays import Indices
 
 
 class Pattern(NamedTuple):
     """Compressed rows: symmetric, sorted, without duplicates. Diagonal entries are optional."""
 
-    indptr: NDArray[np.int32]
-    indices: NDArray[np.int32]
+    indptr: Indices
+    indices: Indices
 
     @property
     def n(self) -> int:

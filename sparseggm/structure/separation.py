@@ -18,14 +18,14 @@ from sparseggm.kernels.graphs.separation import (
     number_components,
     search,
 )
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.pattern import Pattern
 
-Ints: TypeAlias = NDArray[np.int32]
 Group: TypeAlias = list[int] | NDArray[np.integer]  # lists are quicker for a few nodes
 
 
 # The marks, work and state of `kernels.search`; a plain tuple, because those unpack fastest.
-Workspace: TypeAlias = tuple[NDArray[np.uint8], Ints, NDArray[np.int64]]
+Workspace: TypeAlias = tuple[NDArray[np.uint8], Indices, NDArray[np.int64]]
 
 # A separator is first sought within this many double steps of a path, then this many more, ...
 SURROUNDINGS = (2, 6)
@@ -41,7 +41,7 @@ class Search(ABC):
     Each query borrows a workspace, so threads never share one and none is set up twice.
     """
 
-    def __init__(self, indptr: Ints, indices: Ints, size: int, n: int) -> None:
+    def __init__(self, indptr: Indices, indices: Indices, size: int, n: int) -> None:
         self.indptr, self.indices = indptr, indices
         self.size, self.n = size, n  # all nodes, and those that are not hidden
         self._spare: list[Workspace] = []
@@ -56,11 +56,11 @@ class Search(ABC):
         return None if rows is None else [v for row in rows if (v := row % self.size) < self.n]
 
     @abstractmethod
-    def separator(self, a: Group, b: Group) -> Ints | None:
+    def separator(self, a: Group, b: Group) -> Indices | None:
         """Return nodes that separate a from b, none of them needless, or None if none do."""
 
     @abstractmethod
-    def blanket(self, nodes: Group) -> Ints:
+    def blanket(self, nodes: Group) -> Indices:
         """Return the other nodes that shield `nodes` from all the rest."""
 
     def _open_colliders(self, given: Group) -> Group:
@@ -91,7 +91,7 @@ class Search(ABC):
         self._spare.append(space)
         return result
 
-    def _entries(self, rows: Group, *, closed: bool = False) -> Ints:
+    def _entries(self, rows: Group, *, closed: bool = False) -> Indices:
         """Return the distinct entries of `rows`, and if `closed` all that they lead to."""
         marks, work, _ = space = self._borrow()
         count = gather(self.indptr, self.indices, marks, np.array(rows, np.int32), closed, work[0])
@@ -132,18 +132,18 @@ class UndirectedSearch(Search):
         tails, heads = joined(edges.row, self.size + rows), joined(edges.col, columns)
         return _from_edges(tails, heads, self.size + H.shape[0], self.n)
 
-    def components(self, given: Group) -> Ints:
+    def components(self, given: Group) -> Indices:
         """Number the pieces that `given` leaves by their first nodes; `given` gets -1."""
         return self._components(given)[0][: self.n]
 
-    def blanket(self, nodes: Group) -> Ints:
+    def blanket(self, nodes: Group) -> Indices:
         near = self._entries(nodes)
         if self.n < self.size:
             near = self._entries(joined(nodes, near[near >= self.n]))
             near = near[near < self.n]
         return without(near, nodes)
 
-    def separator(self, a: Group, b: Group) -> Ints | None:
+    def separator(self, a: Group, b: Group) -> Indices | None:
         """Return a smallest separator.
 
         A part of the graph needs no larger one than the whole does. So try the surroundings of one
@@ -165,7 +165,7 @@ class UndirectedSearch(Search):
                 return cut
         return self._cut(np.arange(self.size, dtype=np.int32), a, b)
 
-    def _cut(self, region: Ints, a: Group, b: Group) -> Ints:
+    def _cut(self, region: Indices, a: Group, b: Group) -> Indices:
         """Return a smallest separator in the subgraph on the ascending nodes `region`.
 
         By Menger's theorem it is a minimum cut, once each node is split into an entrance v and an
@@ -187,7 +187,7 @@ class UndirectedSearch(Search):
         reached[csgraph.breadth_first_order(residual, source, return_predecessors=False)] = True
         return region[reached[:size] & ~reached[size:source]]
 
-    def _edges_within(self, region: Ints) -> tuple[Any, Any]:
+    def _edges_within(self, region: Indices) -> tuple[Any, Any]:
         """Return the ends of the edges among ascending nodes, as positions in `region`."""
         if len(region) == self.size:
             return self._adjacency().tocoo().coords
@@ -200,7 +200,7 @@ class UndirectedSearch(Search):
         inside = region[columns] == heads
         return rows[inside], columns[inside]
 
-    def _components(self, removed: Any) -> tuple[Ints, int]:
+    def _components(self, removed: Any) -> tuple[Indices, int]:
         component = np.zeros(self.size, np.int32)
         component[removed] = -1
         return component, number_components(self.indptr, self.indices, component)
@@ -210,12 +210,12 @@ class UndirectedSearch(Search):
         return sparse.csr_array((ones, self.indices, self.indptr), shape=(self.size, self.size))
 
 
-def joined(*groups: Any) -> Ints:
+def joined(*groups: Any) -> Indices:
     """Concatenate lists and arrays of nodes."""
     return np.concatenate(groups, dtype=np.int32, casting="unsafe")
 
 
-def among(nodes: Ints, others: Group) -> Any:
+def among(nodes: Indices, others: Group) -> Any:
     """Mark the nodes that are among `others`."""
     if len(others) == 1:
         return nodes == others[0]
@@ -224,7 +224,7 @@ def among(nodes: Ints, others: Group) -> Any:
     return np.isin(nodes, others)
 
 
-def without(nodes: Ints, others: Group) -> Ints:
+def without(nodes: Indices, others: Group) -> Indices:
     """Return the nodes that are not among `others`."""
     return nodes[~among(nodes, others)]
 
@@ -235,7 +235,7 @@ def _from_edges(tails: Any, heads: Any, size: int, n: int) -> UndirectedSearch:
     return UndirectedSearch(Pattern(joined(graph.indptr), joined(graph.indices)), n)
 
 
-def _walk(separated: bool, work: Ints, state: NDArray[np.int64]) -> list[int] | None:
+def _walk(separated: bool, work: Indices, state: NDArray[np.int64]) -> list[int] | None:
     """Return the rows of the walk, by following each side back from where they met."""
     if separated:
         return None

@@ -3,19 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparseggm import threads
 from sparseggm.kernels.ordering import etree
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.pattern import Pattern
 
 
 class EliminationTree(NamedTuple):
     """A postordered forest on the columns of L, in which each heaviest child comes first."""
 
-    order: NDArray[np.int32]  # column k eliminates node order[k]
-    parent: NDArray[np.int32]  # the first row below column k's diagonal, or -1
-    counts: NDArray[np.int32]  # the entries of column k, with its diagonal
+    order: Indices  # column k eliminates node order[k]
+    parent: Indices  # the first row below column k's diagonal, or -1
+    counts: Indices  # the entries of column k, with its diagonal
 
     @property
     def nnz(self) -> int:
@@ -38,7 +38,7 @@ def cheapest(*trees: EliminationTree) -> EliminationTree:
     return min(trees, key=lambda tree: tree.flops)
 
 
-def elimination_tree(pattern: Pattern, order: NDArray[np.int32]) -> EliminationTree:
+def elimination_tree(pattern: Pattern, order: Indices) -> EliminationTree:
     """Return the tree of a permutation, rearranged into a postorder with the same fill."""
     order, n = np.require(order, np.int32, ["C", "W"]), pattern.n
     position, starts, middles, parent, first, second, counts = np.empty((7, n + 1), np.int32)
@@ -51,7 +51,7 @@ def elimination_tree(pattern: Pattern, order: NDArray[np.int32]) -> EliminationT
     return EliminationTree(order.take(sequence), new_parent, counts.take(sequence))
 
 
-def forest_tree(order: NDArray[np.int32], neighbour: NDArray[np.int32]) -> EliminationTree:
+def forest_tree(order: Indices, neighbour: Indices) -> EliminationTree:
     """Return the tree of an order that leaves each node one later `neighbour`, or none (-1)."""
     position = np.full(len(order) + 1, -1, np.int32)
     position[order] = np.arange(len(order), dtype=np.int32)
@@ -59,7 +59,7 @@ def forest_tree(order: NDArray[np.int32], neighbour: NDArray[np.int32]) -> Elimi
     return EliminationTree(order.take(sequence), parent, np.int32(1) + (parent >= 0))
 
 
-def _postorder(parent: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def _postorder(parent: Indices) -> tuple[Indices, Indices]:
     """Return the columns in postorder, and their parents' places in it."""
     new_parent, sequence, rank = (np.empty_like(parent) for _ in range(3))
     etree.postorder(parent, new_parent, sequence, rank)

@@ -7,7 +7,6 @@ the filter watches how much cancels, and gives up at the first step that would l
 import math
 
 from sparseggm.kernels.chains.panels import (
-    Floats,
     add_row,
     combine,
     copy,
@@ -35,6 +34,7 @@ from sparseggm.kernels.chains.statespace import (
     select,
     stage_transition,
 )
+from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import inlined, kernel
 
 # A variance must be at least this share of the terms that formed it, which leaves eleven digits.
@@ -50,14 +50,14 @@ MEAN, SPARE, VARIANCES, FREE = range(4)
 _LEAST, _MOST, _PROBE = range(FREE, FREE + 3)
 
 
-def workspace(system: System) -> Floats:
+def workspace(system: System) -> Values:
     _, r, d = system.noise_root.shape
     return new_panels(OTHERS + 7, max(d, r, 2 * BATCH), d)
 
 
 @inlined
 def find_gains(
-    P: Floats, filtered: Floats, wanted: bool, sensors: Sensors, count: int, work: Floats, d: int
+    P: Values, filtered: Values, wanted: bool, sensors: Sensors, count: int, work: Values, d: int
 ) -> None:
     """Find the gains and precisions, and also the filtered covariance if it is `wanted`."""
     c, gain, pending = sensors.rows, sensors.gain, work[PENDING]
@@ -83,7 +83,7 @@ def find_gains(
 
 
 @inlined
-def has_settled(new: Floats, old: Floats, d: int) -> bool:
+def has_settled(new: Values, old: Values, d: int) -> bool:
     """Compare two covariances, on the correlation scale."""
     for i in range(d):
         for j in range(i + 1):
@@ -95,7 +95,7 @@ def has_settled(new: Floats, old: Floats, d: int) -> bool:
 
 @inlined
 def _keeps_digits(
-    P: Floats, filtered: Floats, sensors: Sensors, count: int, vectors: Floats, d: int
+    P: Values, filtered: Values, sensors: Sensors, count: int, vectors: Values, d: int
 ) -> bool:
     """Say whether no variance has ranged too widely, and no sensor is too precise."""
     enough = True
@@ -112,7 +112,7 @@ def _keeps_digits(
 
 @inlined
 def _round_off_stays_small(
-    filtered: Floats, At: Floats, sensors: Sensors, count: int, vectors: Floats, t: int, d: int
+    filtered: Values, At: Values, sensors: Sensors, count: int, vectors: Values, t: int, d: int
 ) -> bool:
     """Carry a probe z through the step, so that eps·zzᵀ is a sample of the covariance's error.
 
@@ -133,8 +133,8 @@ def _round_off_stays_small(
 
 @kernel
 def filter_forward(
-    system: System, y: Floats, start: int, state: Floats,
-    keep: int, record: Record, sensors: Sensors, work: Floats,
+    system: System, y: Values, start: int, state: Values,
+    keep: int, record: Record, sensors: Sensors, work: Values,
 ) -> tuple[int, float]:  # fmt: skip
     """Filter from `start` to the end, advancing `state`: the covariance, then the mean.
 

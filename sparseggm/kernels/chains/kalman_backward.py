@@ -22,7 +22,6 @@ from sparseggm.kernels.chains.kalman import (
     has_settled,
 )
 from sparseggm.kernels.chains.panels import (
-    Floats,
     add_row,
     combine,
     combine_squares,
@@ -41,13 +40,14 @@ from sparseggm.kernels.chains.statespace import (
     dynamics_vary,
     select,
 )
+from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import inlined, kernel
 
 _SCORE = FREE
 
 
 @inlined
-def _add_sensors(H: Floats, sensors: Sensors, count: int, work: Floats, d: int) -> None:
+def _add_sensors(H: Values, sensors: Sensors, count: int, work: Values, d: int) -> None:
     """Carry H back over each sensor c with gain g: (I - gcᵀ)ᵀ·H·(I - gcᵀ) - precision·ccᵀ.
 
     That is H - qcᵀ - cqᵀ for some q. A batch waits as the rows (q, c) and (c, q) of two panels.
@@ -73,8 +73,8 @@ def _add_sensors(H: Floats, sensors: Sensors, count: int, work: Floats, d: int) 
 
 @kernel
 def carry_scores(
-    system: System, y: Floats, start: int, stop: int, state: Floats, record: Record,
-    kept: Floats, repeats: NDArray[np.bool_], sensors: Sensors, work: Floats,
+    system: System, y: Values, start: int, stop: int, state: Values, record: Record,
+    kept: Values, repeats: NDArray[np.bool_], sensors: Sensors, work: Values,
 ) -> None:  # fmt: skip
     """Carry `state`, which is H and then r, from `stop` back to `start`, and smooth those means.
 
@@ -120,7 +120,7 @@ def carry_scores(
 
 
 @inlined
-def _keeps_digits(smoothed: Floats, P: Floats, H: Floats, vectors: Floats, d: int) -> bool:
+def _keeps_digits(smoothed: Values, P: Values, H: Values, vectors: Values, d: int) -> bool:
     """Say whether the smoothed variances are large enough beside the terms of P + P·H·P."""
     for i in range(d):
         vectors[VARIANCES, i] = -H[i, i]
@@ -134,7 +134,7 @@ def _keeps_digits(smoothed: Floats, P: Floats, H: Floats, vectors: Floats, d: in
 @kernel
 def smooth_covariances(
     head: int, start: int, stop: int, record: Record,
-    kept: Floats, repeats: NDArray[np.bool_], work: Floats,
+    kept: Values, repeats: NDArray[np.bool_], work: Values,
 ) -> int:  # fmt: skip
     """Multiply each predicted covariance, and its lag back as far as `head`, by I + P·H.
 

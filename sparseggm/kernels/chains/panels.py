@@ -5,9 +5,9 @@ the sizes of a state vector. A vector is a row of a panel, and is passed as the 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparseggm.kernels.support import jit
+from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import inlined, subroutine
 from sparseggm.kernels.support.lanes import (
     fma,
@@ -21,8 +21,6 @@ from sparseggm.kernels.support.lanes import (
 )
 from sparseggm.kernels.support.tiles import LANES
 
-Floats = NDArray[np.float64]
-
 
 @jit.subroutine
 def padded(size: int) -> int:
@@ -30,7 +28,7 @@ def padded(size: int) -> int:
     return (size + LANES - 1) & -LANES
 
 
-def new_panels(count: int, rows: int, columns: int) -> Floats:
+def new_panels(count: int, rows: int, columns: int) -> Values:
     """Allocate aligned panels of zeros."""
     rows, stride = padded(rows), padded(columns)
     if stride % 32 == 0:
@@ -42,27 +40,27 @@ def new_panels(count: int, rows: int, columns: int) -> Floats:
 
 
 @inlined
-def clear_row(out: Floats, o: int, width: int) -> None:
+def clear_row(out: Values, o: int, width: int) -> None:
     for j in range(0, width, LANES):
         store(out, o, j, spread(0.0))
 
 
 @inlined
-def set_row(out: Floats, o: int, scale: float, source: Floats, s: int, width: int) -> None:
+def set_row(out: Values, o: int, scale: float, source: Values, s: int, width: int) -> None:
     """Set out[o] to scale·source[s]."""
     for j in range(0, width, LANES):
         store(out, o, j, times(spread(scale), load(source, s, j)))
 
 
 @inlined
-def add_row(out: Floats, o: int, scale: float, source: Floats, s: int, width: int) -> None:
+def add_row(out: Values, o: int, scale: float, source: Values, s: int, width: int) -> None:
     """Add scale·source[s] to out[o]."""
     for j in range(0, width, LANES):
         store(out, o, j, fma(spread(scale), load(source, s, j), load(out, o, j)))
 
 
 @inlined
-def dot(left: Floats, i: int, right: Floats, k: int, width: int) -> float:
+def dot(left: Values, i: int, right: Values, k: int, width: int) -> float:
     """Return left[i] · right[k]."""
     sums = spread(0.0)
     for j in range(0, width, LANES):
@@ -72,7 +70,7 @@ def dot(left: Floats, i: int, right: Floats, k: int, width: int) -> float:
 
 @inlined
 def combine(
-    out: Floats, o: int, weights: Floats, v: int, rows: Floats, first: int, last: int, width: int
+    out: Values, o: int, weights: Values, v: int, rows: Values, first: int, last: int, width: int
 ) -> None:
     """Set out[o] to the sum of weights[v, i]·rows[i], for i from `first` up to `last`."""
     wide = width & -(4 * LANES)
@@ -96,7 +94,7 @@ def combine(
 
 
 @inlined
-def combine_squares(vectors: Floats, out: int, weights: int, rows: Floats, size: int) -> None:
+def combine_squares(vectors: Values, out: int, weights: int, rows: Values, size: int) -> None:
     """Set vectors[out] to the sum of vectors[weights, i]·rows[i]², for a square matrix."""
     for j in range(0, size, LANES):
         sums = spread(0.0)
@@ -107,7 +105,7 @@ def combine_squares(vectors: Floats, out: int, weights: int, rows: Floats, size:
 
 
 @inlined
-def dot_squares(left: Floats, i: int, weights: Floats, k: int, width: int) -> float:
+def dot_squares(left: Values, i: int, weights: Values, k: int, width: int) -> float:
     """Return left[i]² · weights[k]."""
     sums = spread(0.0)
     for j in range(0, width, LANES):
@@ -117,8 +115,8 @@ def dot_squares(left: Floats, i: int, weights: Floats, k: int, width: int) -> fl
 
 @inlined
 def subtract_outer(
-    out: Floats, base: Floats, first: int, last: int,
-    vectors: Floats, weights: int, v: int, width: int,
+    out: Values, base: Values, first: int, last: int,
+    vectors: Values, weights: int, v: int, width: int,
 ) -> None:  # fmt: skip
     """Set out[i] to base[i] - vectors[weights, i]·vectors[v], for i from `first` up to `last`."""
     wide, minus = width & -(4 * LANES), spread(-1.0)
@@ -139,7 +137,7 @@ def subtract_outer(
 
 
 @inlined
-def copy(out: Floats, source: Floats, rows: int, columns: int) -> None:
+def copy(out: Values, source: Values, rows: int, columns: int) -> None:
     """Copy the leading block. Either array may lack padding."""
     whole = columns & -LANES
     for i in range(rows):
@@ -150,7 +148,7 @@ def copy(out: Floats, source: Floats, rows: int, columns: int) -> None:
 
 
 @inlined
-def _finish(out: Floats, base: Floats, sign: float, i: int, j: int, sums: tuple) -> None:
+def _finish(out: Values, base: Values, sign: float, i: int, j: int, sums: tuple) -> None:
     for k, value in enumerate(sums):
         if sign != 0.0:
             value = fma(spread(sign), value, load(base, i + k, j))
@@ -158,7 +156,7 @@ def _finish(out: Floats, base: Floats, sign: float, i: int, j: int, sums: tuple)
 
 
 @inlined
-def _narrow_tile(left: Floats, right: Floats, i: int, j: int, inner: int) -> tuple:
+def _narrow_tile(left: Values, right: Values, i: int, j: int, inner: int) -> tuple:
     a0 = a1 = a2 = a3 = spread(0.0)
     for k in range(inner):
         a = load(right, k, j)
@@ -170,7 +168,7 @@ def _narrow_tile(left: Floats, right: Floats, i: int, j: int, inner: int) -> tup
 
 @subroutine
 def _tiles(
-    out: Floats, base: Floats, sign: float, left: Floats, right: Floats,
+    out: Values, base: Values, sign: float, left: Values, right: Values,
     rows: int, inner: int, columns: int, lower: bool,
 ) -> None:  # fmt: skip
     """Multiply in tiles of four rows by two registers, which keeps every FMA unit busy."""
@@ -192,7 +190,7 @@ def _tiles(
 
 
 @inlined
-def multiply(out: Floats, left: Floats, right: Floats, rows: int, inner: int, columns: int) -> None:
+def multiply(out: Values, left: Values, right: Values, rows: int, inner: int, columns: int) -> None:
     """Set `out` to left·right, in whole tiles. `left` may be a transposed view."""
     if max(rows, columns) <= LANES:
         _finish(out, out, 0.0, 0, 0, _narrow_tile(left, right, 0, 0, inner))
@@ -202,7 +200,7 @@ def multiply(out: Floats, left: Floats, right: Floats, rows: int, inner: int, co
 
 @inlined
 def multiply_symmetric(
-    out: Floats, base: Floats, sign: float, left: Floats, right: Floats, inner: int, size: int
+    out: Values, base: Values, sign: float, left: Values, right: Values, inner: int, size: int
 ) -> None:
     """Set `out` to base + sign·left·right from its lower half. A sign of 0 means left·right."""
     if size <= LANES:
@@ -214,14 +212,14 @@ def multiply_symmetric(
 
 
 @inlined
-def _mirror_corner(matrix: Floats, first: int, last: int) -> None:
+def _mirror_corner(matrix: Values, first: int, last: int) -> None:
     for i in range(np.uint64(first), np.uint64(last)):
         for j in range(np.uint64(first), i):
             matrix[j, i] = matrix[i, j]
 
 
 @subroutine
-def _mirror(matrix: Floats, size: int) -> None:
+def _mirror(matrix: Values, size: int) -> None:
     """Copy the lower triangle into the upper."""
     for i in range(0, size, LANES):
         _mirror_corner(matrix, i, min(i + LANES, size))

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.chains.panels import Floats, combine, new_panels, padded
+from sparseggm.kernels.chains.panels import combine, new_panels, padded
+from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import kernel, subroutine
 
 # An entry with less than this share of its variance left is a function of the earlier ones.
@@ -30,9 +31,9 @@ class Regressions(NamedTuple):
     """x = Σₖ eₖ·loading[k], where eₖ is what the earlier entries leave of x[order[k]]."""
 
     order: NDArray[np.int64]
-    variance: Floats
-    loading: Floats
-    scratch: Floats
+    variance: Values
+    loading: Values
+    scratch: Values
 
     @classmethod
     def empty(cls, size: int) -> "Regressions":
@@ -41,7 +42,7 @@ class Regressions(NamedTuple):
 
 
 @subroutine
-def regress(covariance: Floats, wanted: NDArray[np.bool_], out: Regressions) -> None:
+def regress(covariance: Values, wanted: NDArray[np.bool_], out: Regressions) -> None:
     """Factor the wanted rows and columns of a covariance matrix, in O(size³)."""
     order, variance, loading, scratch = out
     size, count = len(covariance), 0
@@ -74,7 +75,7 @@ def regress(covariance: Floats, wanted: NDArray[np.bool_], out: Regressions) -> 
 
 @kernel
 def take_roots(
-    stack: Floats, roots: Floats, everything: NDArray[np.bool_], work: Regressions
+    stack: Values, roots: Values, everything: NDArray[np.bool_], work: Regressions
 ) -> tuple[int, int, int, int]:
     """Symmetrise each matrix, and write it as rootᵀ·root with the zero rows last.
 
@@ -114,6 +115,6 @@ def take_roots(
 
 
 @subroutine
-def _slack(matrix: Floats, i: int, j: int, largest: float) -> float:
+def _slack(matrix: Values, i: int, j: int, largest: float) -> float:
     scale = math.sqrt(abs(matrix[i, i])) * math.sqrt(abs(matrix[j, j]))
     return TOLERANCE * scale + ROUND_OFF * largest

@@ -8,8 +8,9 @@ conditioning and marginalising need. No variance is ever found by subtraction.
 
 import math
 
-from sparseggm.kernels.chains.panels import Floats, add_row, combine, set_row, subtract_outer
+from sparseggm.kernels.chains.panels import add_row, combine, set_row, subtract_outer
 from sparseggm.kernels.chains.statespace import CANCELLED
+from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import inlined, subroutine
 from sparseggm.kernels.support.lanes import fma, load, spread, store, trailing
 from sparseggm.kernels.support.tiles import LANES
@@ -23,7 +24,7 @@ WEIGHTS, TERMS, _NEW, _MIRROR, FREE = range(5)
 
 
 @inlined
-def heaviest(vectors: Floats, first: int, last: int) -> int:
+def heaviest(vectors: Values, first: int, last: int) -> int:
     """Return the source whose weight is largest."""
     best, largest = first, 0.0
     for i in range(first, last):
@@ -33,7 +34,7 @@ def heaviest(vectors: Floats, first: int, last: int) -> int:
 
 
 @inlined
-def reflect(rows: Floats, vectors: Floats, first: int, last: int, target: int, width: int) -> float:
+def reflect(rows: Values, vectors: Values, first: int, last: int, target: int, width: int) -> float:
     """Rotate normal rows so that `target` has all the weight, and return that weight.
 
     A Householder reflection about the heaviest row, which keeps light rows accurate: Powell and
@@ -61,7 +62,7 @@ def reflect(rows: Floats, vectors: Floats, first: int, last: int, target: int, w
 
 
 @subroutine
-def triangularise(rows: Floats, vectors: Floats, first: int, last: int, d: int, width: int) -> None:
+def triangularise(rows: Values, vectors: Values, first: int, last: int, d: int, width: int) -> None:
     """Rotate normal rows so that few of them, from `first` on, reach the first d columns."""
     for j in range(d):
         for i in range(first, last):
@@ -74,7 +75,7 @@ def triangularise(rows: Floats, vectors: Floats, first: int, last: int, d: int, 
 
 
 @subroutine
-def eliminate(rows: Floats, vectors: Floats, pivot: int, last: int, width: int) -> float:
+def eliminate(rows: Values, vectors: Values, pivot: int, last: int, width: int) -> float:
     """Give a flat row all the weight, scale that to one, and return the log of the scale."""
     weight = vectors[WEIGHTS, pivot]
     for j in range(width):
@@ -88,7 +89,7 @@ def eliminate(rows: Floats, vectors: Floats, pivot: int, last: int, width: int) 
 
 
 @subroutine
-def clean_dot(left: Floats, i: int, right: Floats, k: int, d: int) -> float:
+def clean_dot(left: Values, i: int, right: Values, k: int, d: int) -> float:
     """Return left[i] · right[k], or exactly zero if its terms cancel."""
     value = terms = 0.0
     for j in range(d):
@@ -98,7 +99,7 @@ def clean_dot(left: Floats, i: int, right: Floats, k: int, d: int) -> float:
 
 
 @inlined
-def measure(vectors: Floats, out: int, rows: Floats, first: int, d: int) -> None:
+def measure(vectors: Values, out: int, rows: Values, first: int, d: int) -> None:
     """Put in vectors[out] the variance that the normal rows give each column."""
     for j in range(0, d, LANES):
         squares = spread(0.0)
@@ -108,7 +109,7 @@ def measure(vectors: Floats, out: int, rows: Floats, first: int, d: int) -> None
 
 
 @subroutine
-def drop_round_off(rows: Floats, vectors: Floats, first: int, d: int) -> None:
+def drop_round_off(rows: Values, vectors: Values, first: int, d: int) -> None:
     """Zero each column of the normal rows that is what cancelling its TERMS would leave."""
     measure(vectors, _NEW, rows, first, d)
     for j in range(d):

@@ -8,7 +8,6 @@ singular, and a diffuse start is just d flat sources. About 6d³ flops a step.
 import math
 
 from sparseggm.kernels.chains.panels import (
-    Floats,
     clear_row,
     combine,
     combine_squares,
@@ -50,6 +49,7 @@ from sparseggm.kernels.chains.statespace import (
     select,
     stage_transition,
 )
+from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import inlined, kernel, subroutine
 
 # How a forward pass ends.
@@ -60,14 +60,14 @@ MEAN, SPARE, _LARGEST_MEAN, SMOOTHED = range(FREE, FREE + 4)
 VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, OTHERS = range(6)
 
 
-def workspace(system: System) -> Floats:
+def workspace(system: System) -> Values:
     _, r, d = system.noise_root.shape
     return new_panels(OTHERS + 7, max(d + r + 1, SMOOTHED + 1), max(2 * padded(d), d + r + 1))
 
 
 @subroutine
 def observe(
-    work: Floats, sensors: Sensors, count: int, flats: int, d: int, width: int
+    work: Values, sensors: Sensors, count: int, flats: int, d: int, width: int
 ) -> tuple[int, float]:
     """Find the gains, and leave the filtered sources. Return their flats and a log-determinant."""
     vectors, rows, c, logdet = work[VECTORS], work[ROWS], sensors.rows, 0.0
@@ -105,7 +105,7 @@ def observe(
 
 
 @subroutine
-def advance(work: Floats, A: Floats, G: Floats, noiseless: bool, flats: int, width: int) -> float:
+def advance(work: Values, A: Values, G: Values, noiseless: bool, flats: int, width: int) -> float:
     """Turn the filtered sources into the next step's, with the remainder in the rows below.
 
     Return twice the log of the flat sources' stretch, which is -inf if A has lost one.
@@ -137,7 +137,7 @@ def advance(work: Floats, A: Floats, G: Floats, noiseless: bool, flats: int, wid
 
 
 @inlined
-def has_settled(new: Floats, old: Floats, d: int) -> bool:
+def has_settled(new: Values, old: Values, d: int) -> bool:
     """Compare two factors, column by column."""
     for j in range(d):
         size = change = 0.0
@@ -151,7 +151,7 @@ def has_settled(new: Floats, old: Floats, d: int) -> bool:
 
 @subroutine
 def _is_possible(
-    system: System, y: Floats, t: int, sensors: Sensors, count: int, vectors: Floats, d: int
+    system: System, y: Values, t: int, sensors: Sensors, count: int, vectors: Values, d: int
 ) -> bool:
     """Say whether the entries that were known in advance have their known values."""
     order, _, loading, _ = sensors.noise
@@ -169,13 +169,13 @@ def _is_possible(
 
 
 @inlined
-def _track_largest_mean(vectors: Floats, d: int) -> None:
+def _track_largest_mean(vectors: Values, d: int) -> None:
     for i in range(d):
         vectors[_LARGEST_MEAN, i] = max(vectors[_LARGEST_MEAN, i], abs(vectors[MEAN, i]))
 
 
 @subroutine
-def _covariance(out: Floats, rows: Floats, flats: int, d: int) -> None:
+def _covariance(out: Values, rows: Values, flats: int, d: int) -> None:
     multiply_symmetric(out, out, 0.0, rows[flats:].T, rows[flats:], d - flats, d)
     for i in range(d if flats else 0):
         for j in range(d):
@@ -188,8 +188,8 @@ def _covariance(out: Floats, rows: Floats, flats: int, d: int) -> None:
 
 @kernel
 def filter_forward(
-    system: System, y: Floats, start: int, stop: int, state: Floats, flats: int,
-    keep: int, record: Record, sensors: Sensors, work: Floats,
+    system: System, y: Values, start: int, stop: int, state: Values, flats: int,
+    keep: int, record: Record, sensors: Sensors, work: Values,
 ) -> tuple[int, int, int, float]:  # fmt: skip
     """Filter from `start` up to `stop`, advancing `state`: d sources, then the mean.
 

@@ -7,7 +7,6 @@ where a factor is singular, round-off chooses the rotation.
 """
 
 from sparseggm.kernels.chains.panels import (
-    Floats,
     add_row,
     clear_row,
     combine,
@@ -41,6 +40,7 @@ from sparseggm.kernels.chains.statespace import (
     select,
     stage_transition,
 )
+from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import inlined, kernel, subroutine
 
 _BACK, _STACK, _SOURCES, _STATE, _EARLIER, _COVARIANCE, _LAG = range(OTHERS, OTHERS + 7)
@@ -48,7 +48,7 @@ _BACK, _STACK, _SOURCES, _STATE, _EARLIER, _COVARIANCE, _LAG = range(OTHERS, OTH
 
 @inlined
 def _replay(
-    system: System, y: Floats, t: int, first: bool, record: Record, sensors: Sensors, work: Floats
+    system: System, y: Values, t: int, first: bool, record: Record, sensors: Sensors, work: Values
 ) -> bool:
     """Find step t's root, back and remainder, and put its shift in SPARE.
 
@@ -81,7 +81,7 @@ def _replay(
 
 
 @subroutine
-def _copy_tracks(out: Floats, rows: Floats, first: int, last: int, d: int) -> None:
+def _copy_tracks(out: Values, rows: Values, first: int, last: int, d: int) -> None:
     """Copy what has become of the identity matrix."""
     for i in range(first, last):
         for j in range(d):
@@ -90,8 +90,8 @@ def _copy_tracks(out: Floats, rows: Floats, first: int, last: int, d: int) -> No
 
 @kernel
 def smooth_backward(
-    system: System, y: Floats, stop: int, root: Floats, sources: Floats,
-    record: Record, sensors: Sensors, work: Floats,
+    system: System, y: Values, stop: int, root: Values, sources: Values,
+    record: Record, sensors: Sensors, work: Values,
 ) -> None:  # fmt: skip
     """Smooth the steps before `stop`, whose own sources are `root`.
 
@@ -129,8 +129,8 @@ def smooth_backward(
 
 @kernel
 def sample_backward(
-    system: System, y: Floats, sources: Floats, draws: Floats,
-    record: Record, sensors: Sensors, work: Floats,
+    system: System, y: Values, sources: Values, draws: Values,
+    record: Record, sensors: Sensors, work: Values,
 ) -> None:  # fmt: skip
     """Turn standard normal `draws` (size, steps, d) into paths given the data.
 

@@ -12,8 +12,9 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from sparseggm.kernels.chains.panels import Floats, add_row, combine, copy, dot, new_panels, padded
+from sparseggm.kernels.chains.panels import add_row, combine, copy, dot, new_panels, padded
 from sparseggm.kernels.chains.semidefinite import Regressions, regress
+from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.compact import inlined, intrinsic, kernel, subroutine
 
 # A sum this small beside its terms is zero. Only flat and noiseless directions are judged so.
@@ -32,10 +33,10 @@ NOTHING, FILTERED, PREDICTED = range(3)
 class System(NamedTuple):
     """Stacks of matrices, one per step. The last one serves every later step."""
 
-    transition: Floats  # A
-    noise_root: Floats  # G, with GᵀG = BQBᵀ
-    observation: Floats  # C
-    observation_cov: Floats  # R
+    transition: Values  # A
+    noise_root: Values  # G, with GᵀG = BQBᵀ
+    observation: Values  # C
+    observation_cov: Values  # R
     correlated: bool  # some R is not diagonal
     noiseless: bool  # some R is singular
 
@@ -43,11 +44,11 @@ class System(NamedTuple):
 class Record(NamedTuple):
     """A smoother's results. Until the backward pass reaches a step, they hold its prediction."""
 
-    mean: Floats
-    covariance: Floats
-    lag_covariance: Floats
-    source: NDArray[np.int32]  # the step that holds this step's matrices, once they have settled
-    flats: NDArray[np.int32]  # how many directions are still diffuse
+    mean: Values
+    covariance: Values
+    lag_covariance: Values
+    source: Indices  # the step that holds this step's matrices, once they have settled
+    flats: Indices  # how many directions are still diffuse
 
 
 class Sensors(NamedTuple):
@@ -55,11 +56,11 @@ class Sensors(NamedTuple):
 
     seen: NDArray[np.bool_]
     noise: Regressions
-    rows: Floats
-    gain: Floats
-    precision: Floats  # of each innovation; 0 if it is diffuse, infinite if it must be zero
-    innovation: Floats
-    values: Floats
+    rows: Values
+    gain: Values
+    precision: Values  # of each innovation; 0 if it is diffuse, infinite if it must be zero
+    innovation: Values
+    values: Values
 
     @classmethod
     def empty(cls, system: System) -> "Sensors":
@@ -100,7 +101,7 @@ def sensors_vary(system: System) -> bool:
 
 
 @inlined
-def stage_transition(out: Floats, system: System, t: int) -> None:
+def stage_transition(out: Values, system: System, t: int) -> None:
     """Put step t's Aᵀ in a panel."""
     A = at_step(system.transition, t)
     for i in range(len(A)):
@@ -109,7 +110,7 @@ def stage_transition(out: Floats, system: System, t: int) -> None:
 
 
 @inlined
-def select(system: System, y: Floats, t: int, sensors: Sensors, fresh: bool) -> tuple[int, bool]:
+def select(system: System, y: Values, t: int, sensors: Sensors, fresh: bool) -> tuple[int, bool]:
     """Prepare step t's sensors. Return how many there are, and whether they have changed."""
     seen, order, variance, rows = (
         sensors.seen,
@@ -139,7 +140,7 @@ def select(system: System, y: Floats, t: int, sensors: Sensors, fresh: bool) -> 
 
 
 @subroutine
-def _decorrelate(C: Floats, R: Floats, count: int, sensors: Sensors) -> None:
+def _decorrelate(C: Values, R: Values, count: int, sensors: Sensors) -> None:
     """Take from each sensor the multiples of the earlier ones that share its noise."""
     regress(R, sensors.seen, sensors.noise)
     order, variance, loading, _ = sensors.noise
@@ -161,7 +162,7 @@ def _decorrelate(C: Floats, R: Floats, count: int, sensors: Sensors) -> None:
 
 
 @inlined
-def read(system: System, y: Floats, t: int, sensors: Sensors, k: int) -> float:
+def read(system: System, y: Values, t: int, sensors: Sensors, k: int) -> float:
     """Return the k-th sensor's value at step t. Ask for each k in turn."""
     p, shared = sensors.noise.order[k], sensors.values
     if not system.correlated:
@@ -176,8 +177,8 @@ def read(system: System, y: Floats, t: int, sensors: Sensors, k: int) -> float:
 
 @inlined
 def absorb(
-    system: System, y: Floats, t: int, sensors: Sensors, count: int,
-    vectors: Floats, mean: int, width: int,
+    system: System, y: Values, t: int, sensors: Sensors, count: int,
+    vectors: Values, mean: int, width: int,
 ) -> float:  # fmt: skip
     """Move vectors[mean] by each gain times its innovation; return their weighted squares."""
     d, squares = system.observation.shape[2], 0.0
@@ -191,7 +192,7 @@ def absorb(
 
 
 @inlined
-def keep_filtered(record: Record, from_end: int, covariance: Floats, mean: Floats) -> None:
+def keep_filtered(record: Record, from_end: int, covariance: Values, mean: Values) -> None:
     """Store a step's law, if the record reaches that far back from the end."""
     steps, d = record.mean.shape
     if steps + from_end >= 0:
@@ -200,7 +201,7 @@ def keep_filtered(record: Record, from_end: int, covariance: Floats, mean: Float
 
 
 @kernel
-def propagate(transition: Floats, states: Floats) -> None:
+def propagate(transition: Values, states: Values) -> None:
     """Turn each step's shock into its state, in place: states[t + 1] += A·states[t]."""
     steps, d = states.shape
     for t in range(steps - 1):
@@ -212,7 +213,7 @@ def propagate(transition: Floats, states: Floats) -> None:
 
 @kernel
 def separate(
-    system: System, y: Floats, sensors: Sensors, rows: Floats, variances: Floats, values: Floats
+    system: System, y: Values, sensors: Sensors, rows: Values, variances: Values, values: Values
 ) -> None:
     """Restate each observed y[t, j] as values[t, j] = rows[t, j]·x plus independent noise."""
     for t in range(len(y)):

@@ -11,13 +11,10 @@ and carry each result in a register: three times the speed.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.jit import inlined, kernel
 from sparseggm.kernels.support.pointers import at
-
-Indices = NDArray[np.int32]
-Values = NDArray[np.float64]
 
 
 class Band(NamedTuple):

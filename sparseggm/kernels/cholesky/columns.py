@@ -2,15 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from sparseggm.kernels.support.arrays import Indices, Offsets, Table, Values
 from sparseggm.kernels.support.jit import kernel, subroutine
-
-Indices = NDArray[np.int32]
-Offsets = NDArray[np.int64]
-Values = NDArray[np.float64]
-Table = NDArray[Any]
 
 
 @subroutine

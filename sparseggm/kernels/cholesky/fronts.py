@@ -1,16 +1,13 @@
 """From an elimination tree to fronts: which columns go together, and where each entry lands."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices, Table, Values
 from sparseggm.kernels.support.jit import kernel
 from sparseggm.kernels.support.pointers import at
-
-Indices = NDArray[np.int32]
-Values = NDArray[np.float64]
-Table = NDArray[Any]  # of FRONT
 
 # A front is a dense symmetric matrix of `size` rows, whose first `pivots` columns are eliminated.
 FRONT = np.dtype(

@@ -10,13 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.kernels.cholesky.dense import backward, eliminate, forward, invert
+from sparseggm.kernels.support.arrays import Indices, Offsets, Table, Values
 from sparseggm.kernels.support.jit import kernel, subroutine
 from sparseggm.kernels.support.pointers import Pointer, at
-
-Indices = NDArray[np.int32]
-Offsets = NDArray[np.int64]
-Values = NDArray[np.float64]
-Table = NDArray[Any]
 
 UPDATES, VECTORS, INVERSES = range(3)  # what a pass keeps for each live front
 WHOLE_BLOCK = 64  # up to this size, zeroing a square is quicker than zeroing its triangle

@@ -1,13 +1,8 @@
 """Move the rows of an n × k array between the caller's numbering and the factor's."""
 
-import numpy as np
-from numpy.typing import NDArray
-
+from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.jit import kernel
 from sparseggm.kernels.support.pointers import at
-
-Indices = NDArray[np.int32]
-Values = NDArray[np.float64]
 
 
 @kernel

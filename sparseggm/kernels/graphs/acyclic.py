@@ -8,22 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.jit import kernel, subroutine
-
-Ints = NDArray[np.int32]
-Floats = NDArray[np.float64]
 
 
 class Rows(NamedTuple):
     """A sparse matrix in compressed rows."""
 
-    indptr: Ints
-    indices: Ints
-    data: Floats
+    indptr: Indices
+    indices: Indices
+    data: Values
 
 
 @kernel
-def sort_topologically(indptr: Ints, children: Ints, waiting: Ints, order: Ints) -> int:
+def sort_topologically(indptr: Indices, children: Indices, waiting: Indices, order: Indices) -> int:
     """Order the nodes by Kahn's method, and return how many no cycle holds back.
 
     `waiting` enters as each node's number of parents. Ready nodes are stacked at the end of
@@ -52,7 +50,7 @@ def sort_topologically(indptr: Ints, children: Ints, waiting: Ints, order: Ints)
 
 
 @kernel
-def push_down(parents: Rows, order: Ints, X: Floats, start: int, stop: int) -> None:
+def push_down(parents: Rows, order: Indices, X: Values, start: int, stop: int) -> None:
     """Replace each row e of X[start:stop] by the solution of x = Bᵀx + e."""
     indptr, indices, weights = parents
     for row in range(start, stop):
@@ -64,7 +62,7 @@ def push_down(parents: Rows, order: Ints, X: Floats, start: int, stop: int) -> N
 
 
 @kernel
-def push_up(parents: Rows, order: Ints, X: Floats, start: int, stop: int) -> None:
+def push_up(parents: Rows, order: Indices, X: Values, start: int, stop: int) -> None:
     """Replace each row a of X[start:stop] by the u = Bu + a, for which aᵀx = uᵀe."""
     indptr, indices, weights = parents
     for row in range(start, stop):
@@ -78,15 +76,15 @@ def push_up(parents: Rows, order: Ints, X: Floats, start: int, stop: int) -> Non
 @kernel
 def sum_over_ancestors(
     parents: Rows,
-    order: Ints,
-    position: Ints,
-    noise: Floats,
+    order: Indices,
+    position: Indices,
+    noise: Values,
     A: Rows,
     budget: float,
-    u: Floats,
+    u: Values,
     queued: NDArray[np.bool_],
-    heap: Ints,
-    out: Floats,
+    heap: Indices,
+    out: Values,
 ) -> bool:
     """Find Var(aᵀx) = Σ u² Var(e) for each row a of A, as `push_up` on its ancestors alone.
 
@@ -112,10 +110,10 @@ def scatter(
     A: Rows,
     row: int,
     factor: float,
-    position: Ints,
-    u: Floats,
+    position: Indices,
+    u: Values,
     queued: NDArray[np.bool_],
-    heap: Ints,
+    heap: Indices,
     size: int,
 ) -> int:
     """Add a multiple of a row to u, push its new nodes' positions, and return the heap's size."""
@@ -134,7 +132,7 @@ def scatter(
 
 
 @subroutine
-def pop_largest(heap: Ints, size: int) -> int:
+def pop_largest(heap: Indices, size: int) -> int:
     """Remove and return the top of a binary heap of `size` entries."""
     largest, last = heap[0], heap[size - 1]
     hole, child = 0, 1
@@ -150,7 +148,9 @@ def pop_largest(heap: Ints, size: int) -> int:
 
 
 @kernel
-def assign_slots(parents: Rows, order: Ints, waiting: Ints, free: Ints, slot: Ints) -> int:
+def assign_slots(
+    parents: Rows, order: Indices, waiting: Indices, free: Indices, slot: Indices
+) -> int:
     """Give each node a slot that is its own until its last child is placed. Count the slots.
 
     `waiting` enters as each node's number of children.
@@ -177,7 +177,7 @@ def assign_slots(parents: Rows, order: Ints, waiting: Ints, free: Ints, slot: In
 
 @kernel
 def sweep_variances(
-    parents: Rows, order: Ints, noise: Floats, slot: Ints, C: Floats, out: Floats
+    parents: Rows, order: Indices, noise: Values, slot: Indices, C: Values, out: Values
 ) -> None:
     """Find every variance in one pass, holding in C the covariances of the nodes in slots."""
     indptr, indices, weights = parents

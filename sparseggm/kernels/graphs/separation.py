@@ -9,10 +9,10 @@ import numpy as np
 from numba import uint32
 from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.jit import kernel, subroutine
 from sparseggm.kernels.support.prefetch import prefetch
 
-Ints = NDArray[np.int32]
 Marks = NDArray[np.uint8]
 
 # A node's marks. Side 0 of a search may leave it UP to its parents or DOWN to its children;
@@ -36,12 +36,12 @@ HEAD, TAIL, COST, MET = 0, 1, 2, 3
 
 @kernel
 def search(
-    indptr: Ints,
-    indices: Ints,
+    indptr: Indices,
+    indices: Indices,
     marks: Marks,
-    work: Ints,
+    work: Indices,
     state: NDArray[np.int64],
-    nodes: Ints,
+    nodes: Indices,
     a_stop: int,
     b_stop: int,
     given_stop: int,
@@ -89,10 +89,10 @@ def search(
 
 @subroutine
 def advance(
-    indptr: Ints,
-    indices: Ints,
+    indptr: Indices,
+    indices: Indices,
     marks: Marks,
-    work: Ints,
+    work: Indices,
     state: NDArray[np.int64],
     side: int,
     visible: int,
@@ -138,9 +138,9 @@ def advance(
 
 @subroutine
 def enqueue(
-    indptr: Ints,
-    indices: Ints,
-    queue: Ints,
+    indptr: Indices,
+    indices: Indices,
+    queue: Indices,
     row: int,
     head: int,
     level_stop: int,
@@ -158,7 +158,7 @@ def enqueue(
 
 
 @subroutine
-def unmark(marks: Marks, rows: Ints, count: int) -> None:
+def unmark(marks: Marks, rows: Indices, count: int) -> None:
     """Clear the marks of the nodes of rows[:count]."""
     n = len(marks)
     if 32 * count > n:  # a sweep clears about 32 marks in the time of one scattered write
@@ -170,7 +170,9 @@ def unmark(marks: Marks, rows: Ints, count: int) -> None:
 
 
 @kernel
-def gather(indptr: Ints, indices: Ints, marks: Marks, rows: Ints, closed: bool, out: Ints) -> int:
+def gather(
+    indptr: Indices, indices: Indices, marks: Marks, rows: Indices, closed: bool, out: Indices
+) -> int:
     """List the distinct entries of `rows`, and if `closed` of their rows in turn; count them."""
     count = k = 0
     while k < len(rows) + (count if closed else 0):
@@ -187,7 +189,7 @@ def gather(indptr: Ints, indices: Ints, marks: Marks, rows: Ints, closed: bool, 
 
 
 @kernel
-def number_components(indptr: Ints, indices: Ints, component: Ints) -> int:
+def number_components(indptr: Indices, indices: Indices, component: Indices) -> int:
     """Number the components of an undirected graph by their first nodes, and return the count.
 
     Nodes that enter with component -1 are left out. Union-find with path halving, in which every

@@ -1,18 +1,18 @@
 """Adding to a matrix's diagonal without changing its pattern."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.jit import kernel
 
 
 @kernel
 def add_to_diagonal(
-    indptr: NDArray[np.int32],
-    indices: NDArray[np.int32],
-    data: NDArray[np.float64],
-    nodes: NDArray[np.int32],
-    amounts: NDArray[np.float64],
+    indptr: Indices,
+    indices: Indices,
+    data: Values,
+    nodes: Indices,
+    amounts: Values,
 ) -> bool:
     """Add amounts[k] at nodes[k]. Return False once an entry appears, cancels or overflows."""
     for k in range(len(nodes)):

@@ -3,11 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 from sparseggm.kernels.support.pointers import Pointer, at
-
-Indices = NDArray[np.int32]
-Values = NDArray[np.float64]
 
 CANONICAL, UNTIDY, NOT_FINITE, CORRUPT = range(4)
 

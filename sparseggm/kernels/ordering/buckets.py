@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.jit import subroutine
 
-Indices = NDArray[np.int32]
 Records = NDArray[Any]
 
 LINKS = [("key", np.int32), ("next", np.int32), ("previous", np.int32)]

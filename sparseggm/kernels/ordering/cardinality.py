@@ -2,7 +2,8 @@
 chordality of graphs" (1984). The reverse of its order has no fill, if any order has none.
 """
 
-from sparseggm.kernels.ordering.buckets import Indices, Records, dequeue, enqueue
+from sparseggm.kernels.ordering.buckets import Records, dequeue, enqueue
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.jit import kernel
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.kernels.ordering.buckets import Indices
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.jit import kernel
 
 

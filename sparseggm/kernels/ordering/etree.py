@@ -6,11 +6,9 @@ Indices in inner loops are cast to unsigned, which spares Numba's test for negat
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.jit import kernel
-
-Indices = NDArray[np.int32]
 
 
 class Permuted(NamedTuple):

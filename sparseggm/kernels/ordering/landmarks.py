@@ -5,11 +5,9 @@ of nodes. Dissection is then the building of a k-d tree, and never looks at the 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.jit import kernel, subroutine
-
-Indices = NDArray[np.int32]
 
 # An empty level counts as this many nodes, so that the most central of several is the best.
 EMPTY = 0.01
@@ -55,7 +53,7 @@ def move_landmarks(
     component: Indices,
     origin: Indices,
     nearest: Indices,
-    best: NDArray[np.float64],
+    best: Values,
     landmarks: Indices,
 ) -> None:
     """Choose each component's next landmark: far from all so far, and a corner if possible.

@@ -10,7 +10,8 @@ One that is given no list costs nothing to update, but counts once for each elem
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.ordering.buckets import LINKS, Indices, Records, dequeue, enqueue
+from sparseggm.kernels.ordering.buckets import LINKS, Records, dequeue, enqueue
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.jit import kernel, subroutine
 
 Pool = NDArray[np.uint32]  # unsigned, which spares Numba's test for a negative index

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.ordering.buckets import LINKS, Indices, Records, dequeue, enqueue
+from sparseggm.kernels.ordering.buckets import LINKS, Records, dequeue, enqueue
 from sparseggm.kernels.ordering.coarsening import Level
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.jit import kernel, subroutine
 
 Sides = NDArray[np.int8]

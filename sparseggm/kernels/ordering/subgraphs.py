@@ -1,11 +1,9 @@
 """Taking graphs apart."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.jit import kernel
-
-Indices = NDArray[np.int32]
 
 
 @kernel

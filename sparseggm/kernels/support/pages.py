@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numpy.typing import NDArray
 
+from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import intrinsic, kernel
 from sparseggm.kernels.support.pointers import address_of, at
 
@@ -26,7 +25,7 @@ def _rewrite(_: Any, place: Any) -> Any:
 
 
 @kernel
-def map_pages(array: NDArray[np.float64]) -> None:
+def map_pages(array: Values) -> None:
     """Write to each page of a flat array, changing nothing."""
     for i in range(0, len(array), _PAGE):
         _rewrite(at(array, i))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparseggm.errors import UnknownNodeError
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.models.labels.forms import (
     as_list,
     collect,
@@ -24,7 +25,6 @@ from sparseggm.models.values import as_floats, is_keyed, is_series
 
 Node: TypeAlias = Hashable
 Nodes: TypeAlias = Node | Iterable[Node]
-Indices: TypeAlias = NDArray[np.int32]
 
 # Up to this many labels, a Python loop beats setting up array operations.
 FEW = 16
@@ -130,7 +130,7 @@ class Labels(Sequence[Any]):
 
     def align(
         self, values: Any, name: str, *, scalar: bool = False, missing: bool = False
-    ) -> NDArray[np.float64]:
+    ) -> Values:
         """Return a new array of one finite value per node, matching a Series or mapping by label.
 
         With `scalar`, one number serves every node. With `missing`, NaN is allowed, and stands
@@ -148,7 +148,7 @@ class Labels(Sequence[Any]):
         self._refuse_values(np.isinf(aligned) if missing else ~np.isfinite(aligned), aligned, name)
         return aligned
 
-    def assignment(self, nodes: Any, values: Any = None) -> tuple[Indices, NDArray[np.float64]]:
+    def assignment(self, nodes: Any, values: Any = None) -> tuple[Indices, Values]:
         """Return distinct indices and their finite values, from a mapping or `nodes, values`."""
         if nodes is None or values is None:
             if not is_keyed(mapping := nodes if values is None else values):
@@ -183,7 +183,7 @@ class Labels(Sequence[Any]):
         numbered = keys.dtype.kind in "iu" and len(keys) == len(indices)
         return numbered and not np.isin(named, indices).all()
 
-    def _items(self, values: Any, name: str) -> tuple[Indices, NDArray[np.float64]]:
+    def _items(self, values: Any, name: str) -> tuple[Indices, Values]:
         indices = self._indices_of(collect(values.keys()))
         self.refuse_repeats(indices)
         given = as_floats(values if is_series(values) else list(values.values()), name)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparseggm.models.labels.base import Indices, Labels, Subset
+from sparseggm.linalg.arrays import Indices
+from sparseggm.models.labels.base import Labels, Subset
 from sparseggm.models.labels.forms import (
     as_integer_rows,
     as_whole,

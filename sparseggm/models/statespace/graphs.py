@@ -13,8 +13,8 @@ from scipy import sparse
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.chains.panels import Floats
 from sparseggm.kernels.chains.statespace import Sensors, System, propagate, separate
+from sparseggm.linalg.arrays import Values
 from sparseggm.models.labels import GridLabels
 from sparseggm.models.statespace.parameters import Parameters, window
 from sparseggm.models.statespace.passes import refuse_infinite
@@ -27,11 +27,11 @@ if TYPE_CHECKING:
 class Equations(NamedTuple):
     """rows[t, j]·z = values[t, j] + noise of variances[t, j], which is infinite if missing."""
 
-    rows: Floats
-    variances: Floats
-    values: Floats
+    rows: Values
+    variances: Values
+    values: Values
 
-    def information(self, singular: str) -> tuple[Floats, Floats]:
+    def information(self, singular: str) -> tuple[Values, Values]:
         """Return each step's J and h. `singular` names the covariance, with a {} for the step."""
         if not self.variances.all():
             step = np.argwhere(self.variances == 0)[0, 0]
@@ -65,7 +65,7 @@ def prior(given: Parameters, steps: int) -> GraphicalModel:
     return model
 
 
-def posterior(given: Parameters, y: Floats) -> GraphicalModel:
+def posterior(given: Parameters, y: Values) -> GraphicalModel:
     if not len(y):
         raise ValueError("y must have at least one step.")
     refuse_infinite(y)
@@ -107,7 +107,7 @@ def directed(given: Parameters, steps: int) -> GaussianDAG:
     )
 
 
-def _independent(C: Floats, R: Floats, y: Floats) -> Equations:
+def _independent(C: Values, R: Values, y: Values) -> Equations:
     """Restate y[t] = C z + noise of covariance R."""
     shape, diagonal = (len(y), *C.shape[1:]), R.diagonal(axis1=1, axis2=2)
     memory.require(16 * y.size * (shape[2] + 1), f"A graphical model of {len(y):,} steps")
@@ -121,7 +121,7 @@ def _independent(C: Floats, R: Floats, y: Floats) -> Equations:
     return out
 
 
-def _residuals(maps: Floats, covariances: Floats) -> Equations:
+def _residuals(maps: Values, covariances: Values) -> Equations:
     """Restate effect - map·cause = noise, with z the cause and then the effect."""
     steps, size, causes = maps.shape
     rows = np.empty((steps, size, causes + size))
@@ -139,7 +139,7 @@ def _dynamics(given: Parameters, steps: int) -> Equations:
     return _residuals(A, G.mT @ G)
 
 
-def _prior_blocks(given: Parameters, steps: int) -> tuple[Floats, Floats, float]:
+def _prior_blocks(given: Parameters, steps: int) -> tuple[Values, Values, float]:
     """Return each step's blocks of J (left of the diagonal, on it, right of it), h, and the sum of
     the noises' log precisions."""
     d = given.d
@@ -160,7 +160,7 @@ def _prior_blocks(given: Parameters, steps: int) -> tuple[Floats, Floats, float]
     return blocks, h, logdet
 
 
-def _free_paths(given: Parameters, steps: int) -> Floats:
+def _free_paths(given: Parameters, steps: int) -> Values:
     """Return the noiseless paths from each unit x[0], which a diffuse prior leaves flat."""
     paths = np.zeros((given.d, steps, given.d))
     paths[:, 0] = np.eye(given.d)
@@ -174,7 +174,7 @@ def _free_paths(given: Parameters, steps: int) -> Floats:
     return paths.reshape(given.d, -1).T
 
 
-def _model(blocks: Floats, h: Floats, null_space: Floats | None) -> GraphicalModel:
+def _model(blocks: Values, h: Values, null_space: Values | None) -> GraphicalModel:
     from sparseggm.models.graphical import GraphicalModel
 
     steps, d = h.shape

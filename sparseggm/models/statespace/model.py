@@ -9,8 +9,8 @@ import numpy as np
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.chains.panels import Floats
 from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, propagate
+from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace.parameters import Parameters, window
 from sparseggm.models.statespace.passes import Pass
 from sparseggm.models.statespace.results import Forecast, Smoothed, States
@@ -109,7 +109,7 @@ class StateSpaceModel:
             self._shaped(signal + np.abs(R.diagonal(axis1=1, axis2=2))),
         )
 
-    def simulate(self, steps: int, *, rng: Any = None) -> tuple[Floats, Floats]:
+    def simulate(self, steps: int, *, rng: Any = None) -> tuple[Values, Values]:
         """Draw states (steps, d) and their observations (steps, m). `rng` is a seed or Generator.
 
         >>> ar = StateSpaceModel(transition=0.9, transition_cov=1, initial="stationary")
@@ -129,7 +129,7 @@ class StateSpaceModel:
         signal = _times(states, given.system.observation.mT)
         return self._shaped(states), self._shaped(signal + _draw(given.sensor_roots, steps, rng))
 
-    def sample(self, y: Any, size: int | None = None, *, rng: Any = None) -> Floats:
+    def sample(self, y: Any, size: int | None = None, *, rng: Any = None) -> Values:
         """Draw whole paths of the state given the data: (size, steps, d), or one (steps, d).
 
         >>> walk = StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
@@ -196,12 +196,12 @@ class StateSpaceModel:
         given = self._parameters
         return Pass(given.system, given.start, given.diffuse, given.data(y), keep, first)
 
-    def _moments(self, done: Pass) -> tuple[Floats, Floats, Floats]:
+    def _moments(self, done: Pass) -> tuple[Values, Values, Values]:
         mean, covariance = done.record[:2]
         variance = covariance.diagonal(axis1=1, axis2=2).copy()
         return self._shaped(mean), self._shaped(variance), self._shaped(covariance)
 
-    def _shaped(self, series: Floats) -> Floats:
+    def _shaped(self, series: Values) -> Values:
         """Drop the axes of length one if the transition was a scalar."""
         return series.ravel() if self._parameters.scalar and series.shape[1] == 1 else series
 
@@ -221,12 +221,12 @@ def _count(value: int, name: str, *, least: int = 0) -> int:
     return operator.index(value)
 
 
-def _times(vectors: Floats, stack: Floats) -> Floats:
+def _times(vectors: Values, stack: Values) -> Values:
     """Multiply each step's row vector by that step's matrix."""
     if len(stack) == 1:
         return vectors @ stack[0]
     return np.einsum("ti,tij->tj", vectors, stack[: len(vectors)])
 
 
-def _draw(roots: Floats, steps: int, rng: np.random.Generator) -> Floats:
+def _draw(roots: Values, steps: int, rng: np.random.Generator) -> Values:
     return _times(rng.standard_normal((steps, roots.shape[1])), roots)

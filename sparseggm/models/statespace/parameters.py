@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.chains.panels import Floats
 from sparseggm.kernels.chains.semidefinite import ASYMMETRIC, Regressions, take_roots
 from sparseggm.kernels.chains.statespace import System
+from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace.stationary import careful_root, plain_covariance, require_stable
 from sparseggm.models.values import as_floats
 
@@ -19,7 +19,7 @@ _STARTS = 'initial must be a Gaussian, "stationary" or "diffuse"'
 class Roots(NamedTuple):
     """Each matrix of a stack as rootᵀ·root."""
 
-    stack: Floats
+    stack: Values
     least_rank: int
     greatest_rank: int
     correlated: bool
@@ -70,7 +70,7 @@ class Parameters:
         self.diffuse = isinstance(initial, str) and initial == "diffuse"
         self.start = self._start(initial)
 
-    def data(self, y: Any) -> Floats:
+    def data(self, y: Any) -> Values:
         """Return y as a read-only (steps, m) array."""
         plain = type(y) is np.ndarray and y.dtype == np.float64 and y.flags.c_contiguous
         values = y.view() if plain and y.flags.aligned else as_floats(y, "y")
@@ -95,7 +95,7 @@ class Parameters:
                     f"but {steps} steps need {needed}."
                 )
 
-    def _numbers(self, value: Any, name: str) -> Floats:
+    def _numbers(self, value: Any, name: str) -> Values:
         array = as_floats(value.toarray() if hasattr(value, "toarray") else value, name)
         if array.ndim > 3:
             raise ValueError(f"{name} must have at most 3 axes, but has shape {array.shape}.")
@@ -108,7 +108,7 @@ class Parameters:
             self.lengths[name] = len(array)
         return array
 
-    def _map(self, value: Any, name: str, state_axis: int) -> Floats:
+    def _map(self, value: Any, name: str, state_axis: int) -> Values:
         """Return B or C. A vector runs along the state."""
         given = self._numbers(value, name)
         matrix = (
@@ -121,7 +121,7 @@ class Parameters:
             )
         return _stack(matrix)
 
-    def _covariance(self, value: Any, name: str, size: int, because: str) -> tuple[Floats, Roots]:
+    def _covariance(self, value: Any, name: str, size: int, because: str) -> tuple[Values, Roots]:
         """Return Q or R, and its roots. A scalar or a vector is the diagonal."""
         matrix = self._numbers(value, name)
         if matrix.shape in ((), (size,)):
@@ -134,7 +134,7 @@ class Parameters:
         stack = _stack(matrix)
         return stack, roots(stack, name + "[{}]" if matrix.ndim == 3 else name)
 
-    def _start(self, initial: Any) -> Floats:
+    def _start(self, initial: Any) -> Values:
         start = np.eye(self.d + 1, self.d)
         if not isinstance(initial, str):
             from sparseggm.models.distribution import Distribution
@@ -153,7 +153,7 @@ class Parameters:
             raise ValueError(f"{_STARTS}, not {initial!r}.")
         return start
 
-    def _stationary_root(self) -> Floats:
+    def _stationary_root(self) -> Values:
         A, G = self.system.transition, self.system.noise_root
         if (A[0] != A).any() or (G[0] != G).any():
             raise ValueError(
@@ -165,11 +165,11 @@ class Parameters:
         return careful_root(A[0], G[0]) if P is None else _root(P)
 
 
-def _root(covariance: Floats) -> Floats:
+def _root(covariance: Values) -> Values:
     return roots(np.ascontiguousarray(covariance)[None], "The covariance of x[0]").stack[0]
 
 
-def roots(stack: Floats, name: str) -> Roots:
+def roots(stack: Values, name: str) -> Roots:
     """Symmetrise covariance matrices and factor them. `name` may have a {} for the index."""
     size, out = stack.shape[1], np.zeros(stack.shape)
     fault, *found = take_roots(stack, out, np.ones(size, np.bool_), Regressions.empty(size))
@@ -187,12 +187,12 @@ def roots(stack: Floats, name: str) -> Roots:
     )
 
 
-def window(stack: Floats, start: int, steps: int) -> Floats:
+def window(stack: Values, start: int, steps: int) -> Values:
     """Return the matrices of these steps, or the one matrix that serves them all."""
     return stack[start : start + steps] if steps and len(stack) > 1 else stack[:1]
 
 
-def _stack(matrices: Floats) -> Floats:
+def _stack(matrices: Values) -> Values:
     """Return a 3-D array that is never empty, since the last step predicts one more state."""
     if matrices.ndim == 2:
         return matrices[None]

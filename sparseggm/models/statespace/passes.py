@@ -15,7 +15,7 @@ import numpy as np
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains import square_root, square_root_backward
-from sparseggm.kernels.chains.panels import Floats, new_panels
+from sparseggm.kernels.chains.panels import new_panels
 from sparseggm.kernels.chains.statespace import (
     FILTERED,
     NOTHING,
@@ -24,6 +24,7 @@ from sparseggm.kernels.chains.statespace import (
     Sensors,
     System,
 )
+from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace.tail import Tail, finish
 
 # Below this many steps times (d + 2)², a second form costs more to set up than it saves.
@@ -39,7 +40,7 @@ class Pass:
     """One pass over y. `keep` says what goes into `record`, for the steps from `first` on."""
 
     def __init__(
-        self, system: System, start: Floats, diffuse: bool, y: Floats, keep: int, first: int = 0
+        self, system: System, start: Values, diffuse: bool, y: Values, keep: int, first: int = 0
     ) -> None:
         self.system, self.y, self.keep = system, y, keep
         self.d = len(start) - 1
@@ -69,7 +70,7 @@ class Pass:
             )  # fmt: skip
         return self
 
-    def sample(self, size: int, rng: np.random.Generator) -> Floats:
+    def sample(self, size: int, rng: np.random.Generator) -> Values:
         """Return `size` paths given the data, in place of `run`."""
         self._extend_head(len(self.y))
         draws = rng.standard_normal((size, len(self.y), self.d))
@@ -137,7 +138,7 @@ class Pass:
         )
 
 
-def refuse_infinite(y: Floats) -> None:
+def refuse_infinite(y: Values) -> None:
     if len(where := np.argwhere(np.isinf(y))):
         t, j = where[0]
         raise ValueError(
@@ -145,7 +146,7 @@ def refuse_infinite(y: Floats) -> None:
         )
 
 
-def _refuse_diffuse(flat: Floats) -> NoReturn:
+def _refuse_diffuse(flat: Values) -> NoReturn:
     raise NotPositiveDefiniteError(
         f"The data never pin down the diffuse start: state {np.abs(flat).argmax()} still has "
         "infinite variance at the end. Observe more, or pass a Gaussian as initial."

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparseggm.kernels.chains.panels import Floats
+from sparseggm.linalg.arrays import Values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -15,13 +15,13 @@ class States:
     transition each is (steps,).
     """
 
-    mean: Floats
-    variance: Floats
-    covariance: Floats
+    mean: Values
+    variance: Values
+    covariance: Values
     log_likelihood: float
 
     @property
-    def std(self) -> Floats:
+    def std(self) -> Values:
         """The square root of `variance`."""
         return np.sqrt(self.variance)
 
@@ -36,12 +36,12 @@ class States:
 class Smoothed(States):
     """The states given all the data. `lag_covariance[t]` is Cov(x[t + 1], x[t])."""
 
-    lag_covariance: Floats
+    lag_covariance: Values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast(States):
     """The future states, and the (steps, m) moments of their observations, noise included."""
 
-    observation_mean: Floats
-    observation_variance: Floats
+    observation_mean: Values
+    observation_variance: Values

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparseggm.kernels.chains.panels import Floats
+from sparseggm.linalg.arrays import Values
 
 # An eigenvalue this close to the unit circle may be on it, for all that round-off lets us tell.
 UNIT_ROOT = 1e-13
@@ -14,7 +14,7 @@ FADED = 1e-30
 MODERATE = 30.0
 
 
-def require_stable(A: Floats) -> None:
+def require_stable(A: Values) -> None:
     if (radius := np.abs(np.linalg.eigvals(A)).max()) >= 1 - UNIT_ROOT:
         raise ValueError(
             f'initial="stationary" needs a stable transition, but it has an eigenvalue of modulus '
@@ -22,7 +22,7 @@ def require_stable(A: Floats) -> None:
         )
 
 
-def plain_covariance(A: Floats, G: Floats) -> Floats | None:
+def plain_covariance(A: Values, G: Values) -> Values | None:
     """Return P with its zeros exact; or None if A's powers grow too much before they fade."""
     power, P = A, G.T @ G
     for _ in range(DOUBLINGS):
@@ -32,7 +32,7 @@ def plain_covariance(A: Floats, G: Floats) -> Floats | None:
     return (P + P.T) / 2 if size < FADED else None
 
 
-def careful_root(A: Floats, G: Floats) -> Floats:
+def careful_root(A: Values, G: Values) -> Values:
     """Return a d × d root of P, found in A's Schur basis, where squaring is accurate."""
     from scipy.linalg import matrix_balance, schur
 

@@ -12,9 +12,9 @@ import numpy as np
 from sparseggm import threads
 from sparseggm.kernels.chains import kalman
 from sparseggm.kernels.chains.kalman_backward import carry_scores, smooth_covariances
-from sparseggm.kernels.chains.panels import Floats
 from sparseggm.kernels.chains.statespace import PREDICTED, Record, Sensors, System
 from sparseggm.kernels.support.pages import map_pages
+from sparseggm.linalg.arrays import Values
 
 # The smoother hands over blocks of about this many entries, which stay in the shared cache,
 BLOCK_ENTRIES = 2**17
@@ -24,11 +24,11 @@ LEAST_BLOCKS, BLOCKS_AHEAD = 16, 3
 
 class Tail(NamedTuple):
     log_likelihood: float
-    sources: Floats  # the law of the first step's sources, given the data if they were smoothed
+    sources: Values  # the law of the first step's sources, given the data if they were smoothed
 
 
 def finish(
-    system: System, y: Floats, head: int, start: Floats, keep: int, record: Record, sensors: Sensors
+    system: System, y: Values, head: int, start: Values, keep: int, record: Record, sensors: Sensors
 ) -> Tail | int:
     """Go on from step `head`, whose sources and mean are `start`; or return the step in the way."""
     d, root = len(start) - 1, start[:-1]
@@ -57,7 +57,7 @@ def finish(
 
 
 def _smooth(
-    system: System, y: Floats, head: int, scores: Floats,
+    system: System, y: Values, head: int, scores: Values,
     record: Record, sensors: Sensors, shared: bool,
 ) -> int:  # fmt: skip
     """Smooth block by block. Return the last step that lost too many digits, or -1."""

@@ -7,9 +7,9 @@ thin graphs and networks. Meshes need multilevel separators.
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparseggm import memory
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.orderings.bisection import bisect
 from sparseggm.structure.orderings.dissection import Dissection, breadth_first, dissect
 from sparseggm.structure.orderings.greedy import greedy_order
@@ -80,7 +80,7 @@ def _candidates(graph: Pattern, landmark_flops: int | None) -> Iterator[Eliminat
     graph, names = subgraph(graph, order)  # neighbours now share the cache
     n, entries = graph.n, len(graph.indices)
 
-    def tree_of(order: NDArray[np.int32]) -> EliminationTree:
+    def tree_of(order: Indices) -> EliminationTree:
         tree = elimination_tree(graph, order)
         return tree._replace(order=names[tree.order])
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sparseggm.kernels.ordering import coarsening, separators
 from sparseggm.kernels.ordering.coarsening import Level
 from sparseggm.kernels.ordering.separators import HALO, LEFT, RIGHT, SEPARATOR, Sides, Workspace
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.pattern import Pattern
 
 # On a graph near this size, one greedy pass from a single node finds a good separator.
@@ -41,7 +42,7 @@ class Bisection(NamedTuple):
 class _Trial(NamedTuple):
     cost: float
     side: Sides
-    totals: NDArray[np.int32]  # the weights of LEFT, RIGHT and SEPARATOR
+    totals: Indices  # the weights of LEFT, RIGHT and SEPARATOR
 
 
 def bisect(graph: Pattern, inner: int) -> Bisection | None:
@@ -74,7 +75,7 @@ def _separate(level: Level, total: int, depth: int, stride: int, work: Workspace
     return min(trials, key=lambda trial: trial.cost)
 
 
-def _coarsen(fine: Level, stride: int, heaviest: int) -> tuple[Level, NDArray[np.int32]]:
+def _coarsen(fine: Level, stride: int, heaviest: int) -> tuple[Level, Indices]:
     """Return the next level, and each node's place in it; -1 for the halo."""
     group = np.full(len(fine.indptr) - 1, -1, np.int32)
     members, weight = np.empty((2, len(fine.weight)), np.int32)
@@ -85,7 +86,7 @@ def _coarsen(fine: Level, stride: int, heaviest: int) -> tuple[Level, NDArray[np
     return coarse, group
 
 
-def _refine(level: Level, side: Sides, totals: NDArray[np.int32], work: Workspace) -> _Trial:
+def _refine(level: Level, side: Sides, totals: Indices, work: Workspace) -> _Trial:
     """Push the separator to and fro, growing the lighter side first, while that helps.
 
     If there is none yet, the first pass grows LEFT from nothing and through the whole graph.

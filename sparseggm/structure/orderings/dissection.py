@@ -4,10 +4,10 @@ from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparseggm import threads
 from sparseggm.kernels.ordering import landmarks
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.pattern import Pattern
 
 # Parts this small become one dense front, whatever their order.
@@ -23,7 +23,7 @@ SHARE = 2**15
 class Dissection(NamedTuple):
     """An order, with two signs of how well landmarks suit the graph."""
 
-    order: NDArray[np.int32]
+    order: Indices
     blind: float  # the share of nodes in large parts that no coordinate can split
     is_box: bool  # whether all nodes lie on shortest paths between some two landmarks
 
@@ -49,14 +49,14 @@ def dissect(graph: Pattern) -> Dissection:
     return Dissection(order, sizes[sizes > large].sum() / graph.n, is_box)
 
 
-def breadth_first(graph: Pattern) -> tuple[NDArray[np.int32], int]:
+def breadth_first(graph: Pattern) -> tuple[Indices, int]:
     """Return the nodes in breadth-first order, and the size of the widest level."""
     distance, queue = np.full((2, graph.n), -1, np.int32)
     landmarks.measure(*graph, _corners_first(graph), distance, queue)
     return queue, _widest(distance)
 
 
-def _coordinates(graph: Pattern) -> tuple[NDArray[np.int32], bool]:
+def _coordinates(graph: Pattern) -> tuple[Indices, bool]:
     """Return distances from each round of landmarks, one per component; and if any was mirrored."""
     coordinates, queue = np.empty((SOLID, graph.n), np.int32), np.empty(graph.n, np.int32)
     distance, rows, sources = coordinates[0], 1, _corners_first(graph)
@@ -81,12 +81,12 @@ def _coordinates(graph: Pattern) -> tuple[NDArray[np.int32], bool]:
     return coordinates[:rows], rows < rounds
 
 
-def _corners_first(graph: Pattern) -> NDArray[np.int32]:
+def _corners_first(graph: Pattern) -> Indices:
     """List the nodes of least degree, then every node, so that each component has a start."""
     degree = np.diff(graph.indptr)
     corners = np.flatnonzero(degree == degree.min())
     return np.concatenate([corners, np.arange(graph.n, dtype=np.int32)], dtype=np.int32)
 
 
-def _widest(distance: NDArray[np.int32]) -> int:
+def _widest(distance: Indices) -> int:
     return int(np.bincount(distance).max())

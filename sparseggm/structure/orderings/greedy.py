@@ -1,9 +1,9 @@
 """Greedy orderings: eliminate next the node that looks cheapest."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparseggm.kernels.ordering import quotient
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.pattern import Pattern
 
 # The kernel returns each time that it has written this many entries, which lets Ctrl-C in.
@@ -15,7 +15,7 @@ DENSE = 2000
 
 def greedy_order(
     graph: Pattern, inner: int, *, by_fill: bool = False, hubs: bool = False
-) -> NDArray[np.int32]:
+) -> Indices:
     """Order the first `inner` nodes of a graph without loops, given that the rest come later.
 
     Goes by approximate degree, or `by_fill`, which on meshes saves about a fifth of the flops.

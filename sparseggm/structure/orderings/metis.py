@@ -1,14 +1,14 @@
 """METIS's multilevel nested dissection, through pymetis."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparseggm.errors import import_extra
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.orderings.subgraphs import without_loops
 from sparseggm.structure.pattern import Pattern
 
 
-def metis_order(pattern: Pattern) -> NDArray[np.int32]:
+def metis_order(pattern: Pattern) -> Indices:
     """Return METIS's order. Self-loops and empty graphs crash it, so it never sees them."""
     pymetis = import_extra("pymetis", "metis")
     graph = without_loops(pattern)

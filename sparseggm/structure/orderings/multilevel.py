@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm import threads
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.orderings.bisection import Bisection, bisect
 from sparseggm.structure.orderings.greedy import greedy_order
 from sparseggm.structure.orderings.subgraphs import subgraph
@@ -25,13 +26,13 @@ BOTTLENECK = 0.6
 
 class _Part(NamedTuple):
     graph: Pattern  # the graph that it was cut from
-    names: NDArray[np.int32]  # that graph's nodes, in the whole
+    names: Indices  # that graph's nodes, in the whole
     nodes: NDArray[np.intp]  # its own, in that graph
-    order: NDArray[np.int32]  # its share of the result
+    order: Indices  # its share of the result
     cut: int  # the size of the separator that cut it off
 
 
-def multilevel_order(graph: Pattern, bisection: Bisection) -> NDArray[np.int32]:
+def multilevel_order(graph: Pattern, bisection: Bisection) -> Indices:
     """Order a graph without loops, starting from its bisection."""
     order = np.empty(graph.n, np.int32)
     parts = _split(graph, np.arange(graph.n, dtype=np.int32), bisection, order)
@@ -61,9 +62,7 @@ def _advance(part: _Part) -> list[_Part]:
     return []
 
 
-def _split(
-    graph: Pattern, names: NDArray[np.int32], bisection: Bisection, order: NDArray[np.int32]
-) -> list[_Part]:
+def _split(graph: Pattern, names: Indices, bisection: Bisection, order: Indices) -> list[_Part]:
     left, right, separator = bisection
     first, second, last = np.split(order, [len(left), len(left) + len(right)])
     last[:] = names[separator]

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.kernels.ordering import subgraphs
+from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.pattern import Pattern
 
 # A hub has over this many times the mean degree, which no node of a mesh has.
@@ -12,7 +13,7 @@ HUB = 6
 
 def subgraph(
     graph: Pattern, nodes: NDArray[np.integer], *, with_halo: bool = False
-) -> tuple[Pattern, NDArray[np.int32]]:
+) -> tuple[Pattern, Indices]:
     """Return the graph among `nodes`, and its nodes: those, then with a halo their neighbours.
 
     The result has no loops, and its lists are not sorted.
@@ -35,7 +36,7 @@ def find_hubs(graph: Pattern) -> NDArray[np.bool_]:
     return np.diff(graph.indptr) > HUB * len(graph.indices) / graph.n
 
 
-def peel(graph: Pattern) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def peel(graph: Pattern) -> tuple[Indices, Indices]:
     """Strip leaves until none is left. Return them in turn, and each one's last neighbour.
 
     Strips nothing from a graph with few nodes of low degree, where it would not repay a copy.
