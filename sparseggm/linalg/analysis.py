@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sparseggm import memory, threads
-from sparseggm.kernels.cholesky.band import measure_width
 from sparseggm.linalg.arrays import Indices
+from sparseggm.structure.bands import BandShape, natural_band, renumbered_band
 from sparseggm.structure.ordering import ORDERINGS, choose
 from sparseggm.structure.pattern import Pattern
 from sparseggm.structure.tree import EliminationTree, elimination_tree
@@ -32,24 +32,23 @@ class Analysis:
     def __init__(self, pattern: Pattern, ordering: Ordering) -> None:
         self.pattern, self.request = pattern, ordering
         self.ordering = ordering if isinstance(ordering, str) else "given"
-        self._given = None if isinstance(ordering, str) else ordering
         self._plans: dict[int, Plan] = {}
 
     @cached_property
-    def bandwidth(self) -> int | None:
-        """The width of the band to factorise as it stands, or None if J needs an ordering."""
+    def band(self) -> BandShape | None:
+        """The band to factorise column by column, or None if J needs fronts."""
         if self.ordering not in ("auto", "natural"):
             return None
-        n = self.pattern.n
-        enough = max(NARROW, int((TINY / max(n, 1)) ** 0.5))
-        width = max(threads.over_ranges(measure_width, n, *self.pattern, enough))
-        return width if width <= enough else None
+        widest = max(NARROW, int((TINY / max(self.pattern.n, 1)) ** 0.5))
+        band = natural_band(self.pattern, widest)
+        return band or (renumbered_band(self.pattern, widest) if self.ordering == "auto" else None)
 
     @cached_property
     def tree(self) -> EliminationTree:
-        if self._given is not None:
-            return elimination_tree(self.pattern, self._given)
-        return choose(self.pattern, "natural" if self._is_long_band() else self.ordering)
+        order = self._fixed_order()
+        if order is None:
+            return choose(self.pattern, self.ordering)
+        return elimination_tree(self.pattern, order)
 
     def plan(self, workers: int) -> "Plan":
         """Return the fronts, cut into parts for this many threads or processes."""
@@ -61,9 +60,8 @@ class Analysis:
 
     @property
     def order(self) -> Indices:
-        if self.ordering == "natural" or self._is_long_band():
-            return np.arange(self.pattern.n, dtype=np.int32)
-        return self.tree.order if self._given is None else self._given
+        order = self._fixed_order()
+        return self.tree.order if order is None else order
 
     @property
     def nnz(self) -> int:
@@ -80,16 +78,23 @@ class Analysis:
     @property
     def bytes(self) -> int:
         """The memory that the factor and the variances need, beyond J itself."""
-        if self.bandwidth is not None or self.width <= 1:
-            return 16 * self.pattern.n * ((self.bandwidth or 1) + 1)
+        if self.band or self.width <= 1:
+            return 16 * self.pattern.n * ((self.band.width if self.band else 1) + 1)
         plan = self.plan(threads.count())
         return plan.bytes + plan.workspace_bytes
 
     def describes(self, pattern: Pattern) -> bool:
         return all(map(_equal, self.pattern, pattern))
 
-    def _is_long_band(self) -> bool:
-        return self.bandwidth is not None and self.pattern.n * NARROW**2 > TINY
+    def _fixed_order(self) -> Indices | None:
+        """Return the user's order or a long band's. Others have to be chosen."""
+        if not isinstance(self.request, str):
+            return self.request
+        band = self.band if self.pattern.n * NARROW**2 > TINY else None
+        if band and band.order is not None:
+            return band.order
+        is_natural = band or self.ordering == "natural"
+        return np.arange(self.pattern.n, dtype=np.int32) if is_natural else None
 
 
 _recent: list[Analysis] = []
@@ -99,7 +104,7 @@ _recent_lock = threading.Lock()
 def analyse(pattern: Pattern, ordering: Ordering = "auto") -> Analysis:
     """Return the analysis of a pattern, reusing a recent one. A given order is a permutation."""
     analysis = Analysis(pattern, ordering)
-    if not isinstance(ordering, str) or analysis.bandwidth is not None:
+    if not isinstance(ordering, str) or analysis.band:
         return analysis
     memory.require(80 * pattern.n + 8 * len(pattern.indices), "Ordering this model")
     same = (old for old in tuple(_recent) if old.ordering == ordering and old.describes(pattern))

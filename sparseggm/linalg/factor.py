@@ -119,7 +119,9 @@ class Factor:
         if padded is self._matrix:
             return covariance.forms_by_pairs(self._L, padded, A)
         analysis = analyse(padded.pattern)  # afresh: new edges cross the old separators
-        if analysis.bandwidth is None:
+        if analysis.band is None:
+            if self._analysis.band:  # once dissected, a band has short paths
+                return np.nan
             path = max(self._analysis.width**2, SHORTEST_PATH)
             if analysis.flops > A.shape[0] * path or not memory.fits(analysis.bytes):
                 return np.nan
@@ -128,20 +130,23 @@ class Factor:
 
     def _for_paths(self, count: int) -> Triangle:
         """Return a triangle for this many solves from few nodes. A long band's paths are long."""
-        long = self._analysis.bandwidth is not None and self._L.n > LONG_BAND
+        long = self._analysis.band and self._L.n > LONG_BAND
         return self._dissected if long and count > SOLVES_PER_DISSECTION else self._L
 
     @cached_property
     def _dissected(self) -> Triangle:
-        return decompose(self._matrix, Analysis(self._matrix.pattern, "dissection"), self._backend)
+        from sparseggm.structure.orderings.dissection import dissect
+
+        pattern = self._matrix.pattern
+        return decompose(self._matrix, Analysis(pattern, dissect(pattern).order), self._backend)
 
 
 def decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> Triangle:
     if backend == "native" or matrix.n == 0:
-        if analysis.bandwidth is not None:
-            return BandedTriangle.factorise(matrix, analysis.bandwidth)
+        if analysis.band:
+            return BandedTriangle.factorise(matrix, *analysis.band)
         if analysis.width <= 1:
-            return BandedTriangle.factorise(matrix, analysis.tree)
+            return BandedTriangle.factorise(matrix, 1, analysis.tree.order, analysis.tree.parent)
     # Imported here, because small models and chains never need these kernels.
     from sparseggm.linalg.engine.frontal import FrontalTriangle
     from sparseggm.linalg.engine.sweeps import Threads

@@ -12,10 +12,11 @@ GRAPHS = {
     "band": lambda: nx.power(nx.path_graph(150), 5),
     "tree": lambda: nx.random_labeled_tree(300, seed=1),
     "ring": lambda: nx.cycle_graph(120),
+    "strip": lambda: nx.grid_2d_graph(4, 60),
     "grid": lambda: nx.grid_2d_graph(21, 26),
     "cube": lambda: nx.grid_graph([8, 9, 9]),
     "hubs": lambda: nx.complete_bipartite_graph(3, 900),
-    "components": lambda: nx.disjoint_union_all(nx.wheel_graph(4 + k % 19) for k in range(50)),
+    "components": lambda: nx.disjoint_union_all(nx.wheel_graph(4 + k % 23) for k in range(50)),
     "expander": lambda: nx.random_regular_graph(8, 700, seed=2),
     "dense": lambda: nx.complete_graph(290),
 }

@@ -66,7 +66,8 @@ def test_each_kind_of_graph_takes_its_own_path(many_parts):
     def triangle(name):
         return cholesky(on_graph(GRAPHS[name]()))._L
 
-    assert all(isinstance(triangle(name), BandedTriangle) for name in ("chain", "band", "tree"))
+    for name in ("chain", "band", "tree", "ring", "strip"):
+        assert isinstance(triangle(name), BandedTriangle)
     assert len(triangle("grid").plan.parts) > 10
     fronts = triangle("hubs").plan.fronts
     assert ((fronts["pivots"] == 0) & ~fronts["is_ghost"]).any(), "no sink"
@@ -125,7 +126,10 @@ def test_many_entries_of_a_long_chain():
     J = sp.diags_array([-rho, diagonal, -rho], offsets=[-1, 0, 1], shape=(n, n)) / (1 - rho**2)
     nodes = np.random.default_rng(0).permutation(n)[:200]
     expected = rho ** abs(nodes[:, None] - nodes)
-    assert_allclose(cholesky(J).inverse_block(nodes, nodes), expected, rtol=1e-7)
+    factor = cholesky(J)
+    assert_allclose(factor.inverse_block(nodes, nodes), expected, rtol=1e-7)
+    paths, _ = factor._dissected.restrict(np.int32([0]))
+    assert paths.n < n / 100
 
 
 @pytest.mark.parametrize("name", ["chain", "band", "tree", "ring", "grid", "hubs", "components"])
@@ -135,7 +139,7 @@ def test_singular_matrices_are_refused(name, backend, many_parts):
             cholesky(laplacian(GRAPHS[name](), seed), backend=backend)
 
 
-@pytest.mark.parametrize("name", ["chain", "tree", "grid"])
+@pytest.mark.parametrize("name", ["chain", "strip", "tree", "grid"])
 def test_an_indefinite_matrix_names_the_node(name, backend, many_parts):
     J = on_graph(GRAPHS[name]()).tolil()
     J[77, 77] = -1

@@ -47,34 +47,22 @@ def _links(band: Band, k: int) -> int:
 
 
 @kernel
-def measure_width(indptr: Indices, indices: Indices, enough: int, start: int, stop: int) -> int:
-    """Return the bandwidth of these rows, or stop early with a number over `enough`."""
-    width = 0
-    for row in range(start, stop):
-        if indptr[row] < indptr[row + 1]:
-            width = max(width, row - indices[indptr[row]])
-            if width > enough:
-                break
-    return width
-
-
-@kernel
 def load_band(
-    indptr: Indices, indices: Indices, data: Values, order: Indices, band: Band,
+    indptr: Indices, indices: Indices, data: Values, order: Indices, position: Indices, band: Band,
     start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Copy these columns of J into the zeroed band. Only a forest has an `order`."""
+    """Copy these columns of J into the zeroed band. An empty `order` is the natural one."""
     rows, columns, values = at(indptr, 0), at(indices, 0), at(data, 0)
     for j in range(start, stop):
         _, first, reach, _ = _column(band, j)
         node = order[j] if len(order) else j
-        first = order[first] if len(order) else first
         unit, own = at(band.unit, j * band.width), 0.0
         for entry in range(rows[node], rows[node + 1]):
-            if columns[entry] == node:
+            i = position[columns[entry]] if len(order) else columns[entry]
+            if i == j:
                 own = values[entry]
-            elif 0 <= columns[entry] - first < reach:
-                unit[columns[entry] - first] = values[entry]
+            elif 0 <= i - first < reach:
+                unit[i - first] = values[entry]
         band.scale[j] = own
 
 

@@ -11,7 +11,6 @@ from sparseggm.kernels.cholesky.band import Band
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.triangle import PivotError, Triangle, columns_of
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.structure.tree import EliminationTree
 
 _NONE: Indices = np.empty(0, np.int32)
 
@@ -24,16 +23,18 @@ class BandedTriangle(Triangle):
             self.position[order] = np.arange(self.n, dtype=np.int32)
 
     @classmethod
-    def factorise(cls, matrix: Symmetric, shape: int | EliminationTree) -> "BandedTriangle":
-        """Factorise a band of the given width, or a forest along its tree."""
+    def factorise(
+        cls, matrix: Symmetric, width: int, order: Indices | None, parent: Indices = _NONE
+    ) -> "BandedTriangle":
+        """Factorise a band of this width, or a forest along the tree that `parent` gives."""
         n = matrix.n
-        width, order, parent = (shape, _NONE, _NONE) if isinstance(shape, int) else (1, *shape[:2])
         memory.require(8 * n * (width + 1), "The Cholesky factor")
-        band = Band(width, parent, np.empty(n), np.zeros(n * width))
-        threads.over_ranges(kernels.load_band, n, *matrix, order, band)
-        if (failed := kernels.factor_band(band)) >= 0:
-            raise PivotError(order[failed] if len(order) else failed)
-        return cls(band, order if len(order) else None)
+        self = cls(Band(width, parent, np.empty(n), np.zeros(n * width)), order)
+        numbering = (_NONE, _NONE) if order is None else (order, self.position)
+        threads.over_ranges(kernels.load_band, n, *matrix, *numbering, self.band)
+        if (failed := kernels.factor_band(self.band)) >= 0:
+            raise PivotError(failed if order is None else order[failed])
+        return self
 
     def forward(self, x: Values) -> None:
         kernels.forward_band(self.band, x.ravel(), columns_of(x))
