@@ -8,6 +8,7 @@ singular, and a diffuse start is just d flat sources. About 6d³ flops a step.
 import math
 
 from sparseggm.kernels.chains.panels import (
+    add_row,
     clear_row,
     combine,
     combine_squares,
@@ -23,6 +24,7 @@ from sparseggm.kernels.chains.panels import (
 from sparseggm.kernels.chains.sources import (
     FREE,
     TERMS,
+    TINY,
     WEIGHTS,
     clean_dot,
     drop_round_off,
@@ -55,9 +57,12 @@ from sparseggm.kernels.support.compact import inlined, kernel, subroutine
 # How a forward pass ends.
 DONE, IMPOSSIBLE, FORGOTTEN, OVERFLOWED = range(4)
 
-MEAN, SPARE, _LARGEST_MEAN, SMOOTHED = range(FREE, FREE + 4)
+# A known entry that misses by more than this much of its terms shows round-off building up.
+DRIFTED = 1e-14
+
+MEAN, SPARE, _LARGEST_MEAN, _SHIFT, _GAIN, SMOOTHED = range(FREE, FREE + 6)
 # Panels of the workspace.
-VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, OTHERS = range(6)
+VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, _DRIFT, OTHERS = range(7)
 
 
 def workspace(system: System) -> Values:
@@ -150,22 +155,58 @@ def has_settled(new: Values, old: Values, d: int) -> bool:
 
 
 @subroutine
-def _is_possible(
+def _largest_miss(
     system: System, y: Values, t: int, sensors: Sensors, count: int, vectors: Values, d: int
-) -> bool:
-    """Say whether the entries that were known in advance have their known values."""
+) -> float:
+    """Return how far the entries known in advance are from their values, beside their terms."""
     order, _, loading, _ = sensors.noise
+    A, largest = at_step(system.transition, max(t - 1, 0)), 0.0
     for k in range(count):
-        if sensors.precision[k] == math.inf:
-            terms = 0.0
+        if sensors.precision[k] == math.inf and sensors.innovation[k] != 0:
+            terms = abs(y[t, order[k]])
             for i in range(d):
-                terms += abs(sensors.rows[k, i]) * vectors[_LARGEST_MEAN, i]
-            terms += abs(y[t, order[k]])
+                size = vectors[_LARGEST_MEAN, i]
+                for j in range(d if t else 0):  # the mean itself may be what cancelling left
+                    size = max(size, abs(A[i, j]) * vectors[_LARGEST_MEAN, j])
+                terms += abs(sensors.rows[k, i]) * size
             for earlier in range(k if system.correlated else 0):
                 terms += abs(loading[earlier, order[k]] * y[t, order[earlier]])
             if not abs(sensors.innovation[k]) <= CONSISTENT * terms < math.inf:
-                return False
-    return True
+                return math.inf
+            largest = max(largest, abs(sensors.innovation[k]) / terms)
+    return largest
+
+
+@subroutine
+def _correct_drift(work: Values, sensors: Sensors, count: int, d: int) -> None:
+    """Use the entries that were known in advance to take round-off out of the filtered mean.
+
+    The other entries' gains are exact but need not be stable. So a second Kalman filter follows
+    the mean's error, as if each state and sensor had a vanishing noise in proportion to its size.
+    """
+    vectors, errors, c, gain = work[VECTORS], work[_DRIFT], sensors.rows, sensors.gain
+    clear_row(vectors, _SHIFT, d)
+    for i in range(d):
+        errors[i, i] += vectors[_LARGEST_MEAN, i] ** 2
+    for k in range(count):
+        combine(vectors, SPARE, c, k, errors, 0, d, d)
+        variance, miss = dot(c, k, vectors, SPARE, d), -dot(c, k, vectors, _SHIFT, d)
+        for i in range(d):
+            variance += (c[k, i] * vectors[_LARGEST_MEAN, i]) ** 2
+        if sensors.precision[k] < math.inf:
+            set_row(vectors, _GAIN, 1.0, gain, k, d)
+        elif TINY < variance < math.inf:
+            set_row(vectors, _GAIN, 1 / variance, vectors, SPARE, d)
+            miss += sensors.innovation[k]
+        else:
+            continue
+        add_row(vectors, _SHIFT, miss, vectors, _GAIN, d)
+        for i in range(d):  # Joseph's form, which holds for any gain
+            add_row(errors, i, variance * vectors[_GAIN, i] - vectors[SPARE, i], vectors, _GAIN, d)
+            add_row(errors, i, -vectors[_GAIN, i], vectors, SPARE, d)
+    add_row(vectors, MEAN, 1.0, vectors, _SHIFT, d)
+    multiply(work[PRODUCT], errors, work[TRANSITION], d, d, d)
+    multiply_symmetric(errors, errors, 0.0, work[PRODUCT].T, work[TRANSITION], d, d)
 
 
 @inlined
@@ -201,6 +242,7 @@ def filter_forward(
     copy(rows, state, d, d)
     copy(vectors[MEAN:], state[d:], 1, d)
     deviance, logdet, source, last_flat, settled = 0.0, 0.0, start, -1, False
+    miss = 0.0
     for t in range(start, stop):
         count, changed = select(system, y, t, sensors, t == start)
         if t == start or dynamics_vary(system):
@@ -231,8 +273,11 @@ def filter_forward(
             return OVERFLOWED, t, flats, 0.0
         if system.noiseless:
             _track_largest_mean(vectors, d)
-            if not _is_possible(system, y, t, sensors, count, vectors, d):
+            miss = max(miss, _largest_miss(system, y, t, sensors, count, vectors, d))
+            if miss > CONSISTENT:
                 return IMPOSSIBLE, t, flats, 0.0
+            if miss > DRIFTED:
+                _correct_drift(work, sensors, count, d)
         if keep == FILTERED:
             keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
         combine(vectors, SPARE, vectors, MEAN, work[TRANSITION], 0, d, d)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparseggm.kernels.chains.statespace import CANCELLED
 from sparseggm.linalg.arrays import Values
 
 # An eigenvalue this close to the unit circle may be on it, for all that round-off lets us tell.
@@ -29,7 +30,14 @@ def plain_covariance(A: Values, G: Values) -> Values | None:
         if not FADED <= (size := np.abs(power).max()) <= MODERATE:
             break
         P, power = P + power @ P @ power.T, power @ power
-    return (P + P.T) / 2 if size < FADED else None
+    if not size < FADED:
+        return None
+    # A state with no noise of its own, whose inputs cancel, is zero and not just small.
+    variance = P.diagonal()
+    if (cancelled := variance < CANCELLED**2 * (A * A @ variance)).any():
+        cancelled &= ~G.any(axis=0)
+        P[cancelled] = P[:, cancelled] = 0
+    return (P + P.T) / 2
 
 
 def careful_root(A: Values, G: Values) -> Values:

@@ -185,3 +185,57 @@ def test_a_regression_is_least_squares():
     inverse = np.linalg.pinv(X)
     assert_allclose(smoothed.mean, np.tile(inverse @ y, (3000, 1)), 1e-7)
     assert_allclose(smoothed.variance, np.tile(np.vecdot(inverse, inverse), (3000, 1)), 1e-8)
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_a_spare_noiseless_sensor_holds_round_off_down(missing):
+    """The first sensor is v[t] + 3v[t-1]. Solving it for v triples any error at each step."""
+    model = sg.StateSpaceModel(
+        transition=[[0, 0], [1, 0]],
+        noise_gain=[1, 0],
+        transition_cov=1,
+        observation=[[1, 3], [0.7, 0.1]],
+        initial="stationary",
+    )
+    states, y = model.simulate(2000, rng=0)
+    y[1:, 1][np.random.default_rng(0).random(1999) < missing] = np.nan
+    for mean in (model.filter(y).mean, model.smooth(y).mean, model.sample(y, rng=0)):
+        assert_allclose(mean, states, rtol=0, atol=1e-11)
+    squares = states[0, 1] ** 2 + states[:, 0] @ states[:, 0]
+    exact = -(2001 * np.log(2 * np.pi) + squares) / 2 - np.log(3 * 0.7 - 0.1)
+    assert model.log_likelihood(y) == pytest.approx(exact, abs=1e-8)
+    y[1500] = states[1500] @ [[1, 0.7], [3, 0.1]] + [0, 1e-6]
+    with pytest.raises(ValueError, match=r"impossible.*y\[1500, 1\]"):
+        model.smooth(y)
+
+
+def test_a_stationary_sensor_that_is_always_zero():
+    """The noise enters along a vector that A annihilates, and never reaches the second state."""
+    A = 0.9 / 2**0.5 * np.array([[1, 1, 0, -1], [-1, -1, -1, 0], [-1, 1, 0, 1], [0, -1, -1, -1]])
+    model = sg.StateSpaceModel(
+        transition=A,
+        noise_gain=[1, 0, -1, 1],
+        transition_cov=2,
+        observation=[0, 1, 0, 0],
+        initial="stationary",
+    )
+    for seed in range(10):
+        smoothed = model.smooth(model.simulate(20, rng=seed)[1])
+        assert smoothed.log_likelihood == 0
+        assert_allclose(smoothed.variance, np.tile([2, 0, 2, 2], (20, 1)), atol=1e-12)
+
+
+def test_late_noiseless_data_fix_a_part_of_the_start_that_has_faded():
+    """By step 9 one mode is 6e-8 of its start, so the dense covariance of y has lost it."""
+    A = np.array([[0.37, 0.53], [0.53, 0.37]])  # modes 0.9 and -0.16
+    states = np.array([np.linalg.matrix_power(A, t) @ [1.0, -2.0] for t in range(10)])
+    noise = np.r_[np.ones(8), 0, 0]
+    model = sg.StateSpaceModel(
+        transition=A,
+        transition_cov=0,
+        observation=[1, 0],
+        observation_cov=noise[:, None, None],
+        initial="diffuse",
+    )
+    y = states[:, 0] + noise * np.random.default_rng(0).normal(size=10)
+    assert_allclose(model.smooth(y).mean, states, rtol=0, atol=1e-7)
