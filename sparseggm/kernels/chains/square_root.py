@@ -55,12 +55,14 @@ from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import inlined, kernel, subroutine
 
 # How a forward pass ends.
-DONE, IMPOSSIBLE, FORGOTTEN, OVERFLOWED = range(4)
+DONE, IMPOSSIBLE, FORGOTTEN, OVERFLOWED, SWAMPED = range(5)
 
 # A known entry that misses by more than this much of its terms shows round-off building up.
 DRIFTED = 1e-14
+# An innovation this small beside the terms that form it has under four digits that mean anything.
+RESOLVED = 1e-12
 
-MEAN, SPARE, _LARGEST_MEAN, _SHIFT, _GAIN, SMOOTHED = range(FREE, FREE + 6)
+MEAN, SPARE, _LARGEST_MEAN, _SHIFT, _GAIN, _LARGEST_TERMS, SMOOTHED = range(FREE, FREE + 7)
 # Panels of the workspace.
 VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, _DRIFT, OTHERS = range(7)
 
@@ -76,6 +78,7 @@ def observe(
 ) -> tuple[int, float]:
     """Find the gains, and leave the filtered sources. Return their flats and a log-determinant."""
     vectors, rows, c, logdet = work[VECTORS], work[ROWS], sensors.rows, 0.0
+    clear_row(vectors, _LARGEST_TERMS, d)
     for k in range(count):
         noise = sensors.noise.variance[k]
         clear_row(rows, d, width)  # the sensor's noise is one more source
@@ -96,8 +99,10 @@ def observe(
         sensors.precision[k] = math.inf
         if noise == 0:
             measure(vectors, TERMS, rows, flats, d)
+            # What an earlier sensor has explained is still in the data, and so is its round-off.
+            _keep_largest(vectors, _LARGEST_TERMS, TERMS, d)
             largest = vectors[WEIGHTS, heaviest(vectors, flats, d + 1)]
-            if largest**2 < CANCELLED**2 * dot_squares(c, k, vectors, TERMS, d):
+            if largest**2 < CANCELLED**2 * dot_squares(c, k, vectors, _LARGEST_TERMS, d):
                 continue
         deviation = reflect(rows, vectors, flats, d + 1, d, width)
         if deviation != 0:
@@ -178,22 +183,25 @@ def _largest_miss(
 
 
 @subroutine
-def _correct_drift(work: Values, sensors: Sensors, count: int, d: int) -> None:
+def _correct_drift(work: Values, sensors: Sensors, count: int, d: int) -> bool:
     """Use the entries that were known in advance to take round-off out of the filtered mean.
 
     The other entries' gains are exact but need not be stable. So a second Kalman filter follows
     the mean's error, as if each state and sensor had a vanishing noise in proportion to its size.
+    Return False if that error swamps an innovation.
     """
     vectors, errors, c, gain = work[VECTORS], work[_DRIFT], sensors.rows, sensors.gain
     clear_row(vectors, _SHIFT, d)
     for i in range(d):
-        errors[i, i] += vectors[_LARGEST_MEAN, i] ** 2
+        errors[i, i] += vectors[MEAN, i] ** 2
     for k in range(count):
         combine(vectors, SPARE, c, k, errors, 0, d, d)
         variance, miss = dot(c, k, vectors, SPARE, d), -dot(c, k, vectors, _SHIFT, d)
         for i in range(d):
-            variance += (c[k, i] * vectors[_LARGEST_MEAN, i]) ** 2
+            variance += (c[k, i] * vectors[MEAN, i]) ** 2
         if sensors.precision[k] < math.inf:
+            if RESOLVED**2 * variance * sensors.precision[k] > 1:
+                return False
             set_row(vectors, _GAIN, 1.0, gain, k, d)
         elif TINY < variance < math.inf:
             set_row(vectors, _GAIN, 1 / variance, vectors, SPARE, d)
@@ -207,12 +215,13 @@ def _correct_drift(work: Values, sensors: Sensors, count: int, d: int) -> None:
     add_row(vectors, MEAN, 1.0, vectors, _SHIFT, d)
     multiply(work[PRODUCT], errors, work[TRANSITION], d, d, d)
     multiply_symmetric(errors, errors, 0.0, work[PRODUCT].T, work[TRANSITION], d, d)
+    return True
 
 
 @inlined
-def _track_largest_mean(vectors: Values, d: int) -> None:
+def _keep_largest(vectors: Values, out: int, new: int, d: int) -> None:
     for i in range(d):
-        vectors[_LARGEST_MEAN, i] = max(vectors[_LARGEST_MEAN, i], abs(vectors[MEAN, i]))
+        vectors[out, i] = max(vectors[out, i], abs(vectors[new, i]))
 
 
 @subroutine
@@ -248,12 +257,13 @@ def filter_forward(
         if t == start or dynamics_vary(system):
             stage_transition(work[TRANSITION], system, t)
             changed = True
+        fresh = changed or not settled
         if keep == PREDICTED:
-            source = t if changed or not settled else source
+            source = t if fresh else source
             record.source[t], record.flats[t] = source, flats
             for i in range(d):
                 record.mean[t, i] = vectors[MEAN, i]
-        if changed or not settled:
+        if fresh:
             last_flat = t if flats else last_flat
             copy(root, rows, d, padded(d))
             if keep == PREDICTED:
@@ -267,17 +277,19 @@ def filter_forward(
                 return FORGOTTEN, t, flats, 0.0
             settled = last_flat < t and has_settled(rows, root, d)
         if system.noiseless:
-            _track_largest_mean(vectors, d)
+            _keep_largest(vectors, _LARGEST_MEAN, MEAN, d)
         deviance += logdet + absorb(system, y, t, sensors, count, vectors, MEAN, d)
         if not deviance < math.inf:
             return OVERFLOWED, t, flats, 0.0
         if system.noiseless:
-            _track_largest_mean(vectors, d)
+            _keep_largest(vectors, _LARGEST_MEAN, MEAN, d)
             miss = max(miss, _largest_miss(system, y, t, sensors, count, vectors, d))
             if miss > CONSISTENT:
                 return IMPOSSIBLE, t, flats, 0.0
-            if miss > DRIFTED:
-                _correct_drift(work, sensors, count, d)
+            # Following round-off costs d³, so a settled recursion waits until some shows.
+            at_risk = miss > DRIFTED or (fresh and y.shape[1] > 1)
+            if at_risk and not _correct_drift(work, sensors, count, d):
+                return SWAMPED, t, flats, 0.0
         if keep == FILTERED:
             keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
         combine(vectors, SPARE, vectors, MEAN, work[TRANSITION], 0, d, d)

@@ -132,6 +132,12 @@ class Pass:
                 f"the model and the other data fix it at {value - sensors.innovation[k]:.12g}. "
                 "Give observation_cov some variance."
             )
+        if status == square_root.SWAMPED:
+            raise ValueError(
+                f"The model is ill-conditioned under zero noise: other data fix an entry of "
+                f"y[{step}] so nearly that round-off hides what it adds. "
+                "Give observation_cov some variance."
+            )
         raise OverflowError(
             f"By step {step} the state or the log-likelihood is beyond the range of floating "
             "point. Is the transition explosive, or are the data on another scale?"

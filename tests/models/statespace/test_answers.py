@@ -239,3 +239,18 @@ def test_late_noiseless_data_fix_a_part_of_the_start_that_has_faded():
     )
     y = states[:, 0] + noise * np.random.default_rng(0).normal(size=10)
     assert_allclose(model.smooth(y).mean, states, rtol=0, atol=1e-7)
+
+
+def test_an_entry_that_round_off_swamps_is_refused():
+    """The sensors' difference is the second state, but it sits in the last bits of the data."""
+    model = sg.StateSpaceModel(
+        transition=np.eye(2),
+        transition_cov=1,
+        observation=[[1, 0], [1, 1]],
+        initial="diffuse",
+    )
+    states = np.array([[0, 0.3], [1, 0.7], [2, 0.1]])
+    y = states.cumsum(axis=1)
+    assert_allclose(model.smooth(y + 1e6).mean[:, 1], states[:, 1], atol=1e-9)
+    with pytest.raises(ValueError, match=r"ill-conditioned under zero noise.*y\[1\]"):
+        model.smooth(y + 1e15)
