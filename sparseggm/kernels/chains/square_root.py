@@ -62,7 +62,7 @@ DRIFTED = 1e-14
 # An innovation this small beside the terms that form it has under four digits that mean anything.
 RESOLVED = 1e-12
 
-MEAN, SPARE, _LARGEST_MEAN, _SHIFT, _GAIN, _LARGEST_TERMS, SMOOTHED = range(FREE, FREE + 7)
+MEAN, SPARE, _LARGEST_MEAN, _SHIFT, _GAIN, SMOOTHED = range(FREE, FREE + 6)
 # Panels of the workspace.
 VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, _DRIFT, OTHERS = range(7)
 
@@ -78,7 +78,6 @@ def observe(
 ) -> tuple[int, float]:
     """Find the gains, and leave the filtered sources. Return their flats and a log-determinant."""
     vectors, rows, c, logdet = work[VECTORS], work[ROWS], sensors.rows, 0.0
-    clear_row(vectors, _LARGEST_TERMS, d)
     for k in range(count):
         noise = sensors.noise.variance[k]
         clear_row(rows, d, width)  # the sensor's noise is one more source
@@ -99,10 +98,8 @@ def observe(
         sensors.precision[k] = math.inf
         if noise == 0:
             measure(vectors, TERMS, rows, flats, d)
-            # What an earlier sensor has explained is still in the data, and so is its round-off.
-            _keep_largest(vectors, _LARGEST_TERMS, TERMS, d)
             largest = vectors[WEIGHTS, heaviest(vectors, flats, d + 1)]
-            if largest**2 < CANCELLED**2 * dot_squares(c, k, vectors, _LARGEST_TERMS, d):
+            if largest**2 < CANCELLED**2 * dot_squares(c, k, vectors, TERMS, d):
                 continue
         deviation = reflect(rows, vectors, flats, d + 1, d, width)
         if deviation != 0:
@@ -219,9 +216,9 @@ def _correct_drift(work: Values, sensors: Sensors, count: int, d: int) -> bool:
 
 
 @inlined
-def _keep_largest(vectors: Values, out: int, new: int, d: int) -> None:
+def _track_largest_mean(vectors: Values, d: int) -> None:
     for i in range(d):
-        vectors[out, i] = max(vectors[out, i], abs(vectors[new, i]))
+        vectors[_LARGEST_MEAN, i] = max(vectors[_LARGEST_MEAN, i], abs(vectors[MEAN, i]))
 
 
 @subroutine
@@ -277,12 +274,12 @@ def filter_forward(
                 return FORGOTTEN, t, flats, 0.0
             settled = last_flat < t and has_settled(rows, root, d)
         if system.noiseless:
-            _keep_largest(vectors, _LARGEST_MEAN, MEAN, d)
+            _track_largest_mean(vectors, d)
         deviance += logdet + absorb(system, y, t, sensors, count, vectors, MEAN, d)
         if not deviance < math.inf:
             return OVERFLOWED, t, flats, 0.0
         if system.noiseless:
-            _keep_largest(vectors, _LARGEST_MEAN, MEAN, d)
+            _track_largest_mean(vectors, d)
             miss = max(miss, _largest_miss(system, y, t, sensors, count, vectors, d))
             if miss > CONSISTENT:
                 return IMPOSSIBLE, t, flats, 0.0
