@@ -24,7 +24,8 @@ class Root(NamedTuple):
 
     def whiten(self, X: Values) -> Values:
         """Return the U with LU = X, if there is one. Only X's rows at the pivots are read."""
-        return solve_triangular(self.L[self.pivots], X[self.pivots], lower=True, check_finite=False)
+        rows = X[self.pivots].astype(float, copy=False)
+        return solve_triangular(self.L[self.pivots], rows, lower=True, check_finite=False)
 
     def whitener(self) -> Values:
         """Return W with WL = I, so that WᵀW is a generalised inverse of M."""

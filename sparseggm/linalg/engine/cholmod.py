@@ -27,9 +27,9 @@ def cholmod_panels(matrix: Symmetric, plan: Plan) -> list[Panels]:
     try:
         L = _factorise(cholmod, lower)
     except cholmod.CholmodNotPositiveDefiniteError as error:
-        # 0.4 has an attribute for the column; 0.5 has only its message.
-        column = getattr(error, "column", None)
-        column = int(re.findall(r"column (\d+)", str(error))[0]) if column is None else column
+        # 0.4 has an attribute for the column. 0.5 has it in the message, unless J is all zero.
+        named = re.search(r"column (\d+)", str(error))
+        column = getattr(error, "column", int(named[1]) if named else 0)
         raise PivotError(plan.order[column]) from None
     L.sort_indices()
     columns = L.indptr.astype(np.int64), np.require(L.indices, np.int32), L.data
