@@ -84,32 +84,31 @@ def test_new_values(race, name):
 
 PEAK = """
 import re, sys, numpy as np, scipy.sparse as sp
+def status(field):
+    return 1024 * int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+def job(J):
+    {job}
 J = sp.load_npz(sys.argv[1])
-{job}
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+job(J[:20_000, :20_000])
+before = status("VmRSS")
+job(J)
+print(status("VmHWM"), status("VmHWM") - before)
 """
+OURS = "import sparseggm as sg; m = sg.GraphicalModel(J, J.diagonal()); m.mean(), m.variance()"
+THEIRS = "from sksparse.cholmod import cholesky; cholesky(sp.csc_matrix(J), ordering_method={!r})"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_peak_memory(report, tmp_path):
     sp.save_npz(tmp_path / "J.npz", matrix("grid 1000²"), compressed=False)
 
-    def peak(job):
+    def peaks(job):
         command = [sys.executable, "-c", PEAK.format(job=job), tmp_path / "J.npz"]
-        return 1024 * int(subprocess.check_output(command))
+        return [int(word) for word in subprocess.check_output(command).split()]
 
-    ours = (
-        "import sparseggm as sg; m = sg.GraphicalModel(J, np.ones(10**6)); m.mean(), m.variance()"
-    )
-    theirs = (
-        "from sksparse.cholmod import cholesky; cholesky(sp.csc_matrix(J), ordering_method={!r})"
-    )
-    peak(ours)  # compiles
-    least = min(peak(theirs.format(m)) for m in ("amd", "metis")) if peers.cholmod else None
-    report(
-        "Peak memory of the process, grid 1000²",
-        peak(ours),
-        {"CHOLMOD's factorisation alone": least},
-        1,
-        format_bytes,
-    )
+    peaks(OURS)  # compiles
+    theirs = [peaks(THEIRS.format(method)) for method in ("amd", "metis") if peers.cholmod]
+    for k, ours in enumerate(peaks(OURS)):
+        job = f"Peak memory, grid 1000², {('whole process', 'growth of a warm process')[k]}"
+        least = min((pair[k] for pair in theirs), default=None)
+        report(job, ours, {"CHOLMOD's factorisation alone": least}, 1, format_bytes)

@@ -156,8 +156,7 @@ class GraphicalModel(InformationForm, Separation):
                 )
         if J is not None:
             matrix = _checked(J, self._nodes)
-            flat = surviving(precision.null_space, matrix)
-            precision = Precision(matrix, self._nodes, precision.options, flat)
+            precision = precision.with_matrix(matrix, surviving(precision.null_space, matrix))
         return GraphicalModel._wrap(_with_linear_term(precision, h, mean))
 
     def edge_covariance(self) -> sp.csc_array:

@@ -23,6 +23,11 @@ class once(Generic[T]):
                 state[self._name] = self._compute(instance)
         return state[self._name]
 
+    def preset(self, instance: Any, result: T) -> None:
+        """Give a new instance its result."""
+        instance.__dict__.setdefault("_locks", {})[self._name] = RLock()
+        instance.__dict__[self._name] = result
+
 
 class Lazy:
     """The base of classes that use `once`."""

@@ -67,6 +67,13 @@ class Precision(Lazy):
         self.flat, self.G, self.constraints = flat, G, constraints
         self.is_plain = G is None and constraints is None
 
+    def with_matrix(self, J: Symmetric, flat: Basis | None) -> Precision:
+        """Return a plain precision on the same nodes, which shares the analysis if it can."""
+        new = Precision(J, self.nodes, self.options, flat)
+        if self.analysis.describes(J.pattern):
+            vars(Precision)["analysis"].preset(new, self.analysis)
+        return new
+
     @property
     def dimension(self) -> int:
         return self.J.n - _count(self.constraints)

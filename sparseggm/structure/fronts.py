@@ -31,7 +31,7 @@ class Part(NamedTuple):
 
     fronts: Table
     relative: Indices
-    target: NDArray[np.int64]
+    target: NDArray[np.integer]
     ghosts: list[int]
     children: list[int]  # the part that each ghost stands for
     parent: int  # the part above, or -1
@@ -96,7 +96,7 @@ class Plan:
         links = Links(
             np.empty(self.link_count, np.int32),
             np.empty(total, np.int32),
-            np.empty(total, np.int64),
+            np.empty(total, np.uint32 if self.panel_sizes.max() < 2**32 else np.int64),
         )
         state = np.full((len(fronts), 3), -1, np.int32)
         state[:, 2] = fronts["entry"]

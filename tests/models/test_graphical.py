@@ -300,3 +300,11 @@ def test_gains_and_marginals_through_a_precise_row_among_vague_nodes(targets, kn
 def test_a_list_of_masked_rows_keeps_its_masks():
     rows = [np.ma.masked_equal([1, -999], -999), np.ma.masked_equal([3, 4], -999)]
     assert sg.grid((2, 2)).observe(rows, noise_variance=1).h.tolist() == [1, 0, 3, 4]
+
+
+def test_new_values_keep_the_analysis_however_many_patterns_came_between(monkeypatch):
+    model = sg.grid((60, 60), diagonal=1.0)
+    logdet = model.logdet()
+    sg.linalg.analysis.forget()
+    monkeypatch.setattr("sparseggm.linalg.analysis.choose", None)
+    assert model.with_parameters(2 * model.J).logdet() == pytest.approx(logdet + 3600 * np.log(2))

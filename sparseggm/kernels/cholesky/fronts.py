@@ -25,9 +25,10 @@ FRONT = np.dtype(
     align=True,
 )
 
-# Measured costs in nanoseconds, over a factorisation, a solve and the variances.
-ZERO_COST, ZERO_COST_PER_ROW = 4.0, 0.2  # of a stored zero: its memory traffic, and its flops
-FRONT_COST, UPDATE_COST = 300.0, 1.0  # of a separate front, and of each entry that it passes up
+# Costs in nanoseconds, over a factorisation, a solve and the variances. Time is flat over a wide
+# range of these, and they lie at the end of it that stores the fewest zeros.
+ZERO_COST, ZERO_COST_PER_ROW = 8.0, 0.2  # of a stored zero: its memory traffic, and its flops
+FRONT_COST, UPDATE_COST = 200.0, 1.0  # of a separate front, and of each entry that it passes up
 
 # Where the tree forks into large branches, large fronts stay apart so that they can run at once.
 LARGE_BRANCH, LARGE_FRONT = 1 / 16, 128
@@ -145,7 +146,7 @@ def count_entries(
 class Links(NamedTuple):
     relative: Indices  # for each row that a front passes up, its place in the parent
     source: Indices  # for each entry of J's lower triangle, its index in J.data...
-    target: NDArray[np.int64]  # ...and in its part's panels
+    target: NDArray[np.integer]  # ...and in its part's panels
 
 
 @kernel

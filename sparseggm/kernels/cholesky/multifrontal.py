@@ -112,8 +112,8 @@ def _extend_add(
 
 @kernel
 def factor_fronts(
-    fronts: Table, relative: Indices, target: Offsets, values: Values, L: Values, diagonal: Values,
-    space: Space, start: int, stop: int,
+    fronts: Table, relative: Indices, target: NDArray[np.integer], values: Values, L: Values,
+    diagonal: Values, space: Space, start: int, stop: int,
 ) -> int:  # fmt: skip
     """Fill in L and its diagonal. Return the first column without a positive pivot, or -1."""
     for s in range(start, stop):

@@ -106,7 +106,10 @@ def _run_together(
     with threads.serial_blas() if indices else nullcontext():
         try:
             while unfinished:
-                for index in [i for i in senders if senders[i].isdisjoint(unfinished)]:
+                ready = [i for i in senders if senders[i].isdisjoint(unfinished)]
+                if not upward:  # depth first, so that few letters wait in memory
+                    ready = sorted(ready, reverse=True)[: threads.count() - len(running)]
+                for index in ready:
                     del senders[index]
                     running[threads.submit(run, index)] = index
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
