@@ -29,6 +29,14 @@ class Space(NamedTuple):
     scratch: Values
 
 
+class Inverse(NamedTuple):
+    """A part's share of J⁻¹."""
+
+    diagonal: Values
+    entries: Values  # where J has entries
+    panels: Values  # where L has
+
+
 @kernel
 def lay_out(fronts: Table, kind: int, sides: Indices, offsets: Offsets) -> tuple[int, int]:
     """Give each block an offset, and return the sizes of the stack and of the roots' blocks."""
@@ -206,10 +214,11 @@ def _gather(source: Pointer, size: int, places: Pointer, q: int, block: Pointer,
 
 @kernel
 def invert_fronts(
-    fronts: Table, relative: Indices, L: Values, variances: Values, panels: Values,
+    fronts: Table, relative: Indices, target: NDArray[np.integer], L: Values, out: Inverse,
     space: Space, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Fill in J⁻¹'s diagonal and, unless `panels` is empty, its entries on L's panels."""
+    """Fill in the pieces of J⁻¹ that are not empty."""
+    diagonal, entries, panels = out
     for s in range(stop - 1, start - 1, -1):
         front = fronts[s]
         m, p, up = _outline(front)
@@ -219,8 +228,10 @@ def invert_fronts(
         _gather(source, size, at(relative, front["link"]), m - p, at(S, p * m + p), m)
         if p > 0:
             invert(at(L, front["panel"]), m, p, S, at(space.scratch, 0))
-        for j in range(p):
-            variances[front["column"] + j] = S[j * m + j]
+        for j in range(p if len(diagonal) else 0):
+            diagonal[front["column"] + j] = S[j * m + j]
+        for entry in range(front["entry"], front["entry_end"] if len(entries) else 0):
+            entries[entry] = S[target[entry] - front["panel"]]
         if len(panels):
             panel = at(panels, front["panel"])
             for i in range(m * p):

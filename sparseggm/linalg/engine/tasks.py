@@ -4,19 +4,25 @@ A task takes its letters, the blocks that its neighbours in the tree sent it, an
 and its own letters. Going up it reads one per child and sends one; going down, the reverse.
 """
 
+import mmap
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparseggm.kernels.cholesky import multifrontal as kernels
 from sparseggm.kernels.cholesky.dense import SCRATCH
-from sparseggm.kernels.cholesky.multifrontal import INVERSES, UPDATES, VECTORS, Space
+from sparseggm.kernels.cholesky.multifrontal import INVERSES, UPDATES, VECTORS, Inverse, Space
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.triangle import PivotError, columns_of
 from sparseggm.structure.fronts import Part
 
 Letters = list[Values]
+
+HUGE_PAGE = 2**21
+MAPPED_SIZE = 2**18  # entries: one huge page
 
 _EMPTY: Values = np.empty(0)
 
@@ -67,15 +73,14 @@ def backward(letters: Letters, panels: Panels, rows: Indices, x: Values) -> tupl
 def invert(letters: Letters, panels: Panels, wanted: str) -> tuple[Values, Letters]:
     """Return J⁻¹ on the part's "diagonal", on its "entries" of J, or on its "panels"."""
     part = panels.part
-    variances = np.empty(part.columns.stop - part.columns.start)
-    inverse = _EMPTY if wanted == "diagonal" else np.empty(part.panel_size)
+    sizes = part.columns.stop - part.columns.start, len(part.target), part.panel_size
+    result = np.empty(sizes[Inverse._fields.index(wanted)])
+    out = Inverse(_EMPTY, _EMPTY, _EMPTY)._replace(**{wanted: result})
     space = _space(part, INVERSES)._replace(roots=letters[0] if letters else _EMPTY)
     sent = _blank_letters(part, lambda size: size * size)
     for stretch in reversed(_stretches(part, space, sent)):
-        kernels.invert_fronts(part.fronts, part.relative, panels.L, variances, inverse, *stretch)
-    if wanted == "entries":
-        return inverse[part.target], sent
-    return variances if wanted == "diagonal" else inverse, sent
+        kernels.invert_fronts(part.fronts, part.relative, part.target, panels.L, out, *stretch)
+    return result, sent
 
 
 def _space(part: Part, kind: int, k: int = 1) -> Space:
@@ -84,12 +89,22 @@ def _space(part: Part, kind: int, k: int = 1) -> Space:
     stack, roots = kernels.lay_out(part.fronts, kind, np.empty(count, np.int32), offsets)
     opened = part.fronts["is_ghost"].copy()
     return Space(
-        offsets, opened, np.empty(stack * k), np.empty(roots * k), _EMPTY, np.zeros(SCRATCH)
+        offsets, opened, _temporary(stack * k), _temporary(roots * k), _EMPTY, np.zeros(SCRATCH)
     )
 
 
+def _temporary(size: int) -> Values:
+    """Return workspace that goes back to the system, where glibc would keep it between panels."""
+    if size < MAPPED_SIZE or sys.platform != "linux":
+        return np.empty(size)
+    pages = mmap.mmap(-1, -(-8 * size // HUGE_PAGE) * HUGE_PAGE, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # a kernel without huge pages
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, count=size)
+
+
 def _blank_letters(part: Part, length: Callable[[int], int]) -> Letters:
-    return [np.empty(length(size)) for size in part.fronts["size"][part.ghosts].tolist()]
+    return [_temporary(length(size)) for size in part.fronts["size"][part.ghosts].tolist()]
 
 
 def _stretches(part: Part, space: Space, letters: Letters) -> list[tuple[Any, int, int]]:
