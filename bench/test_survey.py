@@ -52,7 +52,8 @@ def test_kinds(race, kind):
         peers={"selinv": peers.selinv_variances(J)},
         rounds=2,
     )
-    assert_allclose(J @ results["ours"][:n], h, atol=1e-9)
+    mean = results["ours"][:n]
+    assert (abs(J @ mean - h) <= 1e-11 * (abs(J) @ abs(mean))).all()  # a hub's row sums many terms
     if "selinv" in results:
         assert_allclose(results["ours"][n:], results["selinv"], rtol=1e-9)
 
