@@ -69,7 +69,7 @@ def test_it_runs_where_no_folder_is_writable(install):
 
 def test_a_small_job_imports_little():
     modules = set(finish(start(f"{SMALL_JOB}\nimport sys; print(*sys.modules)")).split())
-    assert "sparseggm.kernels.cholesky.band" in modules
+    assert "sparseggm.kernels.cholesky.simplicial" in modules
     assert modules.isdisjoint({"networkx", "pandas", "matplotlib", "pymetis", "scipy.optimize"})
 
 

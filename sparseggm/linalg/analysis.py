@@ -11,7 +11,7 @@ from sparseggm.linalg.arrays import Indices
 from sparseggm.structure.bands import BandShape, natural_band, renumbered_band
 from sparseggm.structure.ordering import ORDERINGS, choose
 from sparseggm.structure.pattern import Pattern
-from sparseggm.structure.tree import EliminationTree, elimination_tree
+from sparseggm.structure.tree import EliminationTree, Fill, elimination_tree, list_fill
 
 if TYPE_CHECKING:
     from sparseggm.structure.fronts import Plan
@@ -20,6 +20,8 @@ Ordering = str | Indices
 
 NARROW = 16  # up to this bandwidth, fronts cost more to find than they save
 TINY = 1_500_000  # a band with this n·width² is factorised before an ordering could be found
+# Up to so many flops per column, and as many more as fronts cost to set up, columns are quicker.
+COLUMN_FLOPS, SET_UP_FLOPS = 70, 300_000
 
 # Recent analyses are kept, so that an optimiser's loop pays for one. An entry of J holds on to
 # about 30 bytes.
@@ -50,6 +52,15 @@ class Analysis:
             return choose(self.pattern, self.ordering)
         return elimination_tree(self.pattern, order)
 
+    @cached_property
+    def is_simplicial(self) -> bool:
+        """Whether L is so sparse that it is best taken a column at a time, with no fronts."""
+        return bool(self.band) or self.flops <= COLUMN_FLOPS * self.pattern.n + SET_UP_FLOPS
+
+    @cached_property
+    def fill(self) -> Fill:
+        return list_fill(self.pattern, self.tree)
+
     def plan(self, workers: int) -> "Plan":
         """Return the fronts, cut into parts for this many threads or processes."""
         from sparseggm.structure.fronts import Plan
@@ -62,6 +73,15 @@ class Analysis:
     def order(self) -> Indices:
         order = self._fixed_order()
         return self.tree.order if order is None else order
+
+    @property
+    def method(self) -> str:
+        """How the order was found."""
+        if self._fixed_order() is None:
+            return self.tree.method
+        if self.band:
+            return "natural" if self.band.order is None else "reverse Cuthill-McKee"
+        return self.ordering
 
     @property
     def nnz(self) -> int:
@@ -78,8 +98,10 @@ class Analysis:
     @property
     def bytes(self) -> int:
         """The memory that the factor and the variances need, beyond J itself."""
-        if self.band or self.width <= 1:
-            return 16 * self.pattern.n * ((self.band.width if self.band else 1) + 1)
+        if self.band:
+            return 16 * self.pattern.n * (self.band.width + 1)
+        if self.is_simplicial:
+            return 20 * self.nnz + 16 * self.pattern.n
         plan = self.plan(threads.count())
         return plan.bytes + plan.workspace_bytes
 

@@ -11,7 +11,7 @@ from sparseggm.linalg import covariance
 from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.arrays import Indices, Values, real_array
 from sparseggm.linalg.definiteness import check_not_singular, naming_pivots
-from sparseggm.linalg.engine.banded import BandedTriangle
+from sparseggm.linalg.engine.simplicial import SimplicialTriangle
 from sparseggm.linalg.engine.triangle import Triangle
 from sparseggm.linalg.matrix import Label, Symmetric, checked
 
@@ -142,11 +142,8 @@ class Factor:
 
 
 def decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> Triangle:
-    if backend == "native" or matrix.n == 0:
-        if analysis.band:
-            return BandedTriangle.factorise(matrix, *analysis.band)
-        if analysis.width <= 1:
-            return BandedTriangle.factorise(matrix, 1, analysis.tree.order, analysis.tree.parent)
+    if (backend == "native" or matrix.n == 0) and analysis.is_simplicial:
+        return SimplicialTriangle.factorise(matrix, analysis)
     # Imported here, because small models and chains never need these kernels.
     from sparseggm.linalg.engine.frontal import FrontalTriangle
     from sparseggm.linalg.engine.sweeps import Threads

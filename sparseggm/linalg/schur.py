@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.cholesky.columns import list_leftovers
+from sparseggm.kernels.cholesky.conversions import list_leftovers
 from sparseggm.linalg import blocks
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values, row_numbers

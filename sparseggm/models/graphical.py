@@ -38,6 +38,8 @@ class Elimination(NamedTuple):
     flops: float
     width: int
     bytes: int
+    method: str
+    """How the order was found, which tells what "auto" chose."""
 
 
 class GraphicalModel(InformationForm, Separation):
@@ -132,10 +134,9 @@ class GraphicalModel(InformationForm, Separation):
         >>> GraphicalModel(star, ordering=[0, 1, 2]).elimination.nnz  # the hub first fills in
         6
         """
-        plan = self._precision.analysis
-        return Elimination(
-            self._nodes.take(plan.order), plan.nnz, plan.flops, plan.width, plan.bytes
-        )
+        cost = self._precision.analysis
+        order = self._nodes.take(cost.order)
+        return Elimination(order, cost.nnz, cost.flops, cost.width, cost.bytes, cost.method)
 
     def with_parameters(self, J: Any = None, h: Any = None, *, mean: Any = None) -> GraphicalModel:
         """Return a model on the same nodes, which reuses the analysis, or the factor if J is kept.

@@ -13,6 +13,7 @@ from sparseggm.structure.pattern import Pattern
 class BandShape(NamedTuple):
     width: int
     order: Indices | None = None  # None is the natural order
+    position: Indices | None = None
 
 
 def natural_band(pattern: Pattern, widest: int) -> BandShape | None:
@@ -33,4 +34,6 @@ def renumbered_band(pattern: Pattern, widest: int) -> BandShape | None:
         if width > enough:
             return None
         order = order[::-1].copy()
-    return BandShape(width, order)
+    position = np.empty_like(order)
+    position[order] = np.arange(pattern.n, dtype=np.int32)
+    return BandShape(width, order, position)

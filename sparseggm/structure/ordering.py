@@ -27,15 +27,16 @@ HUBS_DOMINATE = 2 / 3
 def choose(pattern: Pattern, method: str = "auto") -> EliminationTree:
     """Order a graph by one of `ORDERINGS`, and return its elimination tree."""
     if method == "natural" or pattern.n == 0:
-        return elimination_tree(pattern, np.arange(pattern.n, dtype=np.int32))
+        return elimination_tree(pattern, np.arange(pattern.n, dtype=np.int32), "natural")
     if method == "metis":
-        return elimination_tree(pattern, metis_order(pattern))
+        return elimination_tree(pattern, metis_order(pattern), method)
     leaves, neighbour = peel(pattern)
     if len(leaves) == pattern.n:
         return forest_tree(leaves, neighbour)
     if len(leaves):
         core, names = subgraph(pattern, np.delete(np.arange(pattern.n, dtype=np.int32), leaves))
-        return elimination_tree(pattern, np.append(leaves, names[choose(core, method).order]))
+        inner = choose(core, method)
+        return elimination_tree(pattern, np.append(leaves, names[inner.order]), inner.method)
     is_hub = find_hubs(pattern)
     return _with_hubs(pattern, is_hub, method) if is_hub.any() else _plain(pattern, method)
 
@@ -62,9 +63,9 @@ def _plain(graph: Pattern, method: str) -> EliminationTree:
     from sparseggm.structure.orderings.greedy import greedy_order
 
     if method == "dissection":
-        return elimination_tree(graph, dissect(graph).order)
+        return elimination_tree(graph, dissect(graph).order, method)
     if method == "minimum_degree":
-        return elimination_tree(graph, greedy_order(without_loops(graph), graph.n))
+        return elimination_tree(graph, greedy_order(without_loops(graph), graph.n), method)
     return automatic(graph)
 
 
@@ -74,10 +75,10 @@ def _hubs_last(graph: Pattern, is_hub: NDArray[np.bool_], method: str) -> Elimin
     rest, others = subgraph(graph, np.flatnonzero(~is_hub))
     among_hubs, hubs = subgraph(graph, np.flatnonzero(is_hub))
     alone, last = choose(rest, method), hubs[choose(among_hubs, method).order]
-    tree = elimination_tree(graph, np.append(others[alone.order], last))
+    tree = elimination_tree(graph, np.append(others[alone.order], last), alone.method)
     if tree.flops <= HUBS_MATTER * alone.flops:
         return tree
     # A chain eliminated from its end, say, would carry every hub that it has met all the way.
     both, names = subgraph(graph, np.append(others, last))
     order = greedy_order(both, rest.n, hubs=True)
-    return cheapest(tree, elimination_tree(graph, np.append(names[order], last)))
+    return cheapest(tree, elimination_tree(graph, np.append(names[order], last), "minimum_degree"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparseggm import threads
 from sparseggm.kernels.ordering import etree
-from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.support.arrays import Indices, Offsets
 from sparseggm.structure.pattern import Pattern
 
 
@@ -16,6 +16,7 @@ class EliminationTree(NamedTuple):
     order: Indices  # column k eliminates node order[k]
     parent: Indices  # the first row below column k's diagonal, or -1
     counts: Indices  # the entries of column k, with its diagonal
+    method: str = "given"  # how the order was found
 
     @property
     def nnz(self) -> int:
@@ -33,12 +34,27 @@ class EliminationTree(NamedTuple):
         return int(self.counts.max(initial=1)) - 1
 
 
+class Fill(NamedTuple):
+    """The entries of L below its diagonal, as compressed columns."""
+
+    position: Indices  # the inverse of the tree's order
+    starts: Offsets
+    rows: Indices
+
+
+def list_fill(pattern: Pattern, tree: EliminationTree) -> Fill:
+    n = pattern.n
+    fill = Fill(np.empty(n, np.int32), np.empty(n + 1, np.int64), np.empty(tree.nnz - n, np.int32))
+    etree.list_columns(*pattern, *tree[:3], fill.position, np.empty(n, np.int32), *fill[1:])
+    return fill
+
+
 def cheapest(*trees: EliminationTree) -> EliminationTree:
     """Return the first tree with the fewest flops."""
     return min(trees, key=lambda tree: tree.flops)
 
 
-def elimination_tree(pattern: Pattern, order: Indices) -> EliminationTree:
+def elimination_tree(pattern: Pattern, order: Indices, method: str = "given") -> EliminationTree:
     """Return the tree of a permutation, rearranged into a postorder with the same fill."""
     order, n = np.require(order, np.int32, ["C", "W"]), pattern.n
     position, starts, middles, parent, first, second, counts = np.empty((7, n + 1), np.int32)
@@ -48,7 +64,7 @@ def elimination_tree(pattern: Pattern, order: Indices) -> EliminationTree:
     etree.find_parents(graph, first, parent[:n])
     sequence, new_parent = _postorder(parent[:n])
     etree.count_columns(graph, parent[:n], sequence, first, second, counts)
-    return EliminationTree(order.take(sequence), new_parent, counts.take(sequence))
+    return EliminationTree(order.take(sequence), new_parent, counts.take(sequence), method)
 
 
 def forest_tree(order: Indices, neighbour: Indices) -> EliminationTree:
@@ -56,7 +72,9 @@ def forest_tree(order: Indices, neighbour: Indices) -> EliminationTree:
     position = np.full(len(order) + 1, -1, np.int32)
     position[order] = np.arange(len(order), dtype=np.int32)
     sequence, parent = _postorder(position.take(neighbour.take(order)))
-    return EliminationTree(order.take(sequence), parent, np.int32(1) + (parent >= 0))
+    return EliminationTree(
+        order.take(sequence), parent, np.int32(1) + (parent >= 0), "leaves first"
+    )
 
 
 def _postorder(parent: Indices) -> tuple[Indices, Indices]:

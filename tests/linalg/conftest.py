@@ -8,6 +8,8 @@ from sparseggm.linalg import analysis
 def many_parts(monkeypatch):
     """Send small matrices down the paths of large ones: fronts, many parts, bundles, threads."""
     monkeypatch.setattr("sparseggm.linalg.analysis.TINY", 0)
+    monkeypatch.setattr("sparseggm.linalg.analysis.SET_UP_FLOPS", 0)
+    monkeypatch.setattr("sparseggm.linalg.analysis.COLUMN_FLOPS", 4)  # only forests
     monkeypatch.setattr("sparseggm.structure.fronts.SMALLEST_PART", 1.0)
     monkeypatch.setattr("sparseggm.linalg.engine.sweeps.THREADED_WORK", 1e5)
     monkeypatch.setattr(threads, "SMALLEST_SHARE", 10)

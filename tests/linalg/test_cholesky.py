@@ -13,7 +13,7 @@ from scipy.linalg import LinAlgWarning
 
 import sparseggm as sg
 from sparseggm.linalg import cholesky
-from sparseggm.linalg.engine.banded import BandedTriangle
+from sparseggm.linalg.engine.simplicial import SimplicialTriangle
 from sparseggm.structure.ordering import ORDERINGS
 from tests.linalg.matrices import GRAPHS, laplacian, on_graph
 
@@ -62,12 +62,20 @@ def test_random_graphs_in_random_orders(n, degree, seed, backend, many_parts):
     assert_matches_dense(cholesky(J, ordering=order, backend=backend), J)
 
 
+@given(n=st.integers(1, 90), degree=st.integers(0, 8), seed=st.integers(0, 2**31))
+def test_random_graphs_column_by_column(n, degree, seed):
+    J = on_graph(nx.gnp_random_graph(n, degree / n, seed=seed), seed)
+    factor = cholesky(J, ordering=np.random.default_rng(seed).permutation(n))
+    assert isinstance(factor._L, SimplicialTriangle)
+    assert_matches_dense(factor, J)
+
+
 def test_each_kind_of_graph_takes_its_own_path(many_parts):
     def triangle(name):
         return cholesky(on_graph(GRAPHS[name]()))._L
 
     for name in ("chain", "band", "tree", "ring", "strip"):
-        assert isinstance(triangle(name), BandedTriangle)
+        assert isinstance(triangle(name), SimplicialTriangle)
     assert len(triangle("grid").plan.parts) > 10
     fronts = triangle("hubs").plan.fronts
     assert ((fronts["pivots"] == 0) & ~fronts["is_ghost"]).any(), "no sink"

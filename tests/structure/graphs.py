@@ -35,7 +35,7 @@ def filled(pattern, order):
 
 
 def assert_is_tree_of(pattern, tree):
-    assert all(array.dtype == np.int32 for array in tree)
+    assert all(array.dtype == np.int32 for array in tree[:3])
     assert sorted(tree.order) == list(range(pattern.n))
     L = filled(pattern, tree.order)
     assert tree.counts.tolist() == L.sum(axis=0).tolist()

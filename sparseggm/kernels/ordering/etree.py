@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.support.arrays import Indices, Offsets
 from sparseggm.kernels.support.jit import kernel
 
 
@@ -139,3 +139,27 @@ def count_columns(
         if parent[k] >= 0:
             ancestor[k] = parent[k]
             counts[np.uint32(parent[k])] += counts[k] - 1
+
+
+@kernel
+def list_columns(
+    indptr: Indices, indices: Indices, order: Indices, parent: Indices, counts: Indices,
+    position: Indices, latest: Indices, starts: Offsets, rows: Indices,
+) -> None:  # fmt: skip
+    """List the rows of each column of L below its diagonal, and invert `order`. O(nnz(L)).
+
+    Taking the rows in turn appends to each column in order. Until it is full, `starts[j + 1]`
+    is the end of column j so far.
+    """
+    end = starts[0] = 0
+    for j in range(len(order)):
+        position[np.uint32(order[j])], starts[j + 1] = j, end
+        end += counts[j] - 1
+    for i in range(len(order)):
+        node, latest[i] = np.uint32(order[i]), i
+        for entry in range(np.uint32(indptr[node]), np.uint32(indptr[node + 1])):
+            j = np.uint32(position[np.uint32(indices[entry])])
+            while j < i and latest[j] != i:
+                rows[np.uint64(starts[j + 1])] = latest[j] = i
+                starts[j + 1] += 1
+                j = np.uint32(parent[j])

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from sparseggm import memory
 from sparseggm.errors import import_extra
-from sparseggm.kernels.cholesky.columns import unpack_columns
+from sparseggm.kernels.cholesky.conversions import unpack_columns
 from sparseggm.linalg.engine.tasks import Panels
 from sparseggm.linalg.engine.triangle import PivotError
 from sparseggm.linalg.matrix import Symmetric

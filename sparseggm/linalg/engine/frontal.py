@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
-from sparseggm.kernels.cholesky.columns import pack_panels
+from sparseggm.kernels.cholesky.conversions import pack_panels
 from sparseggm.kernels.matrices.rows import fill_mirrors
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine import tasks

@@ -45,7 +45,7 @@ def automatic(graph: Pattern) -> EliminationTree:
     if not _is_regular(graph):
         return cheapest(*_candidates(graph, None))
     dissection = dissect(graph)
-    tree = elimination_tree(graph, dissection.order)
+    tree = elimination_tree(graph, dissection.order, "dissection")
     if _is_lattice(dissection, tree.flops, len(graph.indices)):
         return tree
     return cheapest(tree, *_candidates(graph, tree.flops))
@@ -80,25 +80,25 @@ def _candidates(graph: Pattern, landmark_flops: int | None) -> Iterator[Eliminat
     graph, names = subgraph(graph, order)  # neighbours now share the cache
     n, entries = graph.n, len(graph.indices)
 
-    def tree_of(order: Indices) -> EliminationTree:
-        tree = elimination_tree(graph, order)
+    def tree_of(order: Indices, method: str) -> EliminationTree:
+        tree = elimination_tree(graph, order, method)
         return tree._replace(order=names[tree.order])
 
     is_narrow = widest <= costly_cut(entries)
     if greedy_first := is_narrow or n <= SMALL or entries <= SPARSE * n:
-        yield (tree := tree_of(greedy_order(graph, n, by_fill=True)))
+        yield (tree := tree_of(greedy_order(graph, n, by_fill=True), "minimum fill"))
         if is_narrow or tree.flops <= CHEAP * entries:
             return
     if bisection := bisect(graph, n):
         cut = len(bisection.separator)
         if landmark_flops is None and widest <= WIDE_LEVELS * cut:
-            yield (tree := tree_of(dissect(graph).order))
+            yield (tree := tree_of(dissect(graph).order, "dissection"))
             landmark_flops = tree.flops
         if landmark_flops is not None and landmark_flops <= NEAR_BOUND * cut**3:
             return
-        yield (tree := tree_of(multilevel_order(graph, bisection)))
+        yield (tree := tree_of(multilevel_order(graph, bisection), "multilevel dissection"))
         # Local hubs hinder coarsening, and with it the separators.
         if tree.flops <= SECOND_OPINION * entries and not find_hubs(graph).any():
             return
     if not greedy_first:
-        yield tree_of(greedy_order(graph, n, by_fill=True))
+        yield tree_of(greedy_order(graph, n, by_fill=True), "minimum fill")
