@@ -38,6 +38,14 @@ class Symmetric(NamedTuple):
         )
         return taken.canonical()
 
+    @classmethod
+    def from_dense(cls, dense: Values) -> "Symmetric":
+        """Copy the nonzeros of a square array."""
+        row, column = dense.nonzero()
+        check_size(len(dense), len(row))
+        indptr = row.searchsorted(np.arange(len(dense) + 1)).astype(np.int32)
+        return cls(indptr, column.astype(np.int32), dense[row, column])
+
     def canonical(self) -> "Symmetric":
         """Return rows of our own making, tidied in place."""
         state = self._inspect()
@@ -156,10 +164,7 @@ def _copy_dense(J: Any, label: Label, name: str) -> Symmetric:
         _refuse_complex(sp.coo_array(J), label, name)
     dense = real_array(J, name)
     n = 0 if dense.shape == (0,) else _side(dense.shape, name)
-    row, column = dense.reshape(n, n).nonzero()
-    check_size(n, len(row))
-    indptr = row.searchsorted(np.arange(n + 1)).astype(np.int32)
-    return Symmetric(indptr, column.astype(np.int32), dense.reshape(n, n)[row, column])
+    return Symmetric.from_dense(dense.reshape(n, n))
 
 
 def _copy_sparse(J: Any, label: Label, name: str) -> Symmetric:

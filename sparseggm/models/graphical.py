@@ -13,6 +13,7 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Symmetric, checked
 from sparseggm.models.arrays import square_in_node_order
+from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import InformationForm
 from sparseggm.models.labels import Labels, Nodes, as_labels
 from sparseggm.models.lazy import once
@@ -198,6 +199,15 @@ class GraphicalModel(InformationForm, Separation):
         precision = self._precision
         search = UndirectedSearch(precision.J.pattern)
         return search if precision.G is None else search.coupled(precision.G)
+
+    def _correlation(self, rows: Indices, columns: Indices, known: Indices) -> Values:
+        """Condition a small marginal where there is one, which spares a second factorisation."""
+        nodes = np.unique(np.concatenate([rows, columns, known]))
+        small = self._marginal(nodes)._from_covariance if len(known) else None
+        if small is None:
+            return super()._correlation(rows, columns, known)
+        places = (nodes.searchsorted(i).astype(np.int32) for i in (rows, columns, known))
+        return Distribution._correlation(GraphicalModel._wrap(small), *places)
 
     def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
         """Read −Jᵢⱼ / √(JᵢᵢJⱼⱼ) off the matrix."""

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory
+from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Symmetric
@@ -27,6 +28,12 @@ if TYPE_CHECKING:
 
 # Points are completed in batches of about this many entries.
 BATCH = 4_000_000
+# Up to this many nodes, J' comes quickest from their covariances.
+FEW_NODES = 64
+# Inverting a correlation matrix loses as many digits as its inverse's largest entry has...
+WELL_CONDITIONED = 1e3
+# ...so an entry under this may be rounding error where the graph has no edge.
+FAINT = 1e-4
 
 
 def marginal_of(parent: InformationForm, keep: Indices) -> Marginal:
@@ -42,6 +49,7 @@ class Marginal(InformationForm):
 
     _parent: Any
     _keep: Indices
+    _from_covariance: Potential | None = None
 
     @once
     def _rest(self) -> Conditioning:
@@ -51,6 +59,8 @@ class Marginal(InformationForm):
     @once
     def _potential(self) -> Potential:  # type: ignore[override]
         """J' = J₁₁ − J₁₂J₂₂⁻¹J₂₁ and h' = h₁ − J₁₂J₂₂⁻¹h₂."""
+        if self._from_covariance is not None:
+            return self._from_covariance
         from sparseggm.linalg.schur import eliminate
 
         whole, keep = self._parent._potential, self._keep
@@ -85,7 +95,9 @@ class Marginal(InformationForm):
         return Symmetric.trusted(sp.csc_array((J + J.T) / 2)), h
 
     def logdet(self) -> float:
-        """Return log det J' = log det J − log det J₂₂, without building J'."""
+        """Return log det J' = log det J − log det J₂₂, without eliminating."""
+        if self._from_covariance is not None:
+            return super().logdet()
         self._rest.precision.proper_factor()
         return self._parent.logdet() - self._rest.precision.logdet + 2 * self._stretch
 
@@ -150,6 +162,8 @@ class Marginal(InformationForm):
 
     def _logpdf(self, points: Values) -> Values:
         """p(x₁) = p(x₁, x₂) / p(x₂ | x₁), at the most likely x₂."""
+        if self._from_covariance is not None:
+            return super()._logpdf(points)
         density = np.empty(len(points))
         for batch in self._batches(len(points)):
             density[batch] = self._parent._potential.logpdf(self._rest.completed(points[batch].T))
@@ -168,7 +182,32 @@ class GraphicalMarginal(Marginal, GraphicalModel):
         # From the parent's graph, because the couplings in J' can underflow.
         return self._parent._search.marginal(self._keep)
 
+    @once
+    def _from_covariance(self) -> Potential | None:  # type: ignore[override]
+        """J' = Σ₁₁⁻¹ from the parent's own factor, or None where that is slow or loses digits."""
+        if not 0 < len(self) <= min(FEW_NODES, len(self._parent) - 1):
+            return None
+        try:
+            covariance = self._parent._covariance(self._keep, self._keep)
+        except NotPositiveDefiniteError:  # elimination needs only J₂₂ to be definite
+            return None
+        std = np.sqrt(covariance.diagonal())
+        try:
+            inverse = np.linalg.inv(covariance / std / std[:, None])
+        except np.linalg.LinAlgError:
+            return None
+        if not np.abs(inverse).max() < WELL_CONDITIONED:
+            return None
+        for node in np.flatnonzero((np.abs(inverse) < FAINT).any(axis=1)).tolist():
+            inverse[node, complement(np.append(self._search.blanket([node]), node), len(self))] = 0
+        inverse = inverse / std / std[:, None]
+        J = Symmetric.from_dense((inverse + inverse.T) / 2)
+        options = self._parent._precision.options.for_new_pattern()
+        return Potential.centred(Precision(J, self._nodes, options), self._mean())
+
     def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
+        if self._from_covariance is not None:
+            return super()._correlation_given_rest(rows, columns)
         both = np.union1d(rows, columns)
         known = complement(both, len(self))
         small = GraphicalModel._wrap(self._condition(known, np.zeros(len(known)))._potential)

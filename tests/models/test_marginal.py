@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,19 +10,41 @@ from tests import oracle
 from tests.models.forms import lattice, path, seeds
 
 
+@pytest.mark.parametrize("few", [0, 64], ids=["eliminated", "from covariances"])
 @settings(max_examples=15)
 @given(seeds)
-def test_a_marginal_is_the_schur_complement_with_its_true_fill(seed):
+def test_a_marginal_is_the_schur_complement_with_its_true_fill(few, seed):
     rng = np.random.default_rng(seed)
     J, keep = oracle.random_precision(10, rng, density=0.2), rng.permutation(10)[:5]
     marginal = sg.GraphicalModel(J).marginal(keep)
     expected = oracle.schur_complement(J, keep)
     assert isinstance(marginal, sg.GraphicalModel) and marginal.nodes == keep.tolist()
-    assert_allclose(marginal.J.toarray(), expected, atol=1e-12)
+    with patch("sparseggm.models.marginal.FEW_NODES", few):
+        assert_allclose(marginal.J.toarray(), expected, atol=1e-12)
     for i, j in zip(*np.triu_indices(5, 1), strict=True):
         joined = abs(expected[i, j]) > 1e-13
         assert marginal.graph.has_edge(keep[i], keep[j]) == joined
         assert marginal.is_separated(keep[i], keep[j], given=np.delete(keep, [i, j])) != joined
+
+
+def test_a_few_nodes_need_no_second_factorisation(monkeypatch):
+    model = sg.GraphicalModel(lattice(20, 0.1), np.ones(400))
+    model.logdet()
+    monkeypatch.setattr("sparseggm.linalg.schur.eliminate", None)
+    monkeypatch.setattr("sparseggm.models.marginal.Conditioning", None)
+    keep = [0, 1, 20, 399]  # 1 and 20 shield the corner
+    marginal, S = model.marginal(keep), oracle.schur_complement(model.J.toarray(), keep)
+    expected = oracle.moments(model.J, model.h).marginal(keep)
+    assert marginal.J[0, 3] == 0 and model.partial_correlation(0, 399, given=[1, 20]) == 0
+    assert_allclose(marginal.h, S @ expected.mean)
+    assert_allclose(marginal.logpdf(np.zeros(4)), expected.logpdf(0))
+    correlation = model.partial_correlation(1, 399, given=[0, 20])
+    assert_allclose(correlation, -S[1, 3] / np.sqrt(S[1, 1] * S[3, 3]))
+
+
+def test_nodes_that_move_almost_as_one_keep_their_digits():
+    J = oracle.path_laplacian(5) + np.diag([0, 0, 0, 0, 1e-7])
+    assert_allclose(sg.GraphicalModel(J).marginal([0, 2]).J[0, 1], -0.5, rtol=1e-14)
 
 
 def test_underflow_cuts_no_edge():
