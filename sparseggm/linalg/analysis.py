@@ -128,7 +128,7 @@ def analyse(pattern: Pattern, ordering: Ordering = "auto") -> Analysis:
     analysis = Analysis(pattern, ordering)
     if not isinstance(ordering, str) or analysis.band:
         return analysis
-    memory.require(80 * pattern.n + 8 * len(pattern.indices), "Ordering this model")
+    memory.require(120 * pattern.n + 12 * len(pattern.indices), "Ordering this model")
     same = (old for old in tuple(_recent) if old.ordering == ordering and old.describes(pattern))
     analysis = next(same, analysis)
     if _recent_lock.acquire(blocking=False):  # never waits, so a fork cannot leave it stuck

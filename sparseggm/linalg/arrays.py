@@ -69,4 +69,5 @@ def row_numbers(rows: Any, n: int, name: str) -> Indices:
 
 def for_kernels(array: Any, dtype: Any = None) -> NDArray[Any]:
     """Return the array contiguous, aligned and writable: kernels are compiled for no other kind."""
-    return np.require(array, dtype, ["C", "A", "W"])
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.behaved else array.copy()

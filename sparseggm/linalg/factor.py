@@ -1,5 +1,6 @@
 """The Cholesky factor as its users see it: in their numbering, whichever way it is stored."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -50,7 +51,7 @@ class Factor:
     def solve(self, b: Any) -> Values:
         """Return J⁻¹b, for b of shape (n,) or (n, k)."""
         n = self._L.n
-        memory.require(16 * np.prod(getattr(b, "shape", 0), dtype=float), "The solution")
+        memory.require(16 * math.prod(getattr(b, "shape", ())), "The solution")
         b = real_array(b.toarray() if sp.issparse(b) else b, "b")
         if b.ndim not in (1, 2) or len(b) != n:
             raise ValueError(f"b must have shape ({n},) or ({n}, k), not {b.shape}.")

@@ -124,8 +124,9 @@ def allocate(n: int, entries: int) -> Symmetric:
 
 def checked(J: Any, label: Label = int, name: str = "J") -> Symmetric:
     """Copy a user's matrix, sparse or dense, or raise a ValueError that names its fault."""
-    by_columns = getattr(J, "format", None) == "csc" and sp.issparse(J)
-    matrix = _copy_sparse(J, label, name) if sp.issparse(J) else _copy_dense(J, label, name)
+    is_sparse = sp.issparse(J)
+    by_columns = is_sparse and J.format == "csc"
+    matrix = _copy_sparse(J, label, name) if is_sparse else _copy_dense(J, label, name)
 
     def entry(row: int, column: int) -> str:
         row, column = (column, row) if by_columns else (row, column)
@@ -181,22 +182,22 @@ def _copy_sparse(J: Any, label: Label, name: str) -> Symmetric:
     count = J.indptr[-1]
     if len(J.indptr) != n + 1 or J.indptr[0] != 0 or count > min(len(J.indices), len(J.data)):
         raise ValueError(f"{name} is corrupt: its index arrays do not match its shape.")
-    return Symmetric(
-        _copy_indices(J.indptr), _copy_indices(J.indices[:count]), _copy(J.data[:count], np.float64)
-    )
+    data = _copy(J.data[:count], np.float64)
+    return Symmetric(_copy_indices(J.indptr), _copy_indices(J.indices[:count]), data)
 
 
 def _copy_indices(source: Any) -> Indices:
-    if source.dtype == np.int32:
-        return _copy(source, np.int32)
-    return _copy(
-        source, np.int32, lambda a, out: np.clip(a, -1, INDEX_LIMIT, out, casting="unsafe")
-    )
+    """Narrow to int32, leaving whatever does not fit out of range."""
+    if source.dtype != np.int32 and not 0 <= np.bitwise_or.reduce(source) <= INDEX_LIMIT:
+        source = source.clip(-1, INDEX_LIMIT)
+    return _copy(source, np.int32)
 
 
-def _copy(source: Any, dtype: type, write: Any = lambda a, out: np.copyto(out, a)) -> Any:
+def _copy(source: Any, dtype: type) -> Any:
+    if len(source) < threads.SMALLEST_SHARE:
+        return source.astype(dtype)
     copy: Any = np.empty(len(source), dtype)
-    threads.over_ranges(lambda a, b: write(source[a:b], copy[a:b]), len(source))
+    threads.over_ranges(lambda a, b: np.copyto(copy[a:b], source[a:b], "unsafe"), len(source))
     return copy
 
 

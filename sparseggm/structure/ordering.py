@@ -1,6 +1,6 @@
 """Choose the order of elimination.
 
-Our own methods put leaves first, which costs no fill, and hubs last; they order what remains.
+Our own methods put nodes of low degree first and hubs last; they order what remains.
 Their modules are imported where needed, since bands and forests use none.
 """
 
@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.structure.orderings.metis import metis_order
-from sparseggm.structure.orderings.subgraphs import find_hubs, peel, subgraph, without_loops
+from sparseggm.structure.orderings.subgraphs import find_hubs, subgraph, without_loops
+from sparseggm.structure.orderings.thinning import is_thin, thin_out
 from sparseggm.structure.pattern import Pattern
-from sparseggm.structure.tree import EliminationTree, cheapest, elimination_tree, forest_tree
+from sparseggm.structure.tree import EliminationTree, cheapest, elimination_tree
 
 ORDERINGS = ("auto", "dissection", "minimum_degree", "metis", "natural")
 
@@ -30,15 +31,14 @@ def choose(pattern: Pattern, method: str = "auto") -> EliminationTree:
         return elimination_tree(pattern, np.arange(pattern.n, dtype=np.int32), "natural")
     if method == "metis":
         return elimination_tree(pattern, metis_order(pattern), method)
-    leaves, neighbour = peel(pattern)
-    if len(leaves) == pattern.n:
-        return forest_tree(leaves, neighbour)
-    if len(leaves):
-        core, names = subgraph(pattern, np.delete(np.arange(pattern.n, dtype=np.int32), leaves))
-        inner = choose(core, method)
-        return elimination_tree(pattern, np.append(leaves, names[inner.order]), inner.method)
-    is_hub = find_hubs(pattern)
-    return _with_hubs(pattern, is_hub, method) if is_hub.any() else _plain(pattern, method)
+    if is_thin(pattern):
+        return thin_out(pattern, lambda core: _core(core, method), only_leaves=method != "auto")
+    return _core(pattern, method)
+
+
+def _core(graph: Pattern, method: str) -> EliminationTree:
+    is_hub = find_hubs(graph)
+    return _with_hubs(graph, is_hub, method) if is_hub.any() else _plain(graph, method)
 
 
 def _with_hubs(graph: Pattern, is_hub: NDArray[np.bool_], method: str) -> EliminationTree:

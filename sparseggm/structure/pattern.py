@@ -14,3 +14,7 @@ class Pattern(NamedTuple):
     @property
     def n(self) -> int:
         return len(self.indptr) - 1
+
+    def degrees(self) -> Indices:
+        """Count each node's neighbours, if all nodes have a loop or none has."""
+        return self.indptr[1:] - self.indptr[:-1] - (0 in self.indices[: self.indptr[1]])

@@ -67,14 +67,10 @@ def elimination_tree(pattern: Pattern, order: Indices, method: str = "given") ->
     return EliminationTree(order.take(sequence), new_parent, counts.take(sequence), method)
 
 
-def forest_tree(order: Indices, neighbour: Indices) -> EliminationTree:
-    """Return the tree of an order that leaves each node one later `neighbour`, or none (-1)."""
-    position = np.full(len(order) + 1, -1, np.int32)
-    position[order] = np.arange(len(order), dtype=np.int32)
-    sequence, parent = _postorder(position.take(neighbour.take(order)))
-    return EliminationTree(
-        order.take(sequence), parent, np.int32(1) + (parent >= 0), "leaves first"
-    )
+def postordered(order: Indices, parent: Indices, counts: Indices, method: str) -> EliminationTree:
+    """Return a tree whose columns come after their children, rearranged into a postorder."""
+    sequence, new_parent = _postorder(parent)
+    return EliminationTree(order.take(sequence), new_parent, counts.take(sequence), method)
 
 
 def _postorder(parent: Indices) -> tuple[Indices, Indices]:

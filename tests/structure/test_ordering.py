@@ -1,6 +1,6 @@
 import sys
 from importlib.util import find_spec
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -52,6 +52,17 @@ def test_forests_have_no_fill(method, n, holes, is_chain):
     tree = choose(pattern, method)
     assert tree.nnz == sp.tril(graph).nnz
     assert_is_tree_of(pattern, tree)
+
+
+@pytest.mark.parametrize("few", [0, 256])
+@given(st.integers(0, 2**16), st.integers(0, 4), st.floats(0.5, 2))
+def test_thinning_gives_a_true_tree_around_hubs(few, seed, hubs, density):
+    rng, n = np.random.default_rng(seed), 200
+    heads, tails = rng.integers(n, size=(2, int(density * n)))
+    heads[: 40 * hubs] = np.arange(hubs).repeat(40)[: len(heads)]
+    pattern = pattern_of(families.from_edges(heads, tails, n))
+    with patch("sparseggm.structure.orderings.thinning.FEW", few):
+        assert_is_tree_of(pattern, choose(pattern))
 
 
 @pytest.mark.parametrize("method", OUR_OWN)
@@ -114,6 +125,7 @@ def test_dissection_beats_georges_count_on_a_grid():
         ("grid with hubs", ["dissect"]),
         ("grid, 50% bilinear", ["dissect"]),
         ("tree", []),
+        ("grid, 50% holes", []),
         ("many components", ["greedy_order"]),
         ("Delaunay mesh", ["bisect", "multilevel_order"]),
         ("grid with shortcuts", ["dissect", "bisect", "multilevel_order"]),

@@ -53,9 +53,7 @@ def automatic(graph: Pattern) -> EliminationTree:
 
 def _is_regular(graph: Pattern) -> bool:
     """Whether most nodes have four neighbours or more, and one degree or one stencil."""
-    degree = np.diff(graph.indptr)
-    loop = 0 in graph.indices[: degree[0]]
-    census = np.bincount(degree)[4 + loop :]
+    census = np.bincount(graph.degrees())[4:]
     if census.sum() < REGULAR * graph.n:
         return False
     if census.max() >= REGULAR * graph.n:
@@ -63,7 +61,8 @@ def _is_regular(graph: Pattern) -> bool:
     # Observations between a grid's cells vary its degrees, but its entries stay on a few diagonals.
     rows = np.arange(graph.n // 2, min(graph.n // 2 + SAMPLE, graph.n))
     columns = graph.indices[graph.indptr[rows[0]] : graph.indptr[rows[-1] + 1]]
-    return len(np.unique(columns - rows.repeat(degree[rows]))) <= 2 * len(columns) / len(rows)
+    lengths = graph.indptr[rows + 1] - graph.indptr[rows]
+    return len(np.unique(columns - rows.repeat(lengths))) <= 2 * len(columns) / len(rows)
 
 
 def _is_lattice(dissection: Dissection, flops: int, entries: int) -> bool:

@@ -34,15 +34,3 @@ def without_loops(graph: Pattern) -> Pattern:
 def find_hubs(graph: Pattern) -> NDArray[np.bool_]:
     """Mark the nodes with far more neighbours than most, such as an intercept or a group effect."""
     return np.diff(graph.indptr) > HUB * len(graph.indices) / graph.n
-
-
-def peel(graph: Pattern) -> tuple[Indices, Indices]:
-    """Strip leaves until none is left. Return them in turn, and each one's last neighbour.
-
-    Strips nothing from a graph with few nodes of low degree, where it would not repay a copy.
-    """
-    degree, neighbour, order = np.empty((3, graph.n), np.int32)
-    # Half of a forest's nodes have no more than two neighbours and a loop.
-    if 4 * np.count_nonzero(np.diff(graph.indptr) <= 3) < graph.n:
-        return order[:0], neighbour
-    return order[: subgraphs.peel(*graph, degree, neighbour, order)], neighbour
