@@ -21,13 +21,14 @@ def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         arrays[name] = nodes.indices
         return {"subset": [pack_labels(nodes.parent, arrays), name]}
     if isinstance(nodes, GridLabels):
-        return {"grid": nodes.shape}
+        return {"grid": nodes.shape} | ({"periodic": nodes.periodic} if any(nodes.periodic) else {})
     if isinstance(nodes, ProductLabels):
         return {"product": [pack_labels(part, arrays) for part in (nodes.first, nodes.second)]}
     if isinstance(nodes, JoinedLabels):
         blocks = nodes.blocks.items()
         return {"join": [[_savable(name), pack_labels(part, arrays)] for name, part in blocks]}
-    return {"list": [label if type(label) in (int, str) else _savable(label) for label in nodes]}
+    labels = list(nodes)
+    return {"list": labels if set(map(type, labels)) <= {int, str} else _savable(tuple(labels))}
 
 
 def _savable(label: Any) -> Any:
@@ -46,7 +47,8 @@ def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labe
         case {"range": int(n)} if 0 <= n < INDEX_LIMIT:
             return as_labels(None, n)
         case {"grid": [*shape]} if min(shape) >= 0 and math.prod(shape) < INDEX_LIMIT:
-            return GridLabels(shape)
+            if len(periodic := packed.get("periodic", ())) in (0, len(shape)):
+                return GridLabels(shape, periodic)
         case {"subset": [parent, str(name)]}:
             whole = unpack_labels(parent, arrays)
             return whole.take(checked_indices(arrays[name], whole))
@@ -57,7 +59,7 @@ def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labe
                 (_label(name), unpack_labels(part, arrays)) for name, part in blocks
             )
         case {"list": list(labels)}:
-            return as_labels(list(map(_label, labels)))
+            return as_labels(_label(labels) if list in set(map(type, labels)) else labels)
     raise ValueError("the description of the nodes is corrupt.")
 
 

@@ -82,6 +82,42 @@ def test_arrays_hold_labels_in_their_rows(kind):
         assert labels.locate(rows)[0].tolist() == list(range(len(listed)))
 
 
+@pytest.mark.parametrize("form", [np.array, list, pd.Index])
+@pytest.mark.parametrize("spread", [3, -3, 10**9])
+def test_many_integers_are_labels_like_any_others(form, spread):
+    listed = (np.random.default_rng(0).permutation(3000) * spread).tolist()
+    labels = as_labels(form(listed))
+    assert labels == listed and type(labels[0]) is int and 1 not in labels
+    assert labels.locate(form(listed[::-1]))[0].tolist() == list(range(3000))[::-1]
+    with pytest.raises(ValueError, match=f"Duplicate label {listed[5]}"):
+        as_labels(form([*listed, listed[5]]))
+
+
+def test_many_labels_are_checked_at_once():
+    words = [f"w{i}" for i in range(3000)]
+    for extra, message in (("w7", "Duplicate label 'w7'"), ((), "no nodes"), ([], "hashable")):
+        with pytest.raises((ValueError, TypeError), match=message):
+            as_labels([*words, extra])
+    assert as_labels([*words, -1, -2]).index(-2) == 3001  # these two share a hash
+
+
+def test_pandas_indexes_are_matched_by_label():
+    series = pd.Series(np.arange(35.0), pd.MultiIndex.from_tuples(CELLS))[::-1]
+    assert GridLabels((5, 7)).align(series, "h").tolist() == list(range(35))
+    assert as_labels(CELLS).align(series, "h").tolist() == list(range(35))
+    numbered, series = as_labels(None, 3), pd.Series([5.0, 6.0, 7.0])
+    for values in (series, series[::-1]):
+        assert numbered.align(values, "h").tolist() == [5, 6, 7]
+        assert numbered.locate(values < 6)[0].tolist() == [0]
+
+
+def test_subsets_of_one_parent_find_each_other():
+    first, second = ABC.take([2, 0]), ABC.take([0, 1])
+    assert first.locate(second[:1])[0].tolist() == [1]
+    with pytest.raises(UnknownNodeError, match="'b' is not a node"):
+        first.locate(second)
+
+
 def test_a_tuple_of_labels_gets_a_hint():
     with pytest.raises(UnknownNodeError, match="pass a list"):
         ABC.locate(("a", "b"))

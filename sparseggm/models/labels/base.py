@@ -58,7 +58,7 @@ class Labels(Sequence[Any]):
         return list(map(self.label, indices.tolist()))
 
     def take(self, indices: ArrayLike) -> Labels:
-        """Return the labels at distinct `indices`, without making an object for each."""
+        """Return the labels at `indices`, with no object for each. Look-ups need them distinct."""
         return Subset(self, np.array(indices, np.int32))
 
     def index(self, label: Any) -> int:  # type: ignore[override]
@@ -79,15 +79,20 @@ class Labels(Sequence[Any]):
             refuse_set(nodes)
         if nodes is self:
             return np.arange(len(self), dtype=np.int32), False
-        if isinstance(nodes, Subset) and nodes.parent is self:
-            return nodes.indices.copy(), False
+        if isinstance(nodes, Subset) and (indices := self._find_subset(nodes)) is not None:
+            return indices, False
         labels = collect(nodes)
         if isinstance(labels, np.ndarray) and labels.ndim == 0:
             return self.locate(labels[()])
         if isinstance(labels, np.ndarray) and labels.dtype == bool:
-            mask = self.align(nodes, "The mask") if is_series(nodes) else labels
+            by_label = is_series(nodes) and not self._are_rows(nodes.keys())
+            mask = self.align(nodes, "The mask") if by_label else labels
             return np.flatnonzero(self._per_node(mask, "The mask")).astype(np.int32), False
         return self._indices_of(labels), False
+
+    def _find_subset(self, nodes: Subset) -> Indices | None:
+        """Return the indices of labels taken from these, if that needs no look-up."""
+        return nodes.indices.copy() if nodes.parent is self else None
 
     def _indices_of(self, labels: list[Any] | NDArray[Any]) -> Indices:
         if isinstance(labels, list) and len(labels) <= FEW:
@@ -115,6 +120,8 @@ class Labels(Sequence[Any]):
 
     def refuse_repeats(self, indices: Indices) -> None:
         """Raise ValueError if an index occurs twice."""
+        if (indices[1:] > indices[:-1]).all():
+            return
         ascending = np.sort(indices)
         if len(repeats := ascending[1:][ascending[1:] == ascending[:-1]]):
             raise ValueError(f"Node {self[repeats[0]]!r} is listed twice. List each node once.")
@@ -136,7 +143,7 @@ class Labels(Sequence[Any]):
         With `scalar`, one number serves every node. With `missing`, NaN is allowed, and stands
         for masked entries and for labels that are left out.
         """
-        if is_keyed(values):
+        if is_keyed(values) and not (is_series(values) and self._are_rows(values.keys())):
             indices, given = self._items(values, name)
             aligned = np.full(len(self), np.nan)
             aligned[indices] = given
@@ -147,6 +154,10 @@ class Labels(Sequence[Any]):
             aligned = self._per_node(aligned, name)
         self._refuse_values(np.isinf(aligned) if missing else ~np.isfinite(aligned), aligned, name)
         return aligned
+
+    def _are_rows(self, index: Any) -> bool:
+        """Say whether a pandas index is these labels in order, if that is quick to tell."""
+        return False
 
     def assignment(self, nodes: Any, values: Any = None) -> tuple[Indices, Values]:
         """Return distinct indices and their finite values, from a mapping or `nodes, values`."""
@@ -258,21 +269,30 @@ class Subset(Labels):
         return self.parent, self.indices
 
     @cached_property
-    def _rank(self) -> Indices:
-        # Counting from 1 leaves most pages of a small subset's table untouched. The spare last
-        # entry answers for -1, the parent's "unknown".
+    def rank(self) -> Indices:
+        """Each of the parent's labels' place here, counted from 1, or 0 if it is left out.
+
+        Zeros leave most pages of a small subset's table untouched. The spare last entry answers
+        for -1, the parent's "unknown".
+        """
         rank = np.zeros(len(self.parent) + 1, np.int32)
         rank[self.indices] = np.arange(1, len(self) + 1, dtype=np.int32)
         return rank
 
     def find(self, label: Any) -> int:
-        return self._rank.item(self.parent.find(label)) - 1
+        return self.rank.item(self.parent.find(label)) - 1
 
     def label(self, index: int) -> Any:
         return self.parent.label(self.indices.item(index))
 
     def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
-        return self._rank[self.parent.find_all(labels)] - 1
+        return self.rank[self.parent.find_all(labels)] - 1
+
+    def _find_subset(self, nodes: Subset) -> Indices | None:
+        if nodes.parent is not self.parent:
+            return None
+        indices = self.rank[nodes.indices] - 1
+        return indices if indices.min(initial=0) >= 0 else None
 
     def at(self, indices: NDArray[np.integer]) -> list[Any]:
         return self.parent.at(self.indices[indices])

@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.models.labels.base import Labels, Node
-from sparseggm.models.labels.forms import (
-    as_list,
-)
+from sparseggm.models.labels.forms import as_list
 from sparseggm.models.labels.simple import ListedLabels
 
 

@@ -45,12 +45,21 @@ def collect(nodes: Any) -> list[Any] | NDArray[Any]:
         return np.ma.filled(nodes, False) if nodes.dtype == bool else np.asarray(nodes)
     if isinstance(nodes, range):
         return np.arange(nodes.start, nodes.stop, nodes.step)
+    if _is_integer_multi_index(nodes):  # pandas would make a tuple for each row
+        parts = zip(nodes.levels, nodes.codes, strict=True)
+        return np.array([level.to_numpy()[codes] for level, codes in parts]).T
     if hasattr(nodes, "to_numpy") and (values := nodes.to_numpy()).dtype.kind in "biu":
         return values
     labels = as_list(nodes)
     if labels and isinstance(labels[0], (list, np.ndarray)):  # the rows of a table, as tuples
         return [plain(tuple(row) if type(row) is list else row) for row in labels]
     return np.array(labels) if is_mask(labels) else labels
+
+
+def _is_integer_multi_index(nodes: Any) -> bool:
+    if not hasattr(nodes, "levels") or any(level.dtype.kind != "i" for level in nodes.levels):
+        return False
+    return all(codes.min(initial=0) >= 0 for codes in nodes.codes)  # -1 is a missing value
 
 
 def is_mask(labels: list[Any]) -> bool:

@@ -12,20 +12,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparseggm.linalg.arrays import Indices
 from sparseggm.models.labels.base import Labels, Subset
-from sparseggm.models.labels.forms import (
-    as_integer_rows,
-    as_whole,
-)
+from sparseggm.models.labels.forms import as_integer_rows, as_whole
 
 
 class GridLabels(Labels):
     """The index tuples of an array of `shape`, in C order.
 
-    `cells` holds each node's flat position in that array, also after `take`.
+    `cells` holds each node's flat position in that array, also after `take`. `periodic` says
+    whether each axis wraps round.
     """
 
-    def __init__(self, shape: Iterable[int]) -> None:
+    def __init__(self, shape: Iterable[int], periodic: Iterable[bool] = ()) -> None:
         self.shape = tuple(map(int, shape))
+        self.periodic = tuple(map(bool, periodic)) or (False,) * len(self.shape)
         self._plane = self.shape if len(self.shape) == 2 else (0, 0)
 
     @property
@@ -39,7 +38,7 @@ class GridLabels(Labels):
         return product(*map(range, self.shape))
 
     def _parts(self) -> tuple[Any, ...]:
-        return (self.shape,)
+        return self.shape, self.periodic
 
     def find(self, label: Any) -> int:
         match label:
@@ -94,7 +93,7 @@ class GridSubset(Subset, GridLabels):
 
     def __init__(self, parent: GridLabels, indices: Indices) -> None:
         super().__init__(parent, indices)
-        self.shape = parent.shape
+        self.shape, self.periodic = parent.shape, parent.periodic
 
     @property
     def cells(self) -> Indices:

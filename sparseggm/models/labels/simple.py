@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
 
@@ -20,6 +22,11 @@ from sparseggm.models.labels.forms import (
     refuse_set,
 )
 
+# From this many labels on, array operations repay their setting up.
+MANY = 2000
+# Integer labels are looked up in an array, if that has at most this many places for each.
+SPARSEST = 32
+
 
 def as_labels(nodes: Any, n: int | None = None) -> Labels:
     """Return the labels for `n` nodes (any number, if None). No `nodes` means 0..n-1."""
@@ -30,16 +37,33 @@ def as_labels(nodes: Any, n: int | None = None) -> Labels:
     if not isinstance(nodes, Labels):
         refuse_set(nodes)
         one = is_one(nodes) and not isinstance(nodes, tuple)
-        labels = [nodes] if one else as_list(nodes)
-        kinds = set(map(type, labels))
-        if kinds == {tuple}:
-            kinds = set(map(type, chain.from_iterable(labels)))
-        if not kinds <= {int, str}:
-            labels = list(map(plain, labels))
-        nodes = ListedLabels(labels)
+        nodes = _read([nodes] if one else nodes)
     if n is not None and len(nodes) != n:
         raise ValueError(f"nodes has length {len(nodes)}, but the model has {n} nodes.")
     return nodes
+
+
+def _read(nodes: Iterable[Any]) -> Labels:
+    is_array = getattr(nodes, "ndim", 0) == 1 and np.asarray(nodes).dtype.kind in "iu"
+    if is_array and (numbered := _numbered(np.asarray(nodes))):
+        return numbered
+    labels = as_list(nodes)
+    kinds = set(map(type, labels))
+    if kinds == {int} and len(labels) >= MANY and (numbered := _numbered(as_integers(labels))):
+        return numbered
+    if kinds == {tuple}:
+        kinds = set(map(type, chain.from_iterable(labels)))
+    return ListedLabels(labels if kinds <= {int, str} else list(map(plain, labels)))
+
+
+def _numbered(labels: NDArray[np.integer] | None) -> Labels | None:
+    """Return many distinct natural numbers as a subset of a range, which needs no dictionary."""
+    if labels is None or len(labels) < MANY or labels.min() < 0:
+        return None
+    if (top := int(labels.max())) >= min(SPARSEST * len(labels), np.iinfo(np.int32).max):
+        return None
+    subset = RangeLabels(top + 1).take(labels)
+    return subset if np.array_equal(subset.find_all(labels), np.arange(len(labels))) else None
 
 
 class RangeLabels(Labels):
@@ -70,6 +94,15 @@ class RangeLabels(Labels):
     def at(self, indices: NDArray[np.integer]) -> list[Any]:
         return indices.tolist()
 
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self._n))
+
+    def __eq__(self, other: object) -> bool:
+        return other == range(self._n) if isinstance(other, range) else super().__eq__(other)
+
+    def _are_rows(self, index: Any) -> bool:
+        return hasattr(index, "step") and self == range(index.start, index.stop, index.step)
+
 
 class ListedLabels(Labels):
     """Any hashable labels, looked up in a dictionary."""
@@ -77,11 +110,19 @@ class ListedLabels(Labels):
     def __init__(self, labels: list[Node]) -> None:
         self._labels = labels
         try:
-            self._index = dict(zip(labels, range(len(labels)), strict=True))
+            # Distinct hashes prove the labels distinct, in a fraction of a dictionary's time.
+            if len(labels) < MANY or _share_a_hash([*labels, ()]):
+                self._refuse_clashes()
         except TypeError as error:
             raise TypeError(f"Node labels must be hashable ({error}).") from None
-        if len(self._index) < len(labels):
-            repeated = next(label for i, label in enumerate(labels) if self._index[label] != i)
+
+    @cached_property
+    def _index(self) -> dict[Node, int]:
+        return dict(zip(self._labels, range(len(self)), strict=True))
+
+    def _refuse_clashes(self) -> None:
+        if len(self._index) < len(self):
+            repeated = next(label for i, label in enumerate(self) if self._index[label] != i)
             raise ValueError(f"Duplicate label {repeated!r}: each node needs its own.")
         if () in self._index:
             raise ValueError("() cannot label a node, because it stands for no nodes.")
@@ -105,7 +146,19 @@ class ListedLabels(Labels):
         return self._labels[index]
 
     def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
-        with suppress(TypeError):
-            found = map(self._index.get, as_list(labels), repeat(-1))
-            return np.fromiter(found, np.int32, len(labels))
+        labels = labels if isinstance(labels, list) else as_list(labels)
+        with suppress(TypeError, ValueError):  # raised by what cannot be a label
+            if labels == self._labels:
+                return np.arange(len(self), dtype=np.int32)
+            # Two tight loops wait less for memory than one that does both.
+            found = list(map(self._index.get, labels, repeat(-1)))
+            return np.frombuffer(array("i", found), np.int32)
         return super().find_all(labels)
+
+    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+        return list(map(self._labels.__getitem__, indices.tolist()))
+
+
+def _share_a_hash(labels: list[Node]) -> bool:
+    hashes = np.sort(np.fromiter(map(hash, labels), np.int64, len(labels)))
+    return bool((hashes[1:] == hashes[:-1]).any())
