@@ -10,10 +10,15 @@ from scipy import sparse
 
 from sparseggm.builders.flats import levels, piece_numbers, single_nodes
 from sparseggm.builders.parameters import positive, real
+from sparseggm.builders.stencils import trimmed
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.linalg.matrix import Symmetric, checked
+from sparseggm.kernels.matrices.assembly import adjacency_rows, sum_weights
+from sparseggm.linalg.matrix import Symmetric, allocate, checked
 from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import as_model
 from sparseggm.models.labels import Labels, as_labels
+from sparseggm.models.potential import Potential
+from sparseggm.models.precision import Options, Precision
 
 # An optimiser asks for the same few maps' scales again and again.
 REMEMBERED_MAPS = 4
@@ -48,11 +53,11 @@ def car(
     if diagonal not in ("degree", "identity"):
         raise ValueError(f'diagonal must be "degree" or "identity", not {diagonal!r}.')
     nodes, W = _adjacency(G, weight)
-    degree = W.sum(axis=0)
+    degree = _degrees(W, nodes)
     D = degree if diagonal == "degree" else np.ones(len(nodes))
-    J = _combined(precision * D, -precision * rho, W)
+    J = _scaled_difference(np.full(W.n, precision), D, rho, W)
     model = GraphicalModel._trusted(J, nodes, single_nodes(D == 0))
-    if not (abs(rho) * degree < D)[degree > 0].all():  # else diagonal dominance settles it
+    if ((abs(rho) * degree >= D) & (degree > 0)).any():  # else diagonal dominance settles it
         try:
             model.logdet()  # the model keeps this factor, so a valid rho pays nothing
         except NotPositiveDefiniteError as error:
@@ -81,33 +86,32 @@ def icar(G: Any, *, precision: float = 1.0, scaled: bool = False, weight: str | 
     """
     scale = positive(precision, "precision")
     nodes, W = _adjacency(G, weight)
-    if scaled:
-        key = W.indptr.tobytes(), W.indices.tobytes(), W.data.tobytes()
-        return _intrinsic(W, nodes, scale * _typical_variances(*key))
-    return _intrinsic(W, nodes, np.full(len(nodes), scale))
+    degree = _degrees(W, nodes)
+    variances = _typical_variances(*(part.tobytes() for part in W)) if scaled else np.ones(W.n)
+    return _intrinsic(W, degree, nodes, scale * variances)
 
 
-def _intrinsic(W: sparse.csc_array, nodes: Labels, scales: np.ndarray) -> Any:
+def _intrinsic(W: Symmetric, degree: np.ndarray, nodes: Labels, scales: np.ndarray) -> Any:
     """Return the constrained model. `scales` is constant on each component."""
-    degree = W.sum(axis=0)
-    J = _combined(scales * np.where(degree > 0, degree, 1), -scales[W.indices], W)
+    J = _scaled_difference(scales, np.where(degree > 0, degree, 1.0), 1.0, W)
     pieces = levels(piece_numbers(J))
     flat = pieces and pieces.take(degree[pieces.pivots] > 0)
-    model = GraphicalModel._trusted(J, nodes, flat)
-    return model.constrain(flat.rows) if flat else model
+    precision = Precision(J, nodes, Options(), flat, constraints=flat)
+    return as_model(Potential(precision, b=np.zeros(J.n - precision.dimension)))
 
 
 @lru_cache(REMEMBERED_MAPS)
 def _typical_variances(indptr: bytes, indices: bytes, data: bytes) -> np.ndarray:
     """Return, at each node, the geometric mean of its component's variances at precision 1."""
     W = Symmetric(*map(np.array, map(np.frombuffer, (indptr, indices, data), ("i4", "i4", "f8"))))
-    variances = _intrinsic(W.to_scipy(), as_labels(None, W.n), np.ones(W.n)).variance()
+    nodes = as_labels(None, W.n)
+    variances = _intrinsic(W, _degrees(W, nodes), nodes, np.ones(W.n)).variance()
     pieces = piece_numbers(W)
     return np.exp(np.bincount(pieces, np.log(variances)) / np.bincount(pieces))[pieces]
 
 
-def _adjacency(G: Any, weight: str | None) -> tuple[Labels, sparse.csc_array]:
-    """Return the nodes and W, without self-loops."""
+def _adjacency(G: Any, weight: str | None) -> tuple[Labels, Symmetric]:
+    """Return the nodes and W. Its diagonal, the self-loops, counts for nothing."""
     if hasattr(G, "is_directed"):
         from sparseggm.models.graphs import read_adjacency
 
@@ -121,32 +125,36 @@ def _adjacency(G: Any, weight: str | None) -> tuple[Labels, sparse.csc_array]:
             "G must be a networkx graph, or an adjacency matrix with no weight=, "
             f"but it is a {type(G).__name__}."
         )
-    if (loops := W.diagonal()).any():
-        W = _combined(-loops, 1.0, W.to_scipy())
-    for entry in np.flatnonzero(W.data < 0)[:1]:
+    return nodes, W
+
+
+def _degrees(W: Symmetric, nodes: Labels) -> np.ndarray:
+    degree = np.empty(W.n)
+    if (entry := sum_weights(*W, degree)) >= 0:
         edge = nodes[W.entry_rows()[entry]], nodes[W.indices[entry]]
         raise ValueError(f"Weights must not be negative, but edge {edge!r} has {W.data[entry]}.")
-    return nodes, W.to_scipy()
+    return degree
 
 
-def _combined(diagonal: np.ndarray, factors: Any, W: sparse.csc_array) -> Symmetric:
-    """Return diag(diagonal) + W, with W's entries multiplied by `factors`."""
-    steps = np.arange(len(diagonal) + 1, dtype=np.int32)
-    D = sparse.csc_array((diagonal, steps[:-1], steps), shape=W.shape)
-    return Symmetric.trusted(D + sparse.csc_array((factors * W.data, W.indices, W.indptr), W.shape))
+def _scaled_difference(scales: np.ndarray, D: np.ndarray, rho: float, W: Symmetric) -> Symmetric:
+    """Return diag(scales)·(D − rho·W)."""
+    J = allocate(W.n, W.n + len(W.data))
+    adjacency_rows(*W, scales, D, rho, *J)
+    return trimmed(J).canonical()
 
 
-def _valid_range(W: sparse.csc_array, D: np.ndarray) -> tuple[float, float]:
+def _valid_range(W: Symmetric, D: np.ndarray) -> tuple[float, float]:
     """Return the reciprocals of the extreme eigenvalues of D^(-1/2) W D^(-1/2), by Lanczos."""
     from scipy.linalg import eigvalsh_tridiagonal
 
     scale = 1 / np.sqrt(np.where(D > 0, D, 1))
+    links = _scaled_difference(np.ones(W.n), np.zeros(W.n), -1.0, W).to_scipy()
     x, before = np.random.default_rng(0).random(len(D)), np.zeros(len(D))
     alphas: list[float] = []
     betas = [np.linalg.norm(x)]
     while len(alphas) < LANCZOS_STEPS and (not alphas or betas[-1] > 1e-8 * max(betas[1:])):
         x /= betas[-1]
-        y = scale * (W @ (scale * x)) - betas[-1] * before
+        y = scale * (links @ (scale * x)) - betas[-1] * before
         alphas.append(x @ y)
         x, before = y - alphas[-1] * x, x
         betas.append(np.linalg.norm(x))

@@ -20,7 +20,10 @@ def levels(pieces: np.ndarray) -> Basis | None:
     """Return a row for each numbered piece, which is 1 on its nodes."""
     if len(pieces) == 0:
         return None
-    rows = selection(pieces, pieces.max() + 1).T.tocsr()
+    if not pieces.any():
+        return polynomials(len(pieces), 1)
+    steps = np.arange(len(pieces) + 1, dtype=np.int32)
+    rows = sparse.csc_array((np.ones(len(pieces)), pieces, steps)).tocsr()
     return Basis(rows, rows.indices[rows.indptr[:-1]])
 
 

@@ -59,10 +59,10 @@ def grid(
     sizes, precision = _sizes(shape), positive(precision, "precision")
     diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
     wraps = _wraps(periodic, len(sizes))
-    nodes: Labels = GridLabels(sizes)
+    nodes: Labels = GridLabels(sizes, wraps)
     kept = np.ones(miniature(sizes, order), bool) if mask is None else _kept(mask, sizes)
     L = shifted_laplacian(kept, wraps, diagonal, precision if order == 1 else 1.0)
-    J = L if order == 1 else power(L, order, precision)
+    J = L if order == 1 else power(L, len(sizes), order, precision)
     if mask is None:
         J = stretched(J, sizes, order)
     else:
@@ -120,11 +120,9 @@ def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
     values = labels.align(precision, "precision", scalar=True)
     for node in np.flatnonzero(values < 0)[:1]:
         not_negative(values[node], f"The precision of node {labels[node]!r}")
-    flat = values == 0
-    indptr = np.append(0, np.cumsum(~flat)).astype(np.int32)
-    J = Symmetric(indptr, np.flatnonzero(~flat).astype(np.int32), values[~flat])
-
-    return GraphicalModel._trusted(J, labels, single_nodes(flat))
+    flat, steps = values == 0, np.arange(len(labels) + 1, dtype=np.int32)
+    J = Symmetric(steps, steps[:-1].copy(), values)
+    return GraphicalModel._trusted(J.canonical() if flat.any() else J, labels, single_nodes(flat))
 
 
 def _sizes(shape: Any) -> Shape:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sparseggm import threads
 from sparseggm.kernels.matrices.assembly import kronecker_rows
+from sparseggm.linalg.arrays import for_kernels
 from sparseggm.linalg.echelon import Basis, selection
-from sparseggm.linalg.matrix import allocate
+from sparseggm.linalg.matrix import Symmetric, allocate
 from sparseggm.models.arrays import complement
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import as_model, potential_of
@@ -38,8 +40,7 @@ def kron(a: Distribution, b: Distribution) -> Any:
             "separable form. Constrain the product instead."
         )
     p, q = first.precision, second.precision
-    J = allocate(p.J.n * q.J.n, len(p.matrix.data) * len(q.matrix.data))
-    kronecker_rows(*p.matrix, *q.matrix, *J)
+    J = _product(p.matrix, q.matrix, q.J.n)
     backends = [part.options.backend for part in (p, q) if part.options.backend != "native"]
     precision = Precision(
         J.canonical(),
@@ -54,20 +55,46 @@ def kron(a: Distribution, b: Distribution) -> Any:
     return as_model(Potential(precision, h, b=zeros))
 
 
+def _product(A: Any, B: Any, width: int) -> Symmetric:
+    """Return the compressed rows of A ⊗ B, where B has `width` columns."""
+    parts = [
+        for_kernels(part, kind)
+        for M in (A, B)
+        for part, kind in ((M.indptr, np.int32), (M.indices, np.int32), (M.data, np.float64))
+    ]
+    rows, entries = len(A.indptr) - 1, len(A.data) * len(B.data)
+    product = allocate(rows * (len(B.indptr) - 1), entries)
+    product.indptr[0] = 0
+    threads.over_ranges(kronecker_rows, rows, *parts, width, *product, work=entries)
+    return product
+
+
+def _kron_basis(A: Basis, B: Basis) -> Basis:
+    m, n = A.rows.shape[1], B.rows.shape[1]
+    indptr, indices, data = _product(A.rows, B.rows, n)
+    pivots = np.add.outer(A.pivots * n, B.pivots).ravel().astype(np.int32)
+    rows = sparse.csr_array((data, indices, indptr), (len(pivots), m * n))
+    rows.sort_indices()
+    return Basis(rows, pivots)
+
+
 def _in_either(A: Basis | None, B: Basis | None, m: int, n: int) -> Basis | None:
     """Return a basis for the rows of A ⊗ I and I ⊗ B together, on m × n nodes."""
     if m * n == 0 or (A is None and B is None):
         return None
-    A_rows, A_pivots = A or (sparse.csr_array((0, m)), np.empty(0, np.int32))
-    B_rows, B_pivots = B or (sparse.csr_array((0, n)), np.empty(0, np.int32))
-    # A ⊗ eⱼ at B's pivots follows from the rest, so only the other j are kept. Those rows are zero
-    # at the pivots of I ⊗ B, and one subtraction makes I ⊗ B zero at theirs.
-    free = complement(B_pivots, n)
-    first = sparse.kron(A_rows, selection(free, n), "csr")
-    second = sparse.kron(sparse.eye_array(m), B_rows, "csr")
-    pivots = np.add.outer(A_pivots * n, free).ravel()
-    rows = sparse.vstack([first, second - second[:, pivots] @ first], "csr")
-    rows.eliminate_zeros()  # kron may store some
-    rows.sort_indices()
-    pivots = np.append(pivots, np.add.outer(np.arange(m) * n, B_pivots))
-    return Basis(rows, pivots.astype(np.int32))
+    B_pivots = np.empty(0, np.int32) if B is None else B.pivots
+    # A ⊗ eⱼ at B's pivots follows from the rest, so only the other j are kept.
+    first = A and _kron_basis(A, _unit_rows(complement(B_pivots, n), n))
+    second = B and _kron_basis(_unit_rows(np.arange(m), m), B)
+    if first is None or second is None:
+        return first or second
+    # The first rows are zero at the second's pivots, and one subtraction makes the reverse true.
+    reduced = second.rows - second.rows[:, first.pivots] @ first.rows
+    reduced.sort_indices()
+    return Basis(
+        sparse.vstack([first.rows, reduced], "csr"), np.append(first.pivots, second.pivots)
+    )
+
+
+def _unit_rows(nodes: np.ndarray, n: int) -> Basis:
+    return Basis(selection(nodes, n), nodes)

@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from scipy import sparse
 
-from sparseggm.kernels.matrices.assembly import laplacian_rows, repeat_stencils
+from sparseggm.kernels.matrices.assembly import laplacian_rows, product_rows, repeat_stencils
 from sparseggm.linalg.matrix import Symmetric, allocate, check_size
 
 Shape = tuple[int, ...]
@@ -21,28 +20,41 @@ def shifted_laplacian(
     n = int(np.count_nonzero(kept))
     J = allocate(n, (2 * kept.ndim + 1) * n)
     laplacian_rows(node, shape, strides, wraps, diagonal, precision, np.zeros_like(shape), *J)
-    J = Symmetric(J.indptr, J.indices[: J.indptr[-1]], J.data[: J.indptr[-1]])
-    return J.canonical()
+    return trimmed(J).canonical()
 
 
-# `Symmetric.trusted` reports an overflow, so NumPy need not.
+def trimmed(J: Symmetric) -> Symmetric:
+    """Drop the room that a kernel left unfilled."""
+    return Symmetric(J.indptr, J.indices[: J.indptr[-1]], J.data[: J.indptr[-1]])
+
+
+# `canonical` reports an overflow, so NumPy need not.
 @np.errstate(over="ignore")
-def power(A: Symmetric, order: int, precision: float) -> Symmetric:
-    """Return precision·A^order, for an order above 1."""
-    J = first = A.to_scipy()
-    for _ in range(order - 1):
-        J = J @ first
-    if order > 2:  # the two triangles are rounded differently
-        J = (J + J.T) / 2
-    J.data *= precision
-    return Symmetric.trusted(J.tocsr())  # transposing sorts the rows in linear time
+def power(L: Symmetric, axes: int, order: int, precision: float) -> Symmetric:
+    """Return precision·L^order for a grid's shifted Laplacian, and an order above 1."""
+    J = L
+    for reach in range(2, order + 1):
+        within_reach = sum(2**k * math.comb(axes, k) * math.comb(reach, k) for k in range(axes + 1))
+        product = allocate(L.n, L.n * min(within_reach, L.n))
+        product_rows(*J, *L, np.full(L.n, -1, np.int32), np.empty(L.n), *product)
+        J = trimmed(product)
+    np.multiply(J.data, precision, out=J.data)
+    if order == 2:
+        return J.canonical()
+    half = J.to_scipy() / 2  # the two triangles are rounded differently
+    return Symmetric.trusted(half + half.T)
 
 
 @np.errstate(over="ignore")
 def shifted_differences(n: int, order: int, diagonal: float, precision: float) -> Symmetric:
     """Return precision·(DᵀD + diagonal·I) for a short chain, D the order-th difference."""
     D = np.diff(np.eye(n), order, axis=0)
-    return Symmetric.trusted(sparse.csr_array(precision * (D.T @ D + diagonal * np.eye(n))))
+    J = precision * (D.T @ D + diagonal * np.eye(n))
+    rows, columns = J.nonzero()
+    indptr = rows.searchsorted(np.arange(n + 1))
+    return Symmetric(
+        indptr.astype(np.int32), columns.astype(np.int32), J[rows, columns]
+    ).canonical()
 
 
 def miniature(shape: Shape, reach: int) -> Shape:

@@ -20,6 +20,27 @@ def test_it_matches_scipy_over_the_kept_corners(shape, share):
     assert H.data.all()
 
 
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=3))
+def test_periodic_axes_wrap_round(shape):
+    rng = np.random.default_rng(sum(shape))
+    values, points = rng.normal(size=shape), rng.uniform(-9, 9, (30, len(shape)))
+    points[0] = -1e-300
+    H = sg.interpolation(sg.grid(shape, periodic=True), points)
+    assert_allclose(
+        H @ values.ravel(), map_coordinates(values, points.T, order=1, mode="grid-wrap"), atol=1e-12
+    )
+    assert H.has_canonical_format
+
+
+def test_derived_and_saved_models_stay_periodic(tmp_path):
+    sg.save(tmp_path / "m.npz", sg.grid((2, 3), periodic=[False, True]).condition({(0, 1): 0}))
+    model = sg.load(tmp_path / "m.npz")
+    assert sg.interpolation(model, [1, 2.25]).toarray().tolist() == [[0, 0, 0.25, 0, 0.75]]
+    for point in ([1.5, 0], [0, np.inf], [0, np.nan]):
+        with pytest.raises(ValueError, match="outside the grid,"):
+            sg.interpolation(model, point)
+
+
 def test_a_chain_takes_plain_numbers_up_to_round_off():
     H = sg.interpolation(sg.chain(3), [0.5, 2 + 1e-15])
     assert H.toarray().tolist() == [[0.5, 0.5, 0], [0, 0, 1]]

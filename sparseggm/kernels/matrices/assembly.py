@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparseggm.kernels.support.jit import kernel
+from sparseggm.kernels.support.pointers import at as pointer
 
 
 @kernel
@@ -44,21 +45,109 @@ def kronecker_rows(
     b_indptr: np.ndarray,
     b_indices: np.ndarray,
     b_data: np.ndarray,
+    width: int,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill the rows of A ⊗ B that come from these rows of A. B has `width` columns.
+
+    Sorted rows give sorted rows. `indptr[0]` is left to the caller.
+    """
+    height = len(b_indptr) - 1
+    at = np.uint64(a_indptr[start] * b_indptr[height])
+    for i in range(start, stop):
+        for j in range(height):
+            for p in range(np.uint64(a_indptr[i]), np.uint64(a_indptr[i + 1])):
+                for q in range(np.uint64(b_indptr[j]), np.uint64(b_indptr[j + 1])):
+                    indices[at] = a_indices[p] * width + b_indices[q]
+                    data[at] = a_data[p] * b_data[q]
+                    at += np.uint64(1)
+            indptr[i * height + j + 1] = at
+
+
+@kernel
+def product_rows(
+    a_indptr: np.ndarray,
+    a_indices: np.ndarray,
+    a_data: np.ndarray,
+    b_indptr: np.ndarray,
+    b_indices: np.ndarray,
+    b_data: np.ndarray,
+    last_row: np.ndarray,
+    sums: np.ndarray,
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
 ) -> None:
-    """Fill the rows of A ⊗ B. They are sorted if those of A and B are."""
-    n, at = len(b_indptr) - 1, 0
-    indptr[0] = 0
-    for i in range(len(a_indptr) - 1):
-        for j in range(n):
-            for p in range(a_indptr[i], a_indptr[i + 1]):
-                for q in range(b_indptr[j], b_indptr[j + 1]):
-                    indices[at] = a_indices[p] * n + b_indices[q]
-                    data[at] = a_data[p] * b_data[q]
-                    at += 1
-            indptr[i * n + j + 1] = at
+    """Fill the rows of AB, sorted by insertion, so they should be short (Gustavson 1978).
+
+    `last_row`, -1 at first, holds the last row that had an entry in each column.
+    """
+    columns, b_columns, b_values = pointer(indices, 0), pointer(b_indices, 0), pointer(b_data, 0)
+    starts, seen, total = pointer(b_indptr, 0), pointer(last_row, 0), pointer(sums, 0)
+    end = indptr[0] = 0
+    for row in range(len(a_indptr) - 1):
+        first = end
+        for p in range(a_indptr[row], a_indptr[row + 1]):
+            k, weight = a_indices[p], a_data[p]
+            for q in range(starts[k], starts[k + 1]):
+                column = b_columns[q]
+                if seen[column] != row:
+                    seen[column], total[column], place = row, 0.0, end
+                    while place > first and columns[place - 1] > column:
+                        columns[place] = columns[place - 1]
+                        place -= 1
+                    columns[place] = column
+                    end += 1
+                total[column] += weight * b_values[q]
+        for place in range(first, end):
+            data[place] = total[columns[place]]
+        indptr[row + 1] = end
+
+
+@kernel
+def sum_weights(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, sums: np.ndarray) -> int:
+    """Sum each row off the diagonal. Return the first negative entry among those, or -1."""
+    for row in range(len(sums)):
+        total = 0.0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            if indices[entry] != row:
+                if data[entry] < 0:
+                    return np.int64(entry)
+                total += data[entry]
+        sums[row] = total
+    return -1
+
+
+@kernel
+def adjacency_rows(
+    w_indptr: np.ndarray,
+    w_indices: np.ndarray,
+    w_data: np.ndarray,
+    scales: np.ndarray,
+    diagonal: np.ndarray,
+    rho: float,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+) -> None:
+    """Fill the sorted rows of diag(scales)·(diag(diagonal) − rho·W), ignoring W's own diagonal."""
+    columns, weights = pointer(w_indices, 0), pointer(w_data, 0)
+    out_columns, out_values = pointer(indices, 0), pointer(data, 0)
+    end = indptr[0] = 0
+    for row in range(len(scales)):
+        factor, own = -rho * scales[row], end
+        for entry in range(w_indptr[row], w_indptr[row + 1]):
+            if columns[entry] != row:
+                place = end + (columns[entry] > row)  # leaves a gap for the diagonal
+                out_columns[place], out_values[place] = columns[entry], factor * weights[entry]
+                own, end = own + (columns[entry] < row), end + 1
+        out_columns[own], out_values[own] = row, scales[row] * diagonal[row]
+        end += 1
+        indptr[row + 1] = end
 
 
 @kernel
