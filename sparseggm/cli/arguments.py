@@ -125,7 +125,7 @@ def _graph_options(command: Parser) -> None:
 
 
 def _evidence_options(command: Parser) -> None:
-    evidence = command.add_argument_group("evidence")
+    evidence = command.add_argument_group("evidence (a FILE or TABLE of - is standard input)")
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     evidence.add_argument("--potential", metavar="FILE", help="a table or vector that replaces h")
     evidence.add_argument("--given", metavar="NODE=VALUE", help="condition on these", **several)

@@ -13,6 +13,8 @@ def posterior(model: Any, options: Namespace) -> Any:
     """Apply the potential, then interventions, then noisy values, then exact ones."""
     if (options.observe is None) != (options.noise_variance is None):
         raise ValueError("--observe and --noise-variance go together: pass both.")
+    if options.observe == options.potential == "-":
+        raise ValueError("Only one of --observe and --potential can read standard input.")
     names = Names(model.nodes)
     done, given = _assignments(options.do, names, "--do"), _assignments(options.given, names)
     for node in done.keys() & given.keys():

@@ -1,14 +1,18 @@
 """What every graph format reads into, and how that becomes undirected edges."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple, cast
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from sparseggm.io.cells import Cells
-from sparseggm.io.names import as_integer
+from sparseggm.io.names import as_integer, plain_integers
 from sparseggm.io.numbers import read_numbers
 from sparseggm.io.source import Source
+
+# A table with a place for every possible key beats sorting, up to this many places for each key.
+DENSE_KEYS = 4
 
 
 class Arcs(NamedTuple):
@@ -24,17 +28,62 @@ class Arcs(NamedTuple):
     edge_attributes: Sequence[tuple[int, int, dict]] = ()
 
 
-def as_ids(words: list[str]) -> list[int] | list[str]:
+def as_ids(words: list[str]) -> list:
     """Return integers if every id is one. Leading zeros mark a code, which stays text.
 
     >>> as_ids(["2", "1.0"]), as_ids(["2", "01"])
     ([2, 1], ['2', '01'])
     """
-    integers = {word: as_integer(word) for word in set(words)}
-    for word, integer in integers.items():
-        if integer is None or (word[:1] == "0" and word[1:2].isdigit()):
+    if (plain := plain_integers(words)) is not None:
+        return plain.tolist()
+    integers = []
+    for word in words:
+        if (integer := as_integer(word)) is None or (word[:1] == "0" and word[1:2].isdigit()):
             return words
-    return cast(list[int], list(map(integers.get, words)))
+        integers.append(integer)
+    return integers
+
+
+def number_words(words: list[str]) -> tuple[list, np.ndarray]:
+    """Return the distinct ids as they first appear, and each word's place among them.
+
+    >>> number_words(["7", "3", "7.0"])
+    ([7, 3], array([0, 1, 0]))
+    """
+    if (integers := plain_integers(words)) is not None:
+        return number_integers(integers)
+    spellings, spelling = _numbered(words)
+    if (ids := as_ids(spellings)) is spellings:
+        return spellings, spelling
+    distinct, places = _numbered(ids)
+    return distinct, places[spelling]
+
+
+def number_integers(ids: np.ndarray) -> tuple[list, np.ndarray]:
+    """Do what `number_words` does, for an array of natural numbers."""
+    firsts, places = _distinct(_first_equals(ids))
+    return ids[firsts].tolist(), places
+
+
+def _numbered(keys: list) -> tuple[list, np.ndarray]:
+    seen: dict[Hashable, int] = {}
+    first_equals = np.fromiter(map(seen.setdefault, keys, count()), np.intp, len(keys))
+    return list(seen), _distinct(first_equals)[1]
+
+
+def _first_equals(keys: np.ndarray) -> np.ndarray:
+    """Return the position at which each natural number first appears."""
+    if keys.max(initial=0) > DENSE_KEYS * len(keys):
+        keys = np.unique(keys, return_inverse=True)[1]
+    first = np.full(keys.max(initial=0) + 1, len(keys))
+    np.minimum.at(first, keys, np.arange(len(keys)))
+    return first[keys]
+
+
+def _distinct(first_equals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the first appearances, and each key's place among those."""
+    is_first = first_equals == np.arange(len(first_equals))
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first_equals]
 
 
 def read_weights(edges: Cells, column: int) -> np.ndarray:
@@ -49,8 +98,7 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
     """Return each edge once, in the file's order, with no self-loops."""
     n, kept = len(arcs.nodes), np.flatnonzero(arcs.tails != arcs.heads)
     tails, heads = arcs.tails[kept].astype(np.int64), arcs.heads[kept].astype(np.int64)
-    pairs = np.minimum(tails, heads) * n + np.maximum(tails, heads)
-    _, first, edge = np.unique(pairs, return_index=True, return_inverse=True)
+    first, edge = _distinct(_first_equals(np.minimum(tails, heads) * n + np.maximum(tails, heads)))
 
     def ends(k: int) -> tuple[str, str, int]:
         line = 0 if arcs.lines is None else arcs.lines[kept[k]]
@@ -58,19 +106,20 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
 
     listed = np.bincount(edge)
     if arcs.mutual and not symmetrise:
-        one_way = np.bincount(edge, tails < heads) % listed == 0
-        for k in np.flatnonzero(one_way[edge])[:1]:
-            a, b, line = ends(k)
+        upward = np.bincount(edge, tails < heads)
+        one_way = np.flatnonzero((upward == 0) | (upward == listed))
+        if len(one_way):
+            a, b, line = ends(first[one_way[0]])
             raise source.error(
                 f"the graph is not symmetric: {a} lists {b} as a neighbour, but {b} does not list "
-                f"{a} ({one_way.sum()} one-way links in all). If the file is whole, as with k "
+                f"{a} ({len(one_way)} one-way links in all). If the file is whole, as with k "
                 "nearest neighbours, pass symmetrise=True or --symmetrise to make them edges.",
                 line,
             )
-    order, weights = np.argsort(first), None
+    weights = None
     if arcs.weights is not None:
         given = arcs.weights[kept]
-        weights = np.bincount(edge, given / listed[edge])[order]
+        weights = np.bincount(edge, given / listed[edge])
         unequal = np.flatnonzero(~np.isclose(given, given[first][edge], rtol=1e-10, atol=0))
         if len(unequal) and not symmetrise:
             a, b, line = ends(unequal[0])
@@ -80,5 +129,5 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
                 line,
             )
             weights = None
-    tails, heads = tails[first[order]], heads[first[order]]
+    tails, heads = tails[first], heads[first]
     return arcs._replace(tails=tails, heads=heads, weights=weights, lines=None, mutual=False)

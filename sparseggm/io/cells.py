@@ -6,7 +6,7 @@ import csv
 import re
 from dataclasses import dataclass, replace
 from io import StringIO
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,12 @@ from sparseggm.io.source import Source
 
 # A file that uses an earlier one may hold the later ones inside its cells.
 DELIMITERS = "\t;|, "
-SAMPLED_CHARACTERS = 100_000  # enough to show the delimiter below any titles and comments
 LONGEST_PREAMBLE = 50  # rows of titles and headings
+SAMPLED_LINES = 4 * LONGEST_PREAMBLE  # so that the data outvote any titles
 
 SEPARATORS = re.compile("[ ,;\t]+")
 QUOTED = re.compile(r'"[^"]*"')
+UNCOMMENTED_LINE = re.compile(r"^(?![#%]).*\S.*", re.MULTILINE)
 DELIMITER_HINT = re.compile(r'"?sep=([\t;|,])"?.*')  # Excel's own convention
 LEADING_TUPLE = re.compile(r'^ *(\([^"\n]*?\))(?=[\t;|, ])(?![^(\n]*\))', re.MULTILINE)
 
@@ -40,6 +41,7 @@ class Cells:
 
     source: Source
     delimiter: str
+    text: str
     texts: np.ndarray
     starts: np.ndarray
     widths: np.ndarray
@@ -63,6 +65,20 @@ class Cells:
         """Return each row's k-th cell, which is empty in a short row."""
         return self.texts[np.where(k < self.widths, self.starts + k, -1)].tolist()
 
+    def without_row_names(self, header: tuple[str, ...]) -> Cells:
+        """Drop the names that R's write.table puts before the rows, and leaves out of the header.
+
+        They are quoted or count the rows. Between commas, a count may be a node whose value has a
+        decimal comma.
+        """
+        if not (header and len(self) and (self.widths == len(header) + 1).all()):
+            return self
+        names = self.column(0)
+        quoted = f'"{header[-1]}"\n"{names[0]}"' in self.text and len(set(names)) == len(names)
+        if quoted or (self.delimiter != "," and names == list(map(str, range(1, len(self) + 1)))):
+            return replace(self, starts=self.starts + 1, widths=self.widths - 1)
+        return self
+
     def first_wider(self, width: int) -> Row | None:
         return next(map(self.row, np.flatnonzero(self.widths > width)), None)
 
@@ -80,14 +96,14 @@ def split_cells(source: Source, text: str, delimiter: str | None = None) -> Cell
     rows, lines = _rows(source, text.replace("\t", " ") if delimiter == " " else text, delimiter)
     sizes = np.fromiter(map(len, rows), int, len(rows))
     texts = np.array([*map(str.strip, chain.from_iterable(rows)), ""], object)
-    filled = np.append(-1, np.flatnonzero(texts != ""))
+    filled = np.append(-1, np.flatnonzero(texts.astype(bool)))
     ends = np.cumsum(sizes)
     starts = ends - sizes
     widths = filled[filled.searchsorted(ends) - 1] + 1 - starts
     starts, widths, lines = starts[widths > 0], widths[widths > 0], lines[widths > 0]
     indents = filled[filled.searchsorted(starts)] - starts
     margin = indents.min() if len(indents) else 0  # empty columns on the left
-    return Cells(source, delimiter, texts, starts + margin, widths - margin, lines)
+    return Cells(source, delimiter, text, texts, starts + margin, widths - margin, lines)
 
 
 def _rows(source: Source, text: str, delimiter: str) -> tuple[list[tuple[str, ...]], np.ndarray]:
@@ -105,11 +121,8 @@ def _rows(source: Source, text: str, delimiter: str) -> tuple[list[tuple[str, ..
 
 
 def _delimiter(text: str) -> str:
-    sample = [
-        QUOTED.sub("x", line).strip(" \n")
-        for line in StringIO(text[: 2 * SAMPLED_CHARACTERS]).readlines(SAMPLED_CHARACTERS)
-        if line.strip() and not line.startswith(("#", "%"))
-    ]
+    lines = islice(UNCOMMENTED_LINE.finditer(text), SAMPLED_LINES)
+    sample = [QUOTED.sub("x", line[0]).strip(" ") for line in lines]
     votes = {mark: sum(mark in line for line in sample) for mark in DELIMITERS}
     winner = next((mark for mark in DELIMITERS if 2 * votes[mark] > max(votes.values())), ",")
     even_by_tabs = len({line.count("\t") for line in sample}) == 1

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
-from sparseggm.io.arcs import Arcs, as_ids, read_weights
+from sparseggm.io.arcs import Arcs, number_integers, number_words, read_weights
 from sparseggm.io.cells import SEPARATORS, Cells, split_cells
-from sparseggm.io.numbers import MISSING, is_number
-from sparseggm.io.source import Source, quote
+from sparseggm.io.long_tables import ID, NUMBER, first_lines, is_long, scan_rows
+from sparseggm.io.numbers import MISSING, decimal_mark, is_number
+from sparseggm.io.source import FileError, Source, quote
 
 COMMENT = re.compile(r"^[ \t]*[#%].*|[ \t]+#[ \t].*", re.MULTILINE)
 ATTRIBUTES = re.compile(
@@ -24,31 +26,60 @@ END = re.compile(
 def read_edge_list(source: Source) -> Arcs:
     """Read the rows, in which an edge may appear once or in both directions."""
     text = source.text()
+    with suppress(FileError):  # the first lines may mislead, so only the whole draws errors
+        if is_long(text) and (arcs := _scan(source, text)):
+            return arcs
+    header, body = _split(source, text)
+    columns = _columns(header, body)
+    words = np.array([body.column(k) for k in columns], object)
+    filled = words.astype(bool)
+    linked = filled[1:].any(axis=0)
+    _check_ids(body, words[0], filled, linked)
+    if not header:
+        _warn_of_header(body, words)
+    ids, ends = number_words(np.where(linked, words[:2], words[0]).T.ravel().tolist())
+    tails, heads = ends.reshape(-1, 2)[linked].T
+    edges = body.take(linked)
+    weights = read_weights(edges, columns[2]) if filled[2:].any() else None
+    return Arcs(ids, tails, heads, weights, edges.lines, mutual=False)
+
+
+def _split(source: Source, text: str) -> tuple[tuple[str, ...], Cells]:
+    """Return the header, which may be empty, and the rows below it."""
     if "#" in text or "%" in text:
         text = COMMENT.sub("", text)
     if "{" in text:  # networkx ends each row with a dictionary of attributes
         text = ATTRIBUTES.sub(r"\1", text)
     table = split_cells(source, text)
     start = _start(table)
-    header, body = table.row(start - 1).cells if start else (), table.take(slice(start, None))
+    header = table.row(start - 1).cells if start else ()
+    body = table.take(slice(start, None))
+    body = body.without_row_names(header) if len(header) > 1 else body
     if row := body.first_wider(width := len(header) if len(header) > 1 else 3):
         raise source.error(
             f"expected at most {width} cells, but found {len(row.cells)}. "
             "If this is not an edge list, name its format.",
             row.line,
         )
-    tail, head, *weight = _columns(header, body)
-    words = np.array([body.column(k) for k in (tail, head, *weight)], object)
-    linked = (words[1:] != "").any(axis=0)
-    _check_ids(body, words[:2], linked)
-    if start == 0:
-        _warn_of_header(body, words)
-    ends = as_ids(np.where(linked, words[:2], words[0]).T.ravel().tolist())
-    index = {node: k for k, node in enumerate(dict.fromkeys(ends))}
-    tails, heads = np.fromiter(map(index.get, ends), int).reshape(-1, 2)[linked].T
-    edges = body.take(linked)
-    weights = read_weights(edges, *weight) if (words[2:] != "").any() else None
-    return Arcs(list(index), tails, heads, weights, edges.lines, mutual=False)
+    return header, body
+
+
+def _scan(source: Source, text: str) -> Arcs | None:
+    """Read a long list whose rows are all complete, and all numbers."""
+    header, top = _split(source, first_lines(text))
+    if not top or (width := top.widths.max()) < 2:
+        return None
+    tail, head, *weight = (k for k in _columns(header, top) if k < max(width, len(header)))
+    layout = [ID if k in (tail, head) else NUMBER for k in range(max(width, len(header)))]
+    mark = decimal_mark(top, *weight) if weight else "."
+    if not (columns := scan_rows(text, top, layout, mark)):
+        return None
+    weights = columns[weight[0]] if weight else None
+    if weights is not None and np.isnan(weights).any():
+        return None
+    ids, ends = number_integers(np.column_stack([columns[tail], columns[head]]).ravel())
+    lines = top.lines[0] + np.arange(len(ends) // 2)
+    return Arcs(ids, ends[::2], ends[1::2], weights, lines, mutual=False)
 
 
 def _start(table: Cells) -> int:
@@ -85,11 +116,11 @@ def _columns(header: tuple[str, ...], body: Cells) -> list[int]:
     return ends + weights[:1] if len(ends) == 2 else [0, 1, 2]
 
 
-def _check_ids(body: Cells, ids: np.ndarray, linked: np.ndarray) -> None:
-    bad = (ids[0] == "") | (linked & (ids[1] == ""))
+def _check_ids(body: Cells, tails: np.ndarray, filled: np.ndarray, linked: np.ndarray) -> None:
+    bad = ~filled[0] | (linked & ~filled[1])
     # A row with another delimiter than the rest of its file shows as one cell with several ids.
     for k in np.flatnonzero(~linked | (body.delimiter == "\t")).tolist():
-        if len(parts := SEPARATORS.split(ids[0, k])) > 1:
+        if len(parts := SEPARATORS.split(tails[k])) > 1:
             bad[k] |= all(map(is_number, parts)) or not (linked[k] or body.delimiter in ",;")
     for line, cells in map(body.row, np.flatnonzero(bad)):
         found = quote(body.delimiter.join(cells))
@@ -100,7 +131,7 @@ def _check_ids(body: Cells, ids: np.ndarray, linked: np.ndarray) -> None:
 
 def _warn_of_header(body: Cells, words: np.ndarray) -> None:
     line, cells = body.row(0)
-    if len(body) > 2 and not _numbered(cells) and set(cells).isdisjoint(words[:, 1:].flat):
+    if len(body) > 2 and not _numbered(cells) and set(cells).isdisjoint(words[:, 1:].T.flat):
         body.source.warn(
             f"{quote(' '.join(cells))} is read as nodes. If it is a header, write 'source' and "
             "'target', or put # before it.",

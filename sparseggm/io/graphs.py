@@ -16,7 +16,7 @@ from sparseggm.io.arcs import Arcs, as_ids, undirected
 from sparseggm.io.edge_lists import read_edge_list
 from sparseggm.io.names import Names
 from sparseggm.io.neighbours import INLA_BINARY, read_gal, read_gwt, read_inla
-from sparseggm.io.source import PathLike, Source
+from sparseggm.io.source import PathLike, Source, collection_paused
 from sparseggm.models.labels import as_labels
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ LONE_COUNT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*[\r\n])*[0-9]+[ \t]*[
 BYTES_PER_NODE = 400  # of a networkx graph
 
 
+@collection_paused()
 def read_graph(
     path: PathLike,
     *,
@@ -80,16 +81,29 @@ def read_graph(
             labels = list(as_labels([names.label(str(label)) for label in labels]))
         G.add_nodes_from(names.nodes)
     G.add_nodes_from(labels)
-    ends = [list(map(labels.__getitem__, side.tolist())) for side in (edges.tails, edges.heads)]
-    if edges.weights is None:
-        G.add_edges_from(zip(*ends, strict=True))
-    else:
-        G.add_weighted_edges_from(zip(*ends, edges.weights.tolist(), strict=True))
+    _add_edges(G, labels, edges)
     for node, attributes in edges.node_attributes:
         G.nodes[labels[node]].update(attributes)
     for a, b, attributes in edges.edge_attributes:
         G.edges[labels[a], labels[b]].update(attributes)
     return G
+
+
+def _add_edges(G: nx.Graph, labels: list[Hashable], edges: Arcs) -> None:
+    """Write to the graph's dictionaries, as `add_edges_from` does after slow checks."""
+    adjacency, m = dict(G.adjacency()), len(edges.tails)
+    rows = np.fromiter(map(adjacency.get, labels), object, len(labels))
+    names = np.fromiter(labels, object, len(labels))
+    if edges.weights is None:
+        attributes: list[dict] = [{} for _ in range(m)]
+    else:
+        attributes = [{"weight": weight} for weight in edges.weights.tolist()]
+    # Filling one row after another spares the cache. Each keeps the file's order.
+    ends = np.column_stack([edges.tails, edges.heads]).ravel()
+    order = np.sort(ends << 32 | np.arange(2 * m)) & 0xFFFFFFFF
+    shared = np.fromiter(attributes, object, m)[order // 2]
+    for row, name, data in zip(rows[ends[order]], names[ends[order ^ 1]], shared, strict=True):
+        row[name] = data
 
 
 def read_arcs(source: Source, format: str | None = None, islands_named: bool = False) -> Arcs:

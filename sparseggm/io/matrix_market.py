@@ -6,17 +6,15 @@ declared size and can crash, so only its writer is used.
 
 import math
 import re
-from itertools import islice, pairwise
+from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from sparseggm import threads
+from sparseggm.io.long_tables import in_chunks
 from sparseggm.io.source import FileError, Source, quote
 
-# Bytes that one task scans: enough to hide the cost of a task, few enough to share the work evenly.
-CHUNK = 2**21
 LARGEST_SIZE = 2**31 - 1
 
 BANNER = re.compile(rb"(?:\xef\xbb\xbf)?\s*%{1,2} ?MatrixMarket([^\r\n]*)", re.IGNORECASE)
@@ -164,16 +162,12 @@ class _Scanner:
         self.fields = ["row", "column"][: len(self.limits)] + ["value"] * self.has_value
 
     def scan(self) -> tuple[np.ndarray, np.ndarray]:
-        cuts = [self.data.index(b"\n", at) for at in range(self.start, len(self.data), CHUNK)]
-        spans = list(pairwise(sorted({self.start, *cuts[1:], len(self.data)})))
-        chunks = threads.each(self._chunk, spans) if len(spans) > 1 else [self._chunk(spans[0])]
-        indices, values = zip(*chunks, strict=True)
+        indices, values = zip(*in_chunks(self._chunk, self.data, self.start), strict=True)
         return np.concatenate(indices, axis=1), np.concatenate(values)
 
-    def _chunk(self, span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    def _chunk(self, at: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         from sparseggm.kernels.text.scanning import scan_entries
 
-        at, stop = span
         room = (stop - at) // (2 * len(self.fields)) + 2  # a field takes two bytes or more
         indices, values = np.empty((len(self.limits), room), np.int32), np.empty(room)
         text, bits, count = np.frombuffer(self.data, np.uint8), values.view(np.int64), 0

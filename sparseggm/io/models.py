@@ -11,7 +11,7 @@ from scipy import sparse
 
 import sparseggm as sg
 from sparseggm.io import matrix_market
-from sparseggm.io.source import ZIP_MAGIC, PathLike, Source, suffix_of
+from sparseggm.io.source import ZIP_MAGIC, PathLike, Source, collection_paused, suffix_of
 from sparseggm.io.target import writing
 from sparseggm.linalg.analysis import check_options
 from sparseggm.models.distribution import Distribution
@@ -21,6 +21,7 @@ from sparseggm.models.information import InformationForm
 JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 
 
+@collection_paused()
 def load(path: PathLike, *, ordering: Any = None, backend: Any = "native") -> Any:
     """Read a model from a file, which may be gzipped.
 

@@ -16,6 +16,7 @@ FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 # 7, 007, 7.0, and 1e+05 as R and NumPy write whole numbers. Excel's 3.6E+10 has lost digits.
 WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0*)?|-?[0-9](?:\.[0-9]+)?e\+(?:0[0-9]|1[0-4])")
+PLAIN_INTEGERS = re.compile(r"(?:[1-9][0-9]{0,17}+,|0,)*+")
 SPECIAL = re.compile(r"""[("']""")
 PIECE = re.compile(r"""(?<![^\s,(])(?:"[^"]*"|'[^']*')|\s*,\s*|\s+|.""")
 
@@ -39,6 +40,16 @@ def as_integer(text: str) -> int | None:
     if match[1]:
         return int(match[1])
     return int(float(text)) if float(text).is_integer() else None
+
+
+def plain_integers(words: list[str]) -> np.ndarray | None:
+    """Return the words as an array if each is only digits, with no leading zero."""
+    if not (
+        words and words[0].isdigit() and PLAIN_INTEGERS.fullmatch(text := ",".join(words) + ",")
+    ):
+        return None
+    integers = np.fromstring(text, np.int64, sep=",")
+    return integers if len(integers) == len(words) else None
 
 
 def split(text: str, separator: str) -> list[str]:
@@ -114,16 +125,18 @@ class Names:
 
     def find_plain(self, texts: list[str]) -> np.ndarray:
         """Find a long column's nodes at once. Any that needs a closer look by `find` gets -1."""
-        column, indices = "\n".join(texts) + "\n", np.full(len(texts), -1)
-        if not self._numeric and not column.startswith("'") and "\n'" not in column:
+        column, indices = "\n" + "\n".join(texts), np.full(len(texts), -1)
+        if not self._numeric and "\n'" not in column:
             indices = self.nodes.find_all(texts)
-        commas = texts[0].count(",")
-        number = "[0-9]{1,18}"
-        label = rf"\({number}(?:, ?{number}){{{commas}}}\)" if commas else number
-        if indices.max() >= 0 or not re.fullmatch(rf"(?:{label}\n){{{len(texts)}}}+", column):
+        if indices.max() >= 0:
             return indices
-        numbers = np.fromstring(column.translate(str.maketrans("(,)", "   ")), np.int64, sep=" ")
-        return self.nodes.find_all(numbers.reshape(len(texts), -1) if commas else numbers)
+        width = texts[0].count(",") + 1
+        if width > 1 and re.fullmatch(rf"(?:\n\([0-9]+(?:, ?[0-9]+){{{width - 1}}}\))*+", column):
+            texts = column.translate(str.maketrans("(,)", "   ")).split()
+        numbers = plain_integers(texts)
+        if numbers is None or len(numbers) != width * len(indices):
+            return indices
+        return self.nodes.find_all(numbers.reshape(-1, width) if width > 1 else numbers)
 
     def index(self, text: str) -> int:
         """Return the index of the node named, or raise `UnknownNodeError`."""

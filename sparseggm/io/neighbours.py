@@ -1,15 +1,17 @@
 """Neighbour lists: the graph files of R-INLA, and the GAL and GWT files of GeoDa and spdep."""
 
+import itertools
 import re
-from collections.abc import Hashable, Sequence
-from itertools import chain
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from sparseggm.io.arcs import Arcs, as_ids, read_weights
-from sparseggm.io.cells import Row, split_cells
-from sparseggm.io.names import as_integer
+from sparseggm.io.arcs import Arcs, as_ids, number_integers, number_words, read_weights
+from sparseggm.io.cells import Cells, split_cells
+from sparseggm.io.long_tables import ID, NUMBER, first_lines, is_long, scan_rows
+from sparseggm.io.names import as_integer, plain_integers
 from sparseggm.io.source import Source, quote
+from sparseggm.models.labels import as_labels
 
 INLA_BINARY = b"\xff\xff\xff\xff"  # -1 as an int32
 # A GWT file omits its islands, but one that is nearly all islands has a wrong size.
@@ -19,128 +21,147 @@ MOST_ISLANDS_PER_BYTE = 1
 def read_inla(source: Source) -> Arcs:
     """Read a stream of integers: n, then n records of an id, a count and the neighbours."""
     if source.data.startswith(INLA_BINARY):
-        numbers = np.frombuffer(source.data, "<i4", len(source.data) // 4)[1:].tolist()
-        lines = [0] * len(numbers)
+        numbers = np.frombuffer(source.data, "<i4", len(source.data) // 4)[1:]
+        lines = np.zeros(len(numbers), int)
     else:
-        rows = _rows(re.sub("#.*", "", source.text()))
-        numbers = list(map(as_integer, chain.from_iterable(row.cells for row in rows)))
-        lines = [row.line for row in rows for _ in row.cells]
+        rows, row_lines = _rows(re.sub("#.*", "", source.text()))
+        numbers = np.asarray(_integers(list(itertools.chain.from_iterable(rows)), lambda _: -1))
+        lines = np.repeat(row_lines, list(map(len, rows)))
 
     # Reading stops at the first word that is not a natural number, as it does at the end.
-    valid = next((k for k, x in enumerate(numbers) if x is None or x < 0), len(numbers))
-    if valid == 0:
-        raise source.error("expected the number of nodes.", min(lines, default=1))
-    n = numbers[0]
-    ids: list[int] = []
-    records: list[tuple[int, list[int]]] = []
-    at = 1
-    while len(ids) < n:
-        end = at + 2 + (numbers[at + 1] if at + 1 < valid else 0)
-        if valid < min(end, len(numbers)):
-            raise source.error("expected only counts and node numbers here.", lines[valid])
-        if end > valid:
+    stream = numbers[: np.append(numbers < 0, True).argmax()].tolist()
+    if not stream:
+        raise source.error("expected the number of nodes.", lines[0] if len(lines) else 1)
+    n, at, starts = stream[0], 1, []
+    for _ in range(n):
+        end = at + 2 + (stream[at + 1] if at + 1 < len(stream) else 0)
+        if end > len(stream) < len(numbers):
+            raise source.error("expected only counts and node numbers here.", lines[len(stream)])
+        if end > len(stream):
             raise source.error(
-                f"the file ends after {len(ids)} of the {n} records that it declares. "
+                f"the file ends after {len(starts)} of the {n} records that it declares. "
                 "It is truncated, or a count is wrong.",
-                max(lines, default=0),
+                lines[-1],
             )
-        ids.append(numbers[at])
-        records.append((lines[at], numbers[at + 2 : end]))
+        starts.append(at)
         at = end
-    first = int(0 not in ids)
-    for k in (k for k, node in enumerate(ids) if node >= n + first):
+    records = np.array(starts, int)
+    ids, first = numbers[records], int(numbers[records].all())
+    for k in np.flatnonzero(ids >= n + first)[:1]:
         message = f"node {ids[k]} is outside {first} to {n + first - 1}, the declared range."
-        raise source.error(message, records[k][0])
-    return _linked(source, ids, records)
+        raise source.error(message, lines[records[k]])
+    neighbours = np.delete(numbers[:at], np.r_[0, records, records + 1])
+    return _linked(
+        source, ids.tolist(), numbers[records + 1].astype(int), neighbours, lines[records]
+    )
 
 
 def read_gal(source: Source) -> Arcs:
     """Read a header, then for each node a line "id count" and a line of its neighbours."""
-    body = _rows(source.text())
-    n, header = _size(source, body)
-    records: list[tuple[int, tuple[str, ...]]] = []
-    words, rows = [], iter(body[1:])
-    for line, cells in rows:
-        if len(records) == n:
-            raise source.error(f"there are more records than the {n} of line {header}.", line)
+    rows, lines = _rows(source.text())
+    n = _size(source, rows[:2], lines[:2])
+    words: list[str] = []
+    neighbours: list[str] = []
+    counts, record_lines, body = [], [], zip(rows[1:], lines[1:], strict=True)
+    for cells, line in body:
+        if len(words) == n:
+            raise source.error(f"there are more records than the {n} of line {lines[0]}.", line)
         if len(cells) != 2:
             raise source.error(f"expected 'id count', but found {quote(' '.join(cells))}.", line)
         count = source.natural(cells[1], "a count of neighbours", line)
-        last, neighbours = next(rows, (line, ())) if count else (line, ())
-        if len(neighbours) != count:
-            message = f"node {cells[0]} declares {count} neighbours, but lists {len(neighbours)}."
-            raise source.error(message, last)
+        listed, line = next(body, ([], line)) if count else ([], line)
+        if len(listed) != count:
+            message = f"node {cells[0]} declares {count} neighbours, but lists {len(listed)}."
+            raise source.error(message, line)
         words.append(cells[0])
-        records.append((last, neighbours))
-    if len(records) < n:
+        neighbours += listed
+        counts.append(count)
+        record_lines.append(line)
+    if len(words) < n:
         raise source.error(
-            f"the file ends after {len(records)} of the {n} records that line {header} declares. "
+            f"the file ends after {len(words)} of the {n} records that line {lines[0]} declares. "
             "It is truncated, or the declared size is wrong.",
-            body[-1].line,
+            lines[-1],
         )
     ids = as_ids(words)
-    if ids and isinstance(ids[0], int):
-        return _linked(source, ids, [(line, [*map(_id, listed)]) for line, listed in records])
-    return _linked(source, ids, records)
+    linked = neighbours if ids is words else _integers(neighbours, str)
+    return _linked(source, ids, np.array(counts, int), linked, np.array(record_lines, int))
 
 
 def read_gwt(source: Source, islands_named: bool) -> Arcs:
     """Read a header, then lines "id neighbour weight"."""
-    table = split_cells(source, source.text(), " ")
-    n, header = _size(source, table.top())
-    body = table.take(slice(1, None))
-    for line, cells in map(body.row, np.flatnonzero(body.widths != 3)):
-        found = quote(" ".join(cells))
-        raise source.error(f"expected 'id neighbour weight', but found {found}.", line)
-    ends = as_ids(body.column(0) + body.column(1))
-    ids: list = list(dict.fromkeys(ends))
+    text = source.text()
+    scanned = _scan_gwt(source, text) if is_long(text) else None
+    table = split_cells(source, first_lines(text) if scanned else text, " ")
+    n = _size(source, [row.cells for row in table.top()], table.lines[:1].tolist())
+    arcs = scanned or _gwt_rows(table.take(slice(1, None)))
+    ids: list = list(arcs.nodes)
     if len(ids) < n and not islands_named:
         first = int(0 not in ids)
         numbered = all(isinstance(node, int) and first <= node < n + first for node in ids)
         if numbered and n - len(ids) <= MOST_ISLANDS_PER_BYTE * len(source.data):
-            ids = list(range(first, n + first))
+            place = np.array(ids) - first
+            nodes = range(first, n + first)
+            return arcs._replace(nodes=nodes, tails=place[arcs.tails], heads=place[arcs.heads])
     if len(ids) > n or (len(ids) < n and not islands_named):
         advice = " GWT omits islands: name every node with nodes=." if len(ids) < n else ""
-        raise source.error(f"this declares {n} nodes, but {len(ids)} are named.{advice}", header)
-    index = {node: k for k, node in enumerate(ids)}
-    tails, heads = np.array([index[end] for end in ends], int).reshape(2, -1)
-    return Arcs(ids, tails, heads, read_weights(body, 2), body.lines)
+        message = f"this declares {n} nodes, but {len(ids)} are named.{advice}"
+        raise source.error(message, table.lines[0])
+    return arcs
 
 
-def _rows(text: str) -> list[Row]:
-    lines = enumerate(map(str.split, text.split("\n")), 1)
-    return [Row(line, tuple(words)) for line, words in lines if words]
+def _gwt_rows(body: Cells) -> Arcs:
+    for line, cells in map(body.row, np.flatnonzero(body.widths != 3)):
+        found = quote(" ".join(cells))
+        raise body.source.error(f"expected 'id neighbour weight', but found {found}.", line)
+    ids, ends = number_words(body.column(0) + body.column(1))
+    return Arcs(ids, ends[: len(body)], ends[len(body) :], read_weights(body, 2), body.lines)
 
 
-def _size(source: Source, rows: list[Row]) -> tuple[int, int]:
-    """Return n and its line, from a header "n" or "flag n name key"."""
+def _scan_gwt(source: Source, text: str) -> Arcs | None:
+    top = split_cells(source, first_lines(text), " ").take(slice(1, None))
+    columns = top and scan_rows(text, top, [ID, ID, NUMBER], ".")
+    if not columns or np.isnan(weights := columns[2]).any():
+        return None
+    ids, ends = number_integers(np.concatenate(columns[:2]))
+    lines = top.lines[0] + np.arange(len(weights))
+    return Arcs(ids, ends[: len(weights)], ends[len(weights) :], weights, lines)
+
+
+def _rows(text: str) -> tuple[list[list[str]], list[int]]:
+    """Return the words of each line that has any, and the numbers of those lines."""
+    rows = list(map(str.split, text.split("\n")))
+    return list(filter(None, rows)), list(itertools.compress(itertools.count(1), rows))
+
+
+def _size(source: Source, rows: Sequence[Sequence[str]], lines: list[int]) -> int:
+    """Return n, from the header "n" or "flag n name key" in the first row."""
     if len(rows) < 2:
-        raise source.error("the file ends before its first record.", rows[0].line if rows else 1)
-    line, cells = rows[0]
-    if len(cells) > 1:
-        source.natural(cells[0], "a header, 'n' or '0 n name key'", line)
-    return source.natural(cells[len(cells) > 1], "the number of nodes", line), line
+        raise source.error("the file ends before its first record.", min(lines, default=1))
+    if len(header := rows[0]) > 1:
+        source.natural(header[0], "a header, 'n' or '0 n name key'", lines[0])
+    return source.natural(header[len(header) > 1], "the number of nodes", lines[0])
 
 
-def _id(word: str) -> Hashable:
-    return word if (integer := as_integer(word)) is None else integer
+def _integers(words: list[str], otherwise: Callable[[str], Hashable]) -> np.ndarray | list:
+    """Return the integers that the words spell, with `otherwise(word)` for one that spells none."""
+    if (plain := plain_integers(words)) is not None:
+        return plain
+    return [otherwise(w) if (integer := as_integer(w)) is None else integer for w in words]
 
 
 def _linked(
-    source: Source, ids: Sequence[Hashable], records: Sequence[tuple[int, Sequence[Hashable]]]
+    source: Source, ids: list, counts: np.ndarray, neighbours: np.ndarray | list, lines: np.ndarray
 ) -> Arcs:
-    """Turn each id's record, a line number and its neighbours, into arcs."""
-    index: dict[Hashable, int] = {}
-    for k, node in enumerate(ids):
-        if index.setdefault(node, k) != k:
-            raise source.error(f"node {node!r} has a second record.", records[k][0])
-    heads = []
-    for node, (line, neighbours) in zip(ids, records, strict=True):
-        try:
-            heads += [index[neighbour] for neighbour in neighbours]
-        except KeyError as error:
-            message = f"node {node!r} lists the neighbour {error}, which has no record."
-            raise source.error(message, line) from None
-    tails = np.repeat(np.arange(len(ids)), [len(neighbours) for _, neighbours in records])
-    lines = np.array([line for line, _ in records], int)[tails]
-    return Arcs(ids, tails, np.array(heads, int), None, lines)
+    """Turn records into arcs. Each has an id, a line, and the next `counts[k]` of `neighbours`."""
+    if len(set(ids)) < len(ids):
+        seen: dict[Hashable, int] = {}
+        k = next(k for k, node in enumerate(ids) if seen.setdefault(node, k) != k)
+        raise source.error(f"node {ids[k]!r} has a second record.", lines[k])
+    tails, heads = np.repeat(np.arange(len(ids)), counts), as_labels(ids).find_all(neighbours)
+    for k in np.flatnonzero(heads < 0)[:1]:
+        raise source.error(
+            f"node {ids[tails[k]]!r} lists the neighbour {neighbours[k]}, which has no record.",
+            lines[tails[k]],
+        )
+    return Arcs(ids, tails, heads, None, lines[tails])

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from sparseggm.io.cells import Cells
-from sparseggm.io.source import Source, quote
+from sparseggm.io.source import quote
 
 MISSING = frozenset(
     ["", "NA", "N/A", "#N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "None", "<NA>"]
@@ -22,8 +22,6 @@ def _number_pattern(point: str, group: str) -> re.Pattern[str]:
 
 
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-
-
 PLAIN = re.compile(r"[0-9.eE+\-]*")  # in these characters, Python's float reads what we read
 
 
@@ -34,28 +32,34 @@ def is_number(cell: str) -> bool:
 
 def read_numbers(table: Cells, column: int, decimal: str | None = None) -> np.ndarray:
     """Return a column as floats, with NaN for the cells that are empty or say NA."""
-    cells = table.column(column)
-    filled = ~np.fromiter(map(MISSING.__contains__, cells), bool, len(cells))
-    cells, lines = list(compress(cells, filled.tolist())), table.lines[filled]
+    cells, filled = _filled(table, column)
     numbers = None
     if table.delimiter != ";" and decimal != "," and PLAIN.fullmatch("".join(cells)):
         with suppress(ValueError):
             numbers = np.array(cells, float)
     if numbers is None:
-        mark = _decimal_mark(table.source, cells, lines, table.delimiter, decimal)
+        mark = decimal_mark(table, column, decimal)
         plain = str.maketrans(f"{mark}−dD", ".-ee", SPACES + ",.".replace(mark, ""))
         numbers = np.array("\n".join(cells).translate(plain).split(), float)
+    source, lines = table.source, table.lines[filled]
     for k in np.flatnonzero(np.isinf(numbers))[:1]:
-        raise table.source.error(f"the value {quote(cells[k])} is not a finite number.", lines[k])
+        raise source.error(f"the value {quote(cells[k])} is not a finite number.", lines[k])
     values = np.full(len(table), np.nan)
     values[filled] = numbers
     return values
 
 
-def _decimal_mark(
-    source: Source, cells: list[str], lines: np.ndarray, delimiter: str, decimal: str | None
-) -> str:
-    """Return the one mark under which every cell is a number."""
+def _filled(table: Cells, column: int) -> tuple[list[str], np.ndarray]:
+    """Return the cells of a column that are not missing, and a mask of their rows."""
+    cells = table.column(column)
+    filled = ~np.fromiter(map(MISSING.__contains__, cells), bool, len(cells))
+    return list(compress(cells, filled.tolist())), filled
+
+
+def decimal_mark(table: Cells, column: int, decimal: str | None = None) -> str:
+    """Return the one mark under which every cell of a column is a number."""
+    cells, filled = _filled(table, column)
+    source, lines = table.source, table.lines[filled]
     misfits = {
         mark: next((k for k, cell in enumerate(cells) if not NUMBER[mark].fullmatch(cell)), None)
         for mark in decimal or ".,"
@@ -72,7 +76,7 @@ def _decimal_mark(
     if len(fitting) == 1:
         return fitting[0]
     # Semicolons go with decimal commas. A lone 1.234 among them may be thousands.
-    usual, other = ",." if delimiter == ";" else ".,"
+    usual, other = ",." if table.delimiter == ";" else ".,"
     for k in (k for k, cell in enumerate(cells) if other in cell):
         raise source.error(
             f"the {other!r} in {quote(cells[k])} may be a decimal mark or group thousands. "

@@ -1,5 +1,6 @@
 """An input file, and errors that point into it."""
 
+import gc
 import gzip
 import os
 import re
@@ -7,7 +8,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from tokenize import TokenError
 
@@ -18,6 +19,7 @@ PathLike = str | os.PathLike[str]
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\3\4"
 LONGEST_QUOTE = 60
+NATURAL = re.compile(r"\+?[0-9]{1,30}")
 # Gzip does not declare its true size, so memory is checked after each block of this many bytes.
 UNPACKED_AT_ONCE = 2**26
 # What NumPy's readers raise, besides ValueError, on damaged bytes.
@@ -29,14 +31,14 @@ class FileError(ValueError):
 
 
 class Source:
-    """The bytes of a file, unpacked if it is gzipped."""
+    """The bytes of a file, or the `data` that stand for it, unpacked if they are gzipped."""
 
-    def __init__(self, path: PathLike, encoding: str = "utf-8") -> None:
-        self.name = os.fspath(path)
-        self.suffix = suffix_of(path)
-        self.encoding = encoding
-        memory.require(os.path.getsize(path), f"Reading {self.name}")
-        self.data = Path(path).read_bytes()
+    def __init__(self, path: PathLike, encoding: str = "utf-8", data: bytes | None = None) -> None:
+        self.name, self.suffix, self.encoding = os.fspath(path), suffix_of(path), encoding
+        if data is None:
+            memory.require(os.path.getsize(path), f"Reading {self.name}")
+            data = Path(path).read_bytes()
+        self.data = data
         if self.data.startswith(GZIP_MAGIC):
             try:
                 self.data = self._unpacked()
@@ -56,14 +58,13 @@ class Source:
     def text(self) -> str:
         """Return the text, with no byte-order mark and with "\\n" ending each line."""
         try:
-            text = self.data.decode(self.encoding)
+            return TextIOWrapper(BytesIO(self.data), self.encoding).read().removeprefix("\ufeff")
         except UnicodeDecodeError as error:
             raise self.error(
                 f"this is not {self.encoding} text. Save the file as UTF-8 (in Excel, "
                 '"CSV UTF-8") or name its encoding, such as cp1252 or utf-16.',
                 self.line_at(error.start),
             ) from None
-        return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
     def line_at(self, offset: int) -> int:
         """Return the number of the line that holds a byte."""
@@ -71,7 +72,7 @@ class Source:
 
     def natural(self, word: str, meaning: str, line: int | None) -> int:
         """Read a count or an index."""
-        if not re.fullmatch(r"\+?[0-9]{1,30}", word):
+        if not NATURAL.fullmatch(word):
             raise self.error(f"expected {meaning}, but found {quote(word)}.", line)
         return int(word)
 
@@ -93,6 +94,18 @@ class Source:
             raise
         except kinds as error:
             raise self.error(f"{error} {note}".rstrip(), line) from error
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Hold off the garbage collector, which would visit millions of new objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def suffix_of(path: PathLike) -> str:

@@ -1,6 +1,9 @@
 """Files that give values to nodes: observations and potentials."""
 
+import re
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from io import BytesIO
 from typing import NamedTuple
 
@@ -8,12 +11,14 @@ import numpy as np
 
 from sparseggm.io import matrix_market
 from sparseggm.io.cells import SEPARATORS, Cells, Row, split_cells
+from sparseggm.io.long_tables import ID, NUMBER, first_lines, is_long, scan_rows
 from sparseggm.io.names import Names
-from sparseggm.io.numbers import MISSING, is_number, read_numbers
-from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, quote
+from sparseggm.io.numbers import MISSING, decimal_mark, is_number, read_numbers
+from sparseggm.io.source import DAMAGE, ZIP_MAGIC, FileError, PathLike, Source, quote
 from sparseggm.models.labels import Labels
 
 NODE_HEADINGS = ("node", "id", "label", "name")
+NUMERIC_NAME = re.compile(rf"{ID}|\({ID}(?:, ?{ID})+\)")
 NPY_MAGIC, XLS_MAGIC = b"\x93NUMPY", b"\xd0\xcf\x11\xe0"
 
 
@@ -26,19 +31,19 @@ class Layout(NamedTuple):
     encoding: str = "utf-8"
 
 
-def read_observations(path: PathLike, nodes: Labels, layout: Layout) -> tuple[list, np.ndarray]:
+def read_observations(path: PathLike, nodes: Labels, layout: Layout) -> tuple[Labels, np.ndarray]:
     """Return the observed nodes, which may repeat, and their values."""
-    source = Source(path, layout.encoding)
+    source = _source(path, layout.encoding)
     indices, values, _ = _read(source, nodes, layout)
     seen = ~np.isnan(values)
     if not seen.any():
         raise source.error("the table holds no values.")
-    return nodes.at(indices[seen]), values[seen]
+    return nodes.take(indices[seen]), values[seen]
 
 
 def read_potential(path: PathLike, nodes: Labels, layout: Layout) -> np.ndarray:
     """Return one value for each node."""
-    source = Source(path, layout.encoding)
+    source = _source(path, layout.encoding)
     indices, values, lines = _read(source, nodes, layout)
     counts = np.bincount(indices, minlength=len(nodes))
     for node in np.flatnonzero(counts > 1)[:1]:
@@ -52,6 +57,12 @@ def read_potential(path: PathLike, nodes: Labels, layout: Layout) -> np.ndarray:
             lines[indices == node].max(initial=0),
         )
     return h
+
+
+def _source(path: PathLike, encoding: str) -> Source:
+    if path == "-":
+        return Source("standard input", encoding, sys.stdin.buffer.read())
+    return Source(path, encoding)
 
 
 def _read(source: Source, nodes: Labels, layout: Layout) -> tuple[np.ndarray, ...]:
@@ -70,7 +81,13 @@ def _read(source: Source, nodes: Labels, layout: Layout) -> tuple[np.ndarray, ..
     elif source.data.startswith((ZIP_MAGIC, XLS_MAGIC)):
         raise source.error("this is a workbook or an archive. Save the sheet as CSV in UTF-8.")
     else:
-        return _Table(source, nodes, layout).read()
+        text = source.text()
+        with suppress(FileError):  # the first lines may mislead, so only the whole draws errors
+            if is_long(text) and (
+                rows := _Table(source, first_lines(text), nodes, layout).scan(text)
+            ):
+                return rows
+        return _Table(source, text, nodes, layout).read()
     with source.blamed():
         values = nodes.align(array, "The array", missing=True)
     return np.arange(len(nodes)), values, np.zeros(len(nodes), int)
@@ -79,9 +96,8 @@ def _read(source: Source, nodes: Labels, layout: Layout) -> tuple[np.ndarray, ..
 class _Table:
     """Titles, perhaps a header, then rows of a node and its value, or of a value alone."""
 
-    def __init__(self, source: Source, nodes: Labels, layout: Layout) -> None:
+    def __init__(self, source: Source, text: str, nodes: Labels, layout: Layout) -> None:
         self.source, self.nodes, self.names, self.layout = source, nodes, Names(nodes), layout
-        text = source.text()
         self.cells = split_cells(source, text)
         if "#" in text:
             comments = np.array(list(map(self._is_comment, self.cells.column(0))), bool)
@@ -91,22 +107,54 @@ class _Table:
         self.value_headings = [layout.value_column or "value"]
 
     def read(self) -> tuple[np.ndarray, ...]:
+        above, header, body = self._split()
+        if self._is_one_column(header, body):
+            return self._by_position(body)
+        if not header and all(is_number(",".join(row.cells)) for row in body.top()):
+            self._refuse_split_numbers(above, body)
+        node, value = self._columns(header, body)
+        values = read_numbers(body, value, self.layout.decimal)
+        return self._indices(body, node), values, body.lines
+
+    def scan(self, text: str) -> tuple[np.ndarray, ...] | None:
+        """Read the long text that begins with this table, if it holds only numbers and no fault."""
+        above, header, top = self._split()
+        n = len(self.nodes)
+        if self._is_one_column(header, top):
+            columns = scan_rows(text, top, [NUMBER], decimal_mark(top, 0, self.layout.decimal))
+            if not columns or len(columns[0]) != n:
+                return None
+            return np.arange(n), columns[0], top.lines[0] + np.arange(n)
+        node, value = self._columns(header, top)
+        if not NUMERIC_NAME.fullmatch(name := re.sub("[0-9]+", ID, top.column(node)[0])):
+            return None
+        cells = [NUMBER] * max(top.widths.max(), node + 1, value + 1)
+        cells[node] = f'"{name}"' if self.delimiter in name else name
+        columns = scan_rows(text, top, cells, decimal_mark(top, value, self.layout.decimal))
+        if not columns:
+            return None
+        indices = self.nodes.find_all(columns[node])
+        if indices.min() < 0 or self._may_be_split_numbers(above, header, indices):
+            return None
+        return indices, columns[value], top.lines[0] + np.arange(len(indices))
+
+    def _split(self) -> tuple[list[Row], Row | None, Cells]:
+        """Return the rows above the data, the header among them, and the data."""
         top = self.cells.top()
         above = top[: self._start(top)]
         body = self.cells.take(slice(len(above), None))
         if not body:
             raise self.source.error("the table holds no values.")
         header = next((row for row in reversed(above) if len(row.cells) > 1), None)
-        one_column = body.widths.max() == 1 and self._has_value(body.row(0))
-        if one_column and not (header and self._is_header(header)):
-            return self._by_position(body)
-        if not header and self.delimiter == "," and len(body) == len(self.nodes):
-            self._refuse_split_numbers(body, bool(above))
+        if header and (unnamed := body.without_row_names(header.cells)) is not body:
+            return above, header, unnamed
         if header and self.delimiter == " " and not self._is_header(header):
             header = None  # a title, split into words
-        node, value = self._columns(header, body)
-        values = read_numbers(body, value, self.layout.decimal)
-        return self._indices(body, node), values, body.lines
+        return above, header, body
+
+    def _is_one_column(self, header: Row | None, body: Cells) -> bool:
+        alone = body.widths.max() == 1 and self._has_value(body.row(0))
+        return alone and not (header and self._is_header(header))
 
     def _is_comment(self, cell: str) -> bool:
         return cell.startswith("#") and cell not in MISSING and cell not in self.nodes
@@ -197,15 +245,19 @@ class _Table:
             )
         return np.arange(len(body)), values, body.lines
 
-    def _refuse_split_numbers(self, body: Cells, headed: bool) -> None:
+    def _may_be_split_numbers(
+        self, above: list[Row], header: Row | None, indices: np.ndarray
+    ) -> bool:
         """With a row for each node, "2,5" is either node 2's value or two and a half."""
-        rows = [",".join(row.cells) for row in body.top()]
-        if not all(map(is_number, rows)):
-            return
-        if headed or len(set(self.names.find_plain(body.column(0)).tolist()) - {-1}) < len(body):
+        if header or self.delimiter != "," or len(indices) != len(self.nodes):
+            return False
+        return bool(above) or indices.min() < 0 or np.bincount(indices).max() > 1
+
+    def _refuse_split_numbers(self, above: list[Row], body: Cells) -> None:
+        if self._may_be_split_numbers(above, None, self.names.find_plain(body.column(0))):
             raise self.source.error(
-                f"{quote(rows[0])} may be a node and its value, or one number with a decimal "
-                "comma. Add the header 'node,value', or use decimal points.",
+                f"{quote(','.join(body.row(0).cells))} may be a node and its value, or one number "
+                "with a decimal comma. Add the header 'node,value', or use decimal points.",
                 body.lines[0],
             )
 

@@ -89,6 +89,15 @@ def test_observations_update_a_network(run):
     assert_allclose(found["mean"], dag.mean() + gain @ ([4.2, 1.6, 3.9] - H @ dag.mean()))
 
 
+def test_a_table_may_come_from_standard_input(run, monkeypatch):
+    line = "marginals graphs/garden.json --noise-variance 2 --observe "
+    with open("graphs/readings.csv") as readings:
+        monkeypatch.setattr("sys.stdin", readings)
+        assert run(line + "-") == run(line + "graphs/readings.csv")
+        assert "standard input, line 1: the file is empty" in run(line + "-")[2]
+    assert "Only one of" in run(line + "- --potential -")[2]
+
+
 def test_labels_of_any_kind_can_be_named(run):
     sg.save("m.npz", sg.GraphicalModel(sg.chain(4).J, nodes=["a=b", (0, 1), "Rome, NY", "=1+1"]))
     assert table(run("marginals m.npz --given a=b=1 '(0,1)=2'")).index.tolist() == [

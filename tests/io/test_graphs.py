@@ -38,13 +38,32 @@ SAMPLES = {"g.graph": INLA, "g.gal": GAL, "g.gwt": GWT, "g.csv": EDGES, "g.graph
         ("g.csv", "left,right\n1,2\n2,3\n4,\n"),
         ("g.csv", ",source,target\n0,1,2\n1,2,3\n2,4\n"),
         ("g.csv", "Source,Target,Type,Weight\n1,2,Undirected,1\n2,3,Undirected,1\n4\n"),
+        ("g.txt", '"from" "to"\n"1" 1 2\n"5" 2 3\n"6" 4 4\n'),  # R's write.table
+        ("g.txt", "V1\tV2\tV3\n1\t1\t2\t0.5\n2\t2\t3\t7\n3\t4\t4\t1\n"),
     ],
-    ids=range(17),
+    ids=range(19),
 )
 def test_every_format_gives_the_same_graph(write, name, content):
     G = sg.read_graph(write(name, content))
     assert type(G) is nx.Graph
     assert list(G) == [1, 2, 3, 4] and list(G.edges) == [(1, 2), (2, 3)]
+
+
+def test_a_graph_is_as_networkx_would_build_it(write):
+    edges = np.random.default_rng(0).integers(0, 10**12, 30)[
+        np.random.default_rng(1).integers(0, 30, (80, 2))
+    ]
+    edges = [(a, b) for a, b in edges.tolist() if a != b]
+    G, expected = (
+        sg.read_graph(write("g.txt", "".join(f"{a} {b}\n" for a, b in edges))),
+        nx.Graph(edges),
+    )
+    assert [(a, list(row)) for a, row in G.adjacency()] == [
+        (a, list(row)) for a, row in expected.adjacency()
+    ]
+    a, b = edges[0]
+    G.edges[a, b]["colour"] = "red"
+    assert G.edges[b, a] == {"colour": "red"} and len(nx.get_edge_attributes(G, "colour")) == 1
 
 
 def test_a_matrix_numbers_its_nodes_from_zero(write):
@@ -111,12 +130,13 @@ def test_the_format_can_be_named(write):
         ("g.txt", "1 2 3\n2 3\n", "line 2: this edge has no weight"),
         ("g.txt", "1 2\n1 2 3 4\n", "line 2: expected at most 3 cells"),
         ("g.txt", "1 2\n2 3\n3 4\n4,5\n", "line 4: expected two ids"),
+        ("g.csv", "from,to\n1,2,5\n2,3,7\n", "line 2: expected at most 2 cells"),
         ("g.csv", "from,to\n", "no edges were found"),
         ("g.mtx", MTX.replace("4 4", "2000000000 2000000000"), "line 2: .* declared size needs"),
         ("g.mtx", MTX.replace("symmetric", "general"), "not symmetric: 1 lists 0"),
         ("g.graphml", GRAPHML[:-20], r"line \d+"),
     ],
-    ids=range(22),
+    ids=range(23),
 )
 def test_faults_name_their_cause(write, name, content, message):
     with pytest.raises(FileError, match=f"{name}.*{message}"):

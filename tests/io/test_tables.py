@@ -47,6 +47,9 @@ def observed(write, content, nodes=NODES, **layout):
         ",station,height\n0,a,1.5\n1,b,-2\n2,c,1234.25\n",
         'id,note,value\na,,1.5\nb,"two\nlines",-2\nc,x,1234.25\n',
         ",,node,value\n,,a,1.5\n,,b,-2\n,,c,1234.25\n",
+        '"station" "height"\n"4" "a" 1.5\n"2" "b" -2\n"9" "c" 1234.25\n',  # R's write.table
+        "node\tvalue\n1\ta\t1.5\n2\tb\t-2\n3\tc\t1234.25\n",
+        '"x"\n"a" 1.5\n"b" -2\n"c" 1234.25\n',
         pd.Series(VALUES, list("abc")).to_csv(),
         "1.5\n-2\n1234.25\n",
         "h\n1.5\n\n-2\n1234.25\n",

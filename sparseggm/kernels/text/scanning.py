@@ -7,10 +7,12 @@ from sparseggm.kernels.support.jit import kernel, subroutine
 from sparseggm.kernels.text.decimals import UNDECIDED, nearest_double
 
 TAB, LINE_FEED, RETURN, SPACE, PLUS, MINUS, POINT, ZERO, NINE = b"\t\n\r +-.09"
-LETTER_D, LETTER_E = b"de"
+LETTER_D, LETTER_E, CAPITAL_N, CAPITAL_A, ID, NUMBER = b"deNA#%"
 LOWER_CASE = 32
 SIGN_BIT = -(2**63)
 FULL = 10**18  # one more digit might overflow 64 bits
+TOO_LARGE = 10**17  # for an index, an id or an exponent
+NAN_BITS = 0x7FF8 << 48
 ODD = -1
 
 
@@ -28,16 +30,16 @@ def skip_sign(text: np.ndarray, at: int) -> int:
 
 @subroutine
 def scan_natural(text: np.ndarray, at: int) -> tuple[int, int]:
-    """Return a run of digits, capped at 2**40, and its end."""
+    """Return a run of digits, capped at TOO_LARGE, and its end."""
     value = 0
     while ZERO <= text[at] <= NINE:
-        value = min(10 * value + (text[at] - ZERO), 2**40)
+        value = min(10 * value + (text[at] - ZERO), TOO_LARGE)
         at += 1
     return value, at
 
 
 @subroutine
-def scan_real(text: np.ndarray, start: int) -> tuple[int, int]:
+def scan_real(text: np.ndarray, start: int, point: int) -> tuple[int, int]:
     """Return the bits of a number and its end, which is ODD if it cannot be read here."""
     at = first = skip_sign(text, start)
     digits, power, seen_point, cut_short = uint64(0), 0, False, False
@@ -49,7 +51,7 @@ def scan_real(text: np.ndarray, start: int) -> tuple[int, int]:
             else:
                 cut_short = True
                 power += not seen_point
-        elif text[at] == POINT and not seen_point:
+        elif text[at] == point and not seen_point:
             seen_point = True
         else:
             break
@@ -95,7 +97,7 @@ def scan_entries(
                 indices[axis, count] = index - 1
                 at = skip_blanks(text, at)
             if has_value:
-                bits[count], at = scan_real(text, at)
+                bits[count], at = scan_real(text, at, POINT)
                 if at == ODD:
                     return count, line
                 at = skip_blanks(text, at)
@@ -104,3 +106,46 @@ def scan_entries(
             count += 1
         at += 1
     return count, stop
+
+
+@subroutine
+def scan_real_or_gap(text: np.ndarray, at: int, point: int, following: int) -> tuple[int, int]:
+    """Like `scan_real`, but NA, or nothing before the character `following`, reads as NaN."""
+    if text[at] == following:
+        return NAN_BITS, at
+    if text[at] == CAPITAL_N and text[at + 1] == CAPITAL_A:
+        return NAN_BITS, at + 2
+    return scan_real(text, at, point)
+
+
+@kernel
+def scan_fields(
+    text: np.ndarray, pattern: np.ndarray, point: int, fields: np.ndarray, at: int
+) -> bool:
+    """Fill each column of `fields` from a line, and say whether all those lines fit `pattern`.
+
+    There an ID stands for digits with no leading zero, a NUMBER for the bits of one, a space for
+    one or more, and any other character for itself.
+    """
+    for row in range(fields.shape[1]):
+        if text[at] == LINE_FEED:
+            return False
+        field = 0
+        for k in range(len(pattern)):
+            if pattern[k] == ID:
+                value, end = scan_natural(text, at)
+                if end == at or value == TOO_LARGE or (text[at] == ZERO and end > at + 1):
+                    return False
+                fields[field, row], at, field = value, end, field + 1
+            elif pattern[k] == NUMBER:
+                value, end = scan_real_or_gap(text, at, point, pattern[k + 1])
+                if end == ODD:
+                    return False
+                fields[field, row], at, field = value, end, field + 1
+            elif text[at] == pattern[k]:
+                at += 1
+                while pattern[k] == SPACE and text[at] == SPACE:
+                    at += 1
+            else:
+                return False
+    return True
