@@ -5,9 +5,9 @@ import scipy.sparse as sp
 
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices.rows import sum_pairs
-from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.engine.triangle import Triangle
-from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.arrays import Indices, Values, for_kernels
+from sparseggm.linalg.engine.triangle import Triangle, gather
+from sparseggm.linalg.matrix import Symmetric, check_size
 
 BATCH = 128  # right-hand sides at once: enough for BLAS's full speed...
 BATCH_ENTRIES = 2**25  # ...unless they would take more than 256 MB
@@ -71,6 +71,32 @@ def forms_by_solves(L: Triangle, A: sp.csr_array) -> Values:
             paths.forward(x)
             out[rows[batch]] = np.einsum("ij,ij->j", x, x)
     return out
+
+
+def forms_of_dense(L: Triangle, A: Values) -> Values:
+    """Return ‖L⁻¹a‖² for each row a of a dense A."""
+    out = np.empty(len(A))
+    for batch in _batches(len(A), L.n):
+        x = gather(A[batch].T, L.order)
+        L.forward(x)
+        out[batch] = np.einsum("ij,ij->j", x, x)
+    return out
+
+
+def mirrored(lower: sp.csc_array, order: Indices) -> sp.csc_array:
+    """Return the symmetric matrix with this lower triangle, its row k renumbered as order[k]."""
+    from sparseggm.kernels.cholesky.conversions import mirror_columns
+
+    n, entries = len(order), 2 * lower.nnz - len(order)
+    check_size(n, entries)
+    indptr, indices, data = (
+        np.zeros(n + 2, np.int32),
+        np.empty(entries, np.int32),
+        np.empty(entries),
+    )
+    columns = for_kernels(lower.indptr, np.int32), for_kernels(lower.indices, np.int32), lower.data
+    mirror_columns(*columns, order, (indptr, indices, data))
+    return sp.csc_array((data, indices, indptr[:-1]), shape=lower.shape)
 
 
 def _batches(count: int, rows: int) -> list[slice]:

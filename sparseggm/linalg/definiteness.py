@@ -58,7 +58,7 @@ def check_not_singular(matrix: Symmetric, triangle: Triangle, label: Label) -> N
             return
         x /= np.linalg.norm(x)
         eigenvalue = 1 / _iterate(triangle, root, x)
-        rows = np.arange(triangle.n) if triangle.order is None else triangle.order
+        rows = triangle.numbering()
         round_off = EPS * np.square(x * eigenvalue) @ np.diff(matrix.indptr)[rows]
     node = label(int(rows[np.abs(x).argmax()]))
     if not eigenvalue > SINGULAR * round_off:

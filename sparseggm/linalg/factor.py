@@ -74,12 +74,7 @@ class Factor:
 
         The entries that the result does not store were not computed; they are not zero.
         """
-        lower = self._L.to_scipy(inverse=True).tocoo()
-        memory.require(80 * lower.nnz, "The selected inverse")
-        i, j = lower.coords if self._L.order is None else (self._L.order[k] for k in lower.coords)
-        off = i != j
-        coords = np.append(i, j[off]), np.append(j, i[off])
-        return sp.csc_array((np.append(lower.data, lower.data[off]), coords), shape=lower.shape)
+        return covariance.mirrored(self._L.to_scipy(inverse=True), self._L.numbering())
 
     def inverse_on_pattern(self) -> sp.csc_array:
         """Return J⁻¹ on J's own pattern."""
@@ -91,6 +86,8 @@ class Factor:
 
     def quadratic_forms(self, A: Any) -> Values:
         """Return the diagonal of A·J⁻¹·Aᵀ."""
+        if not sp.issparse(A) and 2 * np.count_nonzero(A) > A.size:
+            return covariance.forms_of_dense(self._L, A)
         A = sp.csr_array(A, dtype=np.float64)
         forms = np.full(A.shape[0], np.nan)
         short = np.diff(A.indptr) <= SHORT_ROW
@@ -110,9 +107,9 @@ class Factor:
 
     def triangle(self) -> tuple[Indices, sp.csc_array]:
         """Return `order` and L, with L·Lᵀ = J[order][:, order]."""
-        L, order = self._L.to_scipy(), self._L.order
+        L = self._L.to_scipy()
         L.eliminate_zeros()
-        return np.arange(self._L.n, dtype=np.int32) if order is None else order.copy(), L
+        return self._L.numbering(), L
 
     def _forms_by_pairs(self, A: sp.csr_array) -> Values | float:
         """Read the forms off a selected inverse, or return NaN where solves would be cheaper."""

@@ -89,14 +89,25 @@ class Symmetric(NamedTuple):
     def submatrix(self, keep: Indices) -> "Symmetric":
         """Return these distinct rows and columns, in this order."""
         keep, n = for_kernels(keep, np.int32), len(keep)
-        rank, indptr = np.full(self.n, -1, np.int32), np.zeros(n + 1, np.int32)
-        rank[keep] = np.arange(n, dtype=np.int32)
+        rank, indptr = self._ranks(keep), np.zeros(n + 1, np.int32)
         threads.over_ranges(rows.count_kept, n, *self.pattern, keep, rank, indptr[1:])
         indptr.cumsum(out=indptr)
         out = indptr, np.empty(indptr[n], np.int32), np.empty(indptr[n])
         threads.over_ranges(rows.copy_kept, n, *self, keep, rank, out)
         matrix = Symmetric(*out)
         return matrix._tidied() if (keep[1:] < keep[:-1]).any() else matrix
+
+    def count_entries(self, within: Indices, columns: Indices) -> Indices:
+        """Count the entries that each of the rows `within` has in these columns."""
+        within, counts = for_kernels(within, np.int32), np.empty(len(within), np.int32)
+        rank = self._ranks(columns)
+        threads.over_ranges(rows.count_kept, len(within), *self.pattern, within, rank, counts)
+        return counts
+
+    def _ranks(self, listed: Indices) -> Indices:
+        rank = np.full(self.n, -1, np.int32)
+        rank[listed] = np.arange(len(listed), dtype=np.int32)
+        return rank
 
     def _over_rows(self, kernel: Callable[..., Any], *args: Any) -> list[Any]:
         return threads.over_ranges(kernel, self.n, *self, *args, work=len(self.data))

@@ -14,7 +14,6 @@ from sparseggm.linalg.arrays import Indices, Values, row_numbers
 from sparseggm.linalg.definiteness import check_not_singular, naming_pivots
 from sparseggm.linalg.engine.frontal import FrontalTriangle
 from sparseggm.linalg.engine.sweeps import Threads
-from sparseggm.linalg.engine.triangle import gather
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.structure.fronts import Plan, leftover_entries
 from sparseggm.structure.tree import elimination_tree
@@ -52,8 +51,28 @@ def eliminate(
     rest = _others(keep, matrix.n)
     if not len(rest) or not len(keep):
         return matrix.submatrix(keep), None if h is None else h[keep]
+    # Only the kept rows that touch the rest change, and the others stay out of the factorisation.
+    border = np.flatnonzero(matrix.count_entries(keep, rest)).astype(np.int32)
+    active = _others(np.delete(keep, border), matrix.n)
+    block = matrix if len(active) == matrix.n else matrix.submatrix(active)
+    places = active.searchsorted(keep[border]).astype(np.int32)
+    L = _factorise_others(block, places, lambda row: label(int(active[row])))
+    rows, columns, data = _leftovers(L)
+    lower = sp.csc_array((data, (border[rows], border[columns])), shape=(len(keep),) * 2)
+    change = lower + lower.T - sp.diags_array(lower.diagonal())
+    complement = Symmetric.trusted(matrix.submatrix(keep).to_scipy() + change)
+    if h is None or not h[rest].any():
+        return complement, None if h is None else h[keep]
+    x, mode = h[active[L.order]], np.zeros(matrix.n)
+    L.forward(x)
+    L.backward(x)
+    mode[active[L.order]] = x
+    return complement, (h - matrix.to_scipy() @ mode)[keep]
+
+
+def _factorise_others(matrix: Symmetric, keep: Indices, label: Label) -> FrontalTriangle:
+    rest, runner = _others(keep, matrix.n), Threads()
     order = np.concatenate([rest[analyse(matrix.submatrix(rest).pattern).order], keep])
-    runner = Threads()
     plan = Plan(matrix.pattern, elimination_tree(matrix.pattern, order), runner.workers(), keep)
     entries = leftover_entries(plan.fronts)
     memory.require(
@@ -64,35 +83,20 @@ def eliminate(
     with naming_pivots(matrix, label):
         L = FrontalTriangle.factorise(matrix, plan, runner)
     check_not_singular(matrix, L, label)
-
-    lower = _leftovers(L, len(keep), entries)
-    change = lower + sp.tril(lower, -1).T
-    complement = Symmetric.trusted(matrix.submatrix(keep).to_scipy() + change)
-    if h is None:
-        return complement, None
-    x = gather(h, L.order)
-    L.forward(x)
-    L.backward(x)
-    return complement, h[keep] - matrix.to_scipy()[:, keep].T @ L.unpermuted(
-        np.pad(x, (0, len(keep)))
-    )
+    return L
 
 
-def _leftovers(L: FrontalTriangle, n: int, entries: int) -> sp.csc_array:
-    """Sum the lower triangles of the blocks that the roots leave."""
-    rows, columns, data = (
-        np.empty(entries, np.int32),
-        np.empty(entries, np.int32),
-        np.empty(entries),
-    )
-    end = 0
+def _leftovers(L: FrontalTriangle) -> tuple[Indices, Indices, Values]:
+    """Return the lower triangles of the blocks that the roots leave, as triplets."""
+    entries, end = leftover_entries(L.plan.fronts), 0
+    (rows, columns), data = np.empty((2, entries), np.int32), np.empty(entries)
     for part, _, _, leftover in L.panels:
         if part.parent < 0:
             roots = part.fronts[part.fronts["parent"] < 0]
             end += list_leftovers(
                 roots, part.relative, leftover, rows[end:], columns[end:], data[end:]
             )
-    return sp.csc_array((data[:end], (rows[:end], columns[:end])), shape=(n, n))
+    return rows[:end], columns[:end], data[:end]
 
 
 def _others(rows: Indices, n: int) -> Indices:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,8 @@ class Distribution(ABC):
         else:
             known = np.unique(self._nodes.locate(given, ordered=False)[0])
             self._refuse_overlap(np.concatenate([rows, columns]), known)
-            block = self._correlation(rows, columns, known)
+            model, groups = self._narrowed(rows, columns, known)
+            block = model._correlation(*groups)
         return drop_axes(block, one_row, one_column)
 
     def marginal(self, nodes: Nodes) -> Any:
@@ -148,11 +150,12 @@ class Distribution(ABC):
         memory.require(
             8 * len(wanted) * len(known), f"A dense {len(wanted):,} × {len(known):,} gain"
         )
-        values = self._possible_values(known)
-        conditional = self._condition(known, values)
-        gain = self._gain(wanted, known, conditional)
-        offset = conditional._mean()[rank_without(wanted, known)] - gain @ values
         labels = self._nodes.take(wanted), self._nodes.take(known)
+        model, (wanted, known) = self._narrowed(wanted, known)
+        values = model._possible_values(known)
+        conditional = model._condition(known, values)
+        gain = model._gain(wanted, known, conditional)
+        offset = conditional._mean()[rank_without(wanted, known)] - gain @ values
         return Estimator(gain, offset, conditional, *labels, (one_target, one_given))
 
     def sample(self, size: int | None = None, *, rng: Any = None) -> Values:
@@ -212,6 +215,10 @@ class Distribution(ABC):
         return np.where(rows[:, None] == columns, 1.0, block.clip(-1, 1))
 
     # Hooks with a default that a form may improve on.
+
+    def _narrowed(self, *groups: Indices) -> tuple[Distribution, Sequence[Indices]]:
+        """Return the cheapest distribution to condition that has these nodes, and their indices."""
+        return self, groups
 
     def _dimension(self) -> int:
         """Return the dimension of the surface that the distribution lives on."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -200,14 +201,12 @@ class GraphicalModel(InformationForm, Separation):
         search = UndirectedSearch(precision.J.pattern)
         return search if precision.G is None else search.coupled(precision.G)
 
-    def _correlation(self, rows: Indices, columns: Indices, known: Indices) -> Values:
-        """Condition a small marginal where there is one, which spares a second factorisation."""
-        nodes = np.unique(np.concatenate([rows, columns, known]))
-        small = self._marginal(nodes)._from_covariance if len(known) else None
+    def _narrowed(self, *groups: Indices) -> tuple[Distribution, Sequence[Indices]]:
+        nodes = np.unique(np.concatenate(groups))
+        small = self._marginal(nodes)._from_covariance
         if small is None:
-            return super()._correlation(rows, columns, known)
-        places = (nodes.searchsorted(i).astype(np.int32) for i in (rows, columns, known))
-        return Distribution._correlation(GraphicalModel._wrap(small), *places)
+            return self, groups
+        return GraphicalModel._wrap(small), [nodes.searchsorted(g).astype(np.int32) for g in groups]
 
     def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
         """Read −Jᵢⱼ / √(JᵢᵢJⱼⱼ) off the matrix."""

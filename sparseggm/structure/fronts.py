@@ -157,6 +157,18 @@ class Plan:
         return marked
 
 
+def pruned(parts: list[Part], kept: list[int]) -> list[Part]:
+    """Return some parts, which include the parent of each, as a tree of their own."""
+    rank = {index: k for k, index in enumerate(kept)}
+    return [
+        part._replace(
+            parent=rank.get(part.parent, -1),
+            children=[rank[child] for child in part.children if child in rank],
+        )
+        for part in map(parts.__getitem__, kept)
+    ]
+
+
 def _merge(tree: EliminationTree, keep: Indices) -> tuple[Table, Indices]:
     """Return the fronts in postorder, and the front of each of the tree's columns."""
     n = len(tree.order)

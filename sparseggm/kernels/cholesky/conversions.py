@@ -1,4 +1,4 @@
-"""Convert between the fronts' dense panels and compressed columns."""
+"""Convert between the fronts' dense panels and SciPy's sparse formats."""
 
 from typing import Any
 
@@ -57,3 +57,29 @@ def list_leftovers(
                 count += 1
         start += q * q
     return count
+
+
+@kernel
+def mirror_columns(
+    indptr: Indices, indices: Indices, data: Values, order: Indices,
+    out: tuple[Indices, Indices, Values],
+) -> None:  # fmt: skip
+    """Write both triangles from the lower, whose columns start on the diagonal, renumbered.
+
+    `ends` comes in as n + 2 zeros, and leaves as the index pointer and a spare entry.
+    """
+    ends, rows, values = out
+    for j in range(len(order)):
+        ends[order[j] + 2] += indptr[j + 1] - indptr[j]
+        for entry in range(indptr[j] + 1, indptr[j + 1]):
+            ends[order[indices[entry]] + 2] += 1
+    for node in range(len(order)):
+        ends[node + 2] += ends[node + 1]
+    for j in range(len(order)):
+        for entry in range(indptr[j], indptr[j + 1]):
+            a, b = order[j], order[indices[entry]]
+            rows[ends[a + 1]], values[ends[a + 1]] = b, data[entry]
+            ends[a + 1] += 1
+            if a != b:
+                rows[ends[b + 1]], values[ends[b + 1]] = a, data[entry]
+                ends[b + 1] += 1

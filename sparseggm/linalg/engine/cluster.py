@@ -37,7 +37,11 @@ class DaskBackend:
     def workers(self) -> int:
         return sum(worker["nthreads"] for worker in self._workers())
 
-    def check_fits(self, plan: Plan) -> None:
+    def check_factor_fits(self, plan: Plan) -> None:
+        self.check_inverse_fits(plan)  # a task of either kind takes as much
+        memory.require(plan.link_bytes, "Analysing the model on the client")
+
+    def check_inverse_fits(self, plan: Plan) -> None:
         limit = max(worker["memory_limit"] or np.inf for worker in self._workers())
         if plan.task_bytes > USABLE_SHARE * limit - RESIDENT:
             raise MemoryError(
@@ -45,7 +49,6 @@ class DaskBackend:
                 f"{memory.format_bytes(plan.task_bytes)} of memory on one worker, but the largest "
                 f"worker's limit is {memory.format_bytes(limit)}. Use fewer, larger workers."
             )
-        memory.require(plan.link_bytes, "Analysing the model on the client")
 
     def sweep(
         self, task: Task, parts: Sequence[Part], arguments: Sequence[tuple[Any, ...]],

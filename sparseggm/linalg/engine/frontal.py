@@ -11,10 +11,10 @@ from sparseggm.kernels.cholesky.conversions import pack_panels
 from sparseggm.kernels.matrices.rows import fill_mirrors
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine import tasks
-from sparseggm.linalg.engine.sweeps import Runner, Task, Threads
+from sparseggm.linalg.engine.sweeps import Runner, Task
 from sparseggm.linalg.engine.triangle import PivotError, Triangle, gather
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.structure.fronts import Plan
+from sparseggm.structure.fronts import Plan, pruned
 
 
 class FrontalTriangle(Triangle):
@@ -26,7 +26,7 @@ class FrontalTriangle(Triangle):
 
     @classmethod
     def factorise(cls, matrix: Symmetric, plan: Plan, runner: Runner) -> "FrontalTriangle":
-        runner.check_fits(plan)
+        runner.check_factor_fits(plan)
         values = gather(matrix.data, plan.links.source)
         arguments = [(part, values[part.entries]) for part in plan.parts]
         try:
@@ -78,23 +78,24 @@ class FrontalTriangle(Triangle):
         starts = np.zeros(len(visited) + 1, np.int32)
         np.cumsum(self.plan.fronts["pivots"] * visited, out=starts[1:])
         self.n = int(starts[-1])
-        self._shares = []
-        for part in self.plan.parts:
-            first, end = starts[part.span.start], starts[part.span.stop]
-            rows = np.where(visited[part.span], starts[part.span] - first, np.int32(-1))
-            self._shares.append((rows, slice(first, end)))
+        parts = self.plan.parts
+        reached = [index for index, part in enumerate(parts) if visited[part.span].any()]
+        self._parts, self._shares = pruned(parts, reached), []
+        for index in reached:
+            span = parts[index].span
+            first, end = starts[span.start], starts[span.stop]
+            rows = np.where(visited[span], starts[span] - first, np.int32(-1))
+            self._shares.append((self.panels[index], rows, slice(first, end)))
         return starts
 
     def _substitute(self, task: Task, x: Values, upward: bool) -> None:
         if x.size:
-            shares = zip(self.panels, self._shares, strict=True)
-            arguments = [(panels, rows, x[share]) for panels, (rows, share) in shares]
-            results = self.runner.sweep(task, self.plan.parts, arguments, upward=upward)
-            for (_, share), result in zip(self._shares, results, strict=True):
+            arguments = [(panels, rows, x[share]) for panels, rows, share in self._shares]
+            results = self.runner.sweep(task, self._parts, arguments, upward=upward)
+            for (_, _, share), result in zip(self._shares, results, strict=True):
                 x[share] = result  # free where the task worked in place
 
     def _invert(self, wanted: str) -> list[Values]:
-        if isinstance(self.runner, Threads):
-            memory.require(self.plan.workspace_bytes, "Computing the variances")
+        self.runner.check_inverse_fits(self.plan)
         arguments = [(panels, wanted) for panels in self.panels]
         return self.runner.sweep(tasks.invert, self.plan.parts, arguments, upward=False)

@@ -23,8 +23,11 @@ class Runner(Protocol):
     def workers(self) -> int:
         """Return how many tasks can run at once."""
 
-    def check_fits(self, plan: Plan) -> None:
-        """Raise MemoryError if the plan cannot be carried out."""
+    def check_factor_fits(self, plan: Plan) -> None:
+        """Raise MemoryError unless there is room to factorise."""
+
+    def check_inverse_fits(self, plan: Plan) -> None:
+        """Raise MemoryError unless there is room, beside the factor, to invert."""
 
     def sweep(
         self, task: Task, parts: Sequence[Part], arguments: Sequence[tuple[Any, ...]],
@@ -48,12 +51,15 @@ class Threads:
     def workers(self) -> int:
         return threads.count()
 
-    def check_fits(self, plan: Plan) -> None:
+    def check_factor_fits(self, plan: Plan) -> None:
         memory.require(
             plan.bytes + plan.update_bytes,
             "The Cholesky factor",
             "Try another ordering, or spread the model over a cluster with DaskBackend.",
         )
+
+    def check_inverse_fits(self, plan: Plan) -> None:
+        memory.require(plan.workspace_bytes, "Computing the variances")
 
     def sweep(
         self, task: Task, parts: Sequence[Part], arguments: Sequence[tuple[Any, ...]],

@@ -6,7 +6,6 @@ and its own letters. Going up it reads one per child and sends one; going down, 
 
 import mmap
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -40,7 +39,7 @@ def factor(letters: Letters, part: Part, values: Values) -> tuple[Panels, Letter
     """Eliminate the part's columns, given their entries of J."""
     L, diagonal = np.empty(part.panel_size), np.empty(part.columns.stop - part.columns.start)
     space = _space(part, UPDATES)
-    for stretch in _stretches(part, space, letters):
+    for stretch in _stretches(part, part.ghosts, space, letters):
         args = (part.fronts, part.relative, part.target, values, L, diagonal, *stretch)
         if (failed := kernels.factor_fronts(*args)) >= 0:
             raise PivotError(part.columns.start + failed)
@@ -54,7 +53,7 @@ def forward(letters: Letters, panels: Panels, rows: Indices, x: Values) -> tuple
     """Overwrite the part's rows of x with those of L⁻¹x."""
     part, k = panels.part, columns_of(x)
     space = _space(part, VECTORS, k)
-    for stretch in _stretches(part, space, letters):
+    for stretch in _stretches(part, _visited_ghosts(part, rows), space, letters):
         kernels.forward_fronts(part.fronts, part.relative, panels.L, rows, x.ravel(), k, *stretch)
     return x, [] if part.parent < 0 else [space.roots]
 
@@ -64,8 +63,9 @@ def backward(letters: Letters, panels: Panels, rows: Indices, x: Values) -> tupl
     part, k = panels.part, columns_of(x)
     space = _space(part, VECTORS, k)
     space = space._replace(roots=letters[0] if letters else np.zeros_like(space.roots))
-    sent = _blank_letters(part, lambda size: size * k)
-    for stretch in reversed(_stretches(part, space, sent)):
+    ghosts = _visited_ghosts(part, rows)
+    sent = [_temporary(size * k) for size in part.fronts["size"][ghosts].tolist()]
+    for stretch in reversed(_stretches(part, ghosts, space, sent)):
         kernels.backward_fronts(part.fronts, part.relative, panels.L, rows, x.ravel(), k, *stretch)
     return x, sent
 
@@ -77,8 +77,8 @@ def invert(letters: Letters, panels: Panels, wanted: str) -> tuple[Values, Lette
     result = np.empty(sizes[Inverse._fields.index(wanted)])
     out = Inverse(_EMPTY, _EMPTY, _EMPTY)._replace(**{wanted: result})
     space = _space(part, INVERSES)._replace(roots=letters[0] if letters else _EMPTY)
-    sent = _blank_letters(part, lambda size: size * size)
-    for stretch in reversed(_stretches(part, space, sent)):
+    sent = [_temporary(size * size) for size in part.fronts["size"][part.ghosts].tolist()]
+    for stretch in reversed(_stretches(part, part.ghosts, space, sent)):
         kernels.invert_fronts(part.fronts, part.relative, part.target, panels.L, out, *stretch)
     return result, sent
 
@@ -103,12 +103,14 @@ def _temporary(size: int) -> Values:
     return np.frombuffer(pages, count=size)
 
 
-def _blank_letters(part: Part, length: Callable[[int], int]) -> Letters:
-    return [_temporary(length(size)) for size in part.fronts["size"][part.ghosts].tolist()]
+def _visited_ghosts(part: Part, rows: Indices) -> list[int]:
+    return [ghost for ghost in part.ghosts if rows[ghost] >= 0]
 
 
-def _stretches(part: Part, space: Space, letters: Letters) -> list[tuple[Any, int, int]]:
-    """Cut the fronts into ranges with one ghost each, whose block is its letter."""
-    bounds = [0, *part.ghosts[1:], len(part.fronts)]
+def _stretches(
+    part: Part, ghosts: list[int], space: Space, letters: Letters
+) -> list[tuple[Any, int, int]]:
+    """Cut the fronts into ranges with one of these ghosts each, whose block is its letter."""
+    bounds = [0, *ghosts[1:], len(part.fronts)]
     spaces = [space._replace(ghost=letter) for letter in letters] or [space]
     return list(zip(spaces, bounds, bounds[1:], strict=False))

@@ -65,6 +65,10 @@ class Triangle(ABC):
         """Return x in the caller's numbering; it may be x itself."""
         return x if self.position is None else gather(x, self.position)
 
+    def numbering(self) -> Indices:
+        """Return the order in a new array, even if it is the natural one."""
+        return np.arange(self.n, dtype=np.int32) if self.order is None else self.order.copy()
+
     def positions(self, nodes: Indices) -> Indices:
         return nodes if self.position is None else self.position[nodes]
 
