@@ -17,7 +17,10 @@ from sparseggm.linalg.engine.triangle import Triangle
 from sparseggm.linalg.matrix import Label, Symmetric, checked
 
 SHORT_ROW = 32  # a row with more entries has too many pairs to add to the pattern
-SHORTEST_PATH = 1e5  # the flops that a solve's bookkeeping is worth
+# Costs are counted in entries of L that a solve visits, each of which takes about a flop's time.
+SHORTEST_PATH = 100_000  # a solve's bookkeeping
+ANALYSIS_PER_ENTRY = 700  # ordering and planning, per entry of J
+INVERSE_SHARE = 1 / 4  # of the cost of starting afresh, when the factor is there already
 LONG_BAND, SOLVES_PER_DISSECTION = 20_000, 64  # when dissecting a band repays its cost
 DRAWS_PER_STREAM = 2**20  # fixed, so that a seed gives the same noise on any number of threads
 
@@ -113,16 +116,22 @@ class Factor:
 
     def _forms_by_pairs(self, A: sp.csr_array) -> Values | float:
         """Read the forms off a selected inverse, or return NaN where solves would be cheaper."""
+        own = self._analysis
+        if own.band:  # once dissected, a band has short paths
+            solves, afresh = 0, 0
+        else:
+            solves = A.shape[0] * max(own.tree.longest_path(), SHORTEST_PATH)
+            afresh = own.flops + ANALYSIS_PER_ENTRY * len(self._matrix.data)
+        if solves < INVERSE_SHARE * afresh:
+            return np.nan
         padded = covariance.with_pairs(self._matrix, A)
         if padded is self._matrix:
             return covariance.forms_by_pairs(self._L, padded, A)
-        analysis = analyse(padded.pattern)  # afresh: new edges cross the old separators
-        if analysis.band is None:
-            if self._analysis.band:  # once dissected, a band has short paths
-                return np.nan
-            path = max(self._analysis.width**2, SHORTEST_PATH)
-            if analysis.flops > A.shape[0] * path or not memory.fits(analysis.bytes):
-                return np.nan
+        if solves < afresh:
+            return np.nan
+        analysis = analyse(padded.pattern)  # a new one: new edges cross the old separators
+        if not analysis.band and (own.band or solves < analysis.flops or not memory.fits(analysis.bytes)):
+            return np.nan
         with naming_pivots(padded, int):
             return covariance.forms_by_pairs(decompose(padded, analysis, self._backend), padded, A)
 

@@ -33,6 +33,10 @@ class EliminationTree(NamedTuple):
         """The most neighbours that a node has when it is eliminated: a bound on the treewidth."""
         return int(self.counts.max(initial=1)) - 1
 
+    def longest_path(self) -> int:
+        """Return the most entries of L that a solve from one node visits."""
+        return etree.longest_path(self.parent, self.counts, np.zeros(len(self.order) + 1, np.int64))
+
 
 class Fill(NamedTuple):
     """The entries of L below its diagonal, as compressed columns."""

@@ -163,3 +163,13 @@ def list_columns(
                 rows[np.uint64(starts[j + 1])] = latest[j] = i
                 starts[j + 1] += 1
                 j = np.uint32(parent[j])
+
+
+@kernel
+def longest_path(parent: Indices, counts: Indices, above: Offsets) -> int:
+    """Return the most entries that the columns on a path to a root have. `above` is n + 1 zeros."""
+    longest = 0
+    for k in range(len(parent) - 1, -1, -1):
+        above[k] = above[parent[k]] + counts[k]
+        longest = max(longest, above[k])
+    return longest
