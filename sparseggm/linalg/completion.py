@@ -17,8 +17,8 @@ import scipy.sparse as sp
 from sparseggm import memory
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.triangle import PivotError
-from sparseggm.linalg.factor import decompose
 from sparseggm.linalg.matrix import Symmetric
 
 # The decrement estimates J's relative error. Stop at the first of these; or, once round-off has

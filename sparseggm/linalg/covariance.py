@@ -1,38 +1,106 @@
 """Entries of J⁻¹ that may lie off the factor's pattern."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices.rows import sum_pairs
-from sparseggm.linalg.arrays import Indices, Values, for_kernels
+from sparseggm.linalg.analysis import Analysis, analyse
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.definiteness import naming_pivots
+from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.triangle import Triangle, gather
-from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.linalg.matrix import Symmetric
 
 BATCH = 128  # right-hand sides at once: enough for BLAS's full speed...
 BATCH_ENTRIES = 2**25  # ...unless they would take more than 256 MB
+SHORT_ROW = 32  # a row with more entries has too many pairs to add to the pattern
+SMALL = 10_000  # a dense A with this many entries is not worth searching for zeros
 CANCELLED = 1e-5  # a sum this much smaller than its terms has lost too many digits
+LONG_BAND, SOLVES_PER_DISSECTION = 20_000, 64  # when dissecting a band repays its cost
+
+# Costs in flops, which is also what a solve spends on an entry of a front.
+COLUMN_ENTRY = 8  # an entry of a factor without fronts
+SHORTEST_PATH = 100_000  # a solve's bookkeeping
+ANALYSIS_PER_ENTRY = 700  # ordering and planning, per entry of J
+INVERSE_SHARE = 1 / 4  # the selected inverse's share of the cost of starting afresh
 
 
-def block(L: Triangle, rows: Indices, columns: Indices) -> Values:
-    """Return J⁻¹[rows][:, columns]."""
-    if len(rows) < len(columns):
-        return block(L, columns, rows).T
-    memory.require(
-        16.0 * len(rows) * len(columns), f"A {len(rows):,} × {len(columns):,} covariance"
-    )
-    paths, places = L.restrict(L.positions(np.concatenate([columns, rows])))
-    out = np.empty((len(rows), len(columns)))
-    for batch in _batches(len(columns), paths.n):
-        x = np.zeros((paths.n, batch.stop - batch.start))
-        x[places[batch], np.arange(x.shape[1])] = 1.0
-        paths.forward(x)
-        paths.backward(x)
-        out[:, batch] = x[places[len(columns) :]]
-    return (out + out.T) / 2 if np.array_equal(rows, columns) else out
+class Covariances:
+    """The cheapest way to each kind of answer, from J and its factor L."""
+
+    def __init__(self, matrix: Symmetric, analysis: Analysis, backend: Any, L: Triangle) -> None:
+        self._matrix, self._analysis, self._backend, self._L = matrix, analysis, backend, L
+
+    def block(self, rows: Indices, columns: Indices) -> Values:
+        """Return J⁻¹[rows][:, columns], by solves along the tree's paths from those nodes."""
+        if len(rows) < len(columns):
+            return self.block(columns, rows).T
+        memory.require(
+            16.0 * len(rows) * len(columns), f"A {len(rows):,} × {len(columns):,} covariance"
+        )
+        L = self._for_paths(len(columns))
+        paths, places = L.restrict(L.positions(np.concatenate([columns, rows])))
+        out = np.empty((len(rows), len(columns)))
+        for batch in _batches(len(columns), paths.n):
+            x = np.zeros((paths.n, batch.stop - batch.start))
+            x[places[batch], np.arange(x.shape[1])] = 1.0
+            paths.forward(x)
+            paths.backward(x)
+            out[:, batch] = x[places[len(columns) :]]
+        return (out + out.T) / 2 if len(rows) == len(columns) and (rows == columns).all() else out
+
+    def forms(self, A: Any) -> Values:
+        """Return the diagonal of A·J⁻¹·Aᵀ."""
+        if not sp.issparse(A) and (A.size <= SMALL or 2 * np.count_nonzero(A) > A.size):
+            return _forms_by_whole_solves(self._L, np.asarray(A, np.float64))
+        A = sp.csr_array(A, dtype=np.float64)
+        forms = np.full(A.shape[0], np.nan)
+        short = np.diff(A.indptr) <= SHORT_ROW
+        if short.sum() > BATCH:
+            forms[short] = self._forms_from_inverse(A if short.all() else A[short])
+        if (left := np.isnan(forms)).any():
+            forms[left] = _forms_by_paths(self._for_paths(left.sum()), A[left])
+        return forms
+
+    def _forms_from_inverse(self, A: sp.csr_array) -> Values | float:
+        """Read the forms off a selected inverse, or return NaN where solves would be cheaper."""
+        own, solves, afresh = self._analysis, 0, 0
+        if not own.band:
+            path = own.tree.longest_path() * (COLUMN_ENTRY if own.is_simplicial else 1)
+            solves = A.shape[0] * max(path, SHORTEST_PATH)
+            afresh = own.flops + ANALYSIS_PER_ENTRY * len(self._matrix.data)
+        if solves < INVERSE_SHARE * afresh:
+            return np.nan
+        padded = _with_pairs(self._matrix, A)
+        if padded is self._matrix:
+            return _forms_by_pairs(self._L, padded, A)
+        if solves < afresh:
+            return np.nan
+        new = analyse(padded.pattern)  # new edges cross the old separators
+        # A band that stays one is cheap. Any other has short paths once it is dissected.
+        if not new.band and (own.band or solves < new.flops or not memory.fits(new.bytes)):
+            return np.nan
+        with naming_pivots(padded, int):
+            return _forms_by_pairs(decompose(padded, new, self._backend), padded, A)
+
+    def _for_paths(self, count: int) -> Triangle:
+        """Return a triangle for this many solves from few nodes. A long band's paths are long."""
+        long = self._analysis.band and self._L.n > LONG_BAND
+        return self._dissected if long and count > SOLVES_PER_DISSECTION else self._L
+
+    @cached_property
+    def _dissected(self) -> Triangle:
+        from sparseggm.structure.orderings.dissection import dissect
+
+        pattern = self._matrix.pattern
+        return decompose(self._matrix, Analysis(pattern, dissect(pattern).order), self._backend)
 
 
-def with_pairs(matrix: Symmetric, A: sp.csr_array) -> Symmetric:
+def _with_pairs(matrix: Symmetric, A: sp.csr_array) -> Symmetric:
     """Return J with a stored zero for each pair of nodes that only a row of A joins."""
     memory.require(40 * np.square(np.diff(A.indptr), dtype=float).sum(), "Pairing the rows' nodes")
     joins = sp.csr_array((np.ones(A.nnz, np.bool_), A.indices, A.indptr), shape=A.shape)
@@ -45,7 +113,7 @@ def with_pairs(matrix: Symmetric, A: sp.csr_array) -> Symmetric:
     return Symmetric(np.require(marks.indptr, np.int32), np.require(marks.indices, np.int32), data)
 
 
-def forms_by_pairs(L: Triangle, matrix: Symmetric, A: sp.csr_array) -> Values:
+def _forms_by_pairs(L: Triangle, matrix: Symmetric, A: sp.csr_array) -> Values:
     """Return aᵀJ⁻¹a for each row a of A, whose pairs J stores, or NaN where the sum cancels."""
     sums, sizes = np.empty((2, A.shape[0]))
     rows = np.array(A.indptr, np.int32), np.array(A.indices, np.int32), np.array(A.data)
@@ -54,7 +122,7 @@ def forms_by_pairs(L: Triangle, matrix: Symmetric, A: sp.csr_array) -> Values:
     return np.where(sums >= CANCELLED * sizes, sums, np.nan)
 
 
-def forms_by_solves(L: Triangle, A: sp.csr_array) -> Values:
+def _forms_by_paths(L: Triangle, A: sp.csr_array) -> Values:
     """Return ‖L⁻¹a‖² for each row a of A."""
     A = sp.csr_array((A.data, L.positions(A.indices), A.indptr), shape=A.shape)
     # Rows that start near one another share their paths.
@@ -73,7 +141,7 @@ def forms_by_solves(L: Triangle, A: sp.csr_array) -> Values:
     return out
 
 
-def forms_of_dense(L: Triangle, A: Values) -> Values:
+def _forms_by_whole_solves(L: Triangle, A: Values) -> Values:
     """Return ‖L⁻¹a‖² for each row a of a dense A."""
     out = np.empty(len(A))
     for batch in _batches(len(A), L.n):
@@ -81,22 +149,6 @@ def forms_of_dense(L: Triangle, A: Values) -> Values:
         L.forward(x)
         out[batch] = np.einsum("ij,ij->j", x, x)
     return out
-
-
-def mirrored(lower: sp.csc_array, order: Indices) -> sp.csc_array:
-    """Return the symmetric matrix with this lower triangle, its row k renumbered as order[k]."""
-    from sparseggm.kernels.cholesky.conversions import mirror_columns
-
-    n, entries = len(order), 2 * lower.nnz - len(order)
-    check_size(n, entries)
-    indptr, indices, data = (
-        np.zeros(n + 2, np.int32),
-        np.empty(entries, np.int32),
-        np.empty(entries),
-    )
-    columns = for_kernels(lower.indptr, np.int32), for_kernels(lower.indices, np.int32), lower.data
-    mirror_columns(*columns, order, (indptr, indices, data))
-    return sp.csc_array((data, indices, indptr[:-1]), shape=lower.shape)
 
 
 def _batches(count: int, rows: int) -> list[slice]:

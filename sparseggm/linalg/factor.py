@@ -1,27 +1,19 @@
 """The Cholesky factor as its users see it: in their numbering, whichever way it is stored."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
-from sparseggm.linalg import covariance
 from sparseggm.linalg.analysis import Analysis, analyse
-from sparseggm.linalg.arrays import Indices, Values, real_array
+from sparseggm.linalg.arrays import Indices, Values, for_kernels, real_array
+from sparseggm.linalg.covariance import Covariances
 from sparseggm.linalg.definiteness import check_not_singular, naming_pivots
-from sparseggm.linalg.engine.simplicial import SimplicialTriangle
-from sparseggm.linalg.engine.triangle import Triangle
-from sparseggm.linalg.matrix import Label, Symmetric, checked
+from sparseggm.linalg.engine.choice import decompose
+from sparseggm.linalg.matrix import Label, Symmetric, check_size, checked
 
-SHORT_ROW = 32  # a row with more entries has too many pairs to add to the pattern
-# Costs are counted in entries of L that a solve visits, each of which takes about a flop's time.
-SHORTEST_PATH = 100_000  # a solve's bookkeeping
-ANALYSIS_PER_ENTRY = 700  # ordering and planning, per entry of J
-INVERSE_SHARE = 1 / 4  # of the cost of starting afresh, when the factor is there already
-LONG_BAND, SOLVES_PER_DISSECTION = 20_000, 64  # when dissecting a band repays its cost
 DRAWS_PER_STREAM = 2**20  # fixed, so that a seed gives the same noise on any number of threads
 
 
@@ -35,6 +27,7 @@ class Factor:
         with naming_pivots(matrix, label):
             self._L = decompose(matrix, analysis, backend)
         check_not_singular(matrix, self._L, label)
+        self._covariances = Covariances(matrix, analysis, backend, self._L)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Factor, (self._matrix, self._analysis, self._backend)
@@ -77,28 +70,21 @@ class Factor:
 
         The entries that the result does not store were not computed; they are not zero.
         """
-        return covariance.mirrored(self._L.to_scipy(inverse=True), self._L.numbering())
+        return _mirrored(self._L.to_scipy(inverse=True), self._L.numbering())
 
     def inverse_on_pattern(self) -> sp.csc_array:
         """Return J⁻¹ on J's own pattern."""
         return self._matrix._replace(data=self._L.covariances(self._matrix)).to_scipy().copy()
 
     def inverse_block(self, rows: Indices, columns: Indices) -> Values:
-        """Return J⁻¹[rows][:, columns], by solves along the tree's paths from those nodes."""
-        return covariance.block(self._for_paths(min(len(rows), len(columns))), rows, columns)
+        """Return J⁻¹[rows][:, columns]."""
+        return self._covariances.block(rows, columns)
 
     def quadratic_forms(self, A: Any) -> Values:
         """Return the diagonal of A·J⁻¹·Aᵀ."""
-        if not sp.issparse(A) and 2 * np.count_nonzero(A) > A.size:
-            return covariance.forms_of_dense(self._L, A)
-        A = sp.csr_array(A, dtype=np.float64)
-        forms = np.full(A.shape[0], np.nan)
-        short = np.diff(A.indptr) <= SHORT_ROW
-        if short.sum() > covariance.BATCH:
-            forms[short] = self._forms_by_pairs(A if short.all() else A[short])
-        if (left := np.isnan(forms)).any():
-            forms[left] = covariance.forms_by_solves(self._for_paths(left.sum()), A[left])
-        return forms
+        if A.shape[1:] != (self._L.n,):
+            raise ValueError(f"A must have shape (k, {self._L.n}), not {A.shape}.")
+        return self._covariances.forms(A)
 
     def sample(self, size: int, rng: np.random.Generator) -> Values:
         """Return `size` rows drawn from N(0, J⁻¹)."""
@@ -114,54 +100,21 @@ class Factor:
         L.eliminate_zeros()
         return self._L.numbering(), L
 
-    def _forms_by_pairs(self, A: sp.csr_array) -> Values | float:
-        """Read the forms off a selected inverse, or return NaN where solves would be cheaper."""
-        own = self._analysis
-        if own.band:  # once dissected, a band has short paths
-            solves, afresh = 0, 0
-        else:
-            solves = A.shape[0] * max(own.tree.longest_path(), SHORTEST_PATH)
-            afresh = own.flops + ANALYSIS_PER_ENTRY * len(self._matrix.data)
-        if solves < INVERSE_SHARE * afresh:
-            return np.nan
-        padded = covariance.with_pairs(self._matrix, A)
-        if padded is self._matrix:
-            return covariance.forms_by_pairs(self._L, padded, A)
-        if solves < afresh:
-            return np.nan
-        analysis = analyse(padded.pattern)  # a new one: new edges cross the old separators
-        if not analysis.band and (own.band or solves < analysis.flops or not memory.fits(analysis.bytes)):
-            return np.nan
-        with naming_pivots(padded, int):
-            return covariance.forms_by_pairs(decompose(padded, analysis, self._backend), padded, A)
 
-    def _for_paths(self, count: int) -> Triangle:
-        """Return a triangle for this many solves from few nodes. A long band's paths are long."""
-        long = self._analysis.band and self._L.n > LONG_BAND
-        return self._dissected if long and count > SOLVES_PER_DISSECTION else self._L
+def _mirrored(lower: sp.csc_array, order: Indices) -> sp.csc_array:
+    """Return the symmetric matrix with this lower triangle, its row k renumbered as order[k]."""
+    from sparseggm.kernels.cholesky.conversions import mirror_columns
 
-    @cached_property
-    def _dissected(self) -> Triangle:
-        from sparseggm.structure.orderings.dissection import dissect
-
-        pattern = self._matrix.pattern
-        return decompose(self._matrix, Analysis(pattern, dissect(pattern).order), self._backend)
-
-
-def decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> Triangle:
-    if (backend == "native" or matrix.n == 0) and analysis.is_simplicial:
-        return SimplicialTriangle.factorise(matrix, analysis)
-    # Imported here, because small models and chains never need these kernels.
-    from sparseggm.linalg.engine.frontal import FrontalTriangle
-    from sparseggm.linalg.engine.sweeps import Threads
-
-    runner = Threads() if isinstance(backend, str) else backend
-    plan = analysis.plan(runner.workers())
-    if backend == "cholmod":
-        from sparseggm.linalg.engine.cholmod import cholmod_panels
-
-        return FrontalTriangle(plan, runner, cholmod_panels(matrix, plan))
-    return FrontalTriangle.factorise(matrix, plan, runner)
+    n, entries = len(order), 2 * lower.nnz - len(order)
+    check_size(n, entries)
+    indptr, indices, data = (
+        np.zeros(n + 2, np.int32),
+        np.empty(entries, np.int32),
+        np.empty(entries),
+    )
+    columns = for_kernels(lower.indptr, np.int32), for_kernels(lower.indices, np.int32), lower.data
+    mirror_columns(*columns, order, (indptr, indices, data))
+    return sp.csc_array((data, indices, indptr[:-1]), shape=lower.shape)
 
 
 def _fill_normal(out: Values, rng: np.random.Generator) -> None:

@@ -10,7 +10,9 @@ from tests.linalg.matrices import GRAPHS, laplacian, on_graph
 
 @pytest.mark.parametrize("name", ["chain", "tree", "grid", "components"])
 @pytest.mark.parametrize("reach", [1, 2, 4, 200])
-def test_many_short_rows_and_a_long_one(name, reach, backend, many_parts):
+@pytest.mark.parametrize("solve_cost", [1, 10**9], ids=["solves", "selected inverse"])
+def test_many_short_rows_and_a_long_one(name, reach, solve_cost, backend, many_parts, monkeypatch):
+    monkeypatch.setattr("sparseggm.linalg.covariance.SHORTEST_PATH", solve_cost)
     J, rng = on_graph(GRAPHS[name]()), np.random.default_rng(0)
     n = J.shape[0]
     A = np.zeros((400, n))
@@ -27,3 +29,16 @@ def test_differences_of_nearly_equal_nodes_keep_their_digits():
     J[0, 0] += 1e-6
     differences = sp.eye_array(n - 1, n) - sp.eye_array(n - 1, n, k=1)
     assert_allclose(cholesky(J).quadratic_forms(differences), -1 / J.diagonal(1), rtol=1e-11)
+
+
+def test_a_few_far_pairs_order_nothing_again(monkeypatch):
+    n = 40_000
+    factor = cholesky(on_graph(nx.grid_2d_graph(200, 200)))
+    monkeypatch.setattr("sparseggm.linalg.covariance.analyse", None)
+    A = sp.eye_array(150, n) - sp.eye_array(150, n, k=n - 150)
+    assert_allclose(factor.quadratic_forms(A), (A @ factor.solve(A.T)).diagonal())
+
+
+def test_rows_of_the_wrong_length_are_refused():
+    with pytest.raises(ValueError, match=r"shape \(k, 2\)"):
+        cholesky(np.eye(2)).quadratic_forms(np.ones((1, 1)))
