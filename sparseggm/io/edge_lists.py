@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
 from sparseggm.io.arcs import Arcs, number_integers, number_words, read_weights
 from sparseggm.io.cells import SEPARATORS, Cells, split_cells
-from sparseggm.io.long_tables import ID, NUMBER, first_lines, is_long, scan_rows
+from sparseggm.io.long_tables import ID, NUMBER, WORD, first_lines, is_long, scan_rows
+from sparseggm.io.names import plain_integers
 from sparseggm.io.numbers import MISSING, decimal_mark, is_number
 from sparseggm.io.source import FileError, Source, quote
 
@@ -33,11 +35,10 @@ def read_edge_list(source: Source) -> Arcs:
     columns = _columns(header, body)
     words = np.array([body.column(k) for k in columns], object)
     filled = words.astype(bool)
-    linked = filled[1:].any(axis=0)
+    linked = np.asarray(filled[1:].any(axis=0))
     _check_ids(body, words[0], filled, linked)
-    if not header:
-        _warn_of_header(body, words)
     ids, ends = number_words(np.where(linked, words[:2], words[0]).T.ravel().tolist())
+    _warn_of_header(header, body, ends)
     tails, heads = ends.reshape(-1, 2)[linked].T
     edges = body.take(linked)
     weights = read_weights(edges, columns[2]) if filled[2:].any() else None
@@ -65,20 +66,28 @@ def _split(source: Source, text: str) -> tuple[tuple[str, ...], Cells]:
 
 
 def _scan(source: Source, text: str) -> Arcs | None:
-    """Read a long list whose rows are all complete, and all numbers."""
+    """Read a long list, if its rows are all alike and complete."""
     header, top = _split(source, first_lines(text))
-    if not top or (width := top.widths.max()) < 2:
+    if not top or (width := max(top.widths.max(), len(header))) < 2:
         return None
-    tail, head, *weight = (k for k in _columns(header, top) if k < max(width, len(header)))
-    layout = [ID if k in (tail, head) else NUMBER for k in range(max(width, len(header)))]
-    mark = decimal_mark(top, *weight) if weight else "."
-    if not (columns := scan_rows(text, top, layout, mark)):
+    tail, head, *weight = (k for k in _columns(header, top) if k < width)
+    cells = [NUMBER] * width
+    numbered = plain_integers(top.column(tail) + top.column(head)) is not None
+    cells[tail] = cells[head] = ID if numbered else WORD
+    columns = scan_rows(text, top, cells, decimal_mark(top, weight[0]) if weight else ".")
+    if not columns or (weight and np.isnan(columns[weight[0]]).any()):
         return None
-    weights = columns[weight[0]] if weight else None
-    if weights is not None and np.isnan(weights).any():
-        return None
-    ids, ends = number_integers(np.column_stack([columns[tail], columns[head]]).ravel())
-    lines = top.lines[0] + np.arange(len(ends) // 2)
+    if numbered:
+        ids, ends = number_integers(np.column_stack([columns[tail], columns[head]]).ravel())
+    else:
+        ids, ends = number_words(
+            [*chain.from_iterable(zip(columns[tail], columns[head], strict=True))]
+        )
+    _warn_of_header(header, top, ends)
+    weights, lines = (
+        columns[weight[0]] if weight else None,
+        top.lines[0] + np.arange(len(ends) // 2),
+    )
     return Arcs(ids, ends[::2], ends[1::2], weights, lines, mutual=False)
 
 
@@ -129,9 +138,10 @@ def _check_ids(body: Cells, tails: np.ndarray, filled: np.ndarray, linked: np.nd
         raise body.source.error("no edges were found. Expected rows of two ids.", 1)
 
 
-def _warn_of_header(body: Cells, words: np.ndarray) -> None:
+def _warn_of_header(header: tuple[str, ...], body: Cells, ends: np.ndarray) -> None:
+    """Warn if the first of several rows has only words, which no other row has."""
     line, cells = body.row(0)
-    if len(body) > 2 and not _numbered(cells) and set(cells).isdisjoint(words[:, 1:].T.flat):
+    if not header and len(body) > 2 and not _numbered(cells) and ends[2:].min() > ends[1]:
         body.source.warn(
             f"{quote(' '.join(cells))} is read as nodes. If it is a header, write 'source' and "
             "'target', or put # before it.",

@@ -70,18 +70,14 @@ def read_graph(
     >>> list(G.nodes), list(G.edges)
     ([1, 2, 3], [(1, 2)])
     """
-    import networkx as nx
-
-    source, G = Source(path, encoding), nx.Graph()
+    source = Source(path, encoding)
     edges = undirected(source, read_arcs(source, format, nodes is not None), symmetrise)
     labels = list(edges.nodes)
     if nodes is not None:
         names = Names(as_labels(nodes))
         with source.blamed(KeyError, note="nodes= must name each node of the file."):
             labels = list(as_labels([names.label(str(label)) for label in labels]))
-        G.add_nodes_from(names.nodes)
-    G.add_nodes_from(labels)
-    _add_edges(G, labels, edges)
+    G = _graph(labels if nodes is None else list(names.nodes), labels, edges)
     for node, attributes in edges.node_attributes:
         G.nodes[labels[node]].update(attributes)
     for a, b, attributes in edges.edge_attributes:
@@ -89,10 +85,14 @@ def read_graph(
     return G
 
 
-def _add_edges(G: nx.Graph, labels: list[Hashable], edges: Arcs) -> None:
-    """Write to the graph's dictionaries, as `add_edges_from` does after slow checks."""
-    adjacency, m = dict(G.adjacency()), len(edges.tails)
-    rows = np.fromiter(map(adjacency.get, labels), object, len(labels))
+def _graph(nodes: list[Hashable], labels: list[Hashable], edges: Arcs) -> nx.Graph:
+    """Fill a graph's dictionaries as `add_edges_from` does, without its checks on each edge."""
+    import networkx as nx
+
+    G, m = nx.Graph(), len(edges.tails)
+    G._node.update({node: {} for node in nodes})
+    G._adj.update({node: {} for node in nodes})
+    rows = np.fromiter(map(G._adj.get, labels), object, len(labels))
     names = np.fromiter(labels, object, len(labels))
     if edges.weights is None:
         attributes: list[dict] = [{} for _ in range(m)]
@@ -104,6 +104,7 @@ def _add_edges(G: nx.Graph, labels: list[Hashable], edges: Arcs) -> None:
     shared = np.fromiter(attributes, object, m)[order // 2]
     for row, name, data in zip(rows[ends[order]], names[ends[order ^ 1]], shared, strict=True):
         row[name] = data
+    return G
 
 
 def read_arcs(source: Source, format: str | None = None, islands_named: bool = False) -> Arcs:

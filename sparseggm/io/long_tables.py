@@ -1,4 +1,4 @@
-"""Long tables of numbers, which a kernel reads without making an object for each cell.
+"""Long, regular tables, which a kernel reads without making an object for each number.
 
 The first lines show how a table is laid out. The kernel then takes every row or none, so all that
 is irregular, and every error message, is left to the readers of `Cells`.
@@ -7,7 +7,7 @@ is irregular, and every error message, is left to the readers of `Cells`.
 import re
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from sparseggm.io.cells import Cells
 
 T = TypeVar("T")
 
-ID, NUMBER = "#", "%"
+ID, NUMBER, WORD = "#", "%", "$"
 LONG = 2**17  # characters; a shorter table is read before a kernel could be loaded
 FIRST_LINES = re.compile(r"(?:.*\n){,200}")
 # Bytes that one task scans: enough to hide the cost of a task, few enough to share the work evenly.
@@ -32,39 +32,55 @@ def first_lines(text: str) -> str:
     return next(FIRST_LINES.finditer(text))[0]
 
 
-def scan_rows(text: str, top: Cells, cells: list[str], decimal: str) -> list[np.ndarray] | None:
+def scan_rows(text: str, top: Cells, cells: list[str], decimal: str) -> list[Any] | None:
     """Return a column for each of `cells`, or None unless every row is like those.
 
-    `top` holds the first rows. A cell is a NUMBER, which is NaN if it is left out or says NA; an
-    ID, which is digits with no leading zero; or text round several IDs, which gives a 2-D column.
+    `top` holds the first rows. A cell is a NUMBER, which is NaN if it is left out or says NA; a
+    WORD, which is text with no quotes; an ID, which is digits with no leading zero; or a tuple of
+    IDs, which gives a 2-D array.
     """
     if decimal == top.delimiter:
         return None
-    from sparseggm.kernels.text.scanning import scan_fields
+    widths = [cell.count(ID) + cell.count(NUMBER) for cell in cells]
+    layout = top.delimiter.join(cells) + "\n"
+    if not (scanned := _scan(text, top.lines[0], layout, decimal, sum(widths))):
+        return None
+    numbers, words = np.split(scanned[0], np.cumsum(widths)), scanned[1]
+    columns: list[Any] = []
+    for k, (cell, bits) in enumerate(zip(cells, numbers, strict=False)):
+        if cell == WORD:
+            columns.append(words[cells[:k].count(WORD) :: cells.count(WORD)])
+        else:
+            columns.append(
+                bits[0].view(float) if cell == NUMBER else bits[0] if cell == ID else bits.T
+            )
+    return columns if all(words) else None
+
+
+def _scan(
+    text: str, line: int, layout: str, decimal: str, width: int
+) -> tuple[np.ndarray, list[str]] | None:
+    """Return the `width` numbers of each row from `line` on, and all their words in turn."""
+    from sparseggm.kernels.text.scanning import ODD, scan_fields
 
     if text.endswith("\n\n") or not text.endswith("\n"):
         text = text.rstrip("\n") + "\n"
     data, start = text.encode(), 0
-    for _ in range(top.lines[0] - 1):
+    for _ in range(line - 1):
         start = data.index(b"\n", start) + 1
-    characters = np.frombuffer(data, np.uint8)
-    layout = top.delimiter.join(cells) + "\n"
-    pattern = np.frombuffer(layout.encode(), np.uint8)
-    ends = np.cumsum([max(cell.count(ID), 1) for cell in cells])
+    characters, pattern = np.frombuffer(data, np.uint8), np.frombuffer(layout.encode(), np.uint8)
 
-    def scan(start: int, stop: int) -> np.ndarray | None:
+    def chunk(start: int, stop: int) -> tuple[np.ndarray, bytes, bool]:
         rows = np.count_nonzero(characters[start:stop] == ord("\n"))
-        fields = np.empty((ends[-1], rows), np.int64)
-        return fields if scan_fields(characters, pattern, ord(decimal), fields, start) else None
+        numbers, words = np.empty((width, rows), np.int64), np.empty(stop - start, np.uint8)
+        length = scan_fields(characters, start, pattern, ord(decimal), numbers, words)
+        return numbers, words[: max(length, 0)].tobytes(), length != ODD
 
-    chunks = in_chunks(scan, data, start)
-    if any(chunk is None for chunk in chunks):
+    numbers, words, regular = zip(*in_chunks(chunk, data, start), strict=True)
+    if not all(regular):
         return None
-    columns = np.split(np.concatenate(chunks, axis=1), ends[:-1])
-    return [
-        bits[0].view(np.float64) if cell == NUMBER else bits[0] if cell == ID else bits.T
-        for cell, bits in zip(cells, columns, strict=True)
-    ]
+    lines = b"".join(words).decode().split("\n")[:-1]
+    return np.concatenate(numbers, axis=1), list(map(str.strip, lines))
 
 
 def in_chunks(scan: Callable[[int, int], T], data: bytes, start: int) -> list[T]:

@@ -1,7 +1,7 @@
 """Matrix Market files, read strictly.
 
 SciPy's reader takes "1,5" for 1, doubles a symmetric file that holds both triangles, trusts the
-declared size and can crash, so only its writer is used.
+declared size and can crash.
 """
 
 import math
@@ -209,6 +209,17 @@ def _real(word: str) -> float:
 
 def write_matrix(stream: BinaryIO, J: sparse.csc_array) -> None:
     """Write the lower triangle of a symmetric matrix, at full precision."""
-    from scipy.io import mmwrite
+    from sparseggm.io.results import printed, write_blocks
 
-    mmwrite(stream, J, field="real", symmetry="symmetric")
+    n = J.shape[0]
+    columns = np.arange(n, dtype=np.int32).repeat(np.diff(J.indptr))
+    lower = np.flatnonzero(J.indices >= columns)
+
+    def lines(block: slice) -> bytes:
+        k = lower[block]
+        return printed(np.column_stack([J.indices[k] + 1, columns[k] + 1, J.data[k]]), "0 0 0\n")
+
+    stream.write(
+        f"%%MatrixMarket matrix coordinate real symmetric\n{n} {n} {len(lower)}\n".encode()
+    )
+    write_blocks(stream, lines, len(lower), 3)

@@ -103,6 +103,7 @@ def load_structure(path: PathLike, symmetrise: bool, ordering: Any, backend: Any
     return GraphicalModel(W + W.T, nodes=edges.nodes, ordering=ordering or "auto")
 
 
+@collection_paused()
 def save(path: PathLike, model: Distribution) -> None:
     """Write a model in the format that the suffix names. If that fails, any old file stays whole.
 
@@ -143,6 +144,6 @@ def _write_precision(stream: Any, model: Any) -> None:
         warnings.warn(
             f"Matrix Market holds only J, so it drops {' and '.join(lost)}. "
             "Save as .npz to keep everything.",
-            stacklevel=3,
+            stacklevel=4,
         )
     matrix_market.write_matrix(stream, graphical.J)

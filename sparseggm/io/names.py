@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from sparseggm.models.labels.simple import RangeLabels
 # A spreadsheet would run these. A leading apostrophe makes them text.
 FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
+PLAIN_CELLS = re.compile(r'[^=+\-@,;"\t\r\n]*+')
 # 7, 007, 7.0, and 1e+05 as R and NumPy write whole numbers. Excel's 3.6E+10 has lost digits.
 WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:\.0*)?|-?[0-9](?:\.[0-9]+)?e\+(?:0[0-9]|1[0-4])")
 PLAIN_INTEGERS = re.compile(r"(?:[1-9][0-9]{0,17}+,|0,)*+")
@@ -31,6 +32,12 @@ def as_cell(label: Hashable) -> str:
     if isinstance(label, str) and FORMULA.match(text):
         text = f"'{text}"
     return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text
+
+
+def as_cells(labels: Iterable[Hashable]) -> list[str]:
+    """Apply `as_cell` to many labels, most of which need nothing but `str`."""
+    texts = list(map(str, labels := list(labels)))
+    return texts if PLAIN_CELLS.fullmatch("".join(texts)) else list(map(as_cell, labels))
 
 
 def as_integer(text: str) -> int | None:

@@ -32,7 +32,8 @@ def read_inla(source: Source) -> Arcs:
     stream = numbers[: np.append(numbers < 0, True).argmax()].tolist()
     if not stream:
         raise source.error("expected the number of nodes.", lines[0] if len(lines) else 1)
-    n, at, starts = stream[0], 1, []
+    n, at = stream[0], 1
+    starts: list[int] = []
     for _ in range(n):
         end = at + 2 + (stream[at + 1] if at + 1 < len(stream) else 0)
         if end > len(stream) < len(numbers):

@@ -1,6 +1,8 @@
 """Gaussian networks in the JSON that pgmpy uses for bnlearn's models."""
 
 import json
+from collections import Counter
+from itertools import pairwise
 from typing import Any, BinaryIO
 
 from scipy import sparse
@@ -67,11 +69,9 @@ def _check_arcs(network: dict[str, Any], weighted: dict[Any, float], index: dict
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise ValueError(f"the key {key!r} appears twice in one object.")
-        members[key] = value
+    if len(members := dict(pairs)) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"the key {key!r} appears twice in one object.")
     return members
 
 
@@ -95,18 +95,25 @@ def _number(value: Any, meaning: str) -> float:
 
 
 def write_network(stream: BinaryIO, model: GaussianDAG) -> None:
-    """Write a directed model whose labels are strings."""
-    G = model.graph
-    for node in (node for node in G if not isinstance(node, str) or node == INTERCEPT):
+    """Write a directed model whose labels are strings, with a line for each node."""
+    nodes, weights = list(model.nodes), model.weights.tocsc()
+    for node in (node for node in nodes if not isinstance(node, str) or node == INTERCEPT):
         raise ValueError(f"JSON cannot keep the label {node!r}. Save the model as .npz.")
-    cpds = {
-        node: {
-            "coefficients": {INTERCEPT: [data["intercept"]]}
-            | {parent: [arc["weight"]] for parent, arc in G.pred[node].items()},
-            "variance": [data["noise_variance"]],
-            "parents": list(G.pred[node]),
-        }
-        for node, data in G.nodes.items()
-    }
-    network = {"nodes": list(G), "arcs": list(G.edges), "cpds": cpds}
-    stream.write(json.dumps(network, indent=1, ensure_ascii=False).encode() + b"\n")
+    tails, values = model.nodes.at(weights.indices), weights.data[:, None].tolist()
+    own = zip(model.intercept.tolist(), model.noise_variance.tolist(), strict=True)
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    arcs, lines = [], []
+    for node, (start, stop), (intercept, variance) in zip(
+        nodes, pairwise(weights.indptr.tolist()), own, strict=True
+    ):
+        parents = tails[start:stop]
+        coefficients = {INTERCEPT: [intercept]} | dict(
+            zip(parents, values[start:stop], strict=True)
+        )
+        cpd = {"coefficients": coefficients, "variance": [variance], "parents": parents}
+        arcs += [(parent, node) for parent in parents]
+        lines.append(f"\n  {encode(node)}: {encode(cpd)}")
+    text = (
+        f'{{"nodes": {encode(nodes)},\n "arcs": {encode(arcs)},\n "cpds": {{{",".join(lines)}}}}}\n'
+    )
+    stream.write(text.encode())

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparseggm.io import matrix_market
 from sparseggm.io.cells import SEPARATORS, Cells, Row, split_cells
-from sparseggm.io.long_tables import ID, NUMBER, first_lines, is_long, scan_rows
+from sparseggm.io.long_tables import ID, NUMBER, WORD, first_lines, is_long, scan_rows
 from sparseggm.io.names import Names
 from sparseggm.io.numbers import MISSING, decimal_mark, is_number, read_numbers
 from sparseggm.io.source import DAMAGE, ZIP_MAGIC, FileError, PathLike, Source, quote
@@ -117,7 +117,7 @@ class _Table:
         return self._indices(body, node), values, body.lines
 
     def scan(self, text: str) -> tuple[np.ndarray, ...] | None:
-        """Read the long text that begins with this table, if it holds only numbers and no fault."""
+        """Read the long text that begins with this table, if it is regular and has no fault."""
         above, header, top = self._split()
         n = len(self.nodes)
         if self._is_one_column(header, top):
@@ -126,14 +126,15 @@ class _Table:
                 return None
             return np.arange(n), columns[0], top.lines[0] + np.arange(n)
         node, value = self._columns(header, top)
-        if not NUMERIC_NAME.fullmatch(name := re.sub("[0-9]+", ID, top.column(node)[0])):
-            return None
+        name = re.sub("[0-9]+", ID, top.column(node)[0])
+        if not NUMERIC_NAME.fullmatch(name) or top.column(node)[0] in self.nodes:
+            name = WORD
         cells = [NUMBER] * max(top.widths.max(), node + 1, value + 1)
         cells[node] = f'"{name}"' if self.delimiter in name else name
         columns = scan_rows(text, top, cells, decimal_mark(top, value, self.layout.decimal))
         if not columns:
             return None
-        indices = self.nodes.find_all(columns[node])
+        indices = (self.names.find_plain if name == WORD else self.nodes.find_all)(columns[node])
         if indices.min() < 0 or self._may_be_split_numbers(above, header, indices):
             return None
         return indices, columns[value], top.lines[0] + np.arange(len(indices))

@@ -19,6 +19,8 @@ SINGULAR = 16 * np.finfo(float).eps
 # Block formulas do not pivot between blocks, so a poor block spoils them even where the whole is
 # well conditioned. A result that misses a test vector by more than this is found again directly.
 ACCURATE = 1e-11
+# Up to this size LAPACK inverts a matrix. Larger ones go faster by halves, in matrix products.
+LEAF = 64
 BATCH_ENTRIES = 2**24  # of dense right-hand sides at a time
 
 
@@ -37,20 +39,14 @@ def block_inverse(E: Any, F: Any, G: Any, H: Any) -> Values:
     E, F, G, H = _checked(E, F, G, H)
     n, k = F.shape
     memory.require(32 * (n + k) ** 2, f"The dense inverse of a {n + k:,} × {n + k:,} matrix")
-    H_inverse = _inverse(H, "H")
 
     def product(x: Values) -> Values:
         return np.concatenate([E @ x[:n] + F @ x[n:], G @ x[:n] + H @ x[n:]])
 
-    with suppress(LinAlgError):
-        left, right = _dense(H_inverse @ G), _dense(F @ H_inverse)
-        X = np.empty((n + k, n + k))
-        X[:n, :n] = _dense(_inverse(E - F @ left, "S"))
-        np.matmul(X[:n, :n], -right, out=X[:n, n:])
-        np.matmul(-left, X[:n], out=X[n:])
-        _add(X[n:, n:], H_inverse)
-        if _undoes(X, product):
+    with suppress(LinAlgError), np.errstate(all="ignore"):
+        if _undoes(X := _by_blocks(E, F, G, H), product):
             return X
+    _inverse(H, "H")
     whole = np.block([[_dense(E), _dense(F)], [_dense(G), _dense(H)]])
     return _dense(_inverse(whole, "[[E, F], [G, H]], like its Schur complement E − F H⁻¹ G,"))
 
@@ -67,19 +63,42 @@ def inversion_lemma(E: Any, F: Any, G: Any, H: Any) -> Values:
     E, F, G, H = _checked(E, F, G, H)
     n, k = F.shape
     memory.require(32 * (n * n + k * k), f"The dense inverse of a {n:,} × {n:,} matrix")
-    E_inverse, H_inverse = _inverse(E, "E"), _inverse(H, "H")
-    name = "E − F H⁻¹ G"
+    H_inverse = _inverse(H, "H")
 
     def terms(x: Values) -> Values:
         return abs(E) @ x + abs(F) @ (abs(H_inverse) @ (abs(G) @ x))
 
-    with suppress(LinAlgError):
+    with suppress(LinAlgError), np.errstate(all="ignore"):
+        E_inverse = _unchecked_inverse(E)
         left, right = _dense(E_inverse @ F), _dense(G @ E_inverse)
-        X = left @ (_inverse(H - G @ left, name) @ right)
+        X = left @ (_unchecked_inverse(H - G @ left) @ right)
         _add(X, E_inverse)
         if _undoes(X, lambda x: E @ x - F @ (H_inverse @ (G @ x))):
             return X
-    return _dense(_inverse(_dense(E) - _dense(F @ (H_inverse @ G)), name, terms))
+    _inverse(E, "E")
+    return _dense(_inverse(_dense(E) - _dense(F @ (H_inverse @ G)), "E − F H⁻¹ G", terms))
+
+
+def _by_blocks(E: Block, F: Block, G: Block, H: Block) -> Values:
+    """Apply the formula of `block_inverse`, with no pivoting and no checks."""
+    n, k = F.shape
+    H_inverse = _unchecked_inverse(H)
+    left, right = _dense(H_inverse @ G), _dense(F @ H_inverse)
+    X = np.empty((n + k, n + k))
+    X[:n, :n] = _dense(_unchecked_inverse(E - F @ left))
+    np.matmul(X[:n, :n], -right, out=X[:n, n:])
+    np.matmul(-left, X[:n], out=X[n:])
+    _add(X[n:, n:], H_inverse)
+    return X
+
+
+def _unchecked_inverse(A: Block) -> Block:
+    if A.shape[0] <= LEAF:
+        return np.linalg.inv(_dense(A))
+    if sparse.issparse(A) or _is_diagonal(A):
+        return _inverse(A, "A block")
+    half = len(A) // 2
+    return _by_blocks(A[:half, :half], A[:half, half:], A[half:, :half], A[half:, half:])
 
 
 def through(F: Block, H: Block, G: Block) -> Block:
@@ -124,28 +143,24 @@ def as_block(given: Any, name: str) -> Block:
 
 
 def _inverse(A: Block, name: str, terms: Product | None = None) -> Block:
-    """Return A⁻¹, sparse if A is diagonal. `terms` multiplies by the sizes of what A sums."""
-    diagonal = A.diagonal()
-    nonzeros = A.count_nonzero() if sparse.issparse(A) else np.count_nonzero(A)
-    if diagonal.all() and nonzeros == len(diagonal):
-        X = sparse.diags_array(1 / diagonal, shape=A.shape, format="csr")
-    elif sparse.issparse(A):
-        X = _sparse_solver(A, name)(np.eye(A.shape[0]))
-    else:
-        X = _dense_inverse(A)
-    if X is None or not _sensitivity(X, terms or abs(A).__matmul__) * SINGULAR < 1:
-        raise LinAlgError(f"{name} is singular, or too close to singular to invert.")
-    return X
+    """Return A⁻¹, sparse if A is large and diagonal. `terms` multiplies by the sizes that A sums."""
+    with suppress(LinAlgError):
+        if A.shape[0] > LEAF and _is_diagonal(A):
+            X = sparse.diags_array(1 / A.diagonal(), format="csr")
+        elif A.shape[0] > LEAF and sparse.issparse(A):
+            X = _sparse_solver(A, name)(np.eye(A.shape[0]))
+        else:  # not SciPy's LAPACK, whose idle threads would spin against NumPy's products
+            X = np.linalg.inv(_dense(A))
+        if _sensitivity(X, terms or abs(A).__matmul__) * SINGULAR < 1:
+            return X
+    raise LinAlgError(f"{name} is singular, or too close to singular to invert.")
 
 
-def _dense_inverse(A: Values) -> Values | None:
-    from scipy.linalg import lapack
-
-    lu, pivots, info = lapack.dgetrf(A.T)  # LAPACK reads by columns
-    if info:
-        return None
-    workspace = int(lapack.dgetri_lwork(len(A))[0])
-    return lapack.dgetri(lu, pivots, lwork=workspace, overwrite_lu=True)[0].T
+def _is_diagonal(A: Block) -> bool:
+    """Say whether A has its whole diagonal and nothing else."""
+    if sparse.issparse(A):
+        return A.nnz == A.shape[0] and bool(A.diagonal().all())
+    return not A[0, 1:].any() and A.diagonal().all() and np.count_nonzero(A) == len(A)
 
 
 def _sparse_solver(A: Block, name: str) -> Product:
@@ -173,7 +188,7 @@ def _sensitivity(X: Block, terms: Product) -> float:
 
 
 def _undoes(X: Values, product: Product) -> bool:
-    x = np.random.default_rng(0).uniform(-1, 1, len(X))
+    x = np.sin(np.arange(1.0, len(X) + 1) ** 2)  # as good as random, and quicker to set up
     return bool((np.abs(X @ product(x) - x) <= ACCURATE).all())
 
 

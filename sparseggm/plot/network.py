@@ -11,13 +11,14 @@ import numpy as np
 
 from sparseggm.models.labels import GridLabels, Node, Nodes
 from sparseggm.plot.canvas import GREY, LITERAL, ORANGE, SKY, VERMILION, axes, legend
+from sparseggm.plot.layout import least_stress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_LABELS = 60  # more would overlap
-MOST_BY_STRESS = 300  # Kamada and Kawai's layout is the clearest, but takes cubic time
-MOST_LAID_OUT = 2000  # and a force-directed one takes quadratic time
+MOST_ARROWS = 300  # nodes; matplotlib draws arrows one by one
+MOST_LAID_OUT = 2000  # a layout takes quadratic time
 MOST_DRAWN = 100_000
 SPAN = 330  # points across the drawing
 PALE, SHADED = "#ECECEC", "#A8A8A8"
@@ -70,7 +71,7 @@ def graph(
     if any(lengths):  # markers must leave most edges in sight
         size = min(size, (SPAN * np.median(lengths) / max(np.ptp(x), np.ptp(y)) / 2) ** 2)
     steps = [(u, v) if G.has_edge(u, v) else (v, u) for u, v in pairwise(path or [])]
-    style = {"ax": ax, "node_size": size, "arrows": G.is_directed() and len(G) <= MOST_BY_STRESS}
+    style = {"ax": ax, "node_size": size, "arrows": G.is_directed() and len(G) <= MOST_ARROWS}
     nx.draw_networkx_edges(G, where, edge_color=GREY, width=min(1, size / 30), **style)
     nx.draw_networkx_edges(G, where, steps, edge_color=VERMILION, width=2.5, **style)
     ax.scatter(x, y, np.where(colours == PALE, size, max(size, 40)), colours.tolist(), zorder=2)
@@ -113,11 +114,5 @@ def _layout(G: Any, nodes: Any) -> Mapping[Node, Any]:
 
     if _is_plane(nodes):
         return {(row, column): (column, -row) for row, column in G}
-    edges = nx.Graph(G.edges)
-    edges.add_nodes_from(G)
-    if not 0 < len(G) <= MOST_BY_STRESS:
-        return nx.spring_layout(edges, seed=0)
-    # Components are told to keep a finite distance, or they would shrink to points.
-    distances = dict(nx.shortest_path_length(edges))
-    apart = 1 + max(max(row.values()) for row in distances.values())
-    return nx.kamada_kawai_layout(edges, {u: dict.fromkeys(G, apart) | distances[u] for u in G})
+    links = nx.to_scipy_sparse_array(G, weight=None) if G else np.zeros((0, 0))
+    return dict(zip(G, least_stress(links), strict=True))

@@ -37,6 +37,11 @@ SAMPLES = {
     "german.csv": (NUMBERED, "Levels\r\n;value;node\r\n0;1,5;4\r\n1;2;0\r\n2;-0,25;3\r\n\r\n"),
     "column.txt": (NUMBERED, "h\n1.5\nNA\n-2\n1e3\n7\n"),
     "cells.csv": (observations(GridLabels((2, 3))), ',0\n"(0, 1)",1\n"(1, 2)",2.5\n"(1, 0)",3\n'),
+    "names.tsv": (
+        observations(as_labels(["07", "é a", "b"])),
+        "b\t1\n07\t\né a\t2\n b\t3\n07\t4\n",
+    ),
+    "names.csv": (graph, "from,to\n01,New York\nb,01\nb, c\nc,é\n"),
     "bare.edges": (graph, "# links\n10 2\n2 3\n3  10\n0 2\n2 10\n"),
     "weights.csv": (graph, ",target,source,weight\n0,1,2,0.5\n1,2,3,7\n2,3,10,1e-3\n3,4,1,2\n"),
     "map.gwt": (graph, "0 4 map ID\n1 2   0.5\n2 1   0.5\n2 3  7\n3 2  7\n"),
@@ -66,7 +71,7 @@ def test_the_kernel_reads_regular_tables(write, name):
 
     with patch.object(scanning, "scan_fields", watched):
         assert as_if_long(read, path) == read(path)
-    assert verdicts and all(verdicts)
+    assert verdicts and scanning.ODD not in verdicts
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -25,6 +25,7 @@ def test_both_agree_with_the_inverse_of_the_whole(n, k, diagonal, kinds):
     parts = [kind(block) for kind, block in zip(kinds, split(M, n), strict=True)]
     with pytest.MonkeyPatch.context() as patch:  # so that the formulas themselves must be right
         patch.setattr(blocks, "ACCURATE", np.inf)
+        patch.setattr(blocks, "LEAF", 2)
         whole, corner = block_inverse(*parts), inversion_lemma(*parts)
     assert type(whole) is type(corner) is np.ndarray
     assert_allclose(whole, inv(M), atol=1e-12)
@@ -37,6 +38,13 @@ def test_a_poor_block_does_not_spoil_a_good_whole():
         block[:] = [[1, 1], [1, 1 + 1e-11]]
     assert_allclose(block_inverse(*split(M, 2)), inv(M), atol=1e-12)
     assert_allclose(inversion_lemma(1e-12, 1, 1, -1), [[1 / (1 + 1e-12)]], rtol=1e-14)
+
+
+def test_a_large_block_with_singular_halves_is_inverted():
+    M = np.kron([[0.0, 1.0], [1.0, 0.0]], np.eye(70) + 0.01)
+    zeros = np.zeros((140, 1))
+    assert_allclose(block_inverse(1, zeros.T, zeros, M)[1:, 1:], inv(M), atol=1e-12)
+    assert_allclose(inversion_lemma(M, zeros, zeros.T, 1), inv(M), atol=1e-12)
 
 
 def test_units_do_not_make_a_matrix_singular():

@@ -116,7 +116,7 @@ def sum_weights(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, sums:
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             if indices[entry] != row:
                 if data[entry] < 0:
-                    return np.int64(entry)
+                    return int(np.int64(entry))
                 total += data[entry]
         sums[row] = total
     return -1

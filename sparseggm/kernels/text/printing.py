@@ -4,11 +4,19 @@ import numpy as np
 from numpy import uint64
 
 from sparseggm.kernels.support.jit import kernel, subroutine
-from sparseggm.kernels.text.decimals import shortest_decimal
+from sparseggm.kernels.text.decimals import HIDDEN_BIT, shortest_decimal
 
 PLUS, MINUS, POINT, ZERO, LETTER_E = b"+-.0e"
 WIDEST = len("-1.2345678901234567e-308")
 MAGNITUDE = 2**63 - 1
+
+
+@subroutine
+def count_digits(digits: int) -> int:
+    width, bound = 1, 10
+    while digits >= bound:
+        width, bound = width + 1, 10 * bound
+    return width
 
 
 @subroutine
@@ -29,13 +37,16 @@ def put_real(bits: int, out: np.ndarray, at: int) -> int:
         at += 1
     if bits & MAGNITUDE == 0:
         return put_digits(0, 1, out, at)
+    fractional_bits = 1075 - ((bits & MAGNITUDE) >> 52)
+    significand = bits & (HIDDEN_BIT - 1) | HIDDEN_BIT
+    if 0 <= fractional_bits <= 52 and significand & ((1 << fractional_bits) - 1) == 0:
+        whole = significand >> fractional_bits  # as every index is
+        return put_digits(whole, count_digits(whole), out, at)
     digits, power = shortest_decimal(bits & MAGNITUDE)
     while digits % 10 == 0:
         digits //= 10
         power += 1
-    width, bound = 1, 10
-    while digits >= bound:
-        width, bound = width + 1, 10 * bound
+    width = count_digits(digits)
     exponent = power + width - 1
     plain = -4 <= exponent < 16
     whole = max(exponent, 0) + 1 if plain else 1  # the digits before the point

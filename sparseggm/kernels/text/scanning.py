@@ -7,7 +7,10 @@ from sparseggm.kernels.support.jit import kernel, subroutine
 from sparseggm.kernels.text.decimals import UNDECIDED, nearest_double
 
 TAB, LINE_FEED, RETURN, SPACE, PLUS, MINUS, POINT, ZERO, NINE = b"\t\n\r +-.09"
-LETTER_D, LETTER_E, CAPITAL_N, CAPITAL_A, ID, NUMBER = b"deNA#%"
+LETTER_D, LETTER_E, CAPITAL_N, CAPITAL_A = b"deNA"
+ID, NUMBER, WORD = b"#%$"
+# These mean something to the readers of cells: quotes, comments, tuples and attributes.
+IN_WORDS = np.array([byte >= SPACE and byte not in b'"#%({' for byte in range(256)])
 LOWER_CASE = 32
 SIGN_BIT = -(2**63)
 FULL = 10**18  # one more digit might overflow 64 bits
@@ -120,32 +123,42 @@ def scan_real_or_gap(text: np.ndarray, at: int, point: int, following: int) -> t
 
 @kernel
 def scan_fields(
-    text: np.ndarray, pattern: np.ndarray, point: int, fields: np.ndarray, at: int
-) -> bool:
-    """Fill each column of `fields` from a line, and say whether all those lines fit `pattern`.
+    text: np.ndarray,
+    at: int,
+    pattern: np.ndarray,
+    point: int,
+    numbers: np.ndarray,
+    words: np.ndarray,
+) -> int:
+    """Read a line for each column of `numbers`. Return the length of `words`, or ODD at a misfit.
 
-    There an ID stands for digits with no leading zero, a NUMBER for the bits of one, a space for
-    one or more, and any other character for itself.
+    In `pattern`, an ID is digits with no leading zero, a NUMBER gives its bits, a WORD goes on a
+    line of `words`, a space stands for one or more, and any other character for itself.
     """
-    for row in range(fields.shape[1]):
-        if text[at] == LINE_FEED:
-            return False
-        field = 0
+    length = 0
+    for row in range(numbers.shape[1]):
+        field, line = 0, at
         for k in range(len(pattern)):
+            start = at
             if pattern[k] == ID:
-                value, end = scan_natural(text, at)
-                if end == at or value == TOO_LARGE or (text[at] == ZERO and end > at + 1):
-                    return False
-                fields[field, row], at, field = value, end, field + 1
+                numbers[field, row], at = scan_natural(text, at)
+                padded = text[start] == ZERO and at > start + 1
+                if at == start or padded or numbers[field, row] == TOO_LARGE:
+                    return ODD
+                field += 1
             elif pattern[k] == NUMBER:
-                value, end = scan_real_or_gap(text, at, point, pattern[k + 1])
-                if end == ODD:
-                    return False
-                fields[field, row], at, field = value, end, field + 1
+                numbers[field, row], at = scan_real_or_gap(text, at, point, pattern[k + 1])
+                field += 1
+            elif pattern[k] == WORD:
+                while text[at] != pattern[k + 1] and IN_WORDS[text[at]]:
+                    words[length], length, at = text[at], length + 1, at + 1
+                words[length], length = LINE_FEED, length + 1
             elif text[at] == pattern[k]:
                 at += 1
                 while pattern[k] == SPACE and text[at] == SPACE:
                     at += 1
             else:
-                return False
-    return True
+                return ODD
+            if at == ODD or text[line] == LINE_FEED:
+                return ODD
+    return length

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -147,12 +147,11 @@ class ListedLabels(Labels):
 
     def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
         labels = labels if isinstance(labels, list) else as_list(labels)
-        with suppress(TypeError, ValueError):  # raised by what cannot be a label
+        with suppress(KeyError, TypeError, ValueError):  # some label is not a node
             if labels == self._labels:
                 return np.arange(len(self), dtype=np.int32)
-            # Two tight loops wait less for memory than one that does both.
-            found = list(map(self._index.get, labels, repeat(-1)))
-            return np.frombuffer(array("i", found), np.int32)
+            if len(labels) > 1:  # this tight loop waits least for memory
+                return np.fromiter(itemgetter(*labels)(self._index), np.int32, len(labels))
         return super().find_all(labels)
 
     def at(self, indices: NDArray[np.integer]) -> list[Any]:
