@@ -26,7 +26,7 @@ def _costs(model: InformationForm) -> dict[str, Any]:
     counts = model._counts()
     return counts | {
         "components": int(pieces.max(initial=-1)) + 1,
-        "ordering": p.analysis.ordering,
+        "ordering": p.analysis.method,
         "factor entries": p.analysis.nnz,
         "fill": p.analysis.nnz - counts["edges"] - len(model),
         "width": p.analysis.width,

@@ -58,6 +58,14 @@ def test_info_does_not_factorise(run):
     assert facts.items() >= expected.items() and {"flops", "memory"} <= facts.keys()
 
 
+def test_info_names_the_ordering_chosen(run):
+    sg.save("m.npz", model := sg.grid((40, 40), diagonal=1))
+    assert model.elimination.method != "auto"
+    assert ["ordering:", model.elimination.method] in map(
+        str.split, run("info m.npz")[1].split("\n")
+    )
+
+
 def test_every_form_has_info_and_marginals(run):
     for model in (sg.Gaussian([1, 2], np.eye(2)), sg.chain(3).constrain([1, 1, 1], 3)):
         sg.save("model.npz", model)
