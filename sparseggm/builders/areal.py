@@ -96,7 +96,7 @@ def _intrinsic(W: Symmetric, degree: np.ndarray, nodes: Labels, scales: np.ndarr
     J = _scaled_difference(scales, np.where(degree > 0, degree, 1.0), 1.0, W)
     pieces = levels(piece_numbers(J))
     flat = pieces and pieces.take(degree[pieces.pivots] > 0)
-    precision = Precision(J, nodes, Options(), flat, constraints=flat)
+    precision = Precision(J, nodes, Options(), flat, constraints=flat and flat.rows)
     return as_model(Potential(precision, b=np.zeros(J.n - precision.dimension)))
 
 

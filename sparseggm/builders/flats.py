@@ -5,8 +5,9 @@ from itertools import permutations
 import numpy as np
 from scipy import sparse
 
-from sparseggm.linalg.echelon import Basis, selection
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.rows import selection
 
 
 def piece_numbers(J: Symmetric) -> np.ndarray:
@@ -37,7 +38,9 @@ def polynomials(n: int, count: int) -> Basis | None:
     """Return the polynomials of degree below `count` on 0..n-1, in Lagrange's form."""
     if (count := min(count, n)) == 0:
         return None
-    pivots, t = np.linspace(0, n - 1, count).round().astype(np.int32), np.arange(n, dtype=np.int32)
+    # A chain held at its pivots is far better conditioned if they are away from its ends.
+    pivots = ((np.arange(count) + 0.5) * n / count).astype(np.int32)
+    t = np.arange(n, dtype=np.int32)
     values = np.ones((count, n))
     for k, other in permutations(range(count), 2):
         values[k] *= (t - pivots[other]) / (pivots[k] - pivots[other])

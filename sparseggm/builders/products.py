@@ -10,8 +10,9 @@ from scipy import sparse
 from sparseggm import threads
 from sparseggm.kernels.matrices.assembly import kronecker_rows
 from sparseggm.linalg.arrays import for_kernels
-from sparseggm.linalg.echelon import Basis, selection
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.matrix import Symmetric, allocate
+from sparseggm.linalg.rows import selection
 from sparseggm.models.arrays import complement
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import as_model, potential_of
@@ -42,12 +43,14 @@ def kron(a: Distribution, b: Distribution) -> Any:
     p, q = first.precision, second.precision
     J = _product(p.matrix, q.matrix, q.J.n)
     backends = [part.options.backend for part in (p, q) if part.options.backend != "native"]
+    A, B = (None if C is None else Basis.spanning(C) for C in (p.constraints, q.constraints))
+    constraints = _in_either(A, B, p.J.n, q.J.n)
     precision = Precision(
         J.canonical(),
         ProductLabels(p.nodes, q.nodes),
         Options("auto", *backends[:1]),
         flat=_in_either(p.null_space, q.null_space, p.J.n, q.J.n),
-        constraints=_in_either(p.constraints, q.constraints, p.J.n, q.J.n),
+        constraints=constraints and constraints.rows,
         determinant=Determinant(0.0, [(q.rank, p), (p.rank, q)]),
     )
     h = np.outer(first.full_h, second.full_h).ravel() if first.full_h.any() else None

@@ -35,7 +35,7 @@ def write_archive(stream: BinaryIO, model: Any) -> None:
         arrays |= {"h": potential.sparse_h, "y": potential.y, "b": potential.b}
         arrays |= _parts("J", p.J) | _parts("N", p.flat.rows if p.flat else none)
         arrays |= _parts("G", none if p.G is None else p.G)
-        arrays |= _parts("A", p.constraints.rows if p.constraints else none)
+        arrays |= _parts("A", none if p.constraints is None else sparse.csr_array(p.constraints))
     elif isinstance(model, sg.GaussianDAG):
         header["form"] = "directed"
         arrays |= _parts("weights", model.weights)

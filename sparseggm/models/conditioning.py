@@ -2,99 +2,126 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
-import scipy.sparse as sp
 
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.echelon import Basis, log_volume, reduce_rows
+from sparseggm.linalg.corrections.system import vagueness
+from sparseggm.linalg.echelon import find_dependent, reduce_sparingly
+from sparseggm.linalg.rows import Rows, largest, taken
+from sparseggm.linalg.volume import log_volume
 from sparseggm.models.arrays import complement
+from sparseggm.models.lazy import Lazy, once
 from sparseggm.models.potential import TOLERANCE, Potential
 from sparseggm.models.precision import Precision
 
 
-class Conditioning:
+class Demands(NamedTuple):
+    """The combinations of constraints that leave out every free node: A·known = b."""
+
+    A: Rows
+    b: Values
+    sizes: Values  # of the terms that made b
+
+
+class Conditioning(Lazy):
     """With F free and K known: J' = J_FF and h' = h_F − J_FK x_K, and likewise for G and A.
 
-    Some combinations of the constraints may leave out every free node. These `demands` are what
-    the known values must satisfy.
+    The free nodes keep as many constraints as are independent on them. The rest become `demands`,
+    which is None if there are none.
     """
 
     def __init__(self, potential: Potential, known: Indices) -> None:
-        p = potential.precision
         self.potential, self.known = potential, known
-        self.free = free = complement(known, p.J.n)
-        flat = p.flat and p.flat.vanishing_at(known)
-        if flat is not None:
-            flat = Basis(flat.rows[:, free], free.searchsorted(flat.pivots).astype(np.int32))
+        whole = potential.precision
+        self.free = complement(known, whole.J.n)
+        self.demands, self._kept = None, np.empty(0, bool)
+        if whole.constraints is not None:
+            weights = vagueness(whole.J.diagonal())
+            weights[known] = 0
+            echelon = find_dependent(whole.constraints, weights)
+            self._kept = echelon.pivots >= 0
+            if (rows := taken(echelon.rows, ~self._kept)) is not None:
+                b, sizes = echelon.replayed(potential.b[:, None])
+                self.demands = Demands(rows[:, known], b[~self._kept, 0], sizes[~self._kept, 0])
 
-        constraints = None
-        if p.constraints is not None:
-            A, b = p.constraints.rows, sp.csr_array(potential.b[:, None])
-            reduced, pivots = reduce_rows(sp.hstack([A[:, free], A[:, known], b], "csr"), len(free))
-            self._rows, self._b = reduced[:, :-1], reduced[:, [-1]].toarray()[:, 0]
-            self._live = pivots >= 0
-            constraints = Basis(self._rows[:, : len(free)], pivots).take(self._live)
-        G = None if p.G is None or not len(free) else p.G[:, free]
-        J, nodes, options = p.J.submatrix(free), p.nodes.take(free), p.options.for_new_pattern()
-        self.precision = Precision(J, nodes, options, flat, G, constraints)
-
-    def demands(self) -> tuple[sp.csr_array, Values]:
-        """Return the independent constraints on the known nodes alone."""
-        if self.potential.precision.constraints is None:
-            return sp.csr_array((0, len(self.known))), np.empty(0)
-        return self._rows[~self._live][:, len(self.free) :], self._b[~self._live]
+    @once
+    def precision(self) -> Precision:
+        """The free nodes' precision."""
+        whole, free = self.potential.precision, self.free
+        flat = whole.flat and whole.flat.vanishing_at(self.known)
+        A = taken(whole.constraints, self._kept)
+        return Precision(
+            whole.J.submatrix(free),
+            whole.nodes.take(free),
+            whole.options.for_new_pattern(),
+            flat and flat.within(free),
+            None if whole.G is None or not len(free) else whole.G[:, free],
+            None if A is None else A[:, free],
+        )
 
     def at(self, values: Values) -> Potential:
         """Return the potential of the free nodes, given the known nodes' values."""
-        if self.potential.precision.constraints is not None:
-            self._refuse_impossible(values)
-        h, y, b = self._linear_terms(self._embedded(values[:, None]), 1.0)
+        if self.demands is not None:
+            self._refuse_impossible(self.demands, values)
+        h, y, b = self._terms(self._embedded(values[:, None]), offset=True)
         return Potential(self.precision, h[:, 0], y[:, 0], b[:, 0])
 
-    def completed(self, values: Values, constant: float = 1.0) -> Values:
+    def completed(self, values: Values, offset: bool = True) -> Values:
         """Return the most likely whole x for each column of known values.
 
-        That is an affine map. A `constant` of 0 leaves its linear part.
+        That is an affine map of the values. Without its `offset` it is linear.
         """
         self.precision.proper_factor()
         X = self._embedded(values)
-        X[self.free] = self.precision.mode(*self._linear_terms(X, constant))
+        X[self.free] = self.precision.mode(*self._terms(X, offset))
         return X
+
+    def possible_values(self) -> Values:
+        """Return any values that the known nodes can take together."""
+        values = np.zeros(len(self.known))
+        if self.demands is not None and self.demands.b.any():
+            weights = vagueness(self.potential.precision.J.diagonal()[self.known])
+            echelon = reduce_sparingly(self.demands.A, weights)
+            values[echelon.pivots] = echelon.replayed(self.demands.b[:, None])[0][:, 0]
+        return values
 
     def log_stretch(self) -> float:
         """Return what p(x) / p(x_F | x_K) lacks of log p(x_K), where densities are on surfaces."""
-        p, stretch = self.potential.precision, 0.0
-        if p.constraints is not None:
-            stretch += log_volume(self._rows) - log_volume(self.demands()[0])
-        if self.precision.constraints is not None:
-            stretch -= self.precision.constraints.log_volume()
-        return stretch / 2 + flat_stretch(p, self.known)
+        whole = self.potential.precision
+        parts = log_volume(self.precision.constraints) + log_volume(self.demands and self.demands.A)
+        return (whole.log_volume - parts) / 2 + flat_stretch(whole, self.known)
 
     def _embedded(self, values: Values) -> Values:
+        """Return whole columns with these known values, and zero at the free nodes."""
         X = np.zeros((self.potential.precision.J.n, values.shape[1]))
         X[self.known] = values
         return X
 
-    def _linear_terms(self, X: Values, constant: float) -> tuple[Values, Values, Values]:
-        potential, p = self.potential, self.potential.precision
-        h = (constant * potential.sparse_h[:, None] - p.rows @ X)[self.free]
-        y = b = np.empty((0, X.shape[1]))
-        if p.G is not None and self.precision.G is not None:
-            y = constant * potential.y[:, None] - p.G @ X
-        if self.precision.constraints is not None:
-            moved = self._rows[:, len(self.free) :] @ X[self.known]
-            b = (constant * self._b[:, None] - moved)[self._live]
-        return h, y, b
+    def _terms(self, X: Values, offset: bool) -> tuple[Values, Values, Values]:
+        """Return the free nodes' h, y and b for each column of X."""
+        potential, whole = self.potential, self.potential.precision
 
-    def _refuse_impossible(self, values: Values) -> None:
-        A, b = self.demands()
-        miss = A @ values - b
-        if (broken := np.abs(miss) > TOLERANCE * (abs(A) @ np.abs(values) + np.abs(b))).any():
+        def less(term: Values, matrix: Rows) -> Values:
+            return (term[:, None] if offset else 0) - matrix @ X
+
+        y = b = np.empty((0, X.shape[1]))
+        if self.precision.G is not None:
+            y = less(potential.y, whole.G)
+        if self.precision.constraints is not None:
+            b = less(potential.b, whole.constraints)[self._kept]
+        return less(potential.sparse_h, whole.rows)[self.free], y, b
+
+    def _refuse_impossible(self, demands: Demands, values: Values) -> None:
+        A, b, sizes = demands
+        miss = np.abs(A @ values - b)
+        if (broken := miss > TOLERANCE * (abs(A) @ np.abs(values) + sizes)).any():
             row = broken.argmax()
-            node = self.potential.precision.nodes[self.known[A.indices[A.indptr[row]]]]
+            node = self.potential.precision.nodes[self.known[largest(A)[0][row]]]
             raise ValueError(
                 f"These values are impossible: they miss a constraint on node {node!r} by "
-                f"{abs(miss[row]):.3g}."
+                f"{miss[row]:.3g}."
             )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from sparseggm.linalg.echelon import Basis
+from sparseggm.linalg.echelon import reduce_rows
 from sparseggm.models.arrays import complement
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import InformationForm
@@ -41,8 +41,10 @@ class ConstrainedModel(InformationForm):
         from sparseggm.models.gaussian import Gaussian, require_dense
 
         require_dense(len(self))
-        if (surface := self.constraints) is None or not (constraints := Basis.spanning(surface[0])):
+        if (surface := self.constraints) is None:
             return super().to_gaussian()
+        weights = self.std()
+        constraints = reduce_rows(surface[0], np.where(weights > 0, weights, 1.0))
         # The pivots follow exactly from the other nodes, so rounding cannot add to the rank.
         free = complement(constraints.pivots, len(self))
         root = square_root(self._covariance(free, free)).L

@@ -13,9 +13,10 @@ from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.acyclic import Arcs
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.cholesky import cholesky
-from sparseggm.linalg.echelon import Basis, selection
 from sparseggm.linalg.matrix import checked
+from sparseggm.linalg.rows import selection
 from sparseggm.linalg.updates import DENSE_SHARE
 from sparseggm.models.arrays import Matrix, as_rows, complement, square_in_node_order
 from sparseggm.models.distribution import LOG_2PI, Distribution

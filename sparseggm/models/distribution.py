@@ -200,7 +200,7 @@ class Distribution(ABC):
             )
 
     def _correlation(self, rows: Indices, columns: Indices, known: Indices) -> Values:
-        from sparseggm.linalg.echelon import selection
+        from sparseggm.linalg.rows import selection
 
         rest = self._condition(known, self._possible_values(known)) if len(known) else self
         rows, columns = rank_without(rows, known), rank_without(columns, known)

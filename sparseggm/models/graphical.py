@@ -11,8 +11,9 @@ import scipy.sparse as sp
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import check_options
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.echelon import Basis
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.matrix import Symmetric, checked
+from sparseggm.linalg.rows import dense
 from sparseggm.models.arrays import square_in_node_order
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import InformationForm
@@ -214,7 +215,7 @@ class GraphicalModel(InformationForm, Separation):
         if not len(rows) or not len(columns):
             return np.empty((len(rows), len(columns)))
         both = np.concatenate([rows, columns])
-        block, diagonal = J[np.ix_(rows, columns)].toarray(), J[both, both]
+        block, diagonal = dense(J[np.ix_(rows, columns)]), J[both, both]
         if G is not None:
             block += (G[:, rows].T @ G[:, columns]).toarray()
             diagonal += G[:, both].power(2).sum(axis=0)

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values, read_only
+from sparseggm.linalg.rows import Rows, sparse
 from sparseggm.models.arrays import Matrix, as_rows, per_row
 from sparseggm.models.conditioning import Conditioning
 from sparseggm.models.distribution import Distribution, rank_without
@@ -59,8 +60,8 @@ class InformationForm(Lazy, Distribution):
     @property
     def constraints(self) -> tuple[sp.csr_array, Values] | None:
         """Independent A and b that say what the constraints say, or None if there are none."""
-        basis = self._precision.constraints
-        return None if basis is None else (basis.rows.copy(), self._potential.b.copy())
+        A = self._precision.constraints
+        return None if A is None else (sparse(A).copy(), self._potential.b.copy())
 
     def logdet(self) -> float:
         """Return log det J: over its nonzero eigenvalues if improper, on Ax = b if constrained.
@@ -109,7 +110,7 @@ class InformationForm(Lazy, Distribution):
         >>> GraphicalModel([[1, -1], [-1, 1]]).constrain([1, 1], 4).mean()
         array([2., 2.])
         """
-        rows = sp.csr_array(as_rows(A, self._nodes, "A")[0])
+        rows, _ = as_rows(A, self._nodes, "A")
         return self._constrained(rows, per_row(0.0 if b is None else b, rows.shape[0], "b"))
 
     def design(self, terms: Mapping[Node, Any]) -> sp.csr_array:
@@ -172,7 +173,7 @@ class InformationForm(Lazy, Distribution):
     def _log_evidence(self, data: Observations) -> float:
         return self._potential.log_evidence(data)
 
-    def _constrained(self, A: sp.csr_array, b: Values) -> Any:
+    def _constrained(self, A: Rows, b: Values) -> Any:
         return as_model(self._potential.constrained(A, b))
 
     def _condition(self, indices: Indices, values: Values) -> Any:
@@ -187,10 +188,9 @@ class InformationForm(Lazy, Distribution):
         return self._precision.dimension
 
     def _possible_values(self, indices: Indices) -> Values:
-        point = np.zeros(len(self))
-        if (constraints := self._precision.constraints) is not None:
-            point[constraints.pivots] = self._potential.b
-        return point[indices]
+        if not self._potential.b.any():
+            return np.zeros(len(indices))
+        return Conditioning(self._potential, indices).possible_values()
 
     def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
         p, count = self._precision, min(len(wanted), len(known))

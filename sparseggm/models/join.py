@@ -9,8 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.errors import UnknownNodeError
-from sparseggm.linalg.echelon import Basis, selection
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.rows import selection, sparse
 from sparseggm.models.arrays import as_rows
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import as_model, potential_of
@@ -50,7 +51,7 @@ def join(models: Mapping[Node, Distribution]) -> Any:
         Options("auto", *backends[:1]),
         _stacked_bases([part.flat for part in parts], nodes),
         _stacked([part.G for part in parts], nodes),
-        _stacked_bases([part.constraints for part in parts], nodes),
+        _stacked([part.constraints for part in parts], nodes),
         Determinant(0.0, [(1, part) for part in parts]) if known else None,
     )
     h = None
@@ -109,8 +110,9 @@ def _stacked(blocks: list[Any], nodes: JoinedLabels) -> Any:
     """Return the rows of each block over that block's nodes, or None if all blocks are None."""
     shifted = [
         sp.csr_array((B.data, B.indices + start, B.indptr), shape=(B.shape[0], len(nodes)))
-        for B, start in zip(blocks, nodes.starts, strict=False)
-        if B is not None
+        for block, start in zip(blocks, nodes.starts, strict=False)
+        if block is not None
+        for B in [sparse(block)]
     ]
     return sp.vstack(shifted, "csr") if shifted else None
 

@@ -10,8 +10,9 @@ import scipy.sparse as sp
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.echelon import Basis
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.rows import sparse
 from sparseggm.models.arrays import Matrix, complement, spread_columns
 from sparseggm.models.conditioning import Conditioning, flat_stretch
 from sparseggm.models.constrained import ConstrainedModel
@@ -75,7 +76,8 @@ class Marginal(InformationForm):
             kept[level] = 0
             J, h = Symmetric.trusted(J.to_scipy() * kept * kept[:, None]), h * kept
         potential = Potential(Precision(J, self._nodes, p.options.for_new_pattern(), flat), h)
-        return potential if p.constraints is None else potential.constrained(*self._rest.demands())
+        demands = None if p.constraints is None else self._rest.demands
+        return potential if demands is None else potential.constrained(demands.A, demands.b)
 
     def _dense(self) -> tuple[Symmetric, Values]:
         """Substitute the most likely x = Yx₁ + x₀, where dense rows or constraints couple all."""
@@ -85,14 +87,15 @@ class Marginal(InformationForm):
             f"The dense precision matrix of this marginal on {count:,} nodes",
             "Its other queries do not need it.",
         )
-        Y = self._rest.completed(np.eye(count), 0.0)
+        Y = self._rest.completed(np.eye(count), offset=False)
         start = self._rest.completed(np.zeros((count, 1)))[:, 0]
         rows, G = whole.precision.rows, whole.precision.G
-        J, h = Y.T @ (rows @ Y), Y.T @ (whole.sparse_h - rows @ start)
+        rough, offset = whole.precision.rough(Y), whole.precision.rough(start)
+        J, h = rough.T @ (rows @ rough), Y.T @ whole.sparse_h - rough.T @ (rows @ offset)
         if G is not None:  # from residuals, since precise rows would swamp the rest of h
             GY = G @ Y
             J, h = J + GY.T @ GY, h + GY.T @ (whole.y - G @ start)
-        return Symmetric.trusted(sp.csc_array((J + J.T) / 2)), h
+        return Symmetric.from_dense((J + J.T) / 2), h
 
     def logdet(self) -> float:
         """Return log det J' = log det J − log det J₂₂, without eliminating."""
@@ -131,9 +134,8 @@ class Marginal(InformationForm):
         return marginal_of(self._parent, self._keep[indices])
 
     def _dimension(self) -> int:
-        if self._parent._precision.constraints is None:
-            return len(self)
-        return len(self) - len(self._rest.demands()[1])
+        demands = self._rest.demands
+        return len(self) - (0 if demands is None else len(demands.b))
 
     def _possible_values(self, indices: Indices) -> Values:
         return self._parent._possible_values(self._keep[indices])
@@ -222,5 +224,5 @@ class ConstrainedMarginal(Marginal, ConstrainedModel):
     @property
     def constraints(self) -> tuple[sp.csr_array, Values] | None:
         """What the parent's constraints demand of these nodes alone."""
-        A, b = self._rest.demands()
-        return (A, b) if len(b) else None
+        demands = self._rest.demands
+        return None if demands is None else (sparse(demands.A).copy(), demands.b.copy())

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sparseggm.linalg.echelon import Basis
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.models.arrays import as_rows
 from sparseggm.models.labels import Labels
@@ -51,7 +51,7 @@ def read_null_space(vectors: Any, J: Symmetric, nodes: Labels) -> Basis | None:
             f"null_space is not a null space of J: J times its column {column} is "
             f"{residual.data[worst]:.3g} at node {nodes[index]!r}, not 0."
         )
-    return Basis.spanning(N)
+    return Basis.spanning(N, scale)
 
 
 def surviving(flat: Basis | None, J: Symmetric) -> Basis | None:

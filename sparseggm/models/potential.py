@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import numpy as np
-import scipy.sparse as sp
 
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.echelon import DEPENDENT, Basis, log_volume, overlap, reduce_rows
-from sparseggm.linalg.updates import plus_diagonal, plus_gram
+from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.rows import Rows, held, sparse, stacked, taken
+from sparseggm.linalg.updates import kept_apart, plus_diagonal, plus_gram
+from sparseggm.models.constraints import independent_rows
 from sparseggm.models.distribution import LOG_2PI
 from sparseggm.models.lazy import Lazy, once
-from sparseggm.models.observations import Observations, needs_lemma
-from sparseggm.models.precision import Precision, unit_scale
+from sparseggm.models.observations import Observations
+from sparseggm.models.precision import Precision
 
 # A point meets a constraint, and h ignores a flat direction, to within this share of the terms.
 TOLERANCE = 1e-8
-# A computed constraint, such as an eigenvector, has up to this share of noise where it should be 0.
-NOISE = 1e-13
 NO_ROWS = np.empty(0)
 
 
@@ -39,9 +38,8 @@ class Potential(Lazy):
     @classmethod
     def centred(cls, precision: Precision, mean: Values) -> Potential:
         """Return the unconstrained potential with this mean."""
-        rough = mean if precision.flat is None else precision.flat.remainder(mean)
         y = NO_ROWS if precision.G is None else precision.G @ mean
-        return cls(precision, precision.rows @ rough, y, centre=mean)
+        return cls(precision, precision.rows @ precision.rough(mean), y, centre=mean)
 
     @property
     def sparse_h(self) -> Values:
@@ -78,7 +76,7 @@ class Potential(Lazy):
         D = X - self.mode[:, None]
         density = self.log_peak() - self.precision.energy(D) / 2
         if self.precision.constraints is not None:
-            A, diagonal = self.precision.constraints.rows, self.precision.J.diagonal()
+            A, diagonal = self.precision.constraints, self.precision.J.diagonal()
             spread = np.where(diagonal > 0, diagonal, np.inf) ** -0.5 + np.abs(self.mode)
             allowed = TOLERANCE * (abs(A) @ (np.abs(X) + spread[:, None]))
             density[(np.abs(A @ D) > allowed).any(axis=0)] = -np.inf
@@ -100,11 +98,7 @@ class Potential(Lazy):
                     "Observations with no noise that repeat one another, or a constraint, have no "
                     "density. Remove the repeats, or give them a positive noise_variance."
                 )
-            constraints = self.precision.constraints
-            A = sp.csr_array((0, exact.n)) if constraints is None else constraints.rows
-            surface, rows = posterior.precision.constraints, sp.vstack([A, exact.matrix()], "csr")
-            assert surface is not None
-            evidence += (log_volume(A) - surface.log_volume_of(rows)) / 2
+            evidence += (self.precision.log_volume - posterior.precision.log_volume) / 2
         return float(evidence)
 
     def observed(self, data: Observations) -> Potential:
@@ -113,32 +107,12 @@ class Potential(Lazy):
         posterior = self._with_nodes(noisy) if noisy.H is None else self._with_rows(noisy)
         return posterior if exact is None else posterior.constrained(exact.matrix(), exact.y)
 
-    def constrained(self, A: sp.csr_array, b: Values) -> Potential:
+    def constrained(self, A: Rows, b: Values) -> Potential:
         """Return the potential on Ax = b as well."""
-        p, n = self.precision, self.precision.J.n
-        rows = A if p.constraints is None else sp.vstack([p.constraints.rows, A], "csr")
-        values = np.append(self.b, b)
-        # The common case, with b zero, needs no extra column.
-        X = sp.hstack([rows, sp.csr_array(values[:, None])], "csr") if values.any() else rows
-        scale = unit_scale(p.J)
-        reduced, pivots = reduce_rows(X, n, _doubts(X, scale) if overlap(rows) else None)
-        if values.any():
-            reduced, values = reduced[:, :n], reduced[:, [n]].toarray()[:, 0]
-        clashes = np.flatnonzero((pivots < 0) & (values != 0))
-        if len(clashes):  # b may hold round-off in place of a zero
-            allowed = abs(rows[clashes]) @ (NOISE / scale.clip(1) * (p.J.diagonal() > 0))
-            clashes = clashes[np.abs(values[clashes]) > allowed]
-        for clash in clashes[-1:]:
-            row, index = rows[[clash]], clash - len(self.b)
-            which = f"row {index}" if index >= 0 else "an earlier one"
-            where = f"at node {p.nodes[row.indices[0]]!r}" if row.nnz else "which is all zero"
-            raise ValueError(
-                f"The constraints are inconsistent: {which}, {where}, contradicts the others by "
-                f"{abs(values[clash]):.3g}. No x has Ax = b."
-            )
-        constraints = Basis(reduced, pivots).take(pivots >= 0)
-        precision = p.constrained(constraints)
-        return Potential(precision, self.h, self.y, values[pivots >= 0])
+        own = self.precision.constraints
+        A, b = held(A) if own is None else stacked([own, A]), np.concatenate([self.b, b])
+        kept = independent_rows(A, b, self.precision, len(self.b))
+        return Potential(self.precision.constrained(taken(A, kept)), self.h, self.y, b[kept])
 
     def _with_nodes(self, data: Observations) -> Potential:
         p, weights = self.precision, 1 / data.noise
@@ -153,12 +127,12 @@ class Potential(Lazy):
     def _with_rows(self, data: Observations) -> Potential:
         p, (H, targets) = self.precision, data.whitened()
         if p.G is not None:  # sorted anew, so that rows observed one by one do not pile up
-            H, targets = sp.vstack([p.G, H], "csr"), np.append(self.y, targets)
-        G, y = None, NO_ROWS
-        if (apart := needs_lemma(H, p.J)).any():
-            G, y, H, targets = H[apart], targets[apart], H[~apart], targets[~apart]
+            H, targets = stacked([p.G, H]), np.append(self.y, targets)
+        apart = kept_apart(H, p.J, p.flat)
+        G, y = (sparse(H[apart]), targets[apart]) if apart.any() else (None, NO_ROWS)
+        H, targets = taken(H, ~apart), targets[~apart]
         J, h, flat, options = p.J, self.h, p.flat, p.options
-        if H.nnz:
+        if H is not None:
             J, h = plus_gram(J, H), self.sparse_h + H.T @ targets
             flat = flat and flat.orthogonal_to(H)
             options = options if len(J.data) == len(p.J.data) else options.for_new_pattern()
@@ -173,17 +147,3 @@ class Potential(Lazy):
                 f"h is not orthogonal to the null space, so the density grows without bound along "
                 f"the flat direction through node {node!r}. Pass mean= instead of h."
             )
-
-
-def _doubts(X: sp.csr_array, scale: Values) -> sp.csr_array:
-    """Return sizes for the entries of [A b], beside which A's noise cannot pass for a constraint.
-
-    Noise is tiny within its row both as written and at J's unit diagonal, so units don't make it.
-    """
-    sizes, n = abs(X), len(scale)
-    A = sizes[:, :n]
-    written, scaled = (M.max(axis=1).toarray().ravel() for M in (A, A @ sp.diags_array(1 / scale)))
-    row, column = sizes.tocoo().coords
-    floor = np.minimum(written[row], scaled[row] * np.append(scale, 0)[column])
-    sizes.data += NOISE / DEPENDENT * floor
-    return sizes

@@ -12,11 +12,12 @@ import scipy.sparse as sp
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.cholesky import factorise
-from sparseggm.linalg.corrections.pins import on_vague_nodes
-from sparseggm.linalg.echelon import Basis
 from sparseggm.linalg.matrix import Label, Symmetric
+from sparseggm.linalg.rows import Rows, rows_of
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
+from sparseggm.linalg.volume import log_volume
 from sparseggm.models.labels import Labels
 from sparseggm.models.lazy import Lazy, once
 
@@ -60,7 +61,7 @@ class Precision(Lazy):
         options: Options,
         flat: Basis | None = None,
         G: sp.csr_array | None = None,
-        constraints: Basis | None = None,
+        constraints: Rows | None = None,
         determinant: Determinant | None = None,
     ) -> None:
         self.J, self.nodes, self.options, self.determinant = J, nodes, options, determinant
@@ -76,11 +77,11 @@ class Precision(Lazy):
 
     @property
     def dimension(self) -> int:
-        return self.J.n - _count(self.constraints)
+        return self.J.n - (0 if self.constraints is None else self.constraints.shape[0])
 
     @property
     def rank(self) -> int:
-        return self.dimension - _count(self.improper)
+        return self.dimension - (0 if self.improper is None else len(self.improper.pivots))
 
     @once
     def null_space(self) -> Basis | None:
@@ -92,7 +93,7 @@ class Precision(Lazy):
         """The flat directions that the constraints leave too."""
         if self.null_space is None or self.constraints is None:
             return self.null_space
-        return self.null_space.orthogonal_to(self.constraints.rows)
+        return self.null_space.orthogonal_to(self.constraints)
 
     @once
     def matrix(self) -> Symmetric:
@@ -100,9 +101,14 @@ class Precision(Lazy):
         return self.J if self.G is None else plus_gram(self.J, self.G)
 
     @once
-    def rows(self) -> sp.csr_array:
+    def rows(self) -> Rows:
         """J alone, for products."""
-        return sp.csr_array((self.J.data, self.J.indices, self.J.indptr), shape=(self.J.n,) * 2)
+        return rows_of(self.J)
+
+    @once
+    def log_volume(self) -> float:
+        """log det(AAᵀ) for the constraints A."""
+        return log_volume(self.constraints)
 
     @once
     def analysis(self) -> Analysis:
@@ -117,10 +123,10 @@ class Precision(Lazy):
             flat = flat.take(~np.isin(flat.pivots, self.improper.pivots))
         if self.is_plain:
             return self._factorise(J, self.nodes.label)
-        from sparseggm.linalg.corrections.substituted import System, factorise_system
+        from sparseggm.linalg.corrections.choice import System, factorise_system
 
-        system = System(J, flat, self.G, self._balanced)
-        return factorise_system(system, self._factorise, self.nodes.label)
+        system = System(J, flat, self.constraints, self.G, self._factorise, self.nodes.label)
+        return factorise_system(system)
 
     def proper_factor(self) -> Any:
         """Return the factor, or raise if the model has no moments."""
@@ -142,34 +148,38 @@ class Precision(Lazy):
             with suppress(NotPositiveDefiniteError):  # our own factor names the node in our labels
                 return float(constant + sum(count * part.logdet for count, part in terms))
         if self.improper is None:
-            return self.factor.logdet()
+            return self.factor.logdet() - self.log_volume
         # With N the identity at the pins, pdet J = det(J + pins) · det NNᵀ / Π weights.
         pins = np.log(self._pin_weights).sum()
-        return float(self.factor.logdet() + self.improper.log_volume() - pins)
+        return float(self.factor.logdet() + self.improper.log_volume() - pins - self.log_volume)
 
     @once
     def variance(self) -> Values:
         return self.proper_factor().inverse_diagonal()
 
-    def constrained(self, constraints: Basis | None) -> Precision:
-        """Return the same matrix under these constraints, which include any that it has."""
+    def constrained(self, A: Rows | None) -> Precision:
+        """Return the same matrix under these independent constraints, which imply its own."""
         # Constraints along flat directions remove only eigenvalues that are zero.
         flat = self.determinant and self.null_space
-        kept = self.determinant if flat and constraints and flat.spans(constraints.rows) else None
-        return Precision(self.J, self.nodes, self.options, self.flat, self.G, constraints, kept)
+        kept = self.determinant if flat and A is not None and flat.spans(A) else None
+        return Precision(self.J, self.nodes, self.options, self.flat, self.G, A, kept)
 
     def mode(self, h: Values, y: Values, b: Values) -> Values:
         """Return the mode for these terms of a `Potential`, or one for each of their columns."""
-        if self.constraints and self._balanced and self._balanced is not self.constraints:
-            b = self._balanced.rows[:, self.constraints.pivots] @ b
-        return (
-            self.factor.solve(h) if self.is_plain else self.factor.mode(h, np.concatenate([b, y]))
-        )
+        if self.is_plain:
+            return self.factor.solve(h)
+        targets = np.concatenate([b, y])
+        if h.ndim == 1:
+            return self.factor.mode(h[:, None], targets[:, None])[:, 0]
+        return self.factor.mode(h, targets)
+
+    def rough(self, X: Values) -> Values:
+        """Return X less its offsets along J's flat directions, which add only round-off to JX."""
+        return X if self.flat is None else self.flat.remainder(X)
 
     def energy(self, D: Values) -> Values:
         """Return dᵀ(J + GᵀG)d for each column d."""
-        # A large offset along a flat direction adds nothing but rounding error.
-        rough = D if self.flat is None else self.flat.remainder(D)
+        rough = self.rough(D)
         energy = np.einsum("ij,ij->j", rough, self.rows @ rough)
         return energy if self.G is None else energy + np.square(self.G @ D).sum(axis=0)
 
@@ -182,11 +192,6 @@ class Precision(Lazy):
         rows = [pair_sums(upper.row, upper.col, scale), sp.diags_array(scale, format="csr")]
         A = sp.vstack(rows if self.G is None else [*rows, self.G], "csr")
         return A, np.concatenate([weights, own, np.ones(A.shape[0] - len(weights) - len(own))])
-
-    @once
-    def _balanced(self) -> Basis | None:
-        """The constraints as the factor takes them."""
-        return self.constraints and on_vague_nodes(self.J.diagonal(), self.constraints)
 
     @once
     def _pin_weights(self) -> Values:
@@ -214,7 +219,3 @@ def pair_sums(first: Any, second: Any, scale: Values) -> sp.csr_array:
     indices = np.column_stack([first, second]).ravel()
     indptr = np.arange(0, len(indices) + 1, 2)
     return sp.csr_array((scale[indices], indices, indptr), shape=(len(first), len(scale)))
-
-
-def _count(basis: Basis | None) -> int:
-    return 0 if basis is None else len(basis.pivots)

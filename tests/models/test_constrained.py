@@ -156,7 +156,7 @@ def test_many_exact_data_stay_sparse_beside_a_long_constraint():
         noisy.observe(y, H[:, :-n], noise_variance=1),
     )
     assert_allclose(exact.variance()[:-n], noisy.variance(), rtol=1e-6)
-    assert exact._precision._balanced.rows.nnz < 20 * n
+    assert exact._precision.factor._Z.nnz < 20 * n
 
 
 def test_constraints_that_leave_a_single_point():
@@ -335,8 +335,9 @@ def test_rows_of_very_different_variances_are_all_met():
         assert_allclose(A @ model.mean(), b, rtol=0, atol=1e-10)
 
 
-def test_a_level_that_only_a_vague_node_fixes_warns_of_its_lost_digits():
+def test_a_level_that_only_a_vague_node_fixes_is_exact_if_declared_and_warns_if_not():
     model = sg.join({"u": sg.chain(3, precision=0.7), "v": sg.iid([0], precision=1e-12)})
-    tied = model.constrain([[1, 0, 0, -1], [0, 1, -1, 0]])
+    A = [[1, 0, 0, -1], [0, 1, -1, 0]]
+    assert model.constrain(A).variance(("v", 0)) == pytest.approx(1e12, rel=1e-14)
     with pytest.warns(RuntimeWarning, match="ill-conditioned"):
-        assert tied.variance(("v", 0)) == pytest.approx(1e12, rel=0.01)
+        assert sg.GraphicalModel(model.J).constrain(A).variance(3) == pytest.approx(1e12, rel=0.01)

@@ -1,83 +1,79 @@
 """Where to pin a matrix, and how hard, so that it is safely positive definite.
 
-A pin adds a weight to one diagonal entry. `corrected` removes it again exactly, so the choice
-affects only the rounding error.
+A pin adds a weight to one diagonal entry. The lemma removes it again exactly, so the choice affects
+only the rounding error.
 """
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
+from sparseggm.kernels.matrices.gauss_jordan import URGENT
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.echelon import Basis, reduce_rows
+from sparseggm.linalg.corrections.equations import Equations
+from sparseggm.linalg.echelon import find_dependent
 from sparseggm.linalg.matrix import Symmetric
 
-# Each pin costs a solve, and few directions are ever so vague that they need one.
-MOST_ROWS_PINNED = 8
+# Each pin costs a solve, and few directions are ever so vague that a weak row must fix them.
+MOST_WEAK_ROWS = 8
 # An indefinite matrix gets ever more pins, until they would take this many entries of workspace.
 MOST_ENTRIES, MOST_PINS, GROWTH = 20_000_000, 2048, 8
-# A term with this many times the deviation of its row's pivot magnifies round-off by the square.
-VAGUER = 100
-# Many short rows are substituted, which needs no such care, and they must stay short for it.
-MOST_FILL, HARMLESS_FILL = 8, 100_000
+# A pin this many times its node's diagonal entry holds the node at zero, far beyond round-off.
+RIGID = 2.0**300
 
 
-def vague_nodes(diagonal: Values, G: sp.csr_array) -> Indices:
-    """Return, for the first rows of G, distinct nodes that account for most of their variance."""
-    weighted = G[:MOST_ROWS_PINNED] @ sp.diags_array(_spread(diagonal))
-    _, pivots = reduce_rows(weighted.sorted_indices(), len(diagonal))
-    return pivots[pivots >= 0]
+class Pins(NamedTuple):
+    nodes: Indices
+    weights: Values
+
+    def take(self, mask: Any) -> "Pins":
+        return Pins(self.nodes[mask], self.weights[mask])
 
 
-def on_vague_nodes(diagonal: Values, constraints: Basis) -> Basis:
-    """Return the same constraints, solved for nodes that account for much of their variance.
+NO_PINS = Pins(np.empty(0, np.int32), np.empty(0))
 
-    Rows that share a far vaguer node than their pivots would look parallel to the inversion lemma.
+
+def rigid_pins(nodes: Indices, diagonal: Values) -> Pins:
+    """Return pins that take these nodes out of the matrix, but leave it its pattern."""
+    own = np.abs(diagonal[nodes])
+    return Pins(nodes, RIGID * np.minimum(own + (own == 0), np.finfo(float).max / 2 / RIGID))
+
+
+def pins_for(equations: Equations, diagonal: Values, loose: Indices) -> Pins:
+    """Pin the `loose` nodes, and one for each row, which may fix a direction that J leaves vague.
+
+    A pivot's pin is about as stiff as its row, so that imposing the row cancels no digits.
     """
-    (A, pivots), spread = constraints, _spread(diagonal)
-    own = np.repeat(spread[pivots], np.diff(A.indptr))
-    if (np.abs(A.data) * spread[A.indices] <= VAGUER * own).all():
-        return constraints
-    units = np.exp2(np.log2(spread).round())  # powers of two, so that scaling is exact
-    A, pivots = reduce_rows((A @ sp.diags_array(units)).sorted_indices(), len(units))
-    rows = sp.diags_array(units[pivots], format="csr") @ A @ sp.diags_array(1 / units)
-    filled = A.nnz > max(MOST_FILL * constraints.rows.nnz, HARMLESS_FILL)
-    return constraints if filled or (pivots < 0).any() else Basis(rows.sorted_indices(), pivots)
+    rows, pivots, _, spread, _ = equations
+    n, own = len(diagonal), pivots < len(diagonal)
+    variance = np.where(spread < URGENT, spread, 0) ** 2
+    variance[pivots[own]] = 0
+    rest = ((rows * rows) @ variance)[own]
+    weights = np.abs(diagonal)
+    weights[pivots[own]] += 1 / np.where(rest > 1 / RIGID**2, rest, np.inf)
+
+    pinned = np.zeros(n, bool)
+    pinned[pivots[own]] = pinned[loose] = True
+    if len(weak := np.flatnonzero(~own & (pivots < len(spread)))[:MOST_WEAK_ROWS]):
+        vaguest = find_dependent(rows[weak][:, :n], spread[:n]).pivots
+        pinned[vaguest[vaguest >= 0]] = True
+    nodes = np.flatnonzero(pinned).astype(np.int32)
+    return Pins(nodes, np.where(weights[nodes] > 0, weights[nodes], 1.0))
 
 
-def _spread(diagonal: Values) -> Values:
-    """Return each node's deviation given the others, with the flat ones as the vaguest."""
-    positive = diagonal[diagonal > 0]
-    return np.maximum(diagonal, positive.min() / 2 if len(positive) else 1.0) ** -0.5
-
-
-def pin_weights(diagonal: Values, R: sp.csr_array, noise: Values, pins: Indices) -> Values:
-    """Estimate each pinned node's precision given the others, counting what the rows R tell."""
-    if not len(pins):
-        return np.empty(0)
-    variance = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0)
-    squares = R.power(2)
-    total, at_pins = squares @ variance + noise, squares[:, pins].tocoo()
-    rest = total[at_pins.row] - at_pins.data * variance[pins[at_pins.col]]
-    informative = rest > 4 * np.finfo(float).eps * total[at_pins.row]
-    rest = np.where(informative, rest, np.where(noise > 0, noise, np.inf)[at_pins.row])
-    weights = np.abs(diagonal[pins]) + np.bincount(at_pins.col, at_pins.data / rest, len(pins))
-    return np.where(weights > 0, weights, 1.0)
-
-
-def attempts(J: Symmetric, pins: Indices, weights: Values) -> Iterator[tuple[Indices, Values]]:
+def ever_more(J: Symmetric, pins: Pins) -> Iterator[Pins]:
     """Yield these pins, then ever more that make their rows of J diagonally dominant."""
-    yield pins, weights
+    yield pins
     total = 2 * abs(J.to_scipy()).sum(axis=0)
     total[total == 0] = 1.0
-    total[pins] += weights
+    total[pins.nodes] += pins.weights
     limit, count = min(MOST_ENTRIES // J.n, MOST_PINS), GROWTH
-    suspects = np.union1d(pins, np.flatnonzero(J.diagonal() <= 0)[:limit])
+    suspects = np.union1d(pins.nodes, np.flatnonzero(J.diagonal() <= 0)[:limit])
     while count <= limit:
-        spread = np.linspace(0, J.n - 1, min(count, J.n)).round()
-        more = np.union1d(suspects, spread).astype(np.int32)
-        yield more, total[more]
+        scattered = np.linspace(0, J.n - 1, min(count, J.n)).round()
+        nodes = np.union1d(suspects, scattered).astype(np.int32)
+        yield Pins(nodes, total[nodes])
         if count >= J.n:
             return
         count *= GROWTH

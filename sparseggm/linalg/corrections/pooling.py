@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import lapack
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.rows import Rows
 from sparseggm.structure.pattern import Pattern
 
 # Up to this many right-hand sides, looking for components costs more than it can save.
@@ -24,8 +26,11 @@ class Groups(NamedTuple):
     of_row: Indices
     solves: int
 
+    def hubs(self, n: int) -> Indices:
+        return np.flatnonzero(self.of_node[:n] < 0).astype(np.int32)
 
-def find_groups(J: Symmetric, R: sp.csr_array) -> Groups | None:
+
+def find_groups(J: Symmetric, R: Rows) -> Groups | None:
     """Split J's graph and R's rows so that they need few right-hand sides, if that helps.
 
     A group's k-th row shares its solve with the k-th row of every other group. Hubs, such as an
@@ -35,21 +40,24 @@ def find_groups(J: Symmetric, R: sp.csr_array) -> Groups | None:
         return None
     from sparseggm.structure.separation import UndirectedSearch
 
-    search, best = UndirectedSearch(J.pattern).coupled(R), None
+    n = R.shape[1]  # columns beyond J's are nodes with no edges, and are never set aside
+    graph = Pattern(np.pad(J.indptr, (0, n - J.n), "edge"), J.indices)
+    search, best = UndirectedSearch(graph).coupled(R), None
     pieces = UndirectedSearch(Pattern(search.indptr, search.indices))  # with the rows visible
     degree = np.diff(search.indptr)
     threshold, tried = float(degree.max()), -1
     while least > FEW and threshold >= 1:
         aside = degree > threshold
-        aside[J.n :] |= abs(R) @ aside[: J.n] > 0
+        aside[J.n : n] = False
+        aside[n:] |= abs(R) @ aside[:n] > 0
         threshold /= DEGREE_STEP
         if (count := int(aside.sum())) >= least:
             break
         if count > tried:
             group, tried = pieces.components(np.flatnonzero(aside).astype(np.int32)), count
-            cost = count + np.bincount(group[J.n :] + 1)[1:].max(initial=0)
+            cost = count + np.bincount(group[n:] + 1)[1:].max(initial=0)
             if 2 * cost <= R.shape[0] and cost < least:
-                least, best = cost, Groups(group[: J.n], group[J.n :], cost)
+                least, best = cost, Groups(group[:n], group[n:], cost)
     return best
 
 
@@ -79,6 +87,9 @@ def inverse_root(M: Any, group: Indices | None) -> tuple[Any, Values]:
     M is dense, or is sparse with a diagonal block per group.
     """
     if group is None:
+        L, failed = lapack.dpotrf(M, lower=True)
+        if not failed:
+            return lapack.dtrtri(L, lower=True)[0], L.diagonal()
         inverse, diagonal = _inverse_roots(M[None])
         return inverse[0], diagonal[0]
     order, starts, sizes = _runs(group)

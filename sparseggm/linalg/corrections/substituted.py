@@ -1,6 +1,4 @@
-"""Constraints that are met by substitution, and the choice between that and the inversion lemma."""
-
-from __future__ import annotations
+"""Constraints that are met by solving each for one node, and substituting that into J."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,81 +8,101 @@ import scipy.sparse as sp
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.corrections.corrected import CorrectedFactor, System
-from sparseggm.linalg.corrections.mapped import MappedFactor
-from sparseggm.linalg.corrections.pooling import find_groups
-from sparseggm.linalg.echelon import Basis, cleaned, product
-from sparseggm.linalg.factor import Factor
-from sparseggm.linalg.matrix import Label, Symmetric
-
-# Substituting a row of r entries fills in about r², and imposing it takes dense columns of length
-# n. Substitution is worth its fill once more than this many rows could not share their solves.
-MOST_SOLVES = 64
-
-
-def factorise_system(system: System, factorise: Callable[..., Factor], label: Label) -> Any:
-    """Return a factor for J + GᵀG on the constraints' surface. `factorise(K, label)` is sparse."""
-    J, _, G, constraints = system
-    if constraints is None and G is None:
-        return factorise(J, label)
-    lengths = np.diff(constraints.rows.indptr).astype(float) if constraints else np.empty(0)
-    if (lengths == 1).any():
-        return SubstitutedFactor(system, lengths == 1, factorise, label)
-    R = system.rows()
-    groups = find_groups(J, R)
-    short = 4 * lengths**2 <= J.n
-    if min(short.sum(), groups.solves if groups else R.shape[0]) > MOST_SOLVES:
-        return SubstitutedFactor(system, short, factorise, label)
-    return CorrectedFactor(system, groups, factorise, label)
+from sparseggm.linalg.corrections.equations import refuse_repeats
+from sparseggm.linalg.corrections.system import System, vagueness
+from sparseggm.linalg.echelon import reduce_sparingly
+from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.rows import (
+    Rows,
+    cleaned,
+    dense,
+    lengths,
+    product,
+    rows_of,
+    selection,
+    sparse,
+    taken,
+)
 
 
-class SubstitutedFactor(MappedFactor):
-    """Solves the `chosen` constraints for their pivots, x = x₀ + Zu, and factorises ZᵀJZ."""
+class SubstitutedFactor:
+    """Solves the `chosen` constraints, x = x₀ + Zu, and hands the system for u to `factorise`."""
 
-    def __init__(
-        self, system: System, chosen: Any, factorise: Callable[..., Factor], label: Label
-    ) -> None:
-        J, flat, G, constraints = self._system = system
-        assert constraints is not None
-        A, self._pivots = constraints.rows[chosen], constraints.pivots[chosen]
-        self._chosen = np.flatnonzero(chosen)
-        free = np.delete(np.arange(J.n, dtype=np.int32), self._pivots)
-        identity = sp.eye_array(J.n, format="csr")
-        Z = (identity - identity[self._pivots].T @ A)[:, free].tocsr()
+    def __init__(self, system: System, chosen: Any, factorise: Callable[[System], Any]) -> None:
+        J, flat, A, G, _, label = self._system = system
+        self._chosen, rows = np.flatnonzero(chosen), taken(A, chosen)
+        self._echelon = echelon = reduce_sparingly(rows, vagueness(J.diagonal()))
+        refuse_repeats(rows, echelon.pivots, label)
+        self._free = free = np.delete(np.arange(J.n, dtype=np.int32), echelon.pivots)
+        self._Z = Z = _solutions(sparse(echelon.rows), echelon.pivots, free)
 
-        rest = constraints.take(~chosen)  # which are zero at our pivots, so Z leaves them alone
-        rest = rest and Basis(rest.rows[:, free], free.searchsorted(rest.pivots).astype(np.int32))
-        flat = flat and flat.orthogonal_to(A)
-        flat = flat and Basis.spanning(flat.rows[:, free])
-        reduced = System(_congruent(J, Z, free), flat, G if G is None else product(G, Z), rest)
-        inner = factorise_system(reduced, factorise, lambda index: label(int(free[index])))
-        super().__init__(inner, Z, free)
-        # For rows in echelon form, det ZᵀZ = det AAᵀ.
-        self._volume = constraints.log_volume() - (rest.log_volume() if rest else 0)
+        flat = flat and flat.orthogonal_to(rows)
+        A, G = (None if M is None else product(M, Z)[0] for M in (taken(A, ~chosen), G))
+        reduced = system._replace(
+            J=_congruent(J, Z, free),
+            flat=flat and flat.spanning(flat.rows[:, free]),
+            A=A,
+            G=G,
+            label=lambda index: label(int(free[index])),
+        )
+        self._inner = factorise(reduced)
 
     def logdet(self) -> float:
-        return self._inner.logdet() - self._volume
+        return self._inner.logdet() + 2 * self._echelon.log_scale
 
     def mode(self, h: Values, targets: Values) -> Values:
         """As `CorrectedFactor.mode`."""
-        start, G = np.zeros(h.shape), self._system.G
-        start[self._pivots] = targets[self._chosen]
-        left = np.delete(targets, self._chosen, axis=0)
-        if G is not None:
-            left[-G.shape[0] :] -= G @ start
-        pull = self._Z.T @ (h - self._system.J.to_scipy() @ start)
-        u = self._inner.mode(pull, left) if len(left) else self._inner.solve(pull)
-        return start + self._Z @ u
+        start = np.zeros(h.shape)
+        start[self._echelon.pivots] = self._echelon.replayed(targets[self._chosen])[0]
+        pull = self._Z.T @ (h - rows_of(self._system.J) @ start)
+        if len(targets) == len(self._chosen):
+            return start + self._Z @ self._inner.solve(pull)
+        left = np.delete(targets - self._system.rows() @ start, self._chosen, axis=0)
+        return start + self._Z @ self._inner.mode(pull, left)
+
+    def solve(self, b: Values) -> Values:
+        return self._Z @ self._inner.solve(self._Z.T @ b)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Values:
+        return (self._Z @ self._inner.sample(size, rng).T).T
+
+    def inverse_diagonal(self) -> Values:
+        variance = np.zeros(self._Z.shape[0])
+        variance[self._free] = self._inner.inverse_diagonal()
+        pivots = self._echelon.pivots
+        if len(moving := pivots[lengths(self._Z)[pivots] > 0]):
+            variance[moving] = self._inner.quadratic_forms(self._Z[moving])
+        return variance
+
+    def quadratic_forms(self, A: Rows) -> Values:
+        return self._inner.quadratic_forms(product(A, self._Z)[0])
+
+    def inverse_block(self, rows: Indices, columns: Indices) -> Values:
+        left, right = self._Z[rows], self._Z[columns]
+        i, j = (np.unique(side.indices).astype(np.int32) for side in (left, right))
+        return dense(left[:, i] @ self._inner.inverse_block(i, j) @ right[:, j].T)
+
+
+def _solutions(rows: sp.csr_array, pivots: Indices, free: Indices) -> sp.csr_array:
+    """Return the Z whose columns solve rows in echelon form. It is the identity at `free`."""
+    n = rows.shape[1]
+    if rows.nnz == len(pivots):
+        counts = np.ones(n + 1, np.int32)
+        counts[0] = counts[pivots + 1] = 0
+        entries = np.ones(len(free)), np.arange(len(free), dtype=np.int32)
+        return sp.csr_array((*entries, counts.cumsum(dtype=np.int32)), shape=(n, len(free)))
+    Z = selection(free, n).T - selection(pivots, n).T @ rows[:, free]
+    return Z.tocsr()
 
 
 def _congruent(J: Symmetric, Z: sp.csr_array, free: Indices) -> Symmetric:
     """Return ZᵀJZ."""
     if Z.nnz == len(free):
         return J.submatrix(free)
-    lengths = np.diff(Z.indptr).astype(float)
-    fill = (lengths[J.entry_rows()] * lengths[J.indices]).sum()
+    length = lengths(Z).astype(float)
+    fill = (length[J.entry_rows()] * length[J.indices]).sum()
     memory.require(64 * fill, f"Substituting {J.n - len(free):,} constraints")
-    rows = J.to_scipy().T
+    rows, Zt = J.to_scipy().T, Z.T.tocsr()
     # What cancels must vanish, or rounding would make a flat direction look merely vague.
-    K, _ = cleaned(Z.T.tocsr() @ (rows @ Z), abs(Z.T).tocsr() @ (abs(rows) @ abs(Z)))
+    K, _ = cleaned(Zt @ (rows @ Z), abs(Zt) @ (abs(rows) @ abs(Z)))
     return Symmetric.trusted((K + K.T) / 2)

@@ -1,0 +1,56 @@
+"""The log of det(RRᵀ), the squared volume that rows span. It turns densities onto surfaces."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm import memory
+from sparseggm.linalg.arrays import Indices
+from sparseggm.linalg.cholesky import cholesky
+from sparseggm.linalg.echelon import reduce_sparingly
+from sparseggm.linalg.rows import (
+    Rows,
+    column_counts,
+    held,
+    is_dense,
+    lengths,
+    overlap,
+    row_products,
+)
+
+
+def log_volume(rows: Rows | None) -> float:
+    """Return log det(RRᵀ), without squaring R's condition number. No rows have volume 1."""
+    if rows is None:
+        return 0.0
+    if not overlap(rows):
+        return float(np.log(row_products(rows, rows)).sum())
+    echelon = reduce_sparingly(rows, np.ones(rows.shape[1]))
+    if (echelon.pivots < 0).any():
+        return -np.inf
+    return 2 * echelon.log_scale + echelon_log_volume(held(echelon.rows), echelon.pivots)
+
+
+def echelon_log_volume(R: Rows, pivots: Indices) -> float:
+    """The same for R = [I B], where det(RRᵀ) is also det(I + BᵀB), which may be sparser."""
+    if not overlap(R):
+        return log_volume(R)
+    if is_dense(R):
+        return float(np.linalg.slogdet(R @ R.T)[1])
+    B = R[:, np.setdiff1d(R.indices, pivots)]
+    long = np.square(lengths(B), dtype=float) > B.shape[1]
+    by_rows = min(_pairs(column_counts(R)), len(pivots) ** 2)
+    by_columns = _pairs(lengths(B)[~long]) + long.sum() * B.shape[1]
+    memory.require(24 * min(by_rows, by_columns), f"The volume of {len(pivots):,} constraints")
+    if by_rows <= by_columns:
+        return cholesky(R @ R.T).logdet()
+    # Long rows would fill BᵀB in, so they go through the determinant lemma.
+    short, outer = B[~long], B[long].toarray()
+    factor = cholesky(sp.eye_array(B.shape[1]) + short.T @ short)
+    inner = np.eye(len(outer)) + outer @ factor.solve(outer.T)
+    return factor.logdet() + float(np.linalg.slogdet(inner)[1])
+
+
+def _pairs(counts: Any) -> float:
+    return np.square(counts, dtype=float).sum()
