@@ -18,6 +18,7 @@ from sparseggm.kernels.chains.panels import (
     padded,
     set_row,
     subtract_outer,
+    transform,
 )
 from sparseggm.kernels.chains.statespace import (
     FILTERED,
@@ -31,6 +32,7 @@ from sparseggm.kernels.chains.statespace import (
     at_step,
     dynamics_vary,
     keep_filtered,
+    random_sign,
     select,
     stage_transition,
 )
@@ -121,13 +123,11 @@ def _round_off_stays_small(
     """
     for k in range(count):
         add_row(vectors, _PROBE, -dot(sensors.rows, k, vectors, _PROBE, d), sensors.gain, k, d)
-    small, bits = True, (t * t + 1) * 0x2545F4914F6CDD1D
+    small = True
     for i in range(d):
-        bits = bits * 0x5851F42D4C957F2D + 1  # the top bit of this generator is the sign
-        vectors[_PROBE, i] += math.copysign(math.sqrt(abs(vectors[VARIANCES, i])), bits)
+        vectors[_PROBE, i] += random_sign(t, i) * math.sqrt(abs(vectors[VARIANCES, i]))
         small &= vectors[_PROBE, i] ** 2 <= MOST_ULPS * filtered[i, i]
-    combine(vectors, SPARE, vectors, _PROBE, At, 0, d, d)
-    set_row(vectors, _PROBE, 1.0, vectors, SPARE, d)
+    transform(vectors, _PROBE, SPARE, At, d)
     return small
 
 
@@ -179,8 +179,7 @@ def filter_forward(
             copy(record.lag_covariance[t], AP, d, d)
         elif keep == FILTERED:
             keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
-        combine(vectors, SPARE, vectors, MEAN, At, 0, d, d)
-        set_row(vectors, MEAN, 1.0, vectors, SPARE, d)
+        transform(vectors, MEAN, SPARE, At, d)
     copy(state, P, d, d)
     copy(state[d:], vectors[MEAN:], 1, d)
     return -1, -deviance / 2

@@ -30,6 +30,7 @@ from sparseggm.kernels.chains.panels import (
     multiply,
     multiply_symmetric,
     set_row,
+    transform,
 )
 from sparseggm.kernels.chains.statespace import (
     Record,
@@ -106,8 +107,7 @@ def carry_scores(
 
         copy(vectors[MEAN:], record.mean[t:], 1, d)
         absorb(system, y, t, sensors, count, vectors, MEAN, d)
-        combine(vectors, SPARE, vectors, _SCORE, A, 0, d, d)
-        set_row(vectors, _SCORE, 1.0, vectors, SPARE, d)
+        transform(vectors, _SCORE, SPARE, A, d)
         for k in range(count - 1, -1, -1):
             pull = sensors.innovation[k] * sensors.precision[k]
             pull -= dot(sensors.gain, k, vectors, _SCORE, d)

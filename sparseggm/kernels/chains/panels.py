@@ -94,6 +94,13 @@ def combine(
 
 
 @inlined
+def transform(vectors: Values, v: int, spare: int, matrix: Values, size: int) -> None:
+    """Replace vectors[v] by its product with a square matrix."""
+    combine(vectors, spare, vectors, v, matrix, 0, size, size)
+    set_row(vectors, v, 1.0, vectors, spare, size)
+
+
+@inlined
 def combine_squares(vectors: Values, out: int, weights: int, rows: Values, size: int) -> None:
     """Set vectors[out] to the sum of vectors[weights, i]·rows[i]², for a square matrix."""
     for j in range(0, size, LANES):

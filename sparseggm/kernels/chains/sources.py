@@ -18,9 +18,9 @@ from sparseggm.kernels.support.tiles import LANES
 # The square of anything smaller underflows, slowly.
 TINY = 1e-150
 
-# Rows of the `vectors` panel. WEIGHTS holds each source's part in the function at hand, and TERMS
-# the variance that each column would have if nothing cancelled.
-WEIGHTS, TERMS, _NEW, _MIRROR, FREE = range(5)
+# Rows of the `vectors` panel. WEIGHTS holds each source's part in the function at hand, TERMS the
+# variance that each column would have if nothing cancelled, and SIZES each state's mean square.
+WEIGHTS, TERMS, _NEW, _MIRROR, MEAN, SPARE, PROBE, SIZES, SMOOTHED = range(9)
 
 
 @inlined
@@ -75,6 +75,34 @@ def triangularise(rows: Values, vectors: Values, first: int, last: int, d: int, 
 
 
 @subroutine
+def fill_vacancies(
+    rows: Values, vectors: Values, first: int, last: int, d: int, width: int
+) -> bool:
+    """Swap the rows from d on with earlier ones that miss the state. Say whether all found one.
+
+    Each noiseless sensor empties a row, so this often does the job of `triangularise`.
+    """
+    new = d
+    for i in range(first, d):
+        if new < last and are_empty(rows, i, i + 1, d):
+            set_row(vectors, _NEW, 1.0, rows, i, width)
+            set_row(rows, i, 1.0, rows, new, width)
+            set_row(rows, new, 1.0, vectors, _NEW, width)
+            new += 1
+    return new == last
+
+
+@inlined
+def are_empty(rows: Values, first: int, last: int, d: int) -> bool:
+    """Say whether these rows are zero in their first d columns."""
+    for i in range(first, last):
+        for j in range(d):
+            if rows[i, j] != 0:
+                return False
+    return True
+
+
+@subroutine
 def eliminate(rows: Values, vectors: Values, pivot: int, last: int, width: int) -> float:
     """Give a flat row all the weight, scale that to one, and return the log of the scale."""
     weight = vectors[WEIGHTS, pivot]
@@ -99,11 +127,11 @@ def clean_dot(left: Values, i: int, right: Values, k: int, d: int) -> float:
 
 
 @inlined
-def measure(vectors: Values, out: int, rows: Values, first: int, d: int) -> None:
-    """Put in vectors[out] the variance that the normal rows give each column."""
+def measure(vectors: Values, out: int, rows: Values, d: int) -> None:
+    """Put in vectors[out] the variance that these normal rows give each column."""
     for j in range(0, d, LANES):
         squares = spread(0.0)
-        for i in range(first, d):
+        for i in range(len(rows)):
             squares = fma(load(rows, i, j), load(rows, i, j), squares)
         store(vectors, out, j, squares)
 
@@ -111,7 +139,7 @@ def measure(vectors: Values, out: int, rows: Values, first: int, d: int) -> None
 @subroutine
 def drop_round_off(rows: Values, vectors: Values, first: int, d: int) -> None:
     """Zero each column of the normal rows that is what cancelling its TERMS would leave."""
-    measure(vectors, _NEW, rows, first, d)
+    measure(vectors, _NEW, rows[first:d], d)
     for j in range(d):
         if 0 < vectors[_NEW, j] < CANCELLED**2 * vectors[TERMS, j]:
             for i in range(first, d):

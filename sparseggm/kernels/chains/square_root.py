@@ -8,9 +8,7 @@ singular, and a diffuse start is just d flat sources. About 6d³ flops a step.
 import math
 
 from sparseggm.kernels.chains.panels import (
-    add_row,
     clear_row,
-    combine,
     combine_squares,
     copy,
     dot,
@@ -20,15 +18,20 @@ from sparseggm.kernels.chains.panels import (
     new_panels,
     padded,
     set_row,
+    transform,
 )
+from sparseggm.kernels.chains.round_off import blur_sensors, blur_states, is_harmless
 from sparseggm.kernels.chains.sources import (
-    FREE,
+    MEAN,
+    PROBE,
+    SMOOTHED,
+    SPARE,
     TERMS,
-    TINY,
     WEIGHTS,
     clean_dot,
     drop_round_off,
     eliminate,
+    fill_vacancies,
     heaviest,
     measure,
     reflect,
@@ -36,7 +39,6 @@ from sparseggm.kernels.chains.sources import (
 )
 from sparseggm.kernels.chains.statespace import (
     CANCELLED,
-    CONSISTENT,
     FILTERED,
     LOG_2PI,
     PREDICTED,
@@ -47,6 +49,7 @@ from sparseggm.kernels.chains.statespace import (
     absorb,
     at_step,
     dynamics_vary,
+    has_spare_sensors,
     keep_filtered,
     select,
     stage_transition,
@@ -55,16 +58,12 @@ from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import inlined, kernel, subroutine
 
 # How a forward pass ends.
-DONE, IMPOSSIBLE, FORGOTTEN, OVERFLOWED, SWAMPED = range(5)
+DONE, DOUBTFUL, FORGOTTEN, OVERFLOWED = range(4)
 
-# A known entry that misses by more than this much of its terms shows round-off building up.
-DRIFTED = 1e-14
-# An innovation this small beside the terms that form it has under four digits that mean anything.
-RESOLVED = 1e-12
-
-MEAN, SPARE, _LARGEST_MEAN, _SHIFT, _GAIN, SMOOTHED = range(FREE, FREE + 6)
 # Panels of the workspace.
-VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, _DRIFT, OTHERS = range(7)
+VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, _NOISE, OTHERS = range(7)
+# Only triangular factors can be seen to settle, so two steps in this many always get one.
+TIDY_PERIOD = 32
 
 
 def workspace(system: System) -> Values:
@@ -97,7 +96,7 @@ def observe(
             continue
         sensors.precision[k] = math.inf
         if noise == 0:
-            measure(vectors, TERMS, rows, flats, d)
+            measure(vectors, TERMS, rows[flats:d], d)
             largest = vectors[WEIGHTS, heaviest(vectors, flats, d + 1)]
             if largest**2 < CANCELLED**2 * dot_squares(c, k, vectors, TERMS, d):
                 continue
@@ -112,19 +111,23 @@ def observe(
 
 
 @subroutine
-def advance(work: Values, A: Values, G: Values, noiseless: bool, flats: int, width: int) -> float:
+def advance(system: System, t: int, work: Values, flats: int, width: int) -> float:
     """Turn the filtered sources into the next step's, with the remainder in the rows below.
 
     Return twice the log of the flat sources' stretch, which is -inf if A has lost one.
     """
     vectors, rows, product = work[VECTORS], work[ROWS], work[PRODUCT]
+    A, G = at_step(system.transition, t), at_step(system.noise_root, t)
     (r, d), logdet = G.shape, 0.0
+    if system.blur:
+        G = work[_NOISE]
+        blur_states(system, t, vectors, rows[flats:d], G)
     multiply(product, rows, work[TRANSITION], d, d, d)
     for i in range(flats):
         for j in range(d):
             product[i, j] = clean_dot(rows, i, A, j, d)
-    if noiseless:
-        measure(vectors, SPARE, rows, flats, d)
+    if system.noiseless:
+        measure(vectors, SPARE, rows[flats:d], d)
         combine_squares(vectors, TERMS, SPARE, work[TRANSITION], d)
         drop_round_off(product, vectors, flats, d)
     copy(rows, product, d, padded(d))
@@ -139,7 +142,10 @@ def advance(work: Values, A: Values, G: Values, noiseless: bool, flats: int, wid
         for i in range(d + r):
             vectors[WEIGHTS, i] = rows[i, column]
         logdet += 2 * eliminate(rows, vectors, pivot, d + r, width)
-    triangularise(rows, vectors, flats, d + r, d, width)
+    # Spare sensors are judged by what cancels, which takes the graded rows of a triangle.
+    may_skip = system.noiseless and not has_spare_sensors(system) and t % TIDY_PERIOD > 1
+    if not (may_skip and fill_vacancies(rows, vectors, flats, d + r, d, width)):
+        triangularise(rows, vectors, flats, d + r, d, width)
     return logdet
 
 
@@ -157,71 +163,6 @@ def has_settled(new: Values, old: Values, d: int) -> bool:
 
 
 @subroutine
-def _largest_miss(
-    system: System, y: Values, t: int, sensors: Sensors, count: int, vectors: Values, d: int
-) -> float:
-    """Return how far the entries known in advance are from their values, beside their terms."""
-    order, _, loading, _ = sensors.noise
-    A, largest = at_step(system.transition, max(t - 1, 0)), 0.0
-    for k in range(count):
-        if sensors.precision[k] == math.inf and sensors.innovation[k] != 0:
-            terms = abs(y[t, order[k]])
-            for i in range(d):
-                size = vectors[_LARGEST_MEAN, i]
-                for j in range(d if t else 0):  # the mean itself may be what cancelling left
-                    size = max(size, abs(A[i, j]) * vectors[_LARGEST_MEAN, j])
-                terms += abs(sensors.rows[k, i]) * size
-            for earlier in range(k if system.correlated else 0):
-                terms += abs(loading[earlier, order[k]] * y[t, order[earlier]])
-            if not abs(sensors.innovation[k]) <= CONSISTENT * terms < math.inf:
-                return math.inf
-            largest = max(largest, abs(sensors.innovation[k]) / terms)
-    return largest
-
-
-@subroutine
-def _correct_drift(work: Values, sensors: Sensors, count: int, d: int) -> bool:
-    """Use the entries that were known in advance to take round-off out of the filtered mean.
-
-    The other entries' gains are exact but need not be stable. So a second Kalman filter follows
-    the mean's error, as if each state and sensor had a vanishing noise in proportion to its size.
-    Return False if that error swamps an innovation.
-    """
-    vectors, errors, c, gain = work[VECTORS], work[_DRIFT], sensors.rows, sensors.gain
-    clear_row(vectors, _SHIFT, d)
-    for i in range(d):
-        errors[i, i] += vectors[MEAN, i] ** 2
-    for k in range(count):
-        combine(vectors, SPARE, c, k, errors, 0, d, d)
-        variance, miss = dot(c, k, vectors, SPARE, d), -dot(c, k, vectors, _SHIFT, d)
-        for i in range(d):
-            variance += (c[k, i] * vectors[MEAN, i]) ** 2
-        if sensors.precision[k] < math.inf:
-            if RESOLVED**2 * variance * sensors.precision[k] > 1:
-                return False
-            set_row(vectors, _GAIN, 1.0, gain, k, d)
-        elif TINY < variance < math.inf:
-            set_row(vectors, _GAIN, 1 / variance, vectors, SPARE, d)
-            miss += sensors.innovation[k]
-        else:
-            continue
-        add_row(vectors, _SHIFT, miss, vectors, _GAIN, d)
-        for i in range(d):  # Joseph's form, which holds for any gain
-            add_row(errors, i, variance * vectors[_GAIN, i] - vectors[SPARE, i], vectors, _GAIN, d)
-            add_row(errors, i, -vectors[_GAIN, i], vectors, SPARE, d)
-    add_row(vectors, MEAN, 1.0, vectors, _SHIFT, d)
-    multiply(work[PRODUCT], errors, work[TRANSITION], d, d, d)
-    multiply_symmetric(errors, errors, 0.0, work[PRODUCT].T, work[TRANSITION], d, d)
-    return True
-
-
-@inlined
-def _track_largest_mean(vectors: Values, d: int) -> None:
-    for i in range(d):
-        vectors[_LARGEST_MEAN, i] = max(vectors[_LARGEST_MEAN, i], abs(vectors[MEAN, i]))
-
-
-@subroutine
 def _covariance(out: Values, rows: Values, flats: int, d: int) -> None:
     multiply_symmetric(out, out, 0.0, rows[flats:].T, rows[flats:], d - flats, d)
     for i in range(d if flats else 0):
@@ -231,6 +172,13 @@ def _covariance(out: Values, rows: Values, flats: int, d: int) -> None:
                 shared += rows[k, i] * rows[k, j]
             if shared != 0:
                 out[i, j] = math.copysign(math.inf, shared)
+
+
+@subroutine
+def _keep_innovations(out: Values, t: int, sensors: Sensors, count: int) -> None:
+    for k in range(count):
+        j = sensors.noise.order[k]
+        out[0, t, j], out[1, t, j] = sensors.innovation[k], sensors.precision[k]
 
 
 @kernel
@@ -248,9 +196,8 @@ def filter_forward(
     copy(rows, state, d, d)
     copy(vectors[MEAN:], state[d:], 1, d)
     deviance, logdet, source, last_flat, settled = 0.0, 0.0, start, -1, False
-    miss = 0.0
     for t in range(start, stop):
-        count, changed = select(system, y, t, sensors, t == start)
+        count, changed = select(system, y, t, sensors, t == start or system.blur > 0)
         if t == start or dynamics_vary(system):
             stage_transition(work[TRANSITION], system, t)
             changed = True
@@ -265,32 +212,27 @@ def filter_forward(
             copy(root, rows, d, padded(d))
             if keep == PREDICTED:
                 copy(record.covariance[t], root, d, d)
+            if system.blur:
+                blur_sensors(system, y, t, sensors, count, vectors, rows[flats:d])
             flats, logdet = observe(work, sensors, count, flats, d, padded(d))
             if keep == FILTERED:
                 _covariance(filtered, rows, flats, d)
-            A, G = at_step(system.transition, t), at_step(system.noise_root, t)
-            logdet += advance(work, A, G, system.noiseless, flats, padded(d))
-            if logdet == -math.inf:
-                return FORGOTTEN, t, flats, 0.0
+        deviance += absorb(system, y, t, sensors, count, vectors, MEAN, d)
+        if fresh:
+            logdet += advance(system, t, work, flats, padded(d))
             settled = last_flat < t and has_settled(rows, root, d)
-        if system.noiseless:
-            _track_largest_mean(vectors, d)
-        deviance += logdet + absorb(system, y, t, sensors, count, vectors, MEAN, d)
-        if not deviance < math.inf:
-            return OVERFLOWED, t, flats, 0.0
-        if system.noiseless:
-            _track_largest_mean(vectors, d)
-            miss = max(miss, _largest_miss(system, y, t, sensors, count, vectors, d))
-            if miss > CONSISTENT:
-                return IMPOSSIBLE, t, flats, 0.0
-            # Following round-off costs d³, so a settled recursion waits until some shows.
-            at_risk = miss > DRIFTED or (fresh and y.shape[1] > 1)
-            if at_risk and not _correct_drift(work, sensors, count, d):
-                return SWAMPED, t, flats, 0.0
+        deviance += logdet
+        if not abs(deviance) < math.inf:
+            return FORGOTTEN if logdet == -math.inf else OVERFLOWED, t, flats, 0.0
         if keep == FILTERED:
             keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
-        combine(vectors, SPARE, vectors, MEAN, work[TRANSITION], 0, d, d)
-        set_row(vectors, MEAN, 1.0, vectors, SPARE, d)
+        if record.innovations.size:
+            _keep_innovations(record.innovations, t, sensors, count)
+        elif system.noiseless:
+            if not is_harmless(system, y, t, sensors, count, vectors):
+                return DOUBTFUL, t, flats, 0.0
+            transform(vectors, PROBE, SPARE, work[TRANSITION], d)
+        transform(vectors, MEAN, SPARE, work[TRANSITION], d)
     copy(state, rows, d, d)
     copy(state[d:], vectors[MEAN:], 1, d)
     return DONE, last_flat, flats, -deviance / 2

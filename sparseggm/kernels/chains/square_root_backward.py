@@ -16,14 +16,12 @@ from sparseggm.kernels.chains.panels import (
     padded,
     set_row,
 )
-from sparseggm.kernels.chains.sources import triangularise
+from sparseggm.kernels.chains.round_off import blur_sensors
+from sparseggm.kernels.chains.sources import MEAN, SMOOTHED, SPARE, are_empty, triangularise
 from sparseggm.kernels.chains.square_root import (
-    MEAN,
     OTHERS,
     ROOT,
     ROWS,
-    SMOOTHED,
-    SPARE,
     TRANSITION,
     VECTORS,
     advance,
@@ -35,13 +33,13 @@ from sparseggm.kernels.chains.statespace import (
     Sensors,
     System,
     absorb,
-    at_step,
     dynamics_vary,
     select,
     stage_transition,
 )
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.compact import inlined, kernel, subroutine
+from sparseggm.kernels.support.lanes import trailing
 
 _BACK, _STACK, _SOURCES, _STATE, _EARLIER, _COVARIANCE, _LAG = range(OTHERS, OTHERS + 7)
 
@@ -56,25 +54,26 @@ def _replay(
     """
     d = system.transition.shape[1]
     w, vectors, rows, root = padded(d), work[VECTORS], work[ROWS], work[ROOT]
-    count, _ = select(system, y, t, sensors, first)
+    count, _ = select(system, y, t, sensors, first or system.blur > 0)
     if first or dynamics_vary(system):
         stage_transition(work[TRANSITION], system, t)
     fresh = first or record.source[t] != record.source[t + 1]
+    clear_row(vectors, MEAN, 2 * w)
+    copy(vectors[MEAN:], record.mean[t:], 1, d)
+    flats = record.flats[t] + 0  # as int64, or `observe` would compile again
     if fresh:
         copy(root, record.covariance[record.source[t]], d, d)
         for i in range(d):
             clear_row(rows, i, 2 * w)
             set_row(rows, i, 1.0, root, i, w)
             rows[i, w + i] = 1.0
-        flats = record.flats[t] + 0  # as int64, or `observe` would compile again
+        if system.blur:
+            blur_sensors(system, y, t, sensors, count, vectors, rows[flats:d])
         flats, _ = observe(work, sensors, count, flats, d, 2 * w)
-        A, G = at_step(system.transition, t), at_step(system.noise_root, t)
-        advance(work, A, G, system.noiseless, flats, 2 * w)
-        _copy_tracks(work[_BACK], rows, 0, d, d)
-    clear_row(vectors, MEAN, 2 * w)
-    for i in range(d):
-        vectors[MEAN, i] = record.mean[t, i]
     absorb(system, y, t, sensors, count, vectors, MEAN, 2 * w)
+    if fresh:
+        advance(system, record.source[t] + 0, work, flats, 2 * w)
+        _copy_tracks(work[_BACK], rows, 0, d, d)
     for i in range(d):
         vectors[SPARE, i] = vectors[MEAN, w + i]
     return fresh
@@ -83,9 +82,7 @@ def _replay(
 @subroutine
 def _copy_tracks(out: Values, rows: Values, first: int, last: int, d: int) -> None:
     """Copy what has become of the identity matrix."""
-    for i in range(first, last):
-        for j in range(d):
-            out[i, j] = rows[i, padded(d) + j]
+    copy(out[first:], trailing(rows[first:], padded(d)), last - first, padded(d))
 
 
 @kernel
@@ -112,10 +109,13 @@ def smooth_backward(
             multiply(earlier, stack, work[ROOT], d, d, d)
             multiply(lag, X.T, earlier, d, d, d)
             _copy_tracks(stack, work[ROWS], d, d + r, d)
-            triangularise(stack, vectors, 0, d + r, d, d)
+            if fresh and are_empty(stack, d, d + r, d):
+                X, earlier = earlier, X
+            else:
+                triangularise(stack, vectors, 0, d + r, d, d)
+                multiply(X, stack, work[ROOT], d, d, d)
             settled = not fresh and has_settled(stack, Z, d)
             Z, stack = stack, Z
-            multiply(X, Z, work[ROOT], d, d, d)
             multiply_symmetric(covariance, covariance, 0.0, X.T, X, d, d)
         copy(record.covariance[t], covariance, d, d)
         copy(record.lag_covariance[t], lag, d, d)

@@ -19,8 +19,6 @@ from sparseggm.kernels.support.compact import inlined, intrinsic, kernel, subrou
 
 # A sum this small beside its terms is zero. Only flat and noiseless directions are judged so.
 CANCELLED = 1e-11
-# Noiseless data may miss the value that they must have by this much of its terms.
-CONSISTENT = 1e-9
 # A recursion that moves less than this has only its own round-off left to add.
 SETTLED = 1e-14
 
@@ -38,7 +36,9 @@ class System(NamedTuple):
     observation: Values  # C
     observation_cov: Values  # R
     correlated: bool  # some R is not diagonal
-    noiseless: bool  # some R is singular
+    noiseless: bool  # some R is singular, and there is no blur
+    blur: float = 0.0  # noise that stands for round-off, as a share of each sum's terms
+    terms: Values = np.zeros((0, 0))  # [t] has those of each state, then of each sensor, squared
 
 
 class Record(NamedTuple):
@@ -49,6 +49,7 @@ class Record(NamedTuple):
     lag_covariance: Values
     source: Indices  # the step that holds this step's matrices, once they have settled
     flats: Indices  # how many directions are still diffuse
+    innovations: Values  # [0, t, j] is that of y[t, j] and [1, t, j] its precision, if wanted
 
 
 class Sensors(NamedTuple):
@@ -98,6 +99,17 @@ def dynamics_vary(system: System) -> bool:
 @inlined
 def sensors_vary(system: System) -> bool:
     return len(system.observation) + len(system.observation_cov) > 2
+
+
+@inlined
+def has_spare_sensors(system: System) -> bool:
+    return system.observation.shape[1] > system.noise_root.shape[1]
+
+
+@inlined
+def random_sign(t: int, i: int) -> float:
+    """Return ±1, from the top bit of a multiplicative hash."""
+    return math.copysign(1.0, (t * t + 1) * 0x2545F4914F6CDD1D * (2 * i * i + 0x5851F42D4C957F2D))
 
 
 @inlined

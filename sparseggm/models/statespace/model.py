@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, propagate
 from sparseggm.linalg.arrays import Values
+from sparseggm.models.statespace import noiseless
 from sparseggm.models.statespace.parameters import Parameters, window
-from sparseggm.models.statespace.passes import Pass
+from sparseggm.models.statespace.passes import Job, Pass, RoundOffError
 from sparseggm.models.statespace.results import Forecast, Smoothed, States
 
 if TYPE_CHECKING:
@@ -60,7 +62,7 @@ class StateSpaceModel:
         >>> walk.filter([np.nan, 0, 3]).variance.round(3)
         array([  inf, 1.   , 0.667])
         """
-        done = self._pass(y, FILTERED).run()
+        done = _run(self._job(y, FILTERED))
         return States(*self._moments(done), done.log_likelihood)
 
     def smooth(self, y: Any) -> Smoothed:
@@ -71,7 +73,7 @@ class StateSpaceModel:
         >>> bridge.mean.round(3), bridge.variance
         (array([0. , 1.5, 3. ]), array([0. , 0.5, 0. ]))
         """
-        done = self._pass(y, PREDICTED).run()
+        done = _run(self._job(y, PREDICTED))
         lag = self._shaped(done.record.lag_covariance[:-1])
         return Smoothed(*self._moments(done), done.log_likelihood, lag)
 
@@ -84,7 +86,7 @@ class StateSpaceModel:
         >>> round(noise.log_likelihood([0.0]), 4)
         -0.9189
         """
-        return self._pass(y, NOTHING).run().log_likelihood
+        return _run(self._job(y, NOTHING)).log_likelihood
 
     def forecast(self, y: Any, steps: int) -> Forecast:
         """Return the law of the `steps` states after the data, and of their observations.
@@ -98,7 +100,7 @@ class StateSpaceModel:
         past = given.data(y)
         memory.require(8 * steps * given.m * (given.d + 3), f"A forecast of {steps:,} steps")
         unseen = np.full((steps, given.m), np.nan)
-        future = self._pass(np.vstack([past, unseen]), FILTERED, first=len(past)).run()
+        future = _run(self._job(np.vstack([past, unseen]), FILTERED, first=len(past)))
         C, R = (window(stack, len(past), steps) for stack in given.system[2:4])
         mean, covariance = future.record[:2]
         signal = np.maximum(np.vecdot(C @ covariance, C), 0)
@@ -136,13 +138,13 @@ class StateSpaceModel:
         >>> walk.sample([0, np.nan, 3], 2, rng=0)[:, -1]
         array([3., 3.])
         """
-        count, forward = 1 if size is None else _count(size, "size"), self._pass(y, PREDICTED)
+        count, job = 1 if size is None else _count(size, "size"), self._job(y, PREDICTED)
         memory.require(
-            8 * count * (len(forward.y) + 2) * (forward.d + 4),
+            8 * count * (len(job.y) + 2) * (self._parameters.d + 4),
             f"Drawing {count:,} paths",
             "Draw them in batches.",
         )
-        paths = forward.sample(count, np.random.default_rng(rng))
+        paths = _sample(job, count, np.random.default_rng(rng))
         paths = paths[..., 0] if self._parameters.scalar else paths
         return paths[0] if size is None else paths
 
@@ -192,9 +194,9 @@ class StateSpaceModel:
         given = self._parameters
         return f"<StateSpaceModel: state size {given.d}, observation size {given.m}>"
 
-    def _pass(self, y: Any, keep: int, *, first: int = 0) -> Pass:
+    def _job(self, y: Any, keep: int, *, first: int = 0) -> Job:
         given = self._parameters
-        return Pass(given.system, given.start, given.diffuse, given.data(y), keep, first)
+        return Job(given.system, given.start, given.diffuse, given.data(y), keep, first)
 
     def _moments(self, done: Pass) -> tuple[Values, Values, Values]:
         mean, covariance = done.record[:2]
@@ -211,6 +213,18 @@ class StateSpaceModel:
                 f"{method} needs a proper law for x[0], but the start is diffuse. "
                 f"Pass a Gaussian as initial. {advice}"
             )
+
+
+def _run(job: Job) -> Pass:
+    with suppress(RoundOffError):
+        return Pass(job).run()
+    return noiseless.run(job)
+
+
+def _sample(job: Job, size: int, rng: np.random.Generator) -> Values:
+    with suppress(RoundOffError):
+        return Pass(job).sample(size, rng)
+    return noiseless.sample(job, size, rng)
 
 
 def _count(value: int, name: str, *, least: int = 0) -> int:

@@ -8,7 +8,7 @@ form takes the head of the series, as short as will do, and the covariance form 
 from __future__ import annotations
 
 import math
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -30,36 +30,56 @@ from sparseggm.models.statespace.tail import Tail, finish
 # Below this many steps times (d + 2)², a second form costs more to set up than it saves.
 SHORT_SERIES = 4000
 
-_NO_STEPS = np.zeros(0, np.int32)
-_NO_RECORD = Record(
-    np.zeros((0, 0)), np.zeros((0, 0, 0)), np.zeros((0, 0, 0)), _NO_STEPS, _NO_STEPS
-)
+_NO_STEPS, _NO_STACK = np.zeros(0, np.int32), np.zeros((0, 0, 0))
+_NO_RECORD = Record(np.zeros((0, 0)), _NO_STACK, _NO_STACK, _NO_STEPS, _NO_STEPS, _NO_STACK)
+
+
+class RoundOffError(ArithmeticError):
+    """Round-off may matter under noiseless sensors, so the series needs `statespace.noiseless`."""
+
+
+class Job(NamedTuple):
+    """A model and its data. `keep` says what to record, for the steps from `first` on."""
+
+    system: System
+    start: Values  # d sources of x[0], then its mean
+    diffuse: bool
+    y: Values
+    keep: int
+    first: int = 0
+
+    def about_zero(self) -> Job:
+        """Return the job whose data and means are all zero, which has the same covariances."""
+        start, zeros = self.start.copy(), self.y * 0
+        start[-1], zeros.flags.writeable = 0, False
+        return self._replace(start=start, y=zeros)
 
 
 class Pass:
-    """One pass over y. `keep` says what goes into `record`, for the steps from `first` on."""
+    """One pass over a job's data. One that is `logged` leaves round-off for its caller to judge."""
 
-    def __init__(
-        self, system: System, start: Values, diffuse: bool, y: Values, keep: int, first: int = 0
-    ) -> None:
-        self.system, self.y, self.keep = system, y, keep
-        self.d = len(start) - 1
-        self.record = _new_record(len(y) - first, self.d, keep)
-        self.sensors, self.work = Sensors.empty(system), square_root.workspace(system)
+    def __init__(self, job: Job, *, logged: bool = False) -> None:
+        self.job, self.system, self.y, self.keep = job, job.system, job.y, job.keep
+        self.d = len(job.start) - 1
+        self.record = _new_record(len(job.y) - job.first, self.d, job.keep)
+        if logged:
+            self.record = self.record._replace(innovations=np.zeros((2, *job.y.shape)))
+        self.sensors, self.work = Sensors.empty(job.system), square_root.workspace(job.system)
         # How far the square-root form has come, and with what.
-        self.head, self.state, self.flats = 0, start.copy(), self.d * diffuse
-        self.head_log_likelihood = 0.0
+        self.head, self.state, self.flats = 0, job.start.copy(), self.d * job.diffuse
+        self.log_likelihood = 0.0
         self.tail: Tail | None = None
 
     def run(self) -> Pass:
         """Filter the whole series, and smooth it if the predictions are being kept."""
         steps = len(self.y)
-        if self.system.noiseless or steps * (self.d + 2) ** 2 <= SHORT_SERIES:
+        if self.system.noiseless or self.system.blur or steps * (self.d + 2) ** 2 <= SHORT_SERIES:
             self._extend_head(steps)
         while self.head < steps and self.tail is None:
             outcome = self.head if self.flats else self._try_tail()
             if isinstance(outcome, Tail):
                 self.tail = outcome
+                self.log_likelihood += outcome.log_likelihood
             else:  # doubling bounds the work that is thrown away
                 self._extend_head(2 * outcome + self.d + 1 if 4 * outcome < steps else steps)
         if self.keep == PREDICTED and self.head:
@@ -81,10 +101,6 @@ class Pass:
         )
         return draws
 
-    @property
-    def log_likelihood(self) -> float:
-        return self.head_log_likelihood + (self.tail.log_likelihood if self.tail else 0.0)
-
     def _try_tail(self) -> Tail | int:
         return finish(
             self.system, self.y, self.head, self.state, self.keep, self.record, self.sensors
@@ -96,7 +112,8 @@ class Pass:
             self.system, self.y, self.head, stop, self.state, self.flats,
             self.keep, self.record, self.sensors, self.work,
         )  # fmt: skip
-        self.head, self.head_log_likelihood = stop, self.head_log_likelihood + log_likelihood
+        self.head = stop
+        self.log_likelihood += log_likelihood
         if status != square_root.DONE or not math.isfinite(self.state.sum()):
             self._fail(status, step if status else stop - 1)
         if self.flats and stop == len(self.y):
@@ -109,10 +126,13 @@ class Pass:
 
         With constant matrices, d complete steps reveal all that any data can (Cayley-Hamilton).
         """
-        if len(self.system.transition) == len(self.system.observation) == 1:
-            zeros = np.zeros((self.d, self.y.shape[1]))
-            zeros.flags.writeable = False
-            Pass(self.system, np.eye(self.d + 1, self.d), True, zeros, NOTHING)._extend_head(self.d)
+        if (
+            len(self.system.transition) == len(self.system.observation) == 1
+            and not self.system.blur
+        ):
+            complete = np.zeros((self.d, self.y.shape[1]))
+            job = Job(self.system, np.eye(self.d + 1, self.d), True, complete, NOTHING)
+            Pass(job.about_zero(), logged=True)._extend_head(self.d)
 
     def _fail(self, status: int, step: int) -> NoReturn:
         refuse_infinite(self.y)
@@ -121,23 +141,8 @@ class Pass:
                 f"The data never pin down the diffuse start: by step {step + 1} the transition has "
                 "forgotten a part of it that no observation saw. Pass a Gaussian as initial."
             )
-        if status == square_root.IMPOSSIBLE:
-            sensors = self.sensors
-            known = np.isinf(sensors.precision[: sensors.seen.sum()])
-            k = np.argmax(np.abs(sensors.innovation[: len(known)]) * known)
-            j = sensors.noise.order[k]
-            value = self.y[step, j]
-            raise ValueError(
-                f"The data are impossible under zero noise: y[{step}, {j}] is {value:.12g}, but "
-                f"the model and the other data fix it at {value - sensors.innovation[k]:.12g}. "
-                "Give observation_cov some variance."
-            )
-        if status == square_root.SWAMPED:
-            raise ValueError(
-                f"The model is ill-conditioned under zero noise: other data fix an entry of "
-                f"y[{step}] so nearly that round-off hides what it adds. "
-                "Give observation_cov some variance."
-            )
+        if status == square_root.DOUBTFUL:
+            raise RoundOffError
         raise OverflowError(
             f"By step {step} the state or the log-likelihood is beyond the range of floating "
             "point. Is the transition explosive, or are the data on another scale?"
@@ -170,4 +175,5 @@ def _new_record(steps: int, d: int, keep: int) -> Record:
     mean, covariance = np.empty((steps, d)), np.empty((steps, d, d))
     if keep == FILTERED:
         return _NO_RECORD._replace(mean=mean, covariance=covariance)
-    return Record(mean, covariance, np.empty((steps, d, d)), *np.empty((2, steps), np.int32))
+    source, flats = np.empty((2, steps), np.int32)
+    return Record(mean, covariance, np.empty((steps, d, d)), source, flats, _NO_STACK)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import sparseggm as sg
 from sparseggm.kernels.chains.statespace import PREDICTED
+from sparseggm.models.statespace.passes import Pass
 from tests.models.statespace.joint import blocks, problem, problems
 
 
@@ -75,7 +76,7 @@ def test_settled_stretches_and_their_interruptions(form, w):
     case.y[85, 0] = np.nan
     check_smoother(case)
     close(case.model.filter(case.y).covariance[160], blocks(case.given(161)[1], 3)[160])
-    done = case.model._pass(case.y, PREDICTED).run()
+    done = Pass(case.model._job(case.y, PREDICTED)).run()
     assert done.record.source[80] < 70 < 85 < done.record.source[-1] < 160
     assert (done.tail is not None) == (w == 2 and form != "square root")
     assert done.tail is None or 0 < done.head < 20

@@ -1,0 +1,101 @@
+"""Round-off under noiseless sensors: noticing when it matters, and modelling it as noise.
+
+A noisy sensor's gain damps the mean's error. A noiseless one's is exact, but may multiply that
+error at every step, as in solving y[t] = v[t] + 3v[t-1] for v. See `statespace.noiseless`.
+"""
+
+import math
+
+from sparseggm.kernels.chains.panels import add_row, clear_row, copy, dot
+from sparseggm.kernels.chains.sources import MEAN, PROBE, SIZES, SPARE, measure
+from sparseggm.kernels.chains.statespace import (
+    Sensors,
+    System,
+    at_step,
+    has_spare_sensors,
+    random_sign,
+)
+from sparseggm.kernels.support.arrays import Values
+from sparseggm.kernels.support.compact import inlined, subroutine
+
+# Noiseless data may miss the value that they must have by this much of its terms.
+CONSISTENT = 1e-9
+# An innovation's deviation must be this large beside its terms, for four digits. A spare sensor's
+# needs more: it may be all that pins down a much earlier state, or be round-off that has grown.
+RESOLVED, RESOLVED_IF_SPARE = 1e-12, 1e-9
+# The gains may multiply the data's round-off by this much, which leaves twelve digits.
+MOST_GROWTH = 1e4
+
+
+@inlined
+def is_harmless(
+    system: System, y: Values, t: int, sensors: Sensors, count: int, vectors: Values
+) -> bool:
+    """Say whether round-off is still too small to matter, once step t has been absorbed.
+
+    The probe is a sample of the mean's error over eps, so it obeys the mean's own recursion.
+    """
+    harmless, (_, m, d) = True, system.observation.shape
+    resolved = RESOLVED if m > 1 else 0.0  # a lone sensor falls so low only beside an offset
+    if has_spare_sensors(system):
+        resolved = RESOLVED_IF_SPARE
+    for k in range(count):
+        precision, innovation = sensors.precision[k], sensors.innovation[k]
+        size = abs(y[t, sensors.noise.order[k]]) + abs(innovation)
+        terms = size
+        for i in range(d if precision == math.inf or resolved else 0):
+            terms += abs(sensors.rows[k, i] * vectors[MEAN, i])
+        if precision == math.inf:
+            harmless &= abs(innovation) <= CONSISTENT * terms
+            continue
+        error = dot(sensors.rows, k, vectors, PROBE, d)
+        add_row(vectors, PROBE, random_sign(t, k) * size - error, sensors.gain, k, d)
+        harmless &= not ((error / MOST_GROWTH) ** 2 - size**2) * precision > 1
+        harmless &= not (resolved * terms) ** 2 * precision > 1
+    return harmless
+
+
+@subroutine
+def blur_sensors(
+    system: System, y: Values, t: int, sensors: Sensors, count: int, vectors: Values, rows: Values
+) -> None:
+    """Give each sensor more noise, in proportion to the terms of its innovation.
+
+    The first pass to come by finds the terms, so that all passes blur in the same proportions.
+    """
+    C, R = at_step(system.observation, t), at_step(system.observation_cov, t)
+    d, terms = C.shape[1], system.terms[t]
+    clear_row(vectors, SIZES, d)
+    _add_sizes(vectors, rows, d)
+    for k in range(count):
+        j = sensors.noise.order[k]
+        if math.isnan(terms[d + j]):
+            terms[d + j] = y[t, j] ** 2 + abs(R[j, j])
+            for i in range(d):
+                terms[d + j] += (C[j, i] ** 2 + sensors.rows[k, i] ** 2) * vectors[SIZES, i]
+        sensors.noise.variance[k] += system.blur**2 * terms[d + j]
+
+
+@subroutine
+def blur_states(system: System, t: int, vectors: Values, rows: Values, out: Values) -> None:
+    """Write step t's noise root, whose last d rows do the same for each state."""
+    A, G = at_step(system.transition, t), at_step(system.noise_root, t)
+    (r, d), terms = G.shape, system.terms[t]
+    _add_sizes(vectors, rows, d)
+    copy(out, G, r, d)
+    for j in range(d):
+        if math.isnan(terms[j]):
+            terms[j] = 0.0
+            for i in range(d):
+                terms[j] += A[j, i] ** 2 * vectors[SIZES, i]
+            for i in range(r):
+                terms[j] += G[i, j] ** 2
+        out[r - d + j, j] = system.blur * math.sqrt(terms[j])
+
+
+@subroutine
+def _add_sizes(vectors: Values, normal_rows: Values, d: int) -> None:
+    """Add each state's mean square to SIZES."""
+    measure(vectors, SPARE, normal_rows, d)
+    for i in range(d):
+        vectors[SIZES, i] += vectors[SPARE, i] + vectors[MEAN, i] ** 2

@@ -1,0 +1,141 @@
+"""Series in which noiseless sensors let round-off matter.
+
+The exact gains ignore an entry that the others fix, though it may be all that holds the mean's
+error down. So here the mean comes from a blurred model, in which every sum has a trace of noise,
+and whose filter is therefore stable. Its answers differ from the exact ones by a multiple of blur²,
+so two blurs both measure that difference and remove it. The covariances and the determinant do
+not depend on the data, and come from the exact model.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparseggm import memory
+from sparseggm.kernels.chains.round_off import CONSISTENT
+from sparseggm.kernels.chains.statespace import FILTERED
+from sparseggm.linalg.arrays import Values, read_only
+from sparseggm.models.statespace.passes import Job, Pass
+
+# The blur is this many times the data's round-off, which is at least that of floating point.
+MARGIN, LEAST_ROUND_OFF = 3000, 1e-16
+# The blur may hide this share of a source's variance. Round-off then moves the answer by 1e-6.
+HIDDEN = 1e-4
+# An entry with this share of blur in its variance says nothing about the likelihood.
+ALL_BLUR = 1 - 1e-6
+# An entry is fixed, for all that the data can show, if its blur is this small beside their range.
+FIXED = 1e-6
+# What is not blur in an entry's innovation may come to this many of its deviations.
+PLAUSIBLE = 10
+
+
+class Blurred(NamedTuple):
+    """What the model with some blur makes of the data. A missing entry has infinite deviation."""
+
+    blur: float
+    mean: Values
+    innovation: Values
+    deviation: Values
+
+    def scores(self, entries: Any) -> Values:
+        """Return these entries' innovations in units of their deviations, and zeros elsewhere."""
+        out = np.zeros(entries.shape)
+        return np.divide(self.innovation, self.deviation, out, where=entries & (self.deviation > 0))
+
+
+def run(job: Job) -> Pass:
+    """Do the work of `Pass.run`, or raise if the data are impossible or cannot give the answer."""
+    y, fine, coarse, share = _blurred_pair(job)
+    spread = np.fmax.reduce(y) - np.fmin.reduce(y)
+    fixed = (share > 1 - HIDDEN) & (fine.deviation < FIXED * spread)
+    exact = Pass(job._replace(y=np.where(fixed, np.nan, y)).about_zero(), logged=True).run()
+    fixed |= np.isinf(exact.record.innovations[1])
+
+    squares, coarse_squares = (blurred.scores(share < ALL_BLUR) ** 2 for blurred in (fine, coarse))
+    for change in (share - fixed, (squares - coarse_squares) / 3 / max(squares.mean(), 1)):
+        _refuse_ill_conditioned(change, job.first if job.keep == FILTERED else len(y))
+    exact.log_likelihood -= _unblurred(squares, coarse_squares).sum() / 2
+    exact.record.mean[:] = _unblurred(fine.mean, coarse.mean)
+    return exact
+
+
+def sample(job: Job, size: int, rng: np.random.Generator) -> Values:
+    """Do the work of `Pass.sample`, as the smoothed mean plus draws about zero."""
+    smoothed = run(job)
+    paths = Pass(smoothed.job, logged=True).sample(size, rng)
+    paths += smoothed.record.mean
+    return paths
+
+
+def _blurred_pair(job: Job) -> tuple[Values, Blurred, Blurred, Values]:
+    """Return the data, a blur that suits them, twice that, and its share of each variance.
+
+    Data with fewer digits get more blur. A fixed entry with far fewer than the rest is left out.
+    """
+    (steps, m), d = job.y.shape, len(job.start) - 1
+    memory.require(steps * (128 * m + 32 * d), f"Following round-off for {steps:,} steps")
+    terms, round_off = np.full((steps, d + m), np.nan), LEAST_ROUND_OFF
+    while True:
+        fine, coarse = (_blurred(job, k * MARGIN * round_off, terms) for k in (1, 2))
+        # Doubling the blur doubles the deviation of a fixed entry, and leaves the others'.
+        share, usual = 1.0 * (fine.deviation == 0), (fine.deviation > 0) & (fine.deviation < np.inf)
+        share[usual] = np.log2(coarse.deviation[usual] / fine.deviation[usual])
+        misses = np.abs(fine.scores(share > ALL_BLUR))
+        typical = np.median(misses[share > ALL_BLUR]) * fine.blur if misses.any() else 0.0
+        if (shown := min(typical, CONSISTENT)) > 2 * round_off:
+            round_off = shown
+            continue
+        _refuse_impossible(job.y, fine, share, terms[:, d:])
+        if not (misses > 1).any():
+            return job.y, fine, coarse, share
+        job = job._replace(y=read_only(np.where(misses > 1, np.nan, job.y)))
+
+
+def _blurred(job: Job, blur: float, terms: Values) -> Blurred:
+    G = np.pad(job.system.noise_root, [(0, 0), (0, len(job.start) - 1), (0, 0)])
+    system = job.system._replace(noise_root=G, noiseless=False, blur=blur, terms=terms)
+    record = Pass(job._replace(system=system), logged=True).run().record
+    innovation, precision = record.innovations
+    with np.errstate(divide="ignore"):
+        return Blurred(blur, record.mean, innovation, precision**-0.5)
+
+
+def _unblurred(fine: Values, coarse: Values) -> Values:
+    """Richardson's extrapolation."""
+    return fine + (fine - coarse) / 3
+
+
+def _refuse_impossible(y: Values, fine: Blurred, share: Values, terms: Values) -> None:
+    # A series that fades is often rounded on the scale that it began with.
+    scale = np.fmax(fine.deviation / fine.blur, np.sqrt(np.fmax.accumulate(terms)))
+    allowed = CONSISTENT * scale
+    mostly_blur = share > 0.5
+    unblurred = fine.deviation[mostly_blur] * np.sqrt(np.abs(1 - share[mostly_blur]))
+    allowed[mostly_blur] += PLAUSIBLE * unblurred
+    if (missed := mostly_blur & (np.abs(fine.innovation) > allowed)).any():
+        t, j = np.argwhere(missed)[0]
+        raise ValueError(
+            f"The data are impossible under zero noise: y[{t}, {j}] is {y[t, j]:.12g}, but "
+            f"the model and the other data fix it at {y[t, j] - fine.innovation[t, j]:.12g}. "
+            "Give observation_cov some variance."
+        )
+
+
+def _refuse_ill_conditioned(change: Values, first: int) -> None:
+    """Refuse if what the blur changes in each entry adds up, by the end or from step `first` on.
+
+    The entries' shares of blur, less one for each that is fixed, add up to the variance that the
+    blur leaves in the standard normal sources. A later entry can take that away again.
+    """
+    entries = np.count_nonzero(change, axis=1).cumsum()
+    unclear = np.abs(change.sum(axis=1).cumsum()) > HIDDEN + entries / MARGIN**2
+    first = min(first, len(unclear) - 1)
+    if unclear[first:].any():
+        clear = np.flatnonzero(~unclear[: first + unclear[first:].argmax()])
+        raise ValueError(
+            f"The model is ill-conditioned under zero noise: from y[{clear.max(initial=-1) + 1}] "
+            "on, the answer depends on the last digits of the data. "
+            "Give observation_cov some variance."
+        )
