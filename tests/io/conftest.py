@@ -1,4 +1,14 @@
+import inspect
+
 import pytest
+import scipy.io
+
+
+@pytest.fixture(scope="session")
+def mmread():
+    """SciPy's reader. Its newer releases must be told which kind of matrix to return."""
+    asks = "spmatrix" in inspect.signature(scipy.io.mmread).parameters
+    return lambda path: scipy.io.mmread(path, **({"spmatrix": False} if asks else {}))
 
 
 @pytest.fixture(scope="session")

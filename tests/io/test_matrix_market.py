@@ -3,7 +3,6 @@ import re
 
 import numpy as np
 import pytest
-import scipy.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -93,11 +92,11 @@ def test_chunks_join_up_and_keep_their_line_numbers(write, monkeypatch):
             read(write("J.mtx", CLEAN.replace("-1.25", "x")))
 
 
-def test_public_matrices_match_scipy(data, write):
+def test_public_matrices_match_scipy(mmread, data, write):
     paths = [p for p in data.glob("matri*/*.mtx") if p.stem not in ("c", "skew_fp64", "fullrsa")]
     assert len(paths) == 14
     for path in paths:
-        assert (read(path) != sparse.coo_array(scipy.io.mmread(path))).nnz == 0
+        assert (read(path) != sparse.coo_array(mmread(path))).nnz == 0
     assert read(data / "matrix_market/fullrsa.mtx").toarray().tolist() == [[1.3, 3.4], [3.4, 7.7]]
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pytest
-import scipy.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -74,9 +73,9 @@ def test_version_one_stays_readable():
 
 
 @pytest.mark.parametrize("name", ["J.mtx", "J.mtx.gz"])
-def test_scipy_reads_our_matrix_market_exactly(tmp_path, name):
+def test_scipy_reads_our_matrix_market_exactly(mmread, tmp_path, name):
     sg.save(tmp_path / name, sg.GraphicalModel(C))
-    assert (scipy.io.mmread(tmp_path / name).toarray() == C).all()
+    assert (mmread(tmp_path / name).toarray() == C).all()
     assert (sg.load(tmp_path / name).J.toarray() == C).all()
 
 

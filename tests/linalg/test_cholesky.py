@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 import networkx as nx
 import numpy as np
 import pytest
-import scipy.io
 import scipy.sparse as sp
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -95,7 +94,7 @@ PUBLISHED = {
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_log_determinants_of_the_collection(name, data, backend):
-    J = scipy.io.mmread(data / "matrices" / f"{name}.mtx")
+    J = sg.load(data / "matrices" / f"{name}.mtx").J
     assert cholesky(J, backend=backend).logdet() == pytest.approx(PUBLISHED[name], rel=1e-9)
 
 

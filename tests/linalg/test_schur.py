@@ -54,7 +54,7 @@ def test_determinants_multiply(n, seed, symmetric, sparse):
 @pytest.mark.parametrize("form", [sp.csr_array, lambda M: M.toarray()])
 def test_a_singular_block_is_refused(form):
     for seed in range(8):
-        M = sp.block_diag([[[1.0]], laplacian(nx.grid_2d_graph(5, 6), seed)])
+        M = sp.block_diag([sp.eye_array(1), laplacian(nx.grid_2d_graph(5, 6), seed)])
         with pytest.raises(np.linalg.LinAlgError, match="singular"):
             schur_complement(form(M), [0])
 

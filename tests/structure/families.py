@@ -89,7 +89,7 @@ def with_satellites(graph, count):
 
 
 def union(*graphs):
-    return sp.csr_array(sp.block_diag(graphs))
+    return sp.block_diag([sp.coo_array(graph) for graph in graphs], "csr")
 
 
 def _side(n, dimension=2):

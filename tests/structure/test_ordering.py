@@ -4,11 +4,11 @@ from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
-import scipy.io
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
+import sparseggm as sg
 from sparseggm import threads
 from sparseggm.structure.ordering import ORDERINGS, choose
 from sparseggm.structure.orderings import automatic
@@ -97,7 +97,7 @@ def test_hubs_are_ordered_among_themselves():
 
 @pytest.mark.parametrize(("name", "published"), PUBLISHED.items())
 def test_collection_matrices(data, name, published):
-    pattern = pattern_of(scipy.io.mmread(data / "matrices" / f"{name}.mtx"))
+    pattern = pattern_of(sg.load(data / "matrices" / f"{name}.mtx").J)
     assert choose(pattern, "minimum_degree").nnz == pytest.approx(published, rel=0.15)
     assert choose(pattern).flops <= 1.5 * least_flops(pattern)
 
