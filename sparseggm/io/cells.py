@@ -21,6 +21,7 @@ SAMPLED_LINES = 4 * LONGEST_PREAMBLE  # so that the data outvote any titles
 SEPARATORS = re.compile("[ ,;\t]+")
 QUOTED = re.compile(r'"[^"]*"')
 UNCOMMENTED_LINE = re.compile(r"^(?![#%]).*\S.*", re.MULTILINE)
+CELL_ERROR = re.compile("#(?:N/A|[A-Z/0]+[!?])")  # a spreadsheet's #REF! starts no comment
 DELIMITER_HINT = re.compile(r'"?sep=([\t;|,])"?.*')  # Excel's own convention
 LEADING_TUPLE = re.compile(r'^ *(\([^"\n]*?\))(?=[\t;|, ])(?![^(\n]*\))', re.MULTILINE)
 

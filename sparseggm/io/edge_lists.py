@@ -8,13 +8,13 @@ from itertools import chain
 import numpy as np
 
 from sparseggm.io.arcs import Arcs, number_integers, number_words, read_weights
-from sparseggm.io.cells import SEPARATORS, Cells, split_cells
+from sparseggm.io.cells import CELL_ERROR, SEPARATORS, Cells, split_cells
 from sparseggm.io.long_tables import ID, NUMBER, WORD, first_lines, is_long, scan_rows
 from sparseggm.io.names import plain_integers
 from sparseggm.io.numbers import MISSING, decimal_mark, is_number
 from sparseggm.io.source import FileError, Source, quote
 
-COMMENT = re.compile(r"^[ \t]*[#%].*|[ \t]+#[ \t].*", re.MULTILINE)
+COMMENT = re.compile(rf"^[ \t]*(?!{CELL_ERROR.pattern})[#%].*|[ \t]+#[ \t].*", re.MULTILINE)
 ATTRIBUTES = re.compile(
     r"(?<=\s)\{(?=['}])(?:.*?'weight': (?:np\.\w+\()?([^,})]+))?.*\}", re.MULTILINE
 )
@@ -38,7 +38,7 @@ def read_edge_list(source: Source) -> Arcs:
     linked = np.asarray(filled[1:].any(axis=0))
     _check_ids(body, words[0], filled, linked)
     ids, ends = number_words(np.where(linked, words[:2], words[0]).T.ravel().tolist())
-    _warn_of_header(header, body, ends)
+    _warn_of_odd_ids(header, body, ids, ends)
     tails, heads = ends.reshape(-1, 2)[linked].T
     edges = body.take(linked)
     weights = read_weights(edges, columns[2]) if filled[2:].any() else None
@@ -83,7 +83,7 @@ def _scan(source: Source, text: str) -> Arcs | None:
         ids, ends = number_words(
             [*chain.from_iterable(zip(columns[tail], columns[head], strict=True))]
         )
-    _warn_of_header(header, top, ends)
+    _warn_of_odd_ids(header, top, ids, ends)
     weights, lines = (
         columns[weight[0]] if weight else None,
         top.lines[0] + np.arange(len(ends) // 2),
@@ -138,8 +138,8 @@ def _check_ids(body: Cells, tails: np.ndarray, filled: np.ndarray, linked: np.nd
         raise body.source.error("no edges were found. Expected rows of two ids.", 1)
 
 
-def _warn_of_header(header: tuple[str, ...], body: Cells, ends: np.ndarray) -> None:
-    """Warn if the first of several rows has only words, which no other row has."""
+def _warn_of_odd_ids(header: tuple[str, ...], body: Cells, ids: list, ends: np.ndarray) -> None:
+    """Warn of a first row whose words no other row has, or of a few words among numbers."""
     line, cells = body.row(0)
     if not header and len(body) > 2 and not _numbered(cells) and ends[2:].min() > ends[1]:
         body.source.warn(
@@ -147,6 +147,9 @@ def _warn_of_header(header: tuple[str, ...], body: Cells, ends: np.ndarray) -> N
             "'target', or put # before it.",
             line,
         )
+    elif isinstance(ids[0], str) and len(ids) <= 2 * sum(map(str.isdigit, ids)) < 2 * len(ids):
+        word = next(word for word in ids if not word.isdigit())
+        body.source.warn(f"{quote(word)} is read as a node, so every id is read as text.")
 
 
 def _numbered(cells: Iterable[str]) -> bool:

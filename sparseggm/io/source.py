@@ -80,7 +80,7 @@ class Source:
         """Return an error to raise."""
         return FileError(f"{self.name}{f', line {line}' if line else ''}: {message}")
 
-    def warn(self, message: str, line: int) -> None:
+    def warn(self, message: str, line: int | None = None) -> None:
         """Say that part of the file may not have been read as its author meant."""
         warnings.warn(str(self.error(message, line)), stacklevel=2)
 

@@ -143,7 +143,7 @@ def as_block(given: Any, name: str) -> Block:
 
 
 def _inverse(A: Block, name: str, terms: Product | None = None) -> Block:
-    """Return A⁻¹, sparse if A is large and diagonal. `terms` multiplies by the sizes that A sums."""
+    """Return A⁻¹, sparse if A is large and diagonal. `terms` stands in for |A| if A is a sum."""
     with suppress(LinAlgError):
         if A.shape[0] > LEAF and _is_diagonal(A):
             X = sparse.diags_array(1 / A.diagonal(), format="csr")

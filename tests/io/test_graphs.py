@@ -1,4 +1,5 @@
 import gzip
+import re
 import warnings
 from pathlib import Path
 
@@ -80,6 +81,12 @@ def test_nodes_follow_the_records_and_codes_keep_their_zeros(write):
 def test_a_first_row_that_may_be_a_header_draws_a_warning(write):
     with pytest.warns(UserWarning, match="line 1: 'left right' is read as nodes"):
         assert len(sg.read_graph(write("g.csv", "left,right\n{a},b\nb,c\n"))) == 5
+
+
+@pytest.mark.parametrize("word", ["NA", "#REF!", "3.6E+10"])
+def test_a_word_among_numbers_draws_a_warning(write, word):
+    with pytest.warns(UserWarning, match=re.escape(f"'{word}' is read as a node")):
+        assert word in sg.read_graph(write("g.csv", f"from,to\n1,2\n{word},3\n"))
 
 
 def test_weights_and_attributes_are_kept(write, tmp_path):

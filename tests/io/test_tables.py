@@ -75,6 +75,7 @@ def test_whole_numbers_beside_their_nodes_are_not_decimals(write):
 
 def test_observations_may_be_missing_or_repeated(write):
     assert observed(write, "node,value\nb,\nc,NA\na,1\nb\na,2\nc,#N/A\n") == [("a", 1), ("a", 2)]
+    assert observed(write, "value,node\n1.5,a\n,b\n2,c\n") == [("a", 1.5), ("c", 2)]
     assert observed(write, "NA\n2\nnan\n") == [("b", 2)]
 
 
@@ -128,6 +129,7 @@ def test_options_settle_what_is_ambiguous(write):
         ("a,1\nb,1e999\n", "line 2: the value '1e999' is not a finite number"),
         ("a,1_0\n", "line 1: the value '1_0' is not"),
         ("a,12%\n", "line 1: the value '12%' is not"),
+        ("a,1\n#REF!,2\n", "line 2: '#REF!' is not a node"),
         ("A,1\nb,2\n", "line 1: 'A' is not a node"),
         ("node,value\nA,\nb,2\n", "line 2: 'A' is not a node"),
         (CLEAN + "Total,9\n", "line 5: 'Total' is not a node"),
