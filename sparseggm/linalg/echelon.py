@@ -15,7 +15,6 @@ from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.pivoting import Pivots, dense_pivots, sparse_pivots
 from sparseggm.linalg.rows import (
-    CELLS_PER_NONZERO,
     Rows,
     cleaned,
     column_counts,
@@ -32,8 +31,9 @@ from sparseggm.linalg.rows import (
 
 # A row depends on the others if it cancels to this fraction of the terms that made it.
 DEPENDENT = 1e-10
-# Sparse rounds that promise to be this many are not worth more dense cells than they already are.
-MOST_ROUNDS = 64
+# The rows left are pivoted densely once they have no more than this many cells for each nonzero.
+# The bound doubles with every round that makes slow progress, up to the second figure.
+SPARSE_ENOUGH, NEVER_DENSE = 16, 256
 # Pivoting on a column that more rows than this share, such as a covariate's, fills them all.
 CROWD = 64
 # Sparse rows may grow by this factor, or to this many entries, for the sake of the best pivots.
@@ -80,6 +80,13 @@ class Echelon(NamedTuple):
         return B, sizes
 
 
+class _Policy(NamedTuple):
+    tolerance: float = DEPENDENT
+    crowd: float = np.inf  # a column that more rows share is a last resort
+    most_entries: float = np.inf
+    finish: bool = True  # the independent rows too
+
+
 class _Filled(Exception):
     """Sparse rows have outgrown their limit."""
 
@@ -90,52 +97,53 @@ def reduce_rows(X: Rows, weights: Values, sizes: Rows = None) -> Echelon:
     Columns of weight 0 are never pivots. `sizes` holds the terms that made X's entries, on X's
     pattern, if those have cancelled already.
     """
-    return _reduced(X, weights, sizes, DEPENDENT, np.inf)
+    return _reduced(X, weights, sizes, _Policy())
 
 
 def reduce_sparingly(X: Rows, weights: Values) -> Echelon:
     """The same, but where the best pivots would fill sparse rows in, settle for worse ones."""
     try:
         limit = max(MOST_FILL * lengths(X).sum(), HARMLESS_FILL)
-        return _reduced(X, weights, None, DEPENDENT, CROWD, limit=limit)
+        return _reduced(X, weights, None, _Policy(crowd=CROWD, most_entries=limit))
     except _Filled:
-        return _reduced(X, weights, None, DEPENDENT, 1)
+        return _reduced(X, weights, None, _Policy(crowd=1))
 
 
 def find_dependent(
     X: Rows, weights: Values, sizes: Rows = None, tolerance: float = DEPENDENT
 ) -> Echelon:
     """The same for the dependent rows alone. The others are left unfinished, to save their fill."""
-    return _reduced(X, weights, sizes, tolerance, 1, finish=False)
+    return _reduced(X, weights, sizes, _Policy(tolerance, crowd=1, finish=False))
 
 
-def _reduced(
-    X: Rows,
-    weights: Values,
-    sizes: Rows,
-    tolerance: float,
-    crowd: float,
-    finish: bool = True,
-    limit: float = np.inf,
-) -> Echelon:
+def _reduced(X: Rows, weights: Values, sizes: Rows, policy: _Policy) -> Echelon:
     if sizes is None and not overlap(X):
         return _normalised(X, weights)
     X = held(X)
     sizes = abs(X) if sizes is None else dense(sizes) if is_dense(X) else sparse(sizes)
-    pivots, log_scale, rounds = np.full(X.shape[0], -1, np.int32), 0.0, []
-    active = np.arange(X.shape[0])
+    pivots, log_scale = np.full(X.shape[0], -1, np.int32), 0.0
+    active, rounds = np.arange(X.shape[0]), []
     while len(active):
-        block, active = _next_pivots(X, sizes, active, weights, tolerance, crowd)
+        block, active = _next_pivots(X, sizes, active, weights, policy, len(rounds))
         if block is None:
             break
         pivots[block.rows], log_scale = block.columns, log_scale + block.log_scale
-        rounds.append(_round(X, block, finish))
+        if not policy.finish and pivots.min() >= 0:
+            return Echelon(X, pivots, log_scale)
+        if not is_dense(X) and _work(X, block) > X.shape[0] * X.shape[1]:  # BLAS is then quicker
+            memory.require(48 * X.shape[0] * X.shape[1], f"Reducing {len(pivots):,} equations")
+            X, sizes = dense(X), dense(sizes)
+        rounds.append(_round(X, block, policy.finish))
         X, sizes = rounds[-1].applied(X, sizes)
-        if not is_dense(X) and X.nnz > limit:
+        if not is_dense(X) and X.nnz > policy.most_entries:
             raise _Filled
-    return Echelon(
-        _tidied(X, sizes, pivots, weights, tolerance), pivots, log_scale, None, (*rounds,)
-    )
+    X = _tidied(X, sizes, pivots, weights, policy.tolerance)
+    return Echelon(X, pivots, log_scale, rounds=tuple(rounds))
+
+
+def _work(X: sp.csr_array, block: Pivots) -> float:
+    """Count the products that multiplying the block's rows by its inverse takes."""
+    return column_counts(block.inverse) @ lengths(X)[block.rows]
 
 
 def _normalised(X: Rows, weights: Values) -> Echelon:
@@ -150,12 +158,13 @@ def _normalised(X: Rows, weights: Values) -> Echelon:
 
 
 def _next_pivots(
-    X: Rows, sizes: Rows, active: Any, weights: Values, tolerance: float, crowd: float
+    X: Rows, sizes: Rows, active: Any, weights: Values, policy: _Policy, done: int
 ) -> tuple[Pivots | None, Any]:
     """Return a block among the active rows, if there is one, and the rows still active after it."""
+    tolerance = policy.tolerance
     if is_dense(X):
-        block = dense_pivots(X, sizes, weights, tolerance)
-        return block if len(block.rows) else None, active[:0]
+        block = dense_pivots(X[active], sizes[active], weights, tolerance)
+        return block._replace(rows=active[block.rows]) if len(block.rows) else None, active[:0]
     eligible = X[active]
     eligible.data *= np.abs(eligible.data) > tolerance * sizes[active].data
     eligible.data *= weights[eligible.indices] > 0
@@ -163,9 +172,11 @@ def _next_pivots(
     if not (alive := lengths(eligible) > 0).any():
         return None, active[:0]
     active, eligible = active[alive], eligible[alive]
-    block, used = sparse_pivots(eligible, weights, crowd), np.flatnonzero(column_counts(eligible))
-    rounds_left = min(len(active) / len(block.rows), MOST_ROUNDS)
-    if rounds_left == 1 or len(active) * len(used) > CELLS_PER_NONZERO * rounds_left * eligible.nnz:
+    block = sparse_pivots(eligible, weights, policy.crowd)
+    used = np.flatnonzero(column_counts(eligible))
+    slow = SPARSE_ENOUGH * len(block.rows) < len(active)
+    bound = min(SPARSE_ENOUGH * 2 ** (done * slow), NEVER_DENSE)
+    if len(block.rows) == len(active) or len(active) * len(used) > bound * eligible.nnz:
         return block._replace(rows=active[block.rows]), np.delete(active, block.rows)
     rest, bounds = (M[active][:, used].toarray() for M in (X, sizes))
     block = dense_pivots(rest, bounds, weights[used], tolerance)
@@ -180,9 +191,7 @@ def _round(X: Rows, block: Pivots, finish: bool) -> Round:
     multipliers = scaled(X[:, block.columns], -keep)
     if finish:
         multipliers = multipliers + unit_rows(block.rows, count, like=X).T
-    inverse, reach = block.inverse, block.inverse_sizes
-    if not is_dense(X):
-        inverse, reach = sparse(inverse), sparse(reach)
+    inverse, reach = map(dense if is_dense(X) else sparse, (block.inverse, block.inverse_sizes))
     multiples, sizes = multipliers @ inverse, abs(multipliers) @ reach
     if not is_dense(X):
         fill = min(column_counts(multiples) @ lengths(X)[block.rows], count * X.shape[1])

@@ -9,6 +9,7 @@ from sparseggm import memory
 from sparseggm.linalg.arrays import Indices
 from sparseggm.linalg.cholesky import cholesky
 from sparseggm.linalg.echelon import reduce_sparingly
+from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.rows import (
     Rows,
     column_counts,
@@ -18,6 +19,7 @@ from sparseggm.linalg.rows import (
     overlap,
     row_products,
 )
+from sparseggm.linalg.updates import plus_gram, too_long
 
 
 def log_volume(rows: Rows | None) -> float:
@@ -39,15 +41,15 @@ def echelon_log_volume(R: Rows, pivots: Indices) -> float:
     if is_dense(R):
         return float(np.linalg.slogdet(R @ R.T)[1])
     B = R[:, np.setdiff1d(R.indices, pivots)]
-    long = np.square(lengths(B), dtype=float) > B.shape[1]
+    long, width = too_long(B), B.shape[1]
     by_rows = min(_pairs(column_counts(R)), len(pivots) ** 2)
-    by_columns = _pairs(lengths(B)[~long]) + long.sum() * B.shape[1]
+    by_columns = min(_pairs(lengths(B)[~long]), width**2) + long.sum() * width
     memory.require(24 * min(by_rows, by_columns), f"The volume of {len(pivots):,} constraints")
     if by_rows <= by_columns:
         return cholesky(R @ R.T).logdet()
     # Long rows would fill BᵀB in, so they go through the determinant lemma.
-    short, outer = B[~long], B[long].toarray()
-    factor = cholesky(sp.eye_array(B.shape[1]) + short.T @ short)
+    outer = B[long].toarray()
+    factor = cholesky(plus_gram(Symmetric.trusted(sp.eye_array(width)), B[~long]).to_scipy())
     inner = np.eye(len(outer)) + outer @ factor.solve(outer.T)
     return factor.logdet() + float(np.linalg.slogdet(inner)[1])
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.corrections.apart import kept_apart
 from sparseggm.linalg.rows import Rows, held, sparse, stacked, taken
-from sparseggm.linalg.updates import kept_apart, plus_diagonal, plus_gram
+from sparseggm.linalg.updates import plus_diagonal, plus_gram
 from sparseggm.models.constraints import independent_rows
 from sparseggm.models.distribution import LOG_2PI
 from sparseggm.models.lazy import Lazy, once

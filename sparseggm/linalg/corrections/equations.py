@@ -11,7 +11,7 @@ import numpy as np
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.matrices.gauss_jordan import URGENT
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.corrections.system import System, vagueness
+from sparseggm.linalg.corrections.system import OVERWHELMING, System, vagueness
 from sparseggm.linalg.echelon import Echelon, reduce_rows
 from sparseggm.linalg.matrix import Label
 from sparseggm.linalg.rows import (
@@ -62,8 +62,8 @@ def solve_for_vaguest(system: System, diagonal: Values) -> Equations:
     if G is not None:
         count, noisy = R.shape[0], G.shape[0]
         R = stacked([R, unit_rows(np.arange(count - noisy, count), count, like=R).T], axis=1)
-        # A noise is its row's pivot only if it outweighs all the other terms together.
-        weights = np.append(spread, np.maximum(lengths(G), 1) ** -0.5)
+        # A noise stays its row's pivot unless the other terms together may overwhelm it.
+        weights = np.append(spread, np.sqrt(OVERWHELMING / np.maximum(lengths(G), 1)))
         spread = np.append(spread, np.ones(noisy))
     if flat is None:
         echelon = reduce_rows(R, weights)

@@ -12,6 +12,9 @@ from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.linalg.rows import Rows, stacked
 
+# Rows that outweigh a node's prior, or their own noise, by this factor would round that away.
+OVERWHELMING = 1e5
+
 
 class System(NamedTuple):
     """J + GᵀG on the surface Ax = 0. A's rows are independent, and `flat` spans J's null space.
