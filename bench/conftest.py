@@ -54,6 +54,18 @@ def race(benchmark):
     return run
 
 
+def repeated(count, function, *args):
+    """Time tiny jobs in bulk, since the first after a pause finds cold caches. Each orders anew."""
+
+    def run():
+        for _ in range(count):
+            analysis.forget()
+            result = function(*args)
+        return result
+
+    return run
+
+
 @pytest.fixture
 def report():
     """Add a row that is not a time to the table."""

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from threadpoolctl import ThreadpoolController
 
+from bench.conftest import repeated
 from sparseggm import threads
 
 
@@ -56,7 +57,7 @@ def fastest(prepare, variants):
     return min(best, trial(best[1], 1), key=itemgetter(0))[2]
 
 
-def selinv_variances(J):
+def selinv_variances(J, count=1):
     if selinv is None:
         return None
     lower = sp.tril(J, format="csc")
@@ -65,7 +66,7 @@ def selinv_variances(J):
         return method and cholmod.analyze(sp.csc_matrix(lower), "simplicial", method).P()
 
     methods = [None, "amd", "metis"] if cholmod else [None]  # None: its own minimum degree
-    return fastest(lambda method: lambda: selinv.selinv(lower, order(method)), methods)
+    return fastest(lambda m: repeated(count, lambda: selinv.selinv(lower, order(m))), methods)
 
 
 def cholmod_refactor(J, new):

@@ -135,7 +135,7 @@ def test_many_entries_of_a_long_chain():
     expected = rho ** abs(nodes[:, None] - nodes)
     factor = cholesky(J)
     assert_allclose(factor.inverse_block(nodes, nodes), expected, rtol=1e-7)
-    paths, _ = factor._dissected.restrict(np.int32([0]))
+    paths, _ = factor._covariances._dissected.restrict(np.int32([0]))
     assert paths.n < n / 100
 
 

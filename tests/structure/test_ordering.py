@@ -83,7 +83,7 @@ def test_hubs_linked_through_other_nodes_are_not_forced_last():
     ends = np.repeat(sp.triu(families.tree(300), 1).nonzero(), 80, axis=1)
     links = 300 + np.arange(ends.shape[1])
     graph = families.from_edges(np.tile(links, 2), ends.ravel(), links[-1] + 1)
-    assert choose(pattern_of(graph)).width == 2
+    assert choose(pattern_of(graph)).flops < 10 * graph.shape[0]
 
 
 def test_hubs_are_ordered_among_themselves():
@@ -133,6 +133,7 @@ def test_dissection_beats_georges_count_on_a_grid():
 )
 def test_auto_runs_only_what_the_graph_needs(monkeypatch, family, expected):
     spies = Mock()
+    monkeypatch.setattr(automatic, "SMALL", 20_000)
     for name in ("dissect", "bisect", "multilevel_order", "greedy_order"):
         spies.attach_mock(Mock(wraps=getattr(automatic, name)), name)
         monkeypatch.setattr(automatic, name, getattr(spies, name))

@@ -56,7 +56,7 @@ def _entry(L: Columns, column: Column, a: int) -> tuple[int, int]:
     j, start, _, width = column
     if width:
         return j + 1 + a, (j + 1 + a) * width
-    row = np.int64(at(L.rows, start)[a])
+    row = at(L.rows, start)[a] + 0
     return row, at(L.starts, 0)[row]
 
 
@@ -107,10 +107,9 @@ def read(
     """Fill in these rows of a symmetric matrix from its permuted lower triangle."""
     for node in range(start, stop):
         for entry in range(indptr[node], indptr[node + 1]):
-            i, j = np.int64(node), np.int64(indices[entry])
-            if len(position):
-                i, j = np.int64(position[i]), np.int64(position[j])
-            i, j = max(i, j), min(i, j)
+            a = position[node] if len(position) else node
+            b = position[indices[entry]] if len(position) else indices[entry]
+            i, j = max(a, b), min(a, b)
             data[entry] = L.scale[j] if i == j else L.unit[_seek(L, j, _column(L, j)[1], i)]
 
 

@@ -29,7 +29,7 @@ THIN = 60
 # Past this share of nodes that landmarks cannot tell apart, they cost twice the best flops.
 BLIND = 1 / 16
 # Up to this size minimum fill goes first, and stands if it takes under so many flops per entry.
-SMALL, CHEAP = 20_000, 200
+SMALL, CHEAP = 60_000, 1000
 # It does at any size up to this mean degree, as on road maps and on grids riddled with holes.
 SPARSE = 3.1
 # No order takes much under s³ flops, for the best separator s. This many times s³ is a good one.

@@ -19,7 +19,7 @@ ROOM = 8
 
 
 def is_thin(graph: Pattern) -> bool:
-    return np.count_nonzero(graph.degrees() < 3) >= THIN * graph.n
+    return bool(np.count_nonzero(graph.degrees() < 3) >= THIN * graph.n)
 
 
 def thin_out(
