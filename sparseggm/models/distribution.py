@@ -16,6 +16,7 @@ from sparseggm.models.estimator import Estimator
 from sparseggm.models.labels import Labels, Nodes
 
 LOG_2PI = math.log(2 * math.pi)
+SMALL = 300  # all the variances of this many nodes cost less than picking out a few
 
 
 class Distribution(ABC):
@@ -193,7 +194,9 @@ class Distribution(ABC):
         return float(self._dimension() / 2 - peak)
 
     def _refuse_overlap(self, indices: Indices, known: Indices) -> None:
-        if len(both := np.intersect1d(indices, known)):
+        is_known = np.zeros(len(self), bool)
+        is_known[known] = True
+        if len(both := indices[is_known[indices]]):
             raise ValueError(
                 f"Node {self._nodes[both[0]]!r} is both asked about and given. "
                 "The sets must not overlap."
@@ -205,7 +208,12 @@ class Distribution(ABC):
         rest = self._condition(known, self._possible_values(known)) if len(known) else self
         rows, columns = rank_without(rows, known), rank_without(columns, known)
         both = np.concatenate([rows, columns])
-        spread = np.sqrt(rest._quadratic_forms(selection(both, len(rest))))
+        is_small = len(rest) <= SMALL
+        spread = np.sqrt(
+            rest._variance()[both]
+            if is_small
+            else rest._quadratic_forms(selection(both, len(rest)))
+        )
         if not spread.all():
             raise ValueError(
                 f"Node {rest.nodes[both[spread.argmin()]]!r} has no variance left once the given "

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
@@ -200,12 +202,24 @@ class GraphicalMarginal(Marginal, GraphicalModel):
             return None
         if not np.abs(inverse).max() < WELL_CONDITIONED:
             return None
-        for node in np.flatnonzero((np.abs(inverse) < FAINT).any(axis=1)).tolist():
-            inverse[node, complement(np.append(self._search.blanket([node]), node), len(self))] = 0
+        if np.abs(inverse).min() < FAINT:
+            inverse[~self._adjacency()] = 0
         inverse = inverse / std / std[:, None]
         J = Symmetric.from_dense((inverse + inverse.T) / 2)
         options = self._parent._precision.options.for_new_pattern()
         return Potential.centred(Precision(J, self._nodes, options), self._mean())
+
+    def _adjacency(self) -> NDArray[np.bool_]:
+        """Mark the pairs that are neighbours in the parent, or touch one piece of the rest."""
+        search, count = self._parent._search, len(self)
+        piece = search.components(self._keep) + count
+        piece[self._keep] = np.arange(count)  # each kept node is a piece of its own
+        near = [set(piece[search.blanket([node])].tolist()) for node in self._keep.tolist()]
+        adjacency = np.eye(count, dtype=bool)
+        for i, j in combinations(range(count), 2):
+            shared = max(near[i] & near[j], default=-1)
+            adjacency[i, j] = adjacency[j, i] = j in near[i] or shared >= count
+        return adjacency
 
     def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
         if self._from_covariance is not None:
