@@ -12,7 +12,8 @@ from sparseggm import memory, threads
 from sparseggm.errors import import_extra
 from sparseggm.linalg.arrays import for_kernels
 from sparseggm.linalg.engine.sweeps import Task, mail
-from sparseggm.structure.fronts import Part, Plan
+from sparseggm.structure.fronts import Plan
+from sparseggm.structure.parts import Part
 
 # Dask stops a worker at 95% of its limit, and the interpreter and the kernels take about 250 MB.
 USABLE_SHARE, RESIDENT = 0.95, 2.5e8

@@ -14,7 +14,8 @@ from sparseggm.linalg.engine import tasks
 from sparseggm.linalg.engine.sweeps import Runner, Task
 from sparseggm.linalg.engine.triangle import PivotError, Triangle, gather
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.structure.fronts import Plan, pruned
+from sparseggm.structure.fronts import Plan
+from sparseggm.structure.parts import pruned
 
 
 class FrontalTriangle(Triangle):

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 from sparseggm import memory, threads
 from sparseggm.linalg.engine import tasks
-from sparseggm.structure.fronts import Part, Plan
+from sparseggm.structure.fronts import Plan
+from sparseggm.structure.parts import Part
 
 Task = Callable[..., tuple[Any, list[Any]]]
 

@@ -16,7 +16,7 @@ from sparseggm.kernels.cholesky.dense import SCRATCH
 from sparseggm.kernels.cholesky.multifrontal import INVERSES, UPDATES, VECTORS, Inverse, Space
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.triangle import PivotError, columns_of
-from sparseggm.structure.fronts import Part
+from sparseggm.structure.parts import Part
 
 Letters = list[Values]
 
