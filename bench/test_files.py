@@ -1,15 +1,19 @@
 """The command line as a whole process, and reading files."""
 
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
 
+import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 
 import sparseggm as sg
-from bench.inputs import grid_matrix
+from bench.inputs import grid_edges, grid_matrix
+from sparseggm.io.tables import Layout, read_observations
 
 SELINV_SCRIPT = """
 import sys
@@ -66,3 +70,71 @@ def test_a_batch_of_queries(race, tmp_path):
     )
     assert len(answers["ours"].split()) == 10_000
     assert answers["ours"].startswith(answers["one query"])
+
+
+def test_loading(race, grid_file):
+    results = race(
+        "load, grid 1000² .mtx",
+        ours=lambda: sg.load(grid_file),
+        peers={"mmread": lambda: scipy.io.mmread(grid_file, spmatrix=False).tocsc()},
+        target=2.0,
+    )
+    assert not (results["ours"].J - results["mmread"]).nnz
+
+
+def test_saving(race, grid_file, tmp_path):
+    model = sg.load(grid_file)
+
+    def by_scipy():
+        with open(tmp_path / "theirs.mtx", "wb") as stream:
+            scipy.io.mmwrite(stream, model.J, symmetry="symmetric")
+            stream.flush()
+            os.fsync(stream.fileno())
+
+    race(
+        "save, grid 1000² .mtx",
+        ours=lambda: sg.save(tmp_path / "ours.mtx", model),
+        peers={"mmwrite + fsync": by_scipy},
+        target=2.0,
+        rounds=2,
+    )
+    assert (sg.load(tmp_path / "ours.mtx").J != model.J).nnz == 0
+
+
+@pytest.mark.parametrize("kind", ["integer", "string"])
+def test_an_edge_list(race, tmp_path, kind):
+    path, rng = tmp_path / "edges.csv", np.random.default_rng(0)
+    ids = rng.permutation(300 * 300)
+    tails, heads = (ids if kind == "integer" else np.char.add("area", ids.astype(str)))[
+        grid_edges((300, 300))
+    ]
+    pd.DataFrame({"source": tails, "target": heads, "weight": rng.random(len(tails))}).to_csv(
+        path, index=False
+    )
+    results = race(
+        f"read_graph, 180,000 weighted edges, {kind} ids",
+        ours=lambda: sg.read_graph(path),
+        peers={
+            "pandas + networkx": lambda: nx.from_pandas_edgelist(
+                pd.read_csv(path), edge_attr="weight"
+            )
+        },
+        target=2.0,
+        rounds=2,
+    )
+    assert results["ours"].edges == results["pandas + networkx"].edges
+
+
+def test_a_table(race, tmp_path):
+    path, rng, n = tmp_path / "y.csv", np.random.default_rng(0), 10**6
+    pd.DataFrame({"node": rng.permutation(n), "value": rng.normal(size=n)}).to_csv(
+        path, index=False
+    )
+    nodes = sg.iid(n).nodes
+    results = race(
+        "The table of --observe, 1,000,000 rows",
+        ours=lambda: read_observations(path, nodes, Layout()),
+        peers={"pandas": lambda: pd.read_csv(path)},
+        target=2.0,
+    )
+    np.testing.assert_allclose(results["ours"][1], results["pandas"].value, rtol=1e-9)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import sparseggm as sg
+
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```(python|pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -55,3 +57,16 @@ def test_links_lead_somewhere(page):
         r"\]\((?!https?:|#)([\w./-]+)[#)]", EXAMPLE.sub("", page.read_text("utf-8"))
     )
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name():
+    classes = (
+        sg.GraphicalModel,
+        sg.ConstrainedModel,
+        sg.Gaussian,
+        sg.GaussianDAG,
+        sg.StateSpaceModel,
+    )
+    names = {name for cls in classes for name in dir(cls) if not name.startswith("_")}
+    names |= {*sg.__all__, *sg.plot.__all__}
+    assert not names - set(re.findall(r"\w+", (ROOT / "docs/reference.md").read_text("utf-8")))

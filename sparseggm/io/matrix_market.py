@@ -120,10 +120,10 @@ def read_matrix(source: Source, header: Header) -> sparse.coo_array:
     if header.symmetric:
         if (rows < columns).any():
             rows, columns, values = _one_triangle(source, header, rows, columns, values)
-        # Mirrored entries go first: a file sorted by column then gives sorted columns.
-        off = np.flatnonzero(rows != columns)
-        rows, columns = np.append(columns[off], rows), np.append(rows[off], columns)
-        values = np.append(values[off], values)
+        # Mirrored entries go last: a sorted lower triangle then gives sorted rows.
+        off = rows != columns
+        rows, columns = np.append(rows, columns[off]), np.append(columns, rows[off])
+        values = np.append(values, values[off])
     return sparse.coo_array((values, (rows, columns)), shape=header.shape)
 
 

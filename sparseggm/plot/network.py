@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
-from itertools import pairwise
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
-from sparseggm.models.labels import GridLabels, Node, Nodes
+import sparseggm as sg
+from sparseggm.models.labels import GridLabels, Labels, Node, Nodes
 from sparseggm.plot.canvas import GREY, LITERAL, ORANGE, SKY, VERMILION, axes, legend
 from sparseggm.plot.layout import least_stress
 
@@ -20,6 +21,7 @@ MOST_LABELS = 60  # more would overlap
 MOST_ARROWS = 300  # nodes; matplotlib draws arrows one by one
 MOST_LAID_OUT = 2000  # a layout takes quadratic time
 MOST_DRAWN = 100_000
+EDGES_PER_LINE = 1000  # matplotlib is slow with many lines, and refuses a very long one
 SPAN = 330  # points across the drawing
 PALE, SHADED = "#ECECEC", "#A8A8A8"
 
@@ -44,57 +46,49 @@ def graph(
     >>> graph(sg.chain(4), 0, 3, given=1).get_title()
     'Separated'
     """
-    import networkx as nx
-
     model = _structural(model)
-    placed = positions is not None or _is_plane(model.nodes)
+    nodes, directed = model.nodes, hasattr(model, "weights")
+    placed = positions is not None or _is_plane(nodes)
     if len(model) > (most := MOST_DRAWN if placed else MOST_LAID_OUT):
         raise ValueError(
             f"The graph has {len(model):,} nodes, too many to draw (the limit is {most:,}). "
             "Draw its sparsity, or a part of it."
         )
     sets = {"a": (a, SKY), "b": (b, ORANGE), "given": (given, SHADED)}
-    colours, marked = np.full(len(model), PALE), {}
-    for name, (nodes, colour) in sets.items():
-        if len(indices := model.nodes.locate(nodes, ordered=False)[0]):
-            colours[indices] = marked[name] = colour
+    members = {name: nodes.locate(chosen, ordered=False)[0] for name, (chosen, _) in sets.items()}
+    marked = {name: colour for name, (_, colour) in sets.items() if len(members[name])}
     asked = "a" in marked and "b" in marked
     path = model.find_path(a, b, given=given) if asked else None
-    G = model.graph
-    where = _layout(G, model.nodes) if positions is None else positions
-    for node in (node for node in G if node not in where):
-        raise ValueError(f"positions has no place for node {node!r}.")
+    links = sparse.csr_array(model.weights if directed else sparse.triu(model.J, 1))
+    places = _places(nodes, links, positions)
+    edges = places[np.column_stack(links.nonzero())]
+    size, arrows = _marker_area(places, edges), directed and len(model) <= MOST_ARROWS
+
     ax = axes(ax, size=(7, 6))
-    x, y = np.array([where[node] for node in G], float).reshape(-1, 2).T
-    size = min(1600, 15_000 / max(len(G), 1))  # a marker's area, in square points
-    lengths = [math.dist(where[u], where[v]) for u, v in G.edges]
-    if any(lengths):  # markers must leave most edges in sight
-        size = min(size, (SPAN * np.median(lengths) / max(np.ptp(x), np.ptp(y)) / 2) ** 2)
-    steps = [(u, v) if G.has_edge(u, v) else (v, u) for u, v in pairwise(path or [])]
-    style = {"ax": ax, "node_size": size, "arrows": G.is_directed() and len(G) <= MOST_ARROWS}
-    nx.draw_networkx_edges(G, where, edge_color=GREY, width=min(1, size / 30), **style)
-    nx.draw_networkx_edges(G, where, steps, edge_color=VERMILION, width=2.5, **style)
-    ax.scatter(x, y, np.where(colours == PALE, size, max(size, 40)), colours.tolist(), zorder=2)
-    for node in G if len(G) <= MOST_LABELS else ():
-        ax.text(*where[node], str(node), ha="center", va="center", fontsize=8, **LITERAL)
+    draw = partial(_draw_arrows, radius=size**0.5 / 2) if arrows else _draw_lines
+    draw(ax, edges, color=GREY, linewidth=min(1, size / 30))
+    if path:
+        draw(ax, places[_steps(nodes.locate(path)[0], links)], color=VERMILION, linewidth=2.5)
+    ax.scatter(*places.T, size, PALE, zorder=2)
+    for name, colour in marked.items():
+        ax.scatter(*places[members[name]].T, max(size, 40), colour, zorder=2)
+    for node, (x, y) in zip(nodes, places, strict=True) if len(nodes) <= MOST_LABELS else ():
+        ax.text(x, y, str(node), ha="center", va="center", fontsize=8, **LITERAL)
     if asked:
         ax.set_title("Not separated" if path else "Separated")
     if marked:
         legend(ax, marked | ({"open path": VERMILION} if path else {}))
-    if placed:
-        ax.set_aspect("equal", "datalim")
-    ax.margins(0.08)
+    ax.set_aspect("equal", "datalim")
+    ax.margins(0.1)
     ax.set_axis_off()
     return ax
 
 
 def _structural(model: Any) -> Any:
     """Return a model that has this graph and answers its queries."""
-    import networkx as nx
+    if hasattr(model, "is_directed"):
+        import networkx as nx
 
-    import sparseggm as sg
-
-    if isinstance(model, nx.Graph):
         nodes = list(model)
         W = nx.to_scipy_sparse_array(model, weight=None) if nodes else np.zeros((0, 0))
         if model.is_directed():
@@ -109,10 +103,44 @@ def _is_plane(nodes: Any) -> bool:
     return isinstance(nodes, GridLabels) and len(nodes.shape) == 2
 
 
-def _layout(G: Any, nodes: Any) -> Mapping[Node, Any]:
-    import networkx as nx
+def _places(nodes: Labels, links: Any, positions: Mapping[Node, Any] | None) -> np.ndarray:
+    """Return a row (x, y) for each node."""
+    if positions is not None:
+        for node in (node for node in nodes if node not in positions):
+            raise ValueError(f"positions has no place for node {node!r}.")
+        return np.array([positions[node] for node in nodes], float).reshape(len(nodes), 2)
+    if isinstance(nodes, GridLabels) and _is_plane(nodes):
+        rows, columns = np.unravel_index(nodes.cells, nodes.shape)
+        return np.column_stack([columns, -rows])
+    return least_stress(links)
 
-    if _is_plane(nodes):
-        return {(row, column): (column, -row) for row, column in G}
-    links = nx.to_scipy_sparse_array(G, weight=None) if G else np.zeros((0, 0))
-    return dict(zip(G, least_stress(links), strict=True))
+
+def _marker_area(places: np.ndarray, edges: np.ndarray) -> float:
+    """Return an area in square points that leaves most edges in sight."""
+    area = min(1600, 15_000 / max(len(places), 1))
+    lengths = np.linalg.norm(edges[:, 1] - edges[:, 0], axis=1)
+    if not lengths.any():
+        return area
+    return min(area, (SPAN * np.median(lengths) / np.ptp(places, axis=0).max() / 2) ** 2)
+
+
+def _steps(path: np.ndarray, links: sparse.csr_array) -> np.ndarray:
+    """Return a path's pairs of nodes, each turned to follow its arc."""
+    steps = np.column_stack([path[:-1], path[1:]])
+    return np.where(links[path[:-1], path[1:]][:, None] != 0, steps, steps[:, ::-1])
+
+
+def _draw_lines(ax: Any, edges: np.ndarray, **style: Any) -> None:
+    from matplotlib.collections import LineCollection
+
+    broken = np.concatenate([edges, np.full((len(edges), 1, 2), np.nan)], axis=1).reshape(-1, 2)
+    lines = np.array_split(broken, range(0, len(broken), 3 * EDGES_PER_LINE))[1:]
+    ax.add_collection(LineCollection(lines, zorder=1, **style), autolim=False)
+
+
+def _draw_arrows(ax: Any, edges: np.ndarray, radius: float, **style: Any) -> None:
+    from matplotlib.patches import FancyArrowPatch
+
+    style |= {"arrowstyle": "-|>", "mutation_scale": 10, "shrinkA": radius, "shrinkB": radius}
+    for tail, head in edges:
+        ax.add_artist(FancyArrowPatch(tail, head, zorder=1, **style))

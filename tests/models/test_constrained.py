@@ -17,8 +17,8 @@ BOTH = pytest.mark.parametrize("prior", [FLAT, sg.GraphicalModel(P3)], ids=["dec
 
 def islands(sizes):
     """Return paths of these sizes as an improper model, and a row of ones for each."""
-    J = sparse.block_diag([oracle.path_laplacian(size) for size in sizes], "csr")
-    sums = sparse.block_diag([np.ones((1, size)) for size in sizes], "csr")
+    J = sparse.block_diag([sparse.csr_array(oracle.path_laplacian(size)) for size in sizes], "csr")
+    sums = sparse.block_diag([sparse.csr_array(np.ones((1, size))) for size in sizes], "csr")
     return sg.GraphicalModel(J, null_space=sums.T), sums
 
 

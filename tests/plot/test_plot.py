@@ -21,10 +21,11 @@ def test_a_query_marks_its_sets_and_its_path():
     ax = sg.plot.graph(
         nx.cycle_graph(6), 0, 3, given=[1], positions={k: (k, k**2) for k in range(6)}
     )
-    _, path, nodes = ax.collections
-    assert [segment[:, 0].tolist() for segment in path.get_segments()] == [[0, 5], [5, 4], [4, 3]]
-    colours = list(map(tuple, nodes.get_facecolors()))
-    assert len(set(colours)) == 4 and colours[2] == colours[4] == colours[5]
+    _, path, _, *sets = ax.collections
+    ends = path.get_paths()[0].vertices[:, 0].reshape(-1, 3)[:, :2]
+    assert np.sort(ends).tolist() == [[0, 5], [4, 5], [3, 4]]
+    assert [marks.get_offsets().tolist() for marks in sets] == [[[0, 0]], [[3, 9]], [[1, 1]]]
+    assert len({tuple(marks.get_facecolors()[0]) for marks in sets}) == 3
     assert ax.get_title() == "Not separated"
 
 
@@ -32,6 +33,15 @@ def test_a_directed_graph_has_arrows_and_d_separation():
     collider = nx.DiGraph(["ac", "bc"])
     assert sg.plot.graph(collider, "a", "b").get_title() == "Separated"
     assert len(sg.plot.graph(collider, "a", "b", given="c").patches) == 2 + 2
+
+
+def test_a_layout_keeps_the_distances_of_the_graph():
+    G = nx.disjoint_union(nx.path_graph(6), nx.path_graph(1))
+    places = np.asarray(sg.plot.graph(G).collections[-1].get_offsets())
+    assert_allclose(np.linalg.norm(np.diff(places[:6], axis=0), axis=1), 1, atol=0.15)
+    assert (np.linalg.norm(places[:6] - places[6], axis=1) > 3).all()
+    for n in range(3):
+        assert len(sg.plot.graph(nx.empty_graph(n)).texts) == n
 
 
 def test_labels_are_not_formulas():

@@ -3,7 +3,9 @@
 import numpy as np
 from numpy import uint64
 
-from sparseggm.kernels.support.jit import kernel, subroutine
+from sparseggm.kernels.support.jit import inlined, kernel
+from sparseggm.kernels.support.pointers import Pointer
+from sparseggm.kernels.support.pointers import at as pointer
 from sparseggm.kernels.text.decimals import UNDECIDED, nearest_double
 
 TAB, LINE_FEED, RETURN, SPACE, PLUS, MINUS, POINT, ZERO, NINE = b"\t\n\r +-.09"
@@ -19,20 +21,20 @@ NAN_BITS = 0x7FF8 << 48
 ODD = -1
 
 
-@subroutine
-def skip_blanks(text: np.ndarray, at: int) -> int:
+@inlined
+def skip_blanks(text: Pointer, at: int) -> int:
     while text[at] == SPACE or text[at] == TAB:
         at += 1
     return at
 
 
-@subroutine
-def skip_sign(text: np.ndarray, at: int) -> int:
+@inlined
+def skip_sign(text: Pointer, at: int) -> int:
     return at + (text[at] == MINUS or text[at] == PLUS)
 
 
-@subroutine
-def scan_natural(text: np.ndarray, at: int) -> tuple[int, int]:
+@inlined
+def scan_natural(text: Pointer, at: int) -> tuple[int, int]:
     """Return a run of digits, capped at TOO_LARGE, and its end."""
     value = 0
     while ZERO <= text[at] <= NINE:
@@ -41,8 +43,8 @@ def scan_natural(text: np.ndarray, at: int) -> tuple[int, int]:
     return value, at
 
 
-@subroutine
-def scan_real(text: np.ndarray, start: int, point: int) -> tuple[int, int]:
+@inlined
+def scan_real(text: Pointer, start: int, point: int) -> tuple[int, int]:
     """Return the bits of a number and its end, which is ODD if it cannot be read here."""
     at = first = skip_sign(text, start)
     digits, power, seen_point, cut_short = uint64(0), 0, False, False
@@ -74,9 +76,19 @@ def scan_real(text: np.ndarray, start: int, point: int) -> tuple[int, int]:
     return bits | SIGN_BIT if text[start] == MINUS else bits, at
 
 
+@inlined
+def scan_real_or_gap(text: Pointer, at: int, point: int, following: int) -> tuple[int, int]:
+    """Like `scan_real`, but NA, or nothing before the character `following`, reads as NaN."""
+    if text[at] == following:
+        return NAN_BITS, at
+    if text[at] == CAPITAL_N and text[at + 1] == CAPITAL_A:
+        return NAN_BITS, at + 2
+    return scan_real(text, at, point)
+
+
 @kernel
 def scan_entries(
-    text: np.ndarray,
+    characters: np.ndarray,
     limits: np.ndarray,
     has_value: bool,
     indices: np.ndarray,
@@ -90,6 +102,7 @@ def scan_entries(
     Indices are stored from 0. Returns the new count, and `stop` or the start of the first line
     that is anything else, which is left to the caller.
     """
+    text = pointer(characters, 0)
     while at < stop:
         line = at = skip_blanks(text, at)
         if text[at] != LINE_FEED and text[at] != RETURN:
@@ -111,19 +124,9 @@ def scan_entries(
     return count, stop
 
 
-@subroutine
-def scan_real_or_gap(text: np.ndarray, at: int, point: int, following: int) -> tuple[int, int]:
-    """Like `scan_real`, but NA, or nothing before the character `following`, reads as NaN."""
-    if text[at] == following:
-        return NAN_BITS, at
-    if text[at] == CAPITAL_N and text[at + 1] == CAPITAL_A:
-        return NAN_BITS, at + 2
-    return scan_real(text, at, point)
-
-
 @kernel
 def scan_fields(
-    text: np.ndarray,
+    characters: np.ndarray,
     at: int,
     pattern: np.ndarray,
     point: int,
@@ -135,7 +138,7 @@ def scan_fields(
     In `pattern`, an ID is digits with no leading zero, a NUMBER gives its bits, a WORD goes on a
     line of `words`, a space stands for one or more, and any other character for itself.
     """
-    length = 0
+    text, length = pointer(characters, 0), 0
     for row in range(numbers.shape[1]):
         field, line = 0, at
         for k in range(len(pattern)):
