@@ -37,7 +37,7 @@ from sparseggm.kernels.chains.statespace import (
     stage_transition,
 )
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.compact import inlined, kernel
+from sparseggm.kernels.support.jit import inlined, kernel
 
 # A variance must be at least this share of the terms that formed it, which leaves eleven digits.
 LEAST_SHARE = 1e-5

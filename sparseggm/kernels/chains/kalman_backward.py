@@ -42,7 +42,7 @@ from sparseggm.kernels.chains.statespace import (
     select,
 )
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.compact import inlined, kernel
+from sparseggm.kernels.support.jit import inlined, kernel
 
 _SCORE = FREE
 

@@ -6,9 +6,8 @@ the sizes of a state vector. A vector is a row of a panel, and is passed as the 
 
 import numpy as np
 
-from sparseggm.kernels.support import jit
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.compact import inlined, subroutine
+from sparseggm.kernels.support.jit import inlined, subroutine
 from sparseggm.kernels.support.lanes import (
     fma,
     load,
@@ -22,7 +21,7 @@ from sparseggm.kernels.support.lanes import (
 from sparseggm.kernels.support.tiles import LANES
 
 
-@jit.subroutine
+@inlined
 def padded(size: int) -> int:
     """Round up to whole registers. Python calls this too."""
     return (size + LANES - 1) & -LANES

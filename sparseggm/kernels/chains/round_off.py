@@ -16,7 +16,7 @@ from sparseggm.kernels.chains.statespace import (
     random_sign,
 )
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.compact import inlined, subroutine
+from sparseggm.kernels.support.jit import inlined, subroutine
 
 # Noiseless data may miss the value that they must have by this much of its terms.
 CONSISTENT = 1e-9

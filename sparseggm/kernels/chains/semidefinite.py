@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sparseggm.kernels.chains.panels import combine, new_panels, padded
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.compact import kernel, subroutine
+from sparseggm.kernels.support.jit import kernel, subroutine
 
 # An entry with less than this share of its variance left is a function of the earlier ones.
 DETERMINED = 1e-13

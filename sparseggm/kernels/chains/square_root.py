@@ -55,7 +55,7 @@ from sparseggm.kernels.chains.statespace import (
     stage_transition,
 )
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.compact import inlined, kernel, subroutine
+from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 
 # How a forward pass ends.
 DONE, DOUBTFUL, FORGOTTEN, OVERFLOWED = range(4)

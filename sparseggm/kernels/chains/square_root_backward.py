@@ -38,7 +38,7 @@ from sparseggm.kernels.chains.statespace import (
     stage_transition,
 )
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.compact import inlined, kernel, subroutine
+from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 from sparseggm.kernels.support.lanes import trailing
 
 _BACK, _STACK, _SOURCES, _STATE, _EARLIER, _COVARIANCE, _LAG = range(OTHERS, OTHERS + 7)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sparseggm.kernels.chains.panels import add_row, combine, copy, dot, new_panels, padded
 from sparseggm.kernels.chains.semidefinite import Regressions, regress
 from sparseggm.kernels.support.arrays import Indices, Values
-from sparseggm.kernels.support.compact import inlined, intrinsic, kernel, subroutine
+from sparseggm.kernels.support.jit import inlined, intrinsic, kernel, subroutine
 
 # A sum this small beside its terms is zero. Only flat and noiseless directions are judged so.
 CANCELLED = 1e-11

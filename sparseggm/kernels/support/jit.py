@@ -1,4 +1,9 @@
-"""The decorators that every kernel uses, with a disk cache that cannot go stale."""
+"""The decorators that every kernel uses, with a disk cache that cannot go stale.
+
+A package of kernels that are vectorised by hand sets COMPACT. LLVM then leaves their short loops
+as they are, which runs faster and compiles in a third of the time. It never reorders their
+arithmetic either, so a subroutine gives the same bits to every caller.
+"""
 
 import hashlib
 import sys
@@ -9,13 +14,16 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import compiler, compiler_machinery, lowering, registry, typed_passes
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 CHECKS_BOUNDS = bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
 
-OPTIONS: dict[str, Any] = {
+intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context as an argument
+
+_OPTIONS: dict[str, Any] = {
     # No reference counts: callers own every array, so none is freed early. Checked code needs them
     # to pass views around.
     "_nrt": CHECKS_BOUNDS,
@@ -25,23 +33,70 @@ OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel(function: Function) -> Function:
     """Compile a function for Python to call, on first use. It releases the GIL."""
-    dispatcher = numba.njit(nogil=True, **OPTIONS | options)(function)
+    dispatcher = numba.njit(nogil=True, **_options(function))(function)
     with suppress(RuntimeError):  # no folder is writable: run uncached
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
-def subroutine(function: Function) -> Function:
+def subroutine(function: Function, *, inline: bool = False) -> Function:
     """Compile a function that only kernels call."""
-    # Unlike a dispatcher, this does not compile again for each literal argument.
-    return cast(Function, numba.extending.register_jitable(**OPTIONS)(function))
+    options = _options(function) | {"nopython": True, "no_cpython_wrapper": True}
+    pipeline = options.pop("pipeline_class", compiler.Compiler)
+    return cast(Function, _Subroutine(function, {}, options | {"forceinline": inline}, pipeline))
 
 
 def inlined(function: Function) -> Function:
     """Compile a subroutine into each caller, where constant arguments simplify it."""
-    return cast(Function, numba.extending.register_jitable(forceinline=True, **OPTIONS)(function))
+    return subroutine(function, inline=True)
+
+
+def _options(function: Callable[..., Any]) -> dict[str, Any]:
+    package = sys.modules[function.__module__.rpartition(".")[0]]
+    if getattr(package, "COMPACT", False):
+        return _OPTIONS | {"fastmath": False, "pipeline_class": _CompactCompiler}
+    return _OPTIONS
+
+
+class _Subroutine(registry.CPUDispatcher):
+    """Compiles once, whichever caller comes first and whichever arguments are literals."""
+
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), keywords)
+
+    def __call__(self, *args: Any) -> Any:
+        """Run as plain Python, which spares a one-line formula from being written twice."""
+        return self.py_func(*args)
+
+
+class _CompactLower(lowering.Lower):
+    def setup_function(self, description: Any) -> None:
+        super().setup_function(description)
+        attributes = self.function.attributes
+        attributes.add("optsize")
+        if "alwaysinline" not in attributes:
+            attributes.add("noinline")
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _CompactLowering(typed_passes.NativeLowering):
+    _name = "compact_lowering"
+    lowering_class = _CompactLower
+
+
+class _CompactCompiler(compiler.CompilerBase):
+    """Numba has no option that sets LLVM's function attributes, so this swaps one of its passes."""
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [
+            (_CompactLowering if step is typed_passes.NativeLowering else step, description)
+            for step, description in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _Cache(FunctionCache):

@@ -8,8 +8,7 @@ from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import models, register_model
 
-from sparseggm.kernels.support.compact import intrinsic
-from sparseggm.kernels.support.jit import CHECKS_BOUNDS
+from sparseggm.kernels.support.jit import CHECKS_BOUNDS, intrinsic
 from sparseggm.kernels.support.tiles import LANES, VECTOR, broadcast
 
 

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.compact import intrinsic, kernel
+from sparseggm.kernels.support.jit import intrinsic, kernel
 from sparseggm.kernels.support.pointers import address_of, at
 
 _PAGE = 4096 // 8
