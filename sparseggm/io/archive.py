@@ -14,7 +14,13 @@ import sparseggm as sg
 from sparseggm import memory
 from sparseggm.io.saved_labels import checked_indices, pack_labels, unpack_labels
 from sparseggm.io.source import DAMAGE, ZIP_MAGIC, Source
-from sparseggm.models.information import InformationForm
+from sparseggm.linalg.basis import Basis
+from sparseggm.models.arrays import as_rows, per_row
+from sparseggm.models.information import InformationForm, as_model
+from sparseggm.models.labels import Labels, as_labels
+from sparseggm.models.linear import LinearGaussian
+from sparseggm.models.potential import Potential
+from sparseggm.models.precision import Determinant, Precision
 
 VERSION = 1
 HEADER = "sparseggm"
@@ -27,15 +33,13 @@ def write_archive(stream: BinaryIO, model: Any) -> None:
     arrays: Arrays = {}
     header = {"version": VERSION, "nodes": pack_labels(model.nodes, arrays)}
     if isinstance(model, InformationForm):
-        potential = model._potential
-        p, none = potential.precision, sparse.csr_array((0, len(model)))
-        named = isinstance(p.options.ordering, str)
-        header |= {"form": "information", "ordering": p.options.ordering if named else None}
-        arrays |= {} if named else {"order": p.options.ordering}
+        potential, ordering = model._potential, model._precision.options.ordering
+        named = isinstance(ordering, str)
+        header |= {"form": "information", "ordering": ordering if named else None}
+        header |= _pack(potential.precision, "", arrays)
+        arrays |= {} if named else {"order": ordering}
         arrays |= {"h": potential.sparse_h, "y": potential.y, "b": potential.b}
-        arrays |= _parts("J", p.J) | _parts("N", p.flat.rows if p.flat else none)
-        arrays |= _parts("G", none if p.G is None else p.G)
-        arrays |= _parts("A", none if p.constraints is None else sparse.csr_array(p.constraints))
+        arrays |= {} if potential.centre is None else {"mean": potential.centre}
     elif isinstance(model, sg.GaussianDAG):
         header["form"] = "directed"
         arrays |= _parts("weights", model.weights)
@@ -43,8 +47,25 @@ def write_archive(stream: BinaryIO, model: Any) -> None:
     else:
         header["form"] = "covariance"
         arrays |= {"mean": model.mean(), "covariance": model.covariance(model.nodes)}
+        arrays |= {"factor": model._root.L} if isinstance(model, LinearGaussian) else {}
     arrays[HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez(stream, **arrays)  # type: ignore[arg-type]
+
+
+def _pack(p: Precision, prefix: str, arrays: Arrays) -> dict[str, Any]:
+    """Add a precision's matrices to `arrays`, and return its part of the header."""
+    arrays |= _parts(f"{prefix}J", p.J)
+    for name, rows in zip("NGA", (p.flat and p.flat.rows, p.G, p.constraints), strict=True):
+        arrays |= _parts(prefix + name, sparse.csr_array((0, p.J.n) if rows is None else rows))
+    if p.flat is not None:
+        arrays[f"{prefix}N.pivots"] = p.flat.pivots
+    if p.determinant is None:
+        return {}
+    terms = [
+        {"power": power} | _pack(part, f"{prefix}{k}.", arrays)
+        for k, (power, part) in enumerate(p.determinant.terms)
+    ]
+    return {"determinant": {"constant": float(p.determinant.constant), "terms": terms}}
 
 
 def _parts(name: str, matrix: Any) -> Arrays:
@@ -76,7 +97,7 @@ def scipy_matrix(source: Source, arrays: Arrays) -> Any:
 
 
 def read_archive(source: Source, arrays: Arrays, ordering: Any, backend: Any) -> Any:
-    """Rebuild a model through its public constructor, which checks everything."""
+    """Rebuild a model, with all the checks of its public constructor."""
     with source.blamed(TypeError, AttributeError, OverflowError, RecursionError, IndexError):
         try:
             header = json.loads(arrays[HEADER].tobytes())
@@ -93,28 +114,67 @@ def read_archive(source: Source, arrays: Arrays, ordering: Any, backend: Any) ->
 def _model(header: dict[str, Any], arrays: Arrays, ordering: Any, backend: Any) -> Any:
     nodes = unpack_labels(header["nodes"], arrays)
 
-    def matrix(name: str) -> sparse.csr_array:
-        data, indices, indptr = (arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr"))
-        return _in_bounds(sparse.csr_array((data, indices, indptr), (len(indptr) - 1, len(nodes))))
-
     if header["form"] == "covariance":
+        if "factor" in arrays:
+            return sg.Gaussian.from_linear(arrays["factor"], arrays["mean"], nodes=nodes)
         return sg.Gaussian(arrays["mean"], arrays["covariance"], nodes=nodes)
     if header["form"] == "directed":
         noise, intercept = arrays["noise_variance"], arrays["intercept"]
         return sg.GaussianDAG(
-            matrix("weights"), noise_variance=noise, intercept=intercept, nodes=nodes
+            _matrix(arrays, "weights", nodes),
+            noise_variance=noise,
+            intercept=intercept,
+            nodes=nodes,
         )
     if header["form"] != "information":
         raise ValueError(f"the form {header['form']!r} is unknown.")
-    J, N, G, A = map(matrix, "JNGA")
     if ordering is None:
         ordering = header["ordering"] or nodes.take(checked_indices(arrays["order"], nodes))
-    model = sg.GraphicalModel(
-        J, arrays["h"], nodes=nodes, null_space=N.T, ordering=ordering, backend=backend
+    options = {"ordering": ordering, "backend": backend}
+    saved = _unpack(header, "", arrays, nodes, options, (arrays["y"], arrays["b"]))
+    centre = nodes.align(arrays["mean"], "mean") if "mean" in arrays else None
+    h = nodes.align(arrays["h"], "h")
+    return as_model(Potential(saved.precision, h if h.any() else None, saved.y, saved.b, centre))
+
+
+def _unpack(
+    header: dict[str, Any],
+    prefix: str,
+    arrays: Arrays,
+    nodes: Labels,
+    options: dict[str, Any],
+    targets: tuple[Any, Any],
+) -> Potential:
+    """Return the very precision that was saved, so that answers round as they did, with y and b."""
+    J, N, G, A = (_matrix(arrays, prefix + name, nodes) for name in "JNGA")
+    checked = sg.GraphicalModel(J, nodes=nodes, null_space=N.T, **options)._precision
+    flat, determinant = checked.flat, None
+    N, G, A = (as_rows(M, nodes, name)[0] for M, name in zip((N, G, A), "NGA", strict=True))
+    if (pivots := arrays.get(f"{prefix}N.pivots")) is not None:
+        pivots = checked_indices(pivots, nodes).astype(np.int32)
+        if len(pivots) != N.shape[0] or (N[:, pivots] != sparse.eye_array(len(pivots))).nnz:
+            raise ValueError("N is not the identity at its pivots.")
+        flat = Basis(N, pivots).take(pivots >= 0)
+    if (saved := header.get("determinant")) is not None:
+        terms = []
+        for k, term in enumerate(saved["terms"]):
+            own = as_labels(None, len(arrays[f"{prefix}{k}.J.indptr"]) - 1)
+            part = _unpack(term, f"{prefix}{k}.", arrays, own, {}, (0, 0)).precision
+            terms.append((int(term["power"]), part))
+        determinant = Determinant(per_row(saved["constant"], 1, "The determinant").item(), terms)
+    p = Precision(checked.J, nodes, checked.options, flat, G if G.shape[0] else None)
+    y, b = (
+        per_row(values, M.shape[0], name)
+        for values, M, name in zip(targets, (G, A), "yb", strict=True)
     )
-    if G.shape[0]:
-        model = model.observe(arrays["y"], G, noise_variance=1.0)
-    return model.constrain(A, arrays["b"]) if A.shape[0] else model
+    potential = Potential(p, y=y).constrained(A, b)
+    potential.precision.determinant = determinant
+    return potential
+
+
+def _matrix(arrays: Arrays, name: str, nodes: Labels) -> sparse.csr_array:
+    data, indices, indptr = (arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr"))
+    return _in_bounds(sparse.csr_array((data, indices, indptr), (len(indptr) - 1, len(nodes))))
 
 
 def _in_bounds(matrix: Any) -> Any:

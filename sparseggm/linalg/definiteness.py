@@ -5,7 +5,7 @@ the smallest eigenvalue of J at unit diagonal, against the round-off that its ei
 """
 
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -21,6 +21,10 @@ ACCURATE = 1e6 * EPS  # above this eigenvalue, answers keep six digits
 SINGULAR = 30.0
 # A singular matrix stretches a random vector less than this about once in 1e7.
 CLEAR = 1e7
+# Other answers can be a few times further off than the one whose error is measured.
+MEASURED = 3e-7
+
+Probe = Callable[[], tuple[Values, Values]]  # returns some b, and the exact J⁻¹b
 
 
 @contextmanager
@@ -43,7 +47,9 @@ def naming_pivots(matrix: Symmetric, label: Label) -> Iterator[None]:
         ) from None
 
 
-def check_not_singular(matrix: Symmetric, triangle: Triangle, label: Label) -> None:
+def check_not_singular(
+    matrix: Symmetric, triangle: Triangle, label: Label, probe: Probe | None = None
+) -> None:
     """Refuse a numerically singular matrix, and warn of one that costs many digits."""
     if matrix.dominance() > ACCURATE:
         return
@@ -60,14 +66,26 @@ def check_not_singular(matrix: Symmetric, triangle: Triangle, label: Label) -> N
         eigenvalue = 1 / _iterate(triangle, root, x)
         rows = triangle.numbering()
         round_off = EPS * np.square(x * eigenvalue) @ np.diff(matrix.indptr)[rows]
-    node = label(int(rows[np.abs(x).argmax()]))
+    row = int(rows[np.abs(x).argmax()])
+    node = label(row)
     if not eigenvalue > SINGULAR * round_off:
         raise NotPositiveDefiniteError(
             f"J is not positive definite: it is numerically singular, with a flat direction at "
             f"node {node!r}. An improper prior needs its null_space, and then data or constraints.",
             node,
         )
-    warn_if_inaccurate(eigenvalue, node)
+    if eigenvalue < ACCURATE and not (probe and _measures_accurate(triangle, probe, row)):
+        warn_if_inaccurate(eigenvalue, node)
+
+
+def _measures_accurate(triangle: Triangle, probe: Probe, row: int) -> bool:
+    """Say whether a known solution, which moves the most sensitive row, comes out to six digits.
+
+    The eigenvalue allows for the worst round-off, but that of a long chain mostly cancels.
+    """
+    b, exact = probe()
+    close = np.abs(triangle.solve(b) - exact) <= MEASURED * np.abs(exact)
+    return bool(exact[row] and close[exact != 0].all())
 
 
 def warn_if_inaccurate(eigenvalue: float, node: Hashable) -> None:

@@ -58,6 +58,15 @@ class Round(NamedTuple):
         )
 
 
+class Scaling(NamedTuple):
+    """The only round that rows need if they share no column."""
+
+    factors: Values
+
+    def applied(self, B: Rows, sizes: Rows) -> tuple[Rows, Rows]:
+        return scaled(B, self.factors), scaled(sizes, np.abs(self.factors))
+
+
 class Echelon(NamedTuple):
     """Rows in their own places, whose columns at `pivots` are the identity.
 
@@ -68,16 +77,23 @@ class Echelon(NamedTuple):
     rows: Rows
     pivots: Indices
     log_scale: float
-    divisors: Values | None = None  # of the rows, if that was all that they needed
-    rounds: tuple[Round, ...] = ()
+    rounds: tuple[Round | Scaling, ...] = ()
+
+    @property
+    def has_mixed_rows(self) -> bool:
+        return any(isinstance(operation, Round) for operation in self.rounds)
 
     def replayed(self, B: Rows) -> tuple[Rows, Rows]:
         """Return B after the same row operations, and the sizes of the terms of its entries."""
-        B = B if self.divisors is None else scaled(B, 1 / self.divisors)
         sizes = abs(B)
         for operation in self.rounds:
             B, sizes = operation.applied(B, sizes)
         return B, sizes
+
+    def after(self, earlier: Echelon) -> Echelon:
+        """Return this reduction of `earlier.rows` as one of the rows that they came from."""
+        log_scale = earlier.log_scale + self.log_scale
+        return Echelon(self.rows, self.pivots, log_scale, earlier.rounds + self.rounds)
 
 
 class _Policy(NamedTuple):
@@ -138,7 +154,7 @@ def _reduced(X: Rows, weights: Values, sizes: Rows, policy: _Policy) -> Echelon:
         if not is_dense(X) and X.nnz > policy.most_entries:
             raise _Filled
     X = _tidied(X, sizes, pivots, weights, policy.tolerance)
-    return Echelon(X, pivots, log_scale, rounds=tuple(rounds))
+    return Echelon(X, pivots, log_scale, tuple(rounds))
 
 
 def _work(X: sp.csr_array, block: Pivots) -> float:
@@ -154,7 +170,7 @@ def _normalised(X: Rows, weights: Values) -> Echelon:
         rows = X / divisors[:, None]
     else:
         rows = sp.csr_array((X.data / divisors.repeat(lengths(X)), X.indices, X.indptr), X.shape)
-    return Echelon(rows, pivots, np.log(np.abs(divisors)).sum(), divisors)
+    return Echelon(rows, pivots, np.log(np.abs(divisors)).sum(), (Scaling(1 / divisors),))
 
 
 def _next_pivots(

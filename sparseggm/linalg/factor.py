@@ -10,7 +10,7 @@ from sparseggm import memory, threads
 from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.arrays import Indices, Values, for_kernels, real_array
 from sparseggm.linalg.covariance import Covariances
-from sparseggm.linalg.definiteness import check_not_singular, naming_pivots
+from sparseggm.linalg.definiteness import Probe, check_not_singular, naming_pivots
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.matrix import Label, Symmetric, check_size, checked
 
@@ -21,12 +21,17 @@ class Factor:
     """The sparse Cholesky factor of a positive definite matrix J; see `cholesky`."""
 
     def __init__(
-        self, matrix: Symmetric, analysis: Analysis, backend: Any = "native", label: Label = int
+        self,
+        matrix: Symmetric,
+        analysis: Analysis,
+        backend: Any = "native",
+        label: Label = int,
+        probe: Probe | None = None,
     ) -> None:
         self._matrix, self._analysis, self._backend = matrix, analysis, backend
         with naming_pivots(matrix, label):
             self._L = decompose(matrix, analysis, backend)
-        check_not_singular(matrix, self._L, label)
+        check_not_singular(matrix, self._L, label, probe)
         self._covariances = Covariances(matrix, analysis, backend, self._L)
 
     def __reduce__(self) -> tuple[Any, ...]:

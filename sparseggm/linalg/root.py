@@ -1,10 +1,10 @@
-"""Square roots of dense positive semi-definite matrices, by Cholesky with pivoting."""
+"""Square roots of dense positive semi-definite matrices, by Cholesky or QR with pivoting."""
 
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
@@ -13,30 +13,54 @@ from sparseggm.linalg.arrays import Indices, Values
 NEGLIGIBLE = 8 * np.finfo(float).eps
 # On the same scale, what the root leaves unexplained beyond this shows a negative eigenvalue.
 INDEFINITE = 1e-9
+# A row of a factor F is round-off if it is this fraction of the terms that made it...
+RESOLUTION = 1e-12
+# ...and FFᵀ, which is quicker to factorise, keeps enough digits if no pivot is under this fraction.
+CLEAR = 1e-2
 
 
-class Root(NamedTuple):
-    """L, of full column rank, with LLᵀ = M. Its rows at `pivots` are lower triangular."""
+class Root:
+    """L, of full column rank, with LLᵀ = M.
 
-    L: Values
-    pivots: Indices
-    dependent: Indices
+    Its rows at `pivots` are the lower `triangle`, and those at `dependent` are `below`.
+    """
+
+    def __init__(self, rows: Values, order: Indices) -> None:
+        """`rows` are L's, in this order. The triangle is fastest if they are in Fortran's."""
+        rank = rows.shape[1]
+        self.triangle, self.below = np.asfortranarray(rows[:rank]), rows[rank:]
+        self.pivots, self.dependent = order[:rank], order[rank:]
+
+    @cached_property
+    def L(self) -> Values:
+        L = np.empty((len(self.pivots) + len(self.dependent), len(self.pivots)))
+        L[self.pivots], L[self.dependent] = self.triangle, self.below
+        return L
 
     def whiten(self, X: Values) -> Values:
         """Return the U with LU = X, if there is one. Only X's rows at the pivots are read."""
-        rows = X[self.pivots].astype(float, copy=False)
-        return solve_triangular(self.L[self.pivots], rows, lower=True, check_finite=False)
+        return self.solve(X[self.pivots])
+
+    def solve(self, X: Values, transposed: bool = False) -> Values:
+        """Divide by the triangle, or its transpose."""
+        if not X.size:
+            return np.zeros(X.shape)
+        return lapack.dtrtrs(self.triangle, X, lower=True, trans=transposed)[0]
 
     def whitener(self) -> Values:
         """Return W with WL = I, so that WᵀW is a generalised inverse of M."""
-        return self.whiten(np.eye(len(self.L)))
+        W = np.zeros((len(self.pivots), len(self.pivots) + len(self.dependent)), order="F")
+        if W.size:
+            W[:, self.pivots] = lapack.dtrtri(self.triangle, lower=True)[0]
+        return W
 
+    @cached_property
     def log_pseudo_determinant(self) -> float:
-        """Return the log of the product of M's nonzero eigenvalues, which is det LᵀL."""
-        square = 2 * np.log(self.L[self.pivots, np.arange(len(self.pivots))]).sum()
-        if not len(self.dependent):
+        """The log of the product of M's nonzero eigenvalues, which is det LᵀL."""
+        square = 2 * np.log(self.triangle.diagonal()).sum()
+        if not self.below.size:
             return float(square)
-        B = solve_triangular(self.L[self.pivots], self.L[self.dependent].T, lower=True, trans="T")
+        B = self.solve(self.below.T, transposed=True)
         return float(square + np.log1p(np.linalg.svd(B, compute_uv=False) ** 2).sum())
 
 
@@ -47,18 +71,40 @@ def square_root(M: Values, label: Callable[[int], Hashable] = int) -> Root:
     """
     scale = np.sqrt(np.abs(M.diagonal()))
     divisor = np.where(scale > 0, scale, np.finfo(float).eps)
-    C = M / divisor / divisor[:, None]
-    packed, order, rank, _ = lapack.dpstrf(C, tol=NEGLIGIBLE * len(M) ** 0.5, lower=True)
+    C = M / divisor
+    C /= divisor[:, None]
+    tolerance = NEGLIGIBLE * len(M) ** 0.5
+    packed, order, rank, _ = lapack.dpstrf(C.T, tol=tolerance, lower=True, overwrite_a=True)
     order = order.astype(np.int32) - 1
-    L = np.empty((len(M), rank))
-    L[order] = np.tril(packed[:, :rank])
-    rest = order[rank:]
-    unexplained = np.abs(C[np.ix_(rest, rest)] - L[rest] @ L[rest].T).max(axis=1, initial=0)
-    if unexplained.max(initial=0) > INDEFINITE:
-        node = label(int(rest[unexplained.argmax()]))
-        raise NotPositiveDefiniteError(
-            f"The covariance is not positive semi-definite: some combination of node {node!r} and "
-            "the others would have a negative variance. Check the entries in its row.",
-            node,
-        )
-    return Root(L * scale[:, None], order[:rank], rest)
+    rows = np.triu(packed.T[:rank]).T
+    if len(rest := order[rank:]):
+        C = M[np.ix_(rest, rest)] / divisor[rest] / divisor[rest, None]
+        unexplained = np.abs(C - rows[rank:] @ rows[rank:].T).max(axis=1)
+        if unexplained.max() > INDEFINITE:
+            node = label(int(rest[unexplained.argmax()]))
+            raise NotPositiveDefiniteError(
+                f"The covariance is not positive semi-definite: some combination of node {node!r} "
+                "and the others would have a negative variance. Check the entries in its row.",
+                node,
+            )
+    rows *= scale[order, None]
+    return Root(rows, order)
+
+
+def root_of_product(F: Values, terms: Values) -> Root:
+    """Return the root of FFᵀ, with the variances that forming the product would round away.
+
+    `terms` holds the size of the terms that made each row of F.
+    """
+    root = square_root(F @ F.T)
+    if (
+        len(root.pivots) == min(F.shape)
+        and (root.triangle.diagonal() > CLEAR * terms[root.pivots]).all()
+    ):
+        return root
+    units = np.where(terms > 0, terms, 1.0)
+    packed, order, *_ = lapack.dgeqp3((F / units[:, None]).T, lwork=64 * (len(F) + 1))
+    order = order.astype(np.int32) - 1
+    pivots = packed.diagonal()
+    rank = np.count_nonzero(np.abs(pivots) > RESOLUTION)
+    return Root(np.triu(packed[:rank]).T * np.sign(pivots[:rank]) * units[order, None], order)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.corrections.system import vagueness
 from sparseggm.linalg.echelon import find_dependent, reduce_sparingly
-from sparseggm.linalg.rows import Rows, largest, taken
+from sparseggm.linalg.rows import Rows, largest, stacked, taken
 from sparseggm.linalg.volume import log_volume
 from sparseggm.models.arrays import complement
 from sparseggm.models.lazy import Lazy, once
@@ -32,7 +33,11 @@ class Conditioning(Lazy):
     which is None if there are none.
     """
 
-    def __init__(self, potential: Potential, known: Indices) -> None:
+    def __init__(
+        self, potential: Potential, known: Indices, precision: Precision | None = None
+    ) -> None:
+        if precision is not None:  # from an earlier conditioning on the same nodes
+            vars(Conditioning)["precision"].preset(self, precision)
         self.potential, self.known = potential, known
         whole = potential.precision
         self.free = complement(known, whole.J.n)
@@ -77,6 +82,30 @@ class Conditioning(Lazy):
         X = self._embedded(values)
         X[self.free] = self.precision.mode(*self._terms(X, offset))
         return X
+
+    def gain(self, wanted: Indices) -> Values:
+        """Return how the means of the `wanted` free nodes move with each known node.
+
+        That takes a solve per known node, or one per wanted node and per row of A and G.
+        """
+        whole, given = self.potential.precision, self.precision
+        parts = taken(whole.constraints, self._kept), None if given.G is None else whole.G
+        rows = [M for M in parts if M is not None]
+        count = sum(M.shape[0] for M in rows)
+        solves = min(len(self.known), len(wanted) + count)
+        memory.require(48 * whole.J.n * solves, f"Solving for {solves:,} columns of the gain")
+        if solves == len(self.known):
+            return self.completed(np.eye(solves), offset=False)[wanted]
+        places = self.free.searchsorted(wanted)
+        X = np.zeros((whole.J.n, len(wanted)))
+        X[wanted, np.arange(len(wanted))] = 1
+        X[self.free] = given.proper_factor().solve(X[self.free])
+        gain = -(whole.rows @ X)[self.known].T
+        if rows:  # as targets of the mode, since precise rows would cancel in h
+            b, y = np.split(np.eye(count), [np.count_nonzero(self._kept)])
+            pull = given.mode(np.zeros((len(self.free), count)), y, b)
+            gain -= pull[places] @ stacked(rows)[:, self.known]
+        return gain
 
     def possible_values(self) -> Values:
         """Return any values that the known nodes can take together."""

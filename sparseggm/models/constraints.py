@@ -7,7 +7,7 @@ import numpy as np
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.corrections.system import vagueness
 from sparseggm.linalg.echelon import DEPENDENT, find_dependent
-from sparseggm.linalg.rows import Rows, is_dense, largest, lengths, overlap, sparse
+from sparseggm.linalg.rows import Rows, is_dense, largest, lengths, overlap, scaled
 from sparseggm.models.precision import Precision
 
 # A computed constraint, such as an eigenvector, has up to this share of noise where it should be 0.
@@ -46,12 +46,11 @@ def _with_noise(A: Rows, spread: Values) -> Rows:
 
     Noise is tiny within its row both as written and at J's unit diagonal, so units don't make it.
     """
-    sizes = abs(A) if is_dense(A) else sparse(abs(A))
+    sizes = abs(A)
     rows, columns = sizes.nonzero()
-    written = largest(sizes)[1]
-    best, entry = largest(sizes, spread)
+    written, at_unit_diagonal = (largest(M)[1] for M in (sizes, scaled(sizes, spread, axis=1)))
     units = np.where(spread > 0, spread, 1)
-    floor = np.minimum(written[rows], (entry * spread[best])[rows] / units[columns])
+    floor = np.minimum(written[rows], at_unit_diagonal[rows] / units[columns])
     if is_dense(A):
         sizes[rows, columns] += NOISE / DEPENDENT * floor
     else:

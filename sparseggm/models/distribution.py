@@ -247,14 +247,6 @@ class Distribution(ABC):
         """Return the trace of Aᵀ diag(weights) AΣ."""
         return float(weights @ self._quadratic_forms(A))
 
-    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
-        """Return Σ_wk Σ_kk⁻¹. `conditional` is this distribution, conditioned on `known`."""
-        from sparseggm.linalg.root import square_root
-
-        memory.require(24 * len(known) ** 2, f"The covariance of {len(known):,} given nodes")
-        W = square_root(self._covariance(known, known)).whitener()
-        return self._covariance(wanted, known) @ W.T @ W
-
     # Hooks that each form supplies. Callers never write to what `_mean` and `_variance` return.
 
     @abstractmethod
@@ -282,6 +274,10 @@ class Distribution(ABC):
     @abstractmethod
     def _squares(self) -> tuple[Matrix, Values]:
         """Return A and w such that the precision matrix is Aᵀ diag(w) A."""
+
+    @abstractmethod
+    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
+        """Return Σ_wk Σ_kk⁻¹. `conditional` is this distribution, conditioned on `known`."""
 
     @abstractmethod
     def _marginal(self, indices: Indices) -> Distribution: ...

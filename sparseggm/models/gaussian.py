@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.arrays import Indices, Values, real_array
 from sparseggm.linalg.root import NEGLIGIBLE, Root, square_root
 from sparseggm.models.arrays import (
     Matrix,
@@ -22,7 +23,6 @@ from sparseggm.models.arrays import (
 )
 from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Labels, Nodes, as_labels
-from sparseggm.models.values import as_floats
 
 if TYPE_CHECKING:
     from sparseggm.models.directed import GaussianDAG
@@ -33,6 +33,10 @@ ASYMMETRY = 1e-10
 # A point lies on a singular Gaussian's surface if it misses by no more than the spread that the
 # rank neglects, in standard deviations, plus the round-off of its values, relative to their size.
 MISS_IN_DEVIATIONS, MISS_IN_SIZE = 1e-6, 1e-12
+# Conditioning subtracts from the covariance only if every variance keeps this share.
+SHARE_KEPT = 1e-2
+# A sparse A is kept as a dense factor unless it has more than this many used columns per node.
+WIDEST_FACTOR = 64
 
 
 class Gaussian(Distribution):
@@ -47,7 +51,7 @@ class Gaussian(Distribution):
         if sparse.issparse(covariance):
             require_dense(max(covariance.shape))
             covariance = covariance.toarray()
-        C = as_floats(covariance, "The covariance")
+        C = real_array(covariance, "The covariance")
         C = C.reshape(1, 1) if C.ndim == 0 else C
         if C.ndim != 2 or C.shape[0] != C.shape[1]:
             raise ValueError(f"The covariance must be square, but has shape {C.shape}.")
@@ -69,6 +73,9 @@ class Gaussian(Distribution):
     def from_linear(cls, A: Any, b: Any = None, *, nodes: Nodes = None) -> Gaussian:
         """Return the law of x = Au + b, with u standard normal: N(b, AAᵀ).
 
+        It keeps A, so it resolves conditional variances down to 1e-24 of the prior ones. A
+        covariance matrix can hold them only down to about 1e-15.
+
         >>> Gaussian.from_linear([[1], [2]], [0, 5]).covariance([0, 1])
         array([[1., 2.],
                [2., 4.]])
@@ -79,8 +86,15 @@ class Gaussian(Distribution):
         labels = as_labels(nodes, shape[0])
         rows, _ = as_rows(in_node_order(A, labels, 0), as_labels(None, shape[1]), "A")
         mean = labels.align(0.0 if b is None else b, "b", scalar=True)
-        product = rows @ rows.T
-        return cls._trusted(mean, product.toarray() if sparse.issparse(rows) else product, labels)
+        if sparse.issparse(rows):
+            used = np.unique(rows.indices)
+            if len(used) > WIDEST_FACTOR * shape[0]:
+                return cls._trusted(mean, (rows @ rows.T).toarray(), labels)
+            memory.require(8 * shape[0] * len(used), "A dense copy of A")
+            rows = rows[:, used].toarray()
+        from sparseggm.models.linear import LinearGaussian
+
+        return LinearGaussian(mean, rows, np.linalg.norm(rows, axis=1), labels)
 
     def transform(self, A: Any, b: Any = None, *, nodes: Nodes = None) -> Gaussian:
         """Return the law of Ax + b, which is N(Aμ + b, AΛAᵀ). `nodes` labels A's rows.
@@ -94,8 +108,8 @@ class Gaussian(Distribution):
         require_dense(count)
         labels = as_labels(labels, count)
         shift = per_row(b, count, "b") if nodes is None else labels.align(b, "b", scalar=True)
-        covariance = _gram(rows @ self._root.L, abs(rows) @ np.sqrt(self._variance()))
-        return Gaussian._trusted(rows @ self._centre + shift, covariance, labels)
+        terms = abs(rows) @ np.sqrt(self._variance())
+        return self._from_factor(rows @ self._centre + shift, rows @ self._factor, terms, labels)
 
     def __add__(self, other: Gaussian) -> Gaussian:
         """Return the law of the sum of two independent vectors, matched by label."""
@@ -103,10 +117,7 @@ class Gaussian(Distribution):
             return NotImplemented
         if len(other) != len(self):
             raise ValueError(f"Cannot add Gaussians of {len(self)} and {len(other)} nodes.")
-        other = other.marginal(self._nodes)
-        return self._trusted(
-            self._centre + other._centre, self._matrix + other._matrix, self._nodes
-        )
+        return self._plus(other if other._nodes == self._nodes else other.marginal(self._nodes))
 
     def is_independent(self, a: Nodes, b: Nodes, *, tolerance: float = 1e-10) -> bool:
         """Say whether every correlation between a and b is zero, to within `tolerance`.
@@ -135,7 +146,7 @@ class Gaussian(Distribution):
         W = self._root.whitener()
         J = W.T @ W
         scale = np.sqrt(J.diagonal())
-        J[np.abs(J) <= checked_tolerance(tolerance) * np.outer(scale, scale)] = 0
+        J[np.abs(J) <= np.outer(checked_tolerance(tolerance) * scale, scale)] = 0
         return GraphicalModel(J, mean=self._centre, nodes=self._nodes)
 
     def to_dag(self, order: Nodes = None, *, tolerance: float = 1e-10) -> GaussianDAG:
@@ -149,15 +160,30 @@ class Gaussian(Distribution):
     def _root(self) -> Root:
         return square_root(self._matrix, self._nodes.label)
 
+    @property
+    def _factor(self) -> Values:
+        """Any F with FFᵀ = Λ."""
+        return self._root.L
+
+    def _from_factor(self, mean: Values, F: Values, terms: Values, nodes: Labels) -> Gaussian:
+        """Return N(mean, FFᵀ), taking as zero each row that is round-off beside its `terms`."""
+        F[np.square(F).sum(axis=1) <= NEGLIGIBLE * terms**2] = 0
+        return Gaussian._trusted(mean, F @ F.T, nodes)
+
+    def _plus(self, other: Gaussian) -> Gaussian:
+        mean, covariance = self._centre + other._centre, self._matrix + other._matrix
+        return Gaussian._trusted(mean, covariance, self._nodes)
+
     def _whiten(self, points: Values) -> tuple[Values, Any]:
         """Return the u with x = μ + Lu for each point, as columns, and where x misses that."""
-        L, _, dependent = self._root
-        deviations = (points - self._centre).T
-        u = self._root.whiten(deviations)
-        size = np.abs(self._root.whiten((np.abs(points) + np.abs(self._centre)).T))
-        allowed = MISS_IN_SIZE * (np.abs(L[dependent]) @ size + np.abs(points.T[dependent]))
+        root, deviations = self._root, (points - self._centre).T
+        u, dependent = root.whiten(deviations), root.dependent
+        if not len(dependent):
+            return u, np.zeros((0, len(points)), bool)
+        size = np.abs(root.whiten((np.abs(points) + np.abs(self._centre)).T))
+        allowed = MISS_IN_SIZE * (np.abs(root.below) @ size + np.abs(points.T[dependent]))
         allowed += MISS_IN_DEVIATIONS * np.sqrt(self._variance()[dependent, None])
-        return u, np.abs(deviations[dependent] - L[dependent] @ u) > allowed
+        return u, np.abs(deviations[dependent] - root.below @ u) > allowed
 
     def _dimension(self) -> int:
         return len(self._root.pivots)
@@ -169,10 +195,10 @@ class Gaussian(Distribution):
         return self._matrix.diagonal()
 
     def _covariance(self, rows: Indices, columns: Indices) -> Values:
-        return self._matrix[np.ix_(rows, columns)]
+        return self._matrix.take(rows, axis=0).take(columns, axis=1)
 
     def _quadratic_forms(self, A: Matrix) -> Values:
-        return np.square(A @ self._root.L).sum(axis=1)
+        return np.square(A @ self._factor).sum(axis=1)
 
     def _summed_forms(self, A: Matrix, weights: Values) -> float:
         if A.shape[0] <= len(self):
@@ -184,7 +210,7 @@ class Gaussian(Distribution):
 
     def _logpdf(self, points: Values) -> Values:
         u, missed = self._whiten(points)
-        constant = self._dimension() * LOG_2PI + self._root.log_pseudo_determinant()
+        constant = self._dimension() * LOG_2PI + self._root.log_pseudo_determinant
         return np.where(missed.any(axis=0), -np.inf, -(constant + np.square(u).sum(axis=0)) / 2)
 
     def _squares(self) -> tuple[Matrix, Values]:
@@ -201,7 +227,17 @@ class Gaussian(Distribution):
 
     def _marginal(self, indices: Indices) -> Gaussian:
         covariance = self._covariance(indices, indices)
-        return self._trusted(self._centre[indices], covariance, self._nodes.take(indices))
+        return Gaussian._trusted(self._centre[indices], covariance, self._nodes.take(indices))
+
+    def _narrowed(self, *groups: Indices) -> tuple[Distribution, Sequence[Indices]]:
+        nodes = np.unique(np.concatenate(groups))
+        return self._marginal(nodes), [nodes.searchsorted(i).astype(np.int32) for i in groups]
+
+    def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
+        root = self._marginal(known)._root
+        gain = np.zeros((len(wanted), len(known)))
+        gain[:, root.pivots] = root.solve(self._explained(known, root, wanted), transposed=True).T
+        return gain
 
     def _condition(self, indices: Indices, values: Values) -> Gaussian:
         known, free = self._marginal(indices), complement(indices, len(self))
@@ -213,12 +249,27 @@ class Gaussian(Distribution):
                 f"These values are impossible: node {known.nodes[index]!r} must be {forced:.12g} "
                 f"under this singular Gaussian, but is given as {values[index]:.12g}."
             )
-        mean = self._centre[free] + u[:, 0] @ known._root.whiten(self._covariance(indices, free))
-        # Λ₁₁ − Λ₁₂Λ₂₂⁻¹Λ₂₁ as a projection of the root, which stays semi-definite.
-        L = self._root.L
-        Q, _ = np.linalg.qr(L[indices[known._root.pivots]].T)
-        covariance = _gram(L[free] - L[free] @ Q @ Q.T, np.sqrt(self._variance()[free]))
-        return self._trusted(mean, covariance, self._nodes.take(free))
+        explained, nodes = self._explained(indices, known._root, free), self._nodes.take(free)
+        mean = self._centre[free] + u[:, 0] @ explained
+        if (covariance := self._subtracted(free, explained)) is not None:
+            return Gaussian._trusted(mean, covariance, nodes)
+        # The same as a projection of the factor, which stays semi-definite.
+        F, std = self._factor, np.sqrt(self._variance())
+        Q, _ = np.linalg.qr(F[indices[known._root.pivots]].T)
+        return self._from_factor(mean, F[free] - F[free] @ Q @ Q.T, std[free], nodes)
+
+    def _explained(self, known: Indices, root: Root, others: Indices) -> Values:
+        """Return the covariances of the whitened `known` nodes, whose root this is, with others."""
+        return root.solve(self._covariance(known[root.pivots], others))
+
+    def _subtracted(self, free: Indices, explained: Values) -> Values | None:
+        """Return Λ₁₁ − Λ₁₂Λ₂₂⁻¹Λ₂₁, or None if its round-off could pass for a variance."""
+        taken = np.square(explained).sum(axis=0)
+        if len(self._root.dependent) or (taken > (1 - SHARE_KEPT) * self._variance()[free]).any():
+            return None
+        covariance = self._covariance(free, free)
+        covariance -= explained.T @ explained
+        return covariance
 
 
 def require_dense(n: int) -> None:
@@ -232,13 +283,9 @@ def checked_tolerance(tolerance: float) -> float:
     return tolerance
 
 
-def _gram(L: Values, terms: Values) -> Values:
-    """Return LLᵀ, taking as zero each row of L that is round-off beside the `terms` it sums."""
-    L[np.square(L).sum(axis=1) <= NEGLIGIBLE * terms**2] = 0
-    return L @ L.T
-
-
 def _symmetrised(C: Values, nodes: Labels) -> Values:
+    if linalg.issymmetric(C):
+        return C
     scale = np.sqrt(np.abs(C.diagonal()))
     if len(uneven := np.argwhere(np.abs(C - C.T) > ASYMMETRY * np.outer(scale, scale))):
         i, j = uneven[0]

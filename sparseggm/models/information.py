@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values, read_only
 from sparseggm.linalg.rows import Rows, sparse
 from sparseggm.models.arrays import Matrix, as_rows, per_row
 from sparseggm.models.conditioning import Conditioning
-from sparseggm.models.distribution import Distribution, rank_without
+from sparseggm.models.distribution import Distribution
 from sparseggm.models.labels import GridLabels, Node, Nodes
 from sparseggm.models.lazy import Lazy
 from sparseggm.models.observations import Observations, read_observations
@@ -193,26 +192,7 @@ class InformationForm(Lazy, Distribution):
         return Conditioning(self._potential, indices).possible_values()
 
     def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
-        p, count = self._precision, min(len(wanted), len(known))
-        if p.constraints is not None:
-            return super()._gain(wanted, known, conditional)
-        # −J_FF⁻¹ J_FK, by a solve per target or per given node, whichever are fewer.
-        memory.require(32 * len(self) * count, f"Solving for {count:,} columns of the gain")
-        given, free = conditional._precision, np.ones(len(self), bool)
-        free[known] = False
-        X, places = np.zeros((len(self), count)), rank_without(wanted, known)
-        if len(known) <= len(wanted):
-            X[known, np.arange(count)] = -1
-            gain = given.proper_factor().solve((p.rows @ X)[free])[places]
-        else:
-            X[wanted, np.arange(count)] = -1
-            X[free] = given.proper_factor().solve(X[free])
-            gain = (p.rows @ X)[known].T
-        if p.G is not None and count:  # as targets of the mode, since precise rows cancel in h
-            k = p.G.shape[0]
-            pull = given.mode(np.zeros((len(given.nodes), k)), np.eye(k), np.empty((0, k)))
-            gain -= pull[places] @ p.G[:, known]
-        return gain
+        return Conditioning(self._potential, known, conditional._precision).gain(wanted)
 
     def _mean(self) -> Values:
         return self._potential.mean()

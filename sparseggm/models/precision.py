@@ -22,6 +22,7 @@ from sparseggm.models.labels import Labels
 from sparseggm.models.lazy import Lazy, once
 
 if TYPE_CHECKING:
+    from sparseggm.linalg.definiteness import Probe
     from sparseggm.linalg.factor import Factor
 
 
@@ -198,13 +199,13 @@ class Precision(Lazy):
         assert self.improper is not None
         return unit_scale(self.J)[self.improper.pivots] ** 2
 
-    def _factorise(self, K: Symmetric, label: Label) -> Factor:
+    def _factorise(self, K: Symmetric, label: Label, probe: Probe | None = None) -> Factor:
         if K.indices is self.J.indices:
             analysis = self.analysis
         else:
             options = self.options if K.n == self.J.n else self.options.for_new_pattern()
             analysis = analyse(K.pattern, options.ordering)
-        return factorise(K, analysis, self.options.backend, label)
+        return factorise(K, analysis, self.options.backend, label, probe)
 
 
 def unit_scale(J: Symmetric) -> Values:

@@ -65,6 +65,36 @@ def test_a_grid_keeps_its_shape_null_space_and_order(tmp_path):
     assert sg.load(tmp_path / "model.npz").elimination.order == LABELS[::-1]
 
 
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda: sg.chain(30_000, order=2, precision=0.37),
+        lambda: sg.join({"u": sg.chain(30_000, order=2), "v": sg.grid((3, 4), order=2)}),
+        lambda: sg.kron(sg.icar(nx.path_graph(3)), sg.chain(9, order=2)),
+    ],
+)
+def test_a_saved_prior_keeps_its_determinant(tmp_path, prior):
+    model = prior()
+    sg.save(tmp_path / "model.npz", model)
+    loaded, y = sg.load(tmp_path / "model.npz"), np.cos(np.arange(len(model)))
+    assert loaded.log_evidence(y, noise_variance=1) == model.log_evidence(y, noise_variance=1)
+
+
+def test_an_extreme_posterior_comes_back_to_the_last_bit(tmp_path):
+    rng = np.random.default_rng(0)
+    prior = sg.join({"u": sg.chain(6, order=2), "v": sg.iid(3, precision=[0, 1e-12, 1e8])})
+    model = prior.constrain(rng.normal(size=(2, 9)), [1, 2])
+    model = model.observe([1, 2], rng.normal(size=(2, 9)), noise_variance=[1e-10, 1])
+    sg.save(tmp_path / "model.npz", model)
+    loaded = sg.load(tmp_path / "model.npz")
+    assert (loaded.mean() == model.mean()).all() and (loaded.variance() == model.variance()).all()
+
+
+def test_a_saved_linear_gaussian_keeps_its_small_variances(tmp_path):
+    sg.save(tmp_path / "model.npz", sg.Gaussian.from_linear([[1, 0], [1, 1e-10]]))
+    assert_allclose(sg.load(tmp_path / "model.npz").condition({0: 0}).std(1), 1e-10)
+
+
 def test_version_one_stays_readable():
     loaded, model = sg.load(Path(__file__).with_name("version1.npz")), spatial()
     assert list(loaded.nodes) == list(model.nodes)
@@ -160,6 +190,9 @@ def scipys(**changes):
         (lambda: ours(h=None), "lacks 'h'"),
         (lambda: ours(h=np.array([{}])), "pickles"),
         (lambda: ours(**{"A.indices": [1, 2, 99]}), "indices"),
+        (lambda: ours(**{"N.pivots": [0, 1, 2]}), "not the identity at its pivots"),
+        (lambda: ours({"determinant": {"constant": 0, "terms": [{}]}}), "lacks '0.J.indptr'"),
+        (lambda: ours(b=[1.0, 2.0]), "b has shape"),
         (lambda: ours()[:-30], "truncated or corrupt"),
         (lambda: scipys(indices=[0, 10**6]), "sparse matrix is corrupt"),
         (lambda: scipys(indptr=[0, 9, 0]), "sparse matrix is corrupt"),

@@ -341,3 +341,50 @@ def test_a_level_that_only_a_vague_node_fixes_is_exact_if_declared_and_warns_if_
     assert model.constrain(A).variance(("v", 0)) == pytest.approx(1e12, rel=1e-14)
     with pytest.warns(RuntimeWarning, match="ill-conditioned"):
         assert sg.GraphicalModel(model.J).constrain(A).variance(3) == pytest.approx(1e12, rel=0.01)
+
+
+@pytest.mark.parametrize("known", [[0], [0, 5], [0, 1, 2, 5]])
+def test_the_estimator_needs_only_the_conditional_to_be_proper(known):
+    A, x = [[1, 0, 0, -2, 1, 1, 0], [0, 1, 0, 0, 0, -1, 0]], np.array([3.0, 1, 0, 2, 1, 1, 7])
+    A = np.array(A) - np.outer([1, 0], np.eye(7)[4])  # blind to the level
+    model = sg.chain(7).constrain(A, A @ x)
+    estimate, conditional = model.estimator(4, known), model.condition(known, x[known])
+    assert_allclose(estimate(x[known]), conditional.mean(4))
+    assert_allclose(estimate.error_covariance, conditional.variance(4))
+
+
+def test_conditioning_a_long_chain_of_equalities():
+    n = 100_000
+    equal = sparse.eye_array(n - 1, n) - sparse.eye_array(n - 1, n, k=1)
+    known = np.arange(0, n, 12)
+    rest = sg.iid(n).constrain(equal).condition(known, np.full(len(known), 2.0))
+    assert (rest.mean() == 2).all() and not rest.variance().any()
+
+
+def test_many_more_constraints_than_nodes():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(5, 20))
+    model = sg.iid(20).constrain(rng.normal(size=(50_000, 5)) @ A)
+    assert_allclose(model.variance(), oracle.moments(np.eye(20), A=A).variance)
+
+
+@pytest.mark.parametrize("repeats", [0, 3])
+def test_many_dense_constraints_on_a_flat_model(repeats):
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(60, 100))
+    A = np.vstack([A, A[:repeats] - A[5 : 5 + repeats]])
+    b, prior = A @ rng.normal(size=100), sg.grid((10, 10))
+    model, expected = prior.constrain(A, b), oracle.moments(prior.J, None, A, b)
+    assert_allclose(model.mean(), expected.mean)
+    assert_allclose(model.variance(), expected.variance)
+    assert_allclose(model.entropy(), expected.entropy())
+
+
+def test_a_long_path_measures_its_error_before_it_warns():
+    n = 300_000
+    W, i = sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1), np.arange(n, dtype=float)
+    expected = (i * (i + 1) + (n - 1 - i) * (n - i)) / (2 * n) - (n * n - 1) / (6 * n)
+    assert_allclose(sg.icar(W).variance(), expected, rtol=1e-7)
+    walk = sg.chain(3000, order=2, precision=0.37)
+    with pytest.warns(RuntimeWarning, match="ill-conditioned"):
+        walk.constrain(walk.null_space.T).variance()

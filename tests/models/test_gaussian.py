@@ -71,6 +71,33 @@ def test_a_determined_node_has_exactly_no_variance():
     assert g.transform([[1, 1, -1]]).variance(0) == 0
 
 
+@given(seeds, st.integers(1, 9))
+def test_a_linear_map_of_noise_behaves_as_its_covariance_does(seed, width):
+    rng = np.random.default_rng(seed)
+    A, B = rng.normal(size=(6, width)), rng.normal(size=(5, 6))
+    g = sg.Gaussian.from_linear(A, 1.0).transform(B)
+    g, expected = g + g, oracle.Moments(2 * B.sum(axis=1), 2 * B @ A @ A.T @ B.T)
+    x = g.sample(rng=rng)
+    assert_matches(g.condition([3, 1], x[[3, 1]]), expected.condition([3, 1], x[[3, 1]]))
+    assert_allclose(g.logpdf(x), expected.logpdf(x), rtol=1e-6)
+
+
+def test_a_linear_map_keeps_variances_that_its_covariance_rounds_away():
+    A = np.array([[3, 4, 0], [3, 4, 1e-10], [6, 8, -1e-10]]) @ stats.ortho_group.rvs(3, 1, 0)
+    g = sg.Gaussian.from_linear(A)
+    assert_allclose(g.condition({0: 5.0}).std(), 1e-10, rtol=1e-4)
+    assert_allclose(g.transform([1, -1, 0]).std(), 1e-10, rtol=1e-4)
+    assert_allclose(g.estimator(2, [0, 1]).gain, [3, -1], rtol=1e-4)
+    assert g.condition([0, 1], [0.0, 1e-10]).variance(2) == 0
+
+
+def test_many_rotations_lose_nothing():
+    g = sg.Gaussian.from_linear(np.eye(2))
+    for _ in range(200):
+        g = g.transform([[0.6, 0.8], [-0.8, 0.6]])
+    assert_allclose(g.variance(), 1)
+
+
 def test_units_do_not_decide_the_rank():
     g = sg.Gaussian(0, [[1e20, 0.5], [0.5, 1e-20]])
     assert g.condition({0: 0.0}).variance(1) == pytest.approx(0.75e-20, rel=1e-12, abs=0)

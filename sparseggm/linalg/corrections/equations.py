@@ -33,6 +33,9 @@ IMPROPER = (
 )
 REPEATED = "The constraints at node {!r} repeat one another to within rounding. Remove the repeats."
 
+# Declared directions come before nodes that are merely flat.
+FLATTEST = 1e20 * URGENT
+
 
 class Equations(NamedTuple):
     """Rows over the nodes and the noises, each solved for one unknown.
@@ -54,33 +57,36 @@ class Equations(NamedTuple):
 
 def solve_for_vaguest(system: System, diagonal: Values) -> Equations:
     """Return the system's equations. The caller holds the flat directions' pivots at zero."""
-    _, flat, _, G, _, label = system
+    flat, G, label = system.flat, system.G, system.label
     R, spread = held(system.rows()), vagueness(diagonal)
-    if flat is not None:
-        spread[flat.pivots] = 0
-    weights, directions = spread, None
+    weights = spread
     if G is not None:
         count, noisy = R.shape[0], G.shape[0]
         R = stacked([R, unit_rows(np.arange(count - noisy, count), count, like=R).T], axis=1)
         # A noise stays its row's pivot unless the other terms together may overwhelm it.
         weights = np.append(spread, np.sqrt(OVERWHELMING / np.maximum(lengths(G), 1)))
         spread = np.append(spread, np.ones(noisy))
-    if flat is None:
-        echelon = reduce_rows(R, weights)
-        rows = echelon.rows
-    else:
+    echelon, directions = reduce_rows(R, weights), None
+    refuse_repeats(R, echelon.pivots, label)
+    if flat is not None:
+        # Only now, or a node that dominates several rows would look just like its flat direction.
         directions = widened(held(flat.rows), len(spread))
-        seen, sizes = product(R, directions.T)
-        both = stacked([R, seen], axis=1)
-        weights = np.append(weights, np.full(len(flat.pivots), URGENT**1.2))
-        sizes = stacked([abs(R), sizes], axis=1) if overlap(both) else None
-        echelon = reduce_rows(both, weights, sizes)
-        rows = echelon.rows[:, : len(spread)]
+        spread[flat.pivots] = weights[flat.pivots] = 0
+        echelon = _solved_for(directions, echelon.rows, weights).after(echelon)
+        refuse_repeats(R, echelon.pivots, label)
         if np.count_nonzero(echelon.pivots >= len(spread)) < len(flat.pivots):
             unseen = np.setdiff1d(np.arange(len(flat.pivots)), echelon.pivots - len(spread))
             refuse(IMPROPER, flat.pivots[unseen[0]], label)
-    refuse_repeats(R, echelon.pivots, label)
-    return Equations(held(rows), echelon.pivots, directions, spread, echelon)
+    return Equations(held(echelon.rows), echelon.pivots, directions, spread, echelon)
+
+
+def _solved_for(directions: Rows, R: Rows, weights: Values) -> Echelon:
+    """Reduce R as if it had one more column for each direction, of the greatest weight."""
+    seen, sizes = product(R, directions.T)
+    both = stacked([R, seen], axis=1)
+    sizes = stacked([abs(R), sizes], axis=1) if overlap(both) else None
+    echelon = reduce_rows(both, np.append(weights, np.full(seen.shape[1], FLATTEST)), sizes)
+    return echelon._replace(rows=echelon.rows[:, : len(weights)])
 
 
 def refuse_repeats(rows: Rows, pivots: Indices, label: Label) -> None:

@@ -6,6 +6,7 @@ are imposed by the inversion lemma, and the pins released by it. Rows on separat
 first, while Σ is still block diagonal, so that they share their solves and stay sparse.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,8 +56,8 @@ def correct(system: System, groups: Groups | None) -> CorrectedFactor:
         crowded &= diagonal[flat.pivots] > 0
         system, loose = system._replace(flat=flat.take(~crowded)), flat.pivots[crowded]
     equations = solve_for_vaguest(system, diagonal)
-    if groups is not None and (equations.echelon.rounds or system.G is not None):
-        groups = find_groups(J, equations.rows)  # which have been mixed, or have gained noises
+    if groups is not None and (equations.echelon.has_mixed_rows or system.G is not None):
+        groups = find_groups(J, equations.rows)
 
     safe = groups is None and not len(loose) and SHRINKAGE * J.dominance() > 1  # nothing is vague
     pins = NO_PINS if safe else pins_for(equations, diagonal, loose)
@@ -100,16 +101,22 @@ class _Lemma:
             if pins is not wanted:
                 pins = pins.take(~np.isin(pins.nodes, levels))
             self._K = plus_diagonal(J, *pins)
+            probe = self._system.flat and partial(self._flat_solution, pins, rigid)
             try:
-                self.base = self._system.factorise(
-                    plus_diagonal(self._K, *rigid), self._system.label
-                )
+                held = plus_diagonal(self._K, *rigid)
+                self.base = self._system.factorise(held, self._system.label, probe)
             except NotPositiveDefiniteError as error:
                 errors.append(error)
             else:
                 self.logdet += np.log(pins.weights).sum() - np.log(rigid.weights).sum()
                 return pins
         raise errors[0]
+
+    def _flat_solution(self, pins: Pins, rigid: Pins) -> tuple[Values, Values]:
+        """Return b and x with Kx = b. Along a flat direction, only the pins resist."""
+        x = self._equations.directions.sum(axis=0)[: self._n]
+        nodes, weights = map(np.concatenate, zip(pins, rigid, strict=True))
+        return np.bincount(nodes, weights, self._n) * x, x
 
     def impose(self, chosen: Any, pooled: bool = False) -> None:
         """Condition on these ordinary equations."""

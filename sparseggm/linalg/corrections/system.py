@@ -19,14 +19,14 @@ OVERWHELMING = 1e5
 class System(NamedTuple):
     """J + GᵀG on the surface Ax = 0. A's rows are independent, and `flat` spans J's null space.
 
-    Each of those three is None if it has no rows. `factorise(K, label)` returns a sparse factor.
+    Each of those three is None if it has no rows. `factorise(K, label, probe)` is sparse.
     """
 
     J: Symmetric
     flat: Basis | None
     A: Rows | None
     G: Rows | None
-    factorise: Callable[[Symmetric, Label], Factor]
+    factorise: Callable[..., Factor]
     label: Label
 
     def rows(self) -> Rows:
