@@ -13,7 +13,7 @@ import scipy.io
 
 import sparseggm as sg
 from bench.inputs import grid_edges, grid_matrix
-from sparseggm.io.tables import Layout, read_observations
+from sparseggm.io.tables.values import Layout, read_observations
 
 SELINV_SCRIPT = """
 import sys

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sparseggm.builders.products import kron as kron
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
-    from sparseggm.io.graphs import read_graph as read_graph
+    from sparseggm.io.graphs.formats import read_graph as read_graph
     from sparseggm.io.models import load as load
     from sparseggm.io.models import save as save
     from sparseggm.linalg.engine.cluster import DaskBackend as DaskBackend
@@ -46,7 +46,7 @@ _HOMES = {
     "set_threads": "threads",
     "NotPositiveDefiniteError": "errors",
     "UnknownNodeError": "errors",
-    "read_graph": "io.graphs",
+    "read_graph": "io.graphs.formats",
     "grid": "builders.lattices",
     "chain": "builders.lattices",
     "iid": "builders.lattices",

@@ -20,21 +20,19 @@ def posterior(model: Any, options: Namespace) -> Any:
     for node in done.keys() & given.keys():
         raise ValueError(f"Node {node!r} is in both --do and --given.")
     if options.potential is not None or options.observe is not None:
-        from sparseggm.io import tables
+        from sparseggm.io.tables.values import Layout, read_observations, read_potential
 
-        layout = tables.Layout(*(getattr(options, field) for field in tables.Layout._fields))
+        layout = Layout(*(getattr(options, field) for field in Layout._fields))
     if options.potential is not None:
         if not isinstance(model, sg.GraphicalModel):
             raise ValueError("--potential needs an undirected model with no constraints.")
-        model = model.with_parameters(
-            h=tables.read_potential(options.potential, model.nodes, layout)
-        )
+        model = model.with_parameters(h=read_potential(options.potential, model.nodes, layout))
     if done:
         if not isinstance(model, sg.GaussianDAG):
             raise ValueError("--do needs a directed model. To condition on values, use --given.")
         model = model.intervene(done)
     if options.observe is not None:
-        nodes, y = tables.read_observations(options.observe, model.nodes, layout)
+        nodes, y = read_observations(options.observe, model.nodes, layout)
         model = model if hasattr(model, "observe") else model.to_model()
         model = model.observe(y, nodes=nodes, noise_variance=options.noise_variance)
     return model.condition(given) if given else model

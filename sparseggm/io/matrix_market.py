@@ -12,8 +12,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sparseggm.io.long_tables import in_chunks
 from sparseggm.io.source import FileError, Source, quote
+from sparseggm.io.tables.long import in_chunks
 
 LARGEST_SIZE = 2**31 - 1
 

@@ -94,8 +94,8 @@ def load_structure(path: PathLike, symmetrise: bool, ordering: Any, backend: Any
         is_model = not (header.pattern or symmetrise) and header.entries >= header.shape[0]
     if is_model:
         return _read(source, ordering, backend)
-    from sparseggm.io.arcs import undirected
-    from sparseggm.io.graphs import read_arcs
+    from sparseggm.io.graphs.arcs import undirected
+    from sparseggm.io.graphs.formats import read_arcs
 
     edges = undirected(source, read_arcs(source)._replace(weights=None), symmetrise)
     shape = (len(edges.nodes),) * 2

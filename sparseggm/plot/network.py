@@ -69,9 +69,9 @@ def graph(
     draw(ax, edges, color=GREY, linewidth=min(1, size / 30))
     if path:
         draw(ax, places[_steps(nodes.locate(path)[0], links)], color=VERMILION, linewidth=2.5)
-    ax.scatter(*places.T, size, PALE, zorder=2)
+    ax.scatter(*places.T, size, PALE, zorder=2, clip_on=False)
     for name, colour in marked.items():
-        ax.scatter(*places[members[name]].T, max(size, 40), colour, zorder=2)
+        ax.scatter(*places[members[name]].T, max(size, 40), colour, zorder=2, clip_on=False)
     for node, (x, y) in zip(nodes, places, strict=True) if len(nodes) <= MOST_LABELS else ():
         ax.text(x, y, str(node), ha="center", va="center", fontsize=8, **LITERAL)
     if asked:

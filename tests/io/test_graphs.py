@@ -126,6 +126,7 @@ def test_the_format_can_be_named(write):
         ("g.graph", INLA.replace("3 1 2", "3 0"), "line 3: the graph is not symmetric: 2 lists 3"),
         ("g.graph", INLA.replace("4 0", "3 0"), "line 5: node 3 has a second record"),
         ("g.graph", INLA.replace("4 0", "7 0"), "line 5: node 7 is outside 1 to 4"),
+        ("g.graph", INLA.replace("4 0", f"{2**63} 0"), f"line 5: node {2**63} is outside"),
         ("g.gal", GAL.replace("1 3", "1"), "line 5: node 2 declares 2 neighbours, but lists 1"),
         ("g.gal", GAL.replace("0 4", "0 5"), "line 8: the file ends after 4 of the 5 records"),
         ("g.gal", GAL.replace("0 4", "0 3"), "line 8: there are more records than the 3"),
@@ -143,7 +144,7 @@ def test_the_format_can_be_named(write):
         ("g.mtx", MTX.replace("symmetric", "general"), "not symmetric: 1 lists 0"),
         ("g.graphml", GRAPHML[:-20], r"line \d+"),
     ],
-    ids=range(23),
+    ids=range(24),
 )
 def test_faults_name_their_cause(write, name, content, message):
     with pytest.raises(FileError, match=f"{name}.*{message}"):

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sparseggm as sg
-from sparseggm.io import long_tables
 from sparseggm.io.source import FileError
-from sparseggm.io.tables import Layout, read_observations
+from sparseggm.io.tables import long
+from sparseggm.io.tables.values import Layout, read_observations
 from sparseggm.kernels.text import scanning
 from sparseggm.models.labels import GridLabels, as_labels
 from tests.io.mutations import mutated
@@ -49,7 +49,7 @@ SAMPLES = {
 
 
 def outcome(read, path, **constants):
-    with patch.multiple(long_tables, **constants), warnings.catch_warnings(action="ignore"):
+    with patch.multiple(long, **constants), warnings.catch_warnings(action="ignore"):
         try:
             return read(path)
         except FileError as error:

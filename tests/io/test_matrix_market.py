@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sparseggm.io import long_tables, matrix_market
+from sparseggm.io import matrix_market
 from sparseggm.io.source import FileError, Source
+from sparseggm.io.tables import long
 from tests.io.mutations import mutated
 
 BANNER = "%%MatrixMarket matrix coordinate real symmetric\n"
@@ -86,7 +87,7 @@ def test_a_truncated_gzip_file_is_refused(write):
 
 def test_chunks_join_up_and_keep_their_line_numbers(write, monkeypatch):
     for size in range(1, 30):
-        monkeypatch.setattr(long_tables, "CHUNK", size)
+        monkeypatch.setattr(long, "CHUNK", size)
         assert read(write("J.mtx", CLEAN)).toarray().tolist() == J
         with pytest.raises(FileError, match="line 7"):
             read(write("J.mtx", CLEAN.replace("-1.25", "x")))

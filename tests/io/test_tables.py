@@ -8,7 +8,7 @@ import scipy.io
 from hypothesis import given, settings
 
 from sparseggm.io.source import FileError
-from sparseggm.io.tables import Layout, read_observations, read_potential
+from sparseggm.io.tables.values import Layout, read_observations, read_potential
 from sparseggm.models.labels import GridLabels, as_labels
 from tests.io.mutations import mutated
 

@@ -62,8 +62,11 @@ def _numbered(labels: NDArray[np.integer] | None) -> Labels | None:
         return None
     if (top := int(labels.max())) >= min(SPARSEST * len(labels), np.iinfo(np.int32).max):
         return None
+    places = np.arange(len(labels))
+    if np.array_equal(labels, places):
+        return RangeLabels(len(labels))
     subset = RangeLabels(top + 1).take(labels)
-    return subset if np.array_equal(subset.find_all(labels), np.arange(len(labels))) else None
+    return subset if np.array_equal(subset.find_all(labels), places) else None  # else some repeat
 
 
 class RangeLabels(Labels):

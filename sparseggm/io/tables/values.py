@@ -2,19 +2,18 @@
 
 import re
 import sys
-from contextlib import suppress
 from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
 
 from sparseggm.io import matrix_market
-from sparseggm.io.cells import Cells, split_cells
-from sparseggm.io.headings import Headings
-from sparseggm.io.long_tables import ID, NUMBER, WORD, first_lines, is_long, scan_rows
 from sparseggm.io.names import Names
-from sparseggm.io.numbers import decimal_mark, is_number, read_numbers
-from sparseggm.io.source import DAMAGE, ZIP_MAGIC, FileError, PathLike, Source, quote
+from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, quote
+from sparseggm.io.tables.cells import Cells, split_cells
+from sparseggm.io.tables.headings import Headings
+from sparseggm.io.tables.long import ID, NUMBER, WORD, scan_rows, try_scanning
+from sparseggm.io.tables.numbers import decimal_mark, is_number, read_numbers
 from sparseggm.models.labels import Labels
 
 NUMERIC_NAME = re.compile(rf"{ID}|\({ID}(?:, ?{ID})+\)")
@@ -98,9 +97,8 @@ def _read_table(source: Source, names: Names, layout: Layout) -> Entries:
         return Headings(split_cells(source, text), names, layout.node_column, layout.value_column)
 
     text = source.text()
-    with suppress(FileError):  # the first lines may mislead, so only the whole draws errors
-        if is_long(text) and (entries := _scan(text, headings(first_lines(text)), layout.decimal)):
-            return entries
+    if entries := try_scanning(lambda top: _scan(text, headings(top), layout.decimal), text):
+        return entries
     table = headings(text)
     if table.is_one_column():
         return _by_position(table.body, len(names.nodes), layout.decimal)

@@ -1,16 +1,16 @@
 """Neighbour lists: the graph files of R-INLA, and the GAL and GWT files of GeoDa and spdep."""
 
-import itertools
 import re
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
 
 import numpy as np
 
-from sparseggm.io.arcs import Arcs, as_ids, number_integers, number_words, read_weights
-from sparseggm.io.cells import Cells, split_cells
-from sparseggm.io.long_tables import ID, NUMBER, first_lines, is_long, scan_rows
+from sparseggm.io.graphs.arcs import Arcs, as_ids, between, distinct, read_weights, scan_arcs
 from sparseggm.io.names import as_integer, plain_integers
 from sparseggm.io.source import Source, quote
+from sparseggm.io.tables.cells import Cells, split_cells
+from sparseggm.io.tables.long import try_scanning
 from sparseggm.models.labels import as_labels
 
 INLA_BINARY = b"\xff\xff\xff\xff"  # -1 as an int32
@@ -20,14 +20,7 @@ MOST_ISLANDS_PER_BYTE = 1
 
 def read_inla(source: Source) -> Arcs:
     """Read a stream of integers: n, then n records of an id, a count and the neighbours."""
-    if source.data.startswith(INLA_BINARY):
-        numbers = np.frombuffer(source.data, "<i4", len(source.data) // 4)[1:]
-        lines = np.zeros(len(numbers), int)
-    else:
-        rows, row_lines = _rows(re.sub("#.*", "", source.text()))
-        numbers = np.asarray(_integers(list(itertools.chain.from_iterable(rows)), lambda _: -1))
-        lines = np.repeat(row_lines, list(map(len, rows)))
-
+    numbers, lines = _inla_numbers(source)
     # Reading stops at the first word that is not a natural number, as it does at the end.
     stream = numbers[: np.append(numbers < 0, True).argmax()].tolist()
     if not stream:
@@ -52,9 +45,18 @@ def read_inla(source: Source) -> Arcs:
         message = f"node {ids[k]} is outside {first} to {n + first - 1}, the declared range."
         raise source.error(message, lines[records[k]])
     neighbours = np.delete(numbers[:at], np.r_[0, records, records + 1])
-    return _linked(
-        source, ids.tolist(), numbers[records + 1].astype(int), neighbours, lines[records]
-    )
+    counts = numbers[records + 1].astype(int)
+    return _linked(source, ids.tolist(), counts, neighbours, lines[records])
+
+
+def _inla_numbers(source: Source) -> tuple[np.ndarray, np.ndarray]:
+    """Return each word as an integer, or -1 if it is none, and its line."""
+    if source.data.startswith(INLA_BINARY):
+        numbers = np.frombuffer(source.data, "<i4", len(source.data) // 4)[1:]
+        return numbers, np.zeros(len(numbers), int)
+    rows, lines = _rows(re.sub("#.*", "", source.text()))
+    words = list(chain.from_iterable(rows))
+    return _integers(words, lambda _: -1), np.repeat(lines, list(map(len, rows)))
 
 
 def read_gal(source: Source) -> Arcs:
@@ -92,47 +94,46 @@ def read_gal(source: Source) -> Arcs:
 def read_gwt(source: Source, islands_named: bool) -> Arcs:
     """Read a header, then lines "id neighbour weight"."""
     text = source.text()
-    scanned = _scan_gwt(source, text) if is_long(text) else None
-    table = split_cells(source, first_lines(text) if scanned else text, " ")
+    scanned = try_scanning(lambda first_lines: _scan_gwt(source, first_lines, text), text)
+    table, arcs = scanned or _read_gwt(source, text)
     n = _size(source, [row.cells for row in table.top()], table.lines[:1].tolist())
-    arcs = scanned or _gwt_rows(table.take(slice(1, None)))
-    ids: list = list(arcs.nodes)
+    # The nodes come in the order of their own records, rather than of their first mention.
+    ends = np.append(arcs.tails, arcs.heads)
+    firsts, places = distinct(ends)
+    ids: list = [arcs.nodes[k] for k in ends[firsts].tolist()]
     if len(ids) < n and not islands_named:
         first = int(0 not in ids)
         numbered = all(isinstance(node, int) and first <= node < n + first for node in ids)
         if numbered and n - len(ids) <= MOST_ISLANDS_PER_BYTE * len(source.data):
-            place = np.array(ids) - first
-            nodes = range(first, n + first)
-            return arcs._replace(nodes=nodes, tails=place[arcs.tails], heads=place[arcs.heads])
+            ids, places = list(range(first, n + first)), np.array(ids)[places] - first
     if len(ids) > n or (len(ids) < n and not islands_named):
         advice = " GWT omits islands: name every node with nodes=." if len(ids) < n else ""
         message = f"this declares {n} nodes, but {len(ids)} are named.{advice}"
         raise source.error(message, table.lines[0])
-    return arcs
+    tails, heads = places.reshape(2, -1)
+    return arcs._replace(nodes=ids, tails=tails, heads=heads)
 
 
-def _gwt_rows(body: Cells) -> Arcs:
+def _scan_gwt(source: Source, first_lines: str, text: str) -> tuple[Cells, Arcs] | None:
+    table = split_cells(source, first_lines, " ")
+    arcs = scan_arcs(text, table.take(slice(1, None)), [0, 1, 2], 3) if len(table) > 1 else None
+    return arcs and (table, arcs)
+
+
+def _read_gwt(source: Source, text: str) -> tuple[Cells, Arcs]:
+    table = split_cells(source, text, " ")
+    body = table.take(slice(1, None))
     for line, cells in map(body.row, np.flatnonzero(body.widths != 3)):
         found = quote(" ".join(cells))
-        raise body.source.error(f"expected 'id neighbour weight', but found {found}.", line)
-    ids, ends = number_words(body.column(0) + body.column(1))
-    return Arcs(ids, ends[: len(body)], ends[len(body) :], read_weights(body, 2), body.lines)
-
-
-def _scan_gwt(source: Source, text: str) -> Arcs | None:
-    top = split_cells(source, first_lines(text), " ").take(slice(1, None))
-    columns = top and scan_rows(text, top, [ID, ID, NUMBER], ".")
-    if not columns or np.isnan(weights := columns[2]).any():
-        return None
-    ids, ends = number_integers(np.concatenate(columns[:2]))
-    lines = top.lines[0] + np.arange(len(weights))
-    return Arcs(ids, ends[: len(weights)], ends[len(weights) :], weights, lines)
+        raise source.error(f"expected 'id neighbour weight', but found {found}.", line)
+    ends = np.array([body.column(0), body.column(1)], object).T
+    return table, between(ends, read_weights(body, 2), body.lines)
 
 
 def _rows(text: str) -> tuple[list[list[str]], list[int]]:
     """Return the words of each line that has any, and the numbers of those lines."""
     rows = list(map(str.split, text.split("\n")))
-    return list(filter(None, rows)), list(itertools.compress(itertools.count(1), rows))
+    return list(filter(None, rows)), [line for line, row in enumerate(rows, 1) if row]
 
 
 def _size(source: Source, rows: Sequence[Sequence[str]], lines: list[int]) -> int:
@@ -144,11 +145,12 @@ def _size(source: Source, rows: Sequence[Sequence[str]], lines: list[int]) -> in
     return source.natural(header[len(header) > 1], "the number of nodes", lines[0])
 
 
-def _integers(words: list[str], otherwise: Callable[[str], Hashable]) -> np.ndarray | list:
+def _integers(words: list[str], otherwise: Callable[[str], Hashable]) -> np.ndarray:
     """Return the integers that the words spell, with `otherwise(word)` for one that spells none."""
     if (plain := plain_integers(words)) is not None:
         return plain
-    return [otherwise(w) if (integer := as_integer(w)) is None else integer for w in words]
+    read = [otherwise(w) if (integer := as_integer(w)) is None else integer for w in words]
+    return np.array(read, object)  # an integer may have more than 64 bits
 
 
 def _linked(

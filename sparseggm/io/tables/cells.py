@@ -22,7 +22,6 @@ SEPARATORS = re.compile("[ ,;\t]+")
 QUOTED = re.compile(r'"[^"]*"')
 UNCOMMENTED_LINE = re.compile(r"^(?![#%]).*\S.*", re.MULTILINE)
 CELL_ERROR = re.compile("#(?:N/A|[A-Z/0]+[!?])")  # a spreadsheet's #REF! starts no comment
-DELIMITER_HINT = re.compile(r'"?sep=([\t;|,])"?.*')  # Excel's own convention
 LEADING_TUPLE = re.compile(r'^ *(\([^"\n]*?\))(?=[\t;|, ])(?![^(\n]*\))', re.MULTILINE)
 
 
@@ -91,19 +90,18 @@ def split_cells(source: Source, text: str, delimiter: str | None = None) -> Cell
         raise source.error("this is not plain text. Save the table as CSV in UTF-8.", line)
     if text.startswith("(") or "\n(" in text:
         text = LEADING_TUPLE.sub(r'"\1"', text)  # nobody types the quotes round (2, 3)
-    if hint := DELIMITER_HINT.match(text):
-        delimiter, text = hint[1], text[hint.end() :]
     delimiter = delimiter or _delimiter(text)
     rows, lines = _rows(source, text.replace("\t", " ") if delimiter == " " else text, delimiter)
     sizes = np.fromiter(map(len, rows), int, len(rows))
     texts = np.array([*map(str.strip, chain.from_iterable(rows)), ""], object)
-    filled = np.append(-1, np.flatnonzero(texts.astype(bool)))
     ends = np.cumsum(sizes)
     starts = ends - sizes
+    # Trim the empty cells that end each row, the empty rows, and the empty columns on the left.
+    filled = np.append(-1, np.flatnonzero(texts.astype(bool)))
     widths = filled[filled.searchsorted(ends) - 1] + 1 - starts
     starts, widths, lines = starts[widths > 0], widths[widths > 0], lines[widths > 0]
     indents = filled[filled.searchsorted(starts)] - starts
-    margin = indents.min() if len(indents) else 0  # empty columns on the left
+    margin = indents.min() if len(indents) else 0
     return Cells(source, delimiter, text, texts, starts + margin, widths - margin, lines)
 
 
@@ -122,6 +120,7 @@ def _rows(source: Source, text: str, delimiter: str) -> tuple[list[tuple[str, ..
 
 
 def _delimiter(text: str) -> str:
+    """Return the first of DELIMITERS that is in over half as many lines as the commonest."""
     lines = islice(UNCOMMENTED_LINE.finditer(text), SAMPLED_LINES)
     sample = [QUOTED.sub("x", line[0]).strip(" ") for line in lines]
     votes = {mark: sum(mark in line for line in sample) for mark in DELIMITERS}

@@ -6,13 +6,15 @@ is irregular, and every error message, is left to the readers of `Cells`.
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 
 from sparseggm import threads
-from sparseggm.io.cells import Cells
+from sparseggm.io.source import FileError
+from sparseggm.io.tables.cells import Cells
 
 T = TypeVar("T")
 
@@ -23,13 +25,12 @@ FIRST_LINES = re.compile(r"(?:.*\n){,200}")
 CHUNK = 2**19
 
 
-def is_long(text: str) -> bool:
-    return len(text) > LONG
-
-
-def first_lines(text: str) -> str:
-    """Return enough lines of a table to show its layout."""
-    return next(FIRST_LINES.finditer(text))[0]
+def try_scanning(scan: Callable[[str], T | None], text: str) -> T | None:
+    """Return what `scan` makes of a long text's first lines, or None if it finds a fault."""
+    if len(text) > LONG:
+        with suppress(FileError):  # the first lines may mislead, so only the whole draws errors
+            return scan(next(FIRST_LINES.finditer(text))[0])
+    return None
 
 
 def scan_rows(text: str, top: Cells, cells: list[str], decimal: str) -> list[Any] | None:
@@ -45,15 +46,16 @@ def scan_rows(text: str, top: Cells, cells: list[str], decimal: str) -> list[Any
     layout = top.delimiter.join(cells) + "\n"
     if not (scanned := _scan(text, top.lines[0], layout, decimal, sum(widths))):
         return None
-    numbers, words = np.split(scanned[0], np.cumsum(widths)), scanned[1]
+    bits, words = scanned
     columns: list[Any] = []
-    for k, (cell, bits) in enumerate(zip(cells, numbers, strict=False)):
+    for k, cell in enumerate(cells):
+        own = bits[sum(widths[:k]) :][: widths[k]]
         if cell == WORD:
             columns.append(words[cells[:k].count(WORD) :: cells.count(WORD)])
+        elif cell == NUMBER:
+            columns.append(own[0].view(np.float64))
         else:
-            columns.append(
-                bits[0].view(float) if cell == NUMBER else bits[0] if cell == ID else bits.T
-            )
+            columns.append(own[0] if cell == ID else own.T)
     return columns if all(words) else None
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparseggm.io.cells import CELL_ERROR, SEPARATORS, Cells, Row
 from sparseggm.io.names import Names
-from sparseggm.io.numbers import MISSING, is_number
 from sparseggm.io.source import quote
+from sparseggm.io.tables.cells import CELL_ERROR, SEPARATORS, Cells, Row
+from sparseggm.io.tables.numbers import MISSING, is_number
 
 NODE_HEADINGS = ("node", "id", "label", "name")
 

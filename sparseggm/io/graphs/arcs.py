@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.io.cells import Cells
 from sparseggm.io.names import as_integer, plain_integers
-from sparseggm.io.numbers import read_numbers
 from sparseggm.io.source import Source
+from sparseggm.io.tables.cells import Cells
+from sparseggm.io.tables.long import ID, NUMBER, WORD, scan_rows
+from sparseggm.io.tables.numbers import decimal_mark, read_numbers
 
 # A table with a place for every possible key beats sorting, up to this many places for each key.
 DENSE_KEYS = 4
@@ -44,44 +45,57 @@ def as_ids(words: list[str]) -> list:
     return integers
 
 
-def number_words(words: list[str]) -> tuple[list, np.ndarray]:
-    """Return the distinct ids as they first appear, and each word's place among them.
+def between(ends: np.ndarray, weights: np.ndarray | None, lines: np.ndarray) -> Arcs:
+    """Return the arcs of rows of two words or integers, with the nodes as they first appear."""
+    keys = ends.ravel()
+    if keys.dtype == object and (integers := plain_integers(keys.tolist())) is not None:
+        keys = integers
+    if keys.dtype != object:
+        firsts, places = distinct(keys)
+        ids = keys[firsts].tolist()
+    else:
+        spellings, places = _numbered(keys.tolist())
+        if (ids := as_ids(spellings)) is not spellings:  # 7 and 7.0 are one node
+            ids, merged = _numbered(ids)
+            places = merged[places]
+    return Arcs(ids, places[::2], places[1::2], weights, lines)
 
-    >>> number_words(["7", "3", "7.0"])
-    ([7, 3], array([0, 1, 0]))
+
+def scan_arcs(text: str, top: Cells, columns: list[int], width: int) -> Arcs | None:
+    """Read a long table's columns of two ids and perhaps a weight, if its rows are all alike."""
+    (tail, head, *weight), cells = columns, [NUMBER] * width
+    numbered = plain_integers(top.column(tail) + top.column(head)) is not None
+    cells[tail] = cells[head] = ID if numbered else WORD
+    scanned = scan_rows(text, top, cells, decimal_mark(top, weight[0]) if weight else ".")
+    if not scanned or (weight and np.isnan(scanned[weight[0]]).any()):
+        return None
+    ends = np.array([scanned[tail], scanned[head]], np.int64 if numbered else object).T
+    lines = top.lines[0] + np.arange(len(ends))
+    return between(ends, scanned[weight[0]] if weight else None, lines)
+
+
+def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each natural number first appears, in order, and each key's place among those.
+
+    >>> distinct(np.array([7, 3, 7, 5]))
+    (array([0, 1, 3]), array([0, 1, 0, 2]))
     """
-    if (integers := plain_integers(words)) is not None:
-        return number_integers(integers)
-    spellings, spelling = _numbered(words)
-    if (ids := as_ids(spellings)) is spellings:
-        return spellings, spelling
-    distinct, places = _numbered(ids)
-    return distinct, places[spelling]
-
-
-def number_integers(ids: np.ndarray) -> tuple[list, np.ndarray]:
-    """Do what `number_words` does, for an array of natural numbers."""
-    firsts, places = _distinct(_first_equals(ids))
-    return ids[firsts].tolist(), places
-
-
-def _numbered(keys: list) -> tuple[list, np.ndarray]:
-    seen: dict[Hashable, int] = {}
-    first_equals = np.fromiter(map(seen.setdefault, keys, count()), np.intp, len(keys))
-    return list(seen), _distinct(first_equals)[1]
-
-
-def _first_equals(keys: np.ndarray) -> np.ndarray:
-    """Return the position at which each natural number first appears."""
     if keys.max(initial=0) > DENSE_KEYS * len(keys):
         keys = np.unique(keys, return_inverse=True)[1]
     first = np.full(keys.max(initial=0) + 1, len(keys))
     np.minimum.at(first, keys, np.arange(len(keys)))
-    return first[keys]
+    return _ranked(first[keys])
 
 
-def _distinct(first_equals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions of the first appearances, and each key's place among those."""
+def _numbered(keys: list) -> tuple[list, np.ndarray]:
+    """Return the distinct keys as they first appear, and each key's place among those."""
+    seen: dict[Hashable, int] = {}
+    first_equals = np.fromiter(map(seen.setdefault, keys, count()), np.intp, len(keys))
+    return list(seen), _ranked(first_equals)[1]
+
+
+def _ranked(first_equals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Finish `distinct`, given the position of the first key that equals each."""
     is_first = first_equals == np.arange(len(first_equals))
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first_equals]
 
@@ -98,7 +112,7 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
     """Return each edge once, in the file's order, with no self-loops."""
     n, kept = len(arcs.nodes), np.flatnonzero(arcs.tails != arcs.heads)
     tails, heads = arcs.tails[kept].astype(np.int64), arcs.heads[kept].astype(np.int64)
-    first, edge = _distinct(_first_equals(np.minimum(tails, heads) * n + np.maximum(tails, heads)))
+    first, edge = distinct(np.minimum(tails, heads) * n + np.maximum(tails, heads))
 
     def ends(k: int) -> tuple[str, str, int]:
         line = 0 if arcs.lines is None else arcs.lines[kept[k]]

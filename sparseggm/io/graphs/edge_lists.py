@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
-from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from sparseggm.io.arcs import Arcs, number_integers, number_words, read_weights
-from sparseggm.io.cells import CELL_ERROR, SEPARATORS, Cells, split_cells
-from sparseggm.io.long_tables import ID, NUMBER, WORD, first_lines, is_long, scan_rows
-from sparseggm.io.names import plain_integers
-from sparseggm.io.numbers import MISSING, decimal_mark, is_number
-from sparseggm.io.source import FileError, Source, quote
+from sparseggm.io.graphs.arcs import Arcs, between, read_weights, scan_arcs
+from sparseggm.io.source import Source, quote
+from sparseggm.io.tables.cells import CELL_ERROR, SEPARATORS, Cells, split_cells
+from sparseggm.io.tables.long import try_scanning
+from sparseggm.io.tables.numbers import MISSING, is_number
 
 COMMENT = re.compile(rf"^[ \t]*(?!{CELL_ERROR.pattern})[#%].*|[ \t]+#[ \t].*", re.MULTILINE)
 ATTRIBUTES = re.compile(
@@ -24,28 +22,42 @@ END = re.compile(
     re.IGNORECASE,
 )
 
+Header = tuple[str, ...]
+
 
 def read_edge_list(source: Source) -> Arcs:
     """Read the rows, in which an edge may appear once or in both directions."""
     text = source.text()
-    with suppress(FileError):  # the first lines may mislead, so only the whole draws errors
-        if is_long(text) and (arcs := _scan(source, text)):
-            return arcs
+    scanned = try_scanning(lambda first_lines: _scan(source, first_lines, text), text)
+    arcs, header, body = scanned or _read(source, text)
+    _warn_of_odd_ids(arcs, header, body)
+    return arcs._replace(mutual=False)
+
+
+def _scan(source: Source, first_lines: str, text: str) -> tuple[Arcs, Header, Cells] | None:
+    header, top = _split(source, first_lines)
+    if not top or (width := max(top.widths.max(), len(header))) < 2:
+        return None
+    arcs = scan_arcs(text, top, [k for k in _columns(header, top) if k < width], width)
+    return arcs and (arcs, header, top)
+
+
+def _read(source: Source, text: str) -> tuple[Arcs, Header, Cells]:
     header, body = _split(source, text)
     columns = _columns(header, body)
     words = np.array([body.column(k) for k in columns], object)
     filled = words.astype(bool)
     linked = np.asarray(filled[1:].any(axis=0))
     _check_ids(body, words[0], filled, linked)
-    ids, ends = number_words(np.where(linked, words[:2], words[0]).T.ravel().tolist())
-    _warn_of_odd_ids(header, body, ids, ends)
-    tails, heads = ends.reshape(-1, 2)[linked].T
-    edges = body.take(linked)
-    weights = read_weights(edges, columns[2]) if filled[2:].any() else None
-    return Arcs(ids, tails, heads, weights, edges.lines, mutual=False)
+    weights = None
+    if filled[2:].any():
+        weights = np.zeros(len(body))
+        weights[linked] = read_weights(body.take(linked), columns[2])
+    ends = np.where(linked, words[:2], words[0]).T  # an island is a loop, which will be dropped
+    return between(ends, weights, body.lines), header, body
 
 
-def _split(source: Source, text: str) -> tuple[tuple[str, ...], Cells]:
+def _split(source: Source, text: str) -> tuple[Header, Cells]:
     """Return the header, which may be empty, and the rows below it."""
     if "#" in text or "%" in text:
         text = COMMENT.sub("", text)
@@ -65,32 +77,6 @@ def _split(source: Source, text: str) -> tuple[tuple[str, ...], Cells]:
     return header, body
 
 
-def _scan(source: Source, text: str) -> Arcs | None:
-    """Read a long list, if its rows are all alike and complete."""
-    header, top = _split(source, first_lines(text))
-    if not top or (width := max(top.widths.max(), len(header))) < 2:
-        return None
-    tail, head, *weight = (k for k in _columns(header, top) if k < width)
-    cells = [NUMBER] * width
-    numbered = plain_integers(top.column(tail) + top.column(head)) is not None
-    cells[tail] = cells[head] = ID if numbered else WORD
-    columns = scan_rows(text, top, cells, decimal_mark(top, weight[0]) if weight else ".")
-    if not columns or (weight and np.isnan(columns[weight[0]]).any()):
-        return None
-    if numbered:
-        ids, ends = number_integers(np.column_stack([columns[tail], columns[head]]).ravel())
-    else:
-        ids, ends = number_words(
-            [*chain.from_iterable(zip(columns[tail], columns[head], strict=True))]
-        )
-    _warn_of_odd_ids(header, top, ids, ends)
-    weights, lines = (
-        columns[weight[0]] if weight else None,
-        top.lines[0] + np.arange(len(ends) // 2),
-    )
-    return Arcs(ids, ends[::2], ends[1::2], weights, lines, mutual=False)
-
-
 def _start(table: Cells) -> int:
     """Return the position of the first edge. Any rows above it are titles and a header."""
     top = [row.cells for row in table.top()]
@@ -107,7 +93,7 @@ def _start(table: Cells) -> int:
     return 0
 
 
-def _columns(header: tuple[str, ...], body: Cells) -> list[int]:
+def _columns(header: Header, body: Cells) -> list[int]:
     """Return the columns of the two ids, and of the weight if there is one."""
     named = [k for k, heading in enumerate(header) if heading or len(header) == 2]
     weights = [k for k in named if header[k].lower() == "weight"]
@@ -138,10 +124,12 @@ def _check_ids(body: Cells, tails: np.ndarray, filled: np.ndarray, linked: np.nd
         raise body.source.error("no edges were found. Expected rows of two ids.", 1)
 
 
-def _warn_of_odd_ids(header: tuple[str, ...], body: Cells, ids: list, ends: np.ndarray) -> None:
+def _warn_of_odd_ids(arcs: Arcs, header: Header, body: Cells) -> None:
     """Warn of a first row whose words no other row has, or of a few words among numbers."""
     line, cells = body.row(0)
-    if not header and len(body) > 2 and not _numbered(cells) and ends[2:].min() > ends[1]:
+    ids: Any = arcs.nodes
+    apart = len(body) > 2 and np.minimum(arcs.tails, arcs.heads)[1:].min() > arcs.heads[0]
+    if apart and not header and not _numbered(cells):
         body.source.warn(
             f"{quote(' '.join(cells))} is read as nodes. If it is a header, write 'source' and "
             "'target', or put # before it.",

@@ -12,10 +12,10 @@ import numpy as np
 
 from sparseggm import memory
 from sparseggm.io import matrix_market
-from sparseggm.io.arcs import Arcs, as_ids, undirected
-from sparseggm.io.edge_lists import read_edge_list
+from sparseggm.io.graphs.arcs import Arcs, as_ids, undirected
+from sparseggm.io.graphs.edge_lists import read_edge_list
+from sparseggm.io.graphs.neighbours import INLA_BINARY, read_gal, read_gwt, read_inla
 from sparseggm.io.names import Names
-from sparseggm.io.neighbours import INLA_BINARY, read_gal, read_gwt, read_inla
 from sparseggm.io.source import PathLike, Source, collection_paused
 from sparseggm.models.labels import as_labels
 
@@ -92,19 +92,20 @@ def _graph(nodes: list[Hashable], labels: list[Hashable], edges: Arcs) -> nx.Gra
     G, m = nx.Graph(), len(edges.tails)
     G._node.update({node: {} for node in nodes})
     G._adj.update({node: {} for node in nodes})
-    rows = np.fromiter(map(G._adj.get, labels), object, len(labels))
-    names = np.fromiter(labels, object, len(labels))
-    if edges.weights is None:
-        attributes: list[dict] = [{} for _ in range(m)]
-    else:
-        attributes = [{"weight": weight} for weight in edges.weights.tolist()]
-    # Filling one row after another spares the cache. Each keeps the file's order.
+    weights = [] if edges.weights is None else edges.weights.tolist()
+    attributes = [{"weight": weight} for weight in weights] or [{} for _ in range(m)]
+    # Edge k has ends 2k and 2k + 1. Taking them node by node spares the cache.
     ends = np.column_stack([edges.tails, edges.heads]).ravel()
-    order = np.sort(ends << 32 | np.arange(2 * m)) & 0xFFFFFFFF
-    shared = np.fromiter(attributes, object, m)[order // 2]
-    for row, name, data in zip(rows[ends[order]], names[ends[order ^ 1]], shared, strict=True):
-        row[name] = data
+    own = np.sort(ends << 32 | np.arange(2 * m)) & 0xFFFFFFFF  # a stable argsort, but quicker
+    rows = _objects(map(G._adj.get, labels))[ends[own]]
+    neighbours, shared = _objects(labels)[ends[own ^ 1]], _objects(attributes)[own // 2]
+    for row, neighbour, data in zip(rows, neighbours, shared, strict=True):
+        row[neighbour] = data
     return G
+
+
+def _objects(items: Iterable[object]) -> np.ndarray:
+    return np.fromiter(items, object)
 
 
 def read_arcs(source: Source, format: str | None = None, islands_named: bool = False) -> Arcs:

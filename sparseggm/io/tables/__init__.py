@@ -1,0 +1,1 @@
+"""Delimited text: its cells, its numbers, and the values that it gives to nodes."""

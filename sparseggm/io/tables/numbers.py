@@ -1,0 +1,78 @@
+"""Columns of numbers as spreadsheets write them, with either decimal mark."""
+
+import re
+from itertools import compress
+
+import numpy as np
+
+from sparseggm.io.source import quote
+from sparseggm.io.tables.cells import Cells
+
+MISSING = frozenset(
+    ["", "NA", "N/A", "#N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "None", "<NA>"]
+)
+SPACES = "' ’\u00a0\u202f"  # these group thousands in any locale
+
+
+def _number(point: str, group: str) -> str:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{group}{SPACES}][0-9]{{3}})+(?:[{point}][0-9]*)?"
+    plain = rf"(?:[0-9]++(?:[{point}][0-9]*+)?|[{point}][0-9]+)(?:[eEdD][+-]?[0-9]+)?"
+    return rf"[+\-−]?(?:{plain}|{grouped})"
+
+
+# By decimal mark: a run of numbers, each ended by a NUL, which no cell holds.
+NUMBERS = {mark: re.compile(f"(?:{_number(mark, other)}\0)*+") for mark, other in (".,", ",.")}
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is a number under either decimal mark."""
+    return any(pattern.fullmatch(cell + "\0") for pattern in NUMBERS.values())
+
+
+def read_numbers(table: Cells, column: int, decimal: str | None = None) -> np.ndarray:
+    """Return a column as floats, with NaN for the cells that are empty or say NA."""
+    cells, filled = _filled(table, column)
+    mark = _decimal_mark(table.take(filled), cells, decimal)
+    plain = str.maketrans(f"{mark}−dD", ".-ee", SPACES + ",.".replace(mark, ""))
+    values = np.full(len(table), np.nan)
+    values[filled] = np.array("\n".join(cells).translate(plain).split(), float)
+    for line, row in map(table.row, np.flatnonzero(np.isinf(values))):
+        raise table.source.error(f"the value {quote(row[column])} is not a finite number.", line)
+    return values
+
+
+def decimal_mark(table: Cells, column: int, decimal: str | None = None) -> str:
+    """Return the one mark under which every cell of a column is a number, or is missing."""
+    cells, filled = _filled(table, column)
+    return _decimal_mark(table.take(filled), cells, decimal)
+
+
+def _filled(table: Cells, column: int) -> tuple[list[str], np.ndarray]:
+    """Return the cells of a column that are not missing, and a mask of their rows."""
+    cells = table.column(column)
+    filled = ~np.fromiter(map(MISSING.__contains__, cells), bool, len(cells))
+    return list(compress(cells, filled.tolist())), filled
+
+
+def _decimal_mark(rows: Cells, cells: list[str], decimal: str | None) -> str:
+    text = "\0".join([*cells, ""])
+    read = {mark: next(NUMBERS[mark].finditer(text))[0].count("\0") for mark in decimal or ".,"}
+    if (k := max(read.values())) < len(cells):
+        fault = (
+            "has another decimal mark than the rest of its column. Use one mark throughout"
+            if is_number(cells[k])
+            else "is not a finite number. Write a plain number, or nothing if it is missing"
+        )
+        raise rows.source.error(f"the value {quote(cells[k])} {fault}.", rows.lines[k])
+    if len(fitting := [mark for mark in read if read[mark] == len(cells)]) == 1:
+        return fitting[0]
+    # Semicolons go with decimal commas. A lone 1.234 among them may be thousands.
+    usual, other = ",." if rows.delimiter == ";" else ".,"
+    if other in text:
+        k = text.count("\0", 0, text.index(other))
+        raise rows.source.error(
+            f"the {other!r} in {quote(cells[k])} may be a decimal mark or group thousands. "
+            "Write the number another way, or name the decimal mark with --decimal.",
+            rows.lines[k],
+        )
+    return usual
