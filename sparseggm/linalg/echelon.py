@@ -90,11 +90,6 @@ class Echelon(NamedTuple):
             B, sizes = operation.applied(B, sizes)
         return B, sizes
 
-    def after(self, earlier: Echelon) -> Echelon:
-        """Return this reduction of `earlier.rows` as one of the rows that they came from."""
-        log_scale = earlier.log_scale + self.log_scale
-        return Echelon(self.rows, self.pivots, log_scale, earlier.rounds + self.rounds)
-
 
 class _Policy(NamedTuple):
     tolerance: float = DEPENDENT

@@ -57,9 +57,9 @@ def selection(nodes: Any, n: int) -> sp.csr_array:
     return sp.csr_array((np.ones(len(nodes)), nodes, indptr), shape=(len(nodes), n))
 
 
-def unit_rows(nodes: Any, n: int, like: Rows) -> Rows:
-    """Return `selection(nodes, n)` in the form of another matrix."""
-    if not is_dense(like):
+def unit_rows(nodes: Any, n: int, like: Rows = None) -> Rows:
+    """Return `selection(nodes, n)` in the form of another matrix, or in the form that suits it."""
+    if not (len(nodes) * n <= SMALL if like is None else is_dense(like)):
         return selection(nodes, n)
     rows = np.zeros((len(nodes), n))
     rows[np.arange(len(nodes)), nodes] = 1

@@ -1,100 +1,76 @@
 """A system's rows, solved for its vaguest unknowns, which is what keeps the lemma accurate.
 
 A noisy row g is the exact equation gx + e = y, with a standard normal e as one more unknown. These
-come after the nodes. The amount of a flat direction is an unknown too, and the vaguest of all.
+noises come after the nodes. The amount of a flat direction is an unknown too, the vaguest of all.
 """
-
-from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.matrices.gauss_jordan import URGENT
-from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.corrections.system import OVERWHELMING, System, vagueness
+from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.corrections.system import IMPROPER, OVERWHELMING, System, vagueness
 from sparseggm.linalg.echelon import Echelon, reduce_rows
-from sparseggm.linalg.matrix import Label
-from sparseggm.linalg.rows import (
-    Rows,
-    held,
-    largest,
-    lengths,
-    overlap,
-    product,
-    stacked,
-    taken,
-    unit_rows,
-    widened,
-)
+from sparseggm.linalg.rows import held, lengths, overlap, product, stacked, unit_rows, widened
 
-IMPROPER = (
-    "J is not positive definite even with the constraints and observations: the model is still "
-    "improper, or indefinite, at node {!r}. Observe or constrain that part of it."
-)
-REPEATED = "The constraints at node {!r} repeat one another to within rounding. Remove the repeats."
-
-# Declared directions come before nodes that are merely flat.
+# Declared directions get their pivots before nodes that are merely flat do.
 FLATTEST = 1e20 * URGENT
 
 
-class Equations(NamedTuple):
-    """Rows over the nodes and the noises, each solved for one unknown.
+class Equations:
+    """The rows over the `width` nodes and noises, in two echelon forms.
 
-    An ordinary row is 1 at its pivot, and blind to the flat directions. The row for flat direction
-    k has pivot `width + k`: it gives 1 on that direction, `directions[k]`, and 0 on the others.
+    `by_nodes` solves each row for a node or a noise. `rows` goes on to solve one for each flat
+    direction k: it has pivot `width + k`, and gives 1 on `directions[k]` and 0 on the others. The
+    `ordinary` rows that are left are blind to all flat directions. The lemma holds the
+    directions' own pivots, the `levels`, at zero.
     """
 
-    rows: Rows
-    pivots: Indices
-    directions: Rows | None
-    spread: Values  # of each node and noise, given the others
-    echelon: Echelon
+    def __init__(self, system: System, diagonal: Values) -> None:
+        R, weights = held(system.rows()), vagueness(diagonal)
+        self.spread = weights  # of each unknown, given the others
+        if system.G is not None:
+            count, noisy = R.shape[0], system.G.shape[0]
+            R = stacked([R, unit_rows(np.arange(count - noisy, count), count, like=R).T], axis=1)
+            self.spread = np.append(weights, np.ones(noisy))
+            # A noise stays its row's pivot unless the other terms together may overwhelm it.
+            weights = np.append(weights, np.sqrt(OVERWHELMING / lengths(system.G).clip(1)))
+        self.width, self.directions = len(weights), None
+        self.levels = np.empty(0, np.int32) if system.flat is None else system.flat.pivots
+        self.by_nodes = reduce_rows(R, weights)
+        system.refuse_repeats(R, self.by_nodes.pivots)
+        self._by_flats = Echelon(self.by_nodes.rows, self.by_nodes.pivots, 0.0)
+        if system.flat is not None:
+            self._solve_for_flats(system, weights.copy())
+        self.rows, self.pivots = held(self._by_flats.rows), self._by_flats.pivots
+        self.ordinary = self.pivots < self.width
+        self.log_scale = self.by_nodes.log_scale + self._by_flats.log_scale
 
     @property
-    def width(self) -> int:
-        return len(self.spread)
+    def have_mixed(self) -> bool:
+        """Whether any row holds multiples of another, and so more nodes than it was given."""
+        return self.by_nodes.has_mixed_rows or self._by_flats.has_mixed_rows
 
+    def targets(self, given: Values) -> tuple[Values, Values]:
+        """Return the right-hand sides of `by_nodes` and of `rows`, for columns of b and then y."""
+        by_nodes, _ = self.by_nodes.replayed(given)
+        return by_nodes, self._by_flats.replayed(by_nodes)[0]
 
-def solve_for_vaguest(system: System, diagonal: Values) -> Equations:
-    """Return the system's equations. The caller holds the flat directions' pivots at zero."""
-    flat, G, label = system.flat, system.G, system.label
-    R, spread = held(system.rows()), vagueness(diagonal)
-    weights = spread
-    if G is not None:
-        count, noisy = R.shape[0], G.shape[0]
-        R = stacked([R, unit_rows(np.arange(count - noisy, count), count, like=R).T], axis=1)
-        # A noise stays its row's pivot unless the other terms together may overwhelm it.
-        weights = np.append(spread, np.sqrt(OVERWHELMING / np.maximum(lengths(G), 1)))
-        spread = np.append(spread, np.ones(noisy))
-    echelon, directions = reduce_rows(R, weights), None
-    refuse_repeats(R, echelon.pivots, label)
-    if flat is not None:
-        # Only now, or a node that dominates several rows would look just like its flat direction.
-        directions = widened(held(flat.rows), len(spread))
-        spread[flat.pivots] = weights[flat.pivots] = 0
-        echelon = _solved_for(directions, echelon.rows, weights).after(echelon)
-        refuse_repeats(R, echelon.pivots, label)
-        if np.count_nonzero(echelon.pivots >= len(spread)) < len(flat.pivots):
-            unseen = np.setdiff1d(np.arange(len(flat.pivots)), echelon.pivots - len(spread))
-            refuse(IMPROPER, flat.pivots[unseen[0]], label)
-    return Equations(held(echelon.rows), echelon.pivots, directions, spread, echelon)
+    def _solve_for_flats(self, system: System, weights: Values) -> None:
+        """Reduce again, with a column for each direction.
 
-
-def _solved_for(directions: Rows, R: Rows, weights: Values) -> Echelon:
-    """Reduce R as if it had one more column for each direction, of the greatest weight."""
-    seen, sizes = product(R, directions.T)
-    both = stacked([R, seen], axis=1)
-    sizes = stacked([abs(R), sizes], axis=1) if overlap(both) else None
-    echelon = reduce_rows(both, np.append(weights, np.full(seen.shape[1], FLATTEST)), sizes)
-    return echelon._replace(rows=echelon.rows[:, : len(weights)])
-
-
-def refuse_repeats(rows: Rows, pivots: Indices, label: Label) -> None:
-    """Raise if a row found no pivot."""
-    if (repeats := taken(rows, pivots < 0)) is not None:
-        refuse(REPEATED, largest(repeats)[0].max(initial=0), label)
-
-
-def refuse(fault: str, index: int, label: Label) -> NoReturn:
-    node = label(int(index))
-    raise NotPositiveDefiniteError(fault.format(node), node)
+        Done at the start, it would cancel wherever one node dominates several rows, since that
+        node's column and its direction's would look alike.
+        """
+        assert system.flat is not None
+        R, levels = self.by_nodes.rows, self.levels
+        self.directions = widened(held(system.flat.rows), self.width)
+        weights[levels] = 0
+        seen, sizes = product(R, self.directions.T)
+        both = stacked([R, seen], axis=1)
+        sizes = stacked([abs(R), sizes], axis=1) if overlap(both) else None
+        echelon = reduce_rows(both, np.append(weights, np.full(len(levels), FLATTEST)), sizes)
+        system.refuse_repeats(R, echelon.pivots)
+        if np.count_nonzero(echelon.pivots >= self.width) < len(levels):
+            unseen = np.setdiff1d(np.arange(len(levels)), echelon.pivots - self.width)
+            system.refuse(IMPROPER, levels[unseen[0]])
+        self._by_flats = echelon._replace(rows=echelon.rows[:, : self.width])

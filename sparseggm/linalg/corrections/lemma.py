@@ -1,4 +1,4 @@
-"""Building the corrections that take a sparse factor to the inverse of a `System`.
+"""Building the chain of corrections that takes a sparse factor to the inverse of a `System`.
 
 J itself may be singular or indefinite, so the sparse factor is that of J with some nodes pinned.
 Each flat direction is held at its pivot, and is then fixed by its own equation. The other equations
@@ -13,8 +13,8 @@ import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.corrections.corrected import SHRINKAGE, CorrectedFactor, corrected_solve
-from sparseggm.linalg.corrections.equations import IMPROPER, REPEATED, refuse, solve_for_vaguest
+from sparseggm.linalg.corrections.corrected import SHRINKAGE, CorrectedFactor
+from sparseggm.linalg.corrections.equations import Equations
 from sparseggm.linalg.corrections.pins import NO_PINS, Pins, ever_more, pins_for, rigid_pins
 from sparseggm.linalg.corrections.pooling import (
     Groups,
@@ -23,8 +23,8 @@ from sparseggm.linalg.corrections.pooling import (
     pooled_solve,
     require_columns,
 )
-from sparseggm.linalg.corrections.steps import Imposed, Released, Shifted, Step
-from sparseggm.linalg.corrections.system import System
+from sparseggm.linalg.corrections.steps import Chain, Imposed, Released, Shifted
+from sparseggm.linalg.corrections.system import IMPROPER, REPEATED, System
 from sparseggm.linalg.definiteness import EPS, SINGULAR, warn_if_inaccurate
 from sparseggm.linalg.echelon import CROWD
 from sparseggm.linalg.rows import (
@@ -35,88 +35,88 @@ from sparseggm.linalg.rows import (
     largest,
     rows_of,
     scaled,
-    selection,
     sparse,
     taken,
+    unit_rows,
     widened,
 )
 from sparseggm.linalg.updates import plus_diagonal
 
-NONE: Indices = np.empty(0, np.int32)
+NO_NODES = NO_PINS.nodes
 
 
 def correct(system: System, groups: Groups | None) -> CorrectedFactor:
     """Return the factor of a system. `groups` are those of its rows, if they have any."""
-    J, diagonal, loose = system.J, system.J.diagonal(), NONE
+    J, diagonal, loose = system.J, system.J.diagonal(), NO_NODES
     if groups is None:
         require_columns(J.n, sum(M.shape[0] for M in (system.A, system.G) if M is not None))
-    elif flat := system.flat:
-        # Solving for a direction that crowds of rows see would tie all their groups together.
-        crowded = column_counts(system.rows() @ flat.rows.T) > CROWD
-        crowded &= diagonal[flat.pivots] > 0
-        system, loose = system._replace(flat=flat.take(~crowded)), flat.pivots[crowded]
-    equations = solve_for_vaguest(system, diagonal)
-    if groups is not None and (equations.echelon.has_mixed_rows or system.G is not None):
+    else:
+        system, loose = _without_crowded_flats(system, diagonal)
+    equations = Equations(system, diagonal)
+    if groups is not None and (equations.have_mixed or equations.width > J.n):
         groups = find_groups(J, equations.rows)
-
     safe = groups is None and not len(loose) and SHRINKAGE * J.dominance() > 1  # nothing is vague
-    pins = NO_PINS if safe else pins_for(equations, diagonal, loose)
-    levels = NONE if system.flat is None else system.flat.pivots
-    hubs = NONE if groups is None else np.setdiff1d(groups.hubs(J.n), levels)
-    lemma = _Lemma(system, equations, groups)
-    pins = lemma.factorise(pins, rigid_pins(np.concatenate([levels, hubs]), diagonal), levels)
+    lemma = _Lemma(system, equations, groups, diagonal)
+    pins = lemma.factorise(NO_PINS if safe else pins_for(equations, diagonal, loose))
 
-    ordinary = equations.pivots < equations.width
-    rest = np.ones(len(ordinary), bool)
+    ordinary, shifting = equations.ordinary, ~equations.ordinary
     if groups is not None:
         local = groups.of_row >= 0
         early = np.isin(pins.nodes, equations.pivots[local]) & ~np.isin(pins.nodes, loose)
         lemma.impose(local & ordinary, pooled=True)
         lemma.release_pins(pins.take(early), pooled=True)
         pins = pins.take(~early)
-        # A move along a flat direction must not disturb what is still pinned.
-        local &= ~lemma.moving(np.concatenate([hubs, pins.nodes]))
-        lemma.shift(local & ~ordinary, pooled=True)
-        lemma.release_hubs(hubs)
-        rest = ~local
-    lemma.impose(rest & ordinary)
+        local &= ~lemma.would_disturb(pins)
+        lemma.shift(local & shifting, pooled=True)
+        lemma.release_hubs()
+        ordinary, shifting = ordinary & ~local, shifting & ~local
+    lemma.impose(ordinary)
     lemma.release_pins(pins)
-    lemma.shift(rest & ~ordinary)
-    return CorrectedFactor(J, lemma.base, equations, lemma.steps, lemma.logdet)
+    lemma.shift(shifting)
+    return CorrectedFactor(J, lemma.chain, equations, lemma.logdet)
+
+
+def _without_crowded_flats(system: System, diagonal: Values) -> tuple[System, Indices]:
+    """Undeclare the flat directions that crowds of rows see, and return their pivots, to be pinned.
+
+    Solving for one, such as an intercept against all the levels, would tie the groups together.
+    """
+    if (flat := system.flat) is None:
+        return system, NO_NODES
+    crowded = (column_counts(system.rows() @ flat.rows.T) > CROWD) & (diagonal[flat.pivots] > 0)
+    return system._replace(flat=flat.take(~crowded)), flat.pivots[crowded]
 
 
 class _Lemma:
-    """Σ as corrected so far. `logdet` is what the steps add to that of the sparse factor."""
+    """Σ as corrected so far. `logdet` is what the steps add to that of the sparse factor.
 
-    def __init__(self, system: System, equations: Any, groups: Any) -> None:
+    A step is `pooled` if each of its rows lies within one group.
+    """
+
+    def __init__(self, system: System, equations: Equations, groups: Any, diagonal: Values) -> None:
         self._system, self._equations, self._groups = system, equations, groups
         self._n, self._width = system.J.n, equations.width
-        self.steps: list[Step] = []
-        self.logdet = 2 * equations.echelon.log_scale
+        self._hubs = (
+            NO_NODES if groups is None else np.setdiff1d(groups.hubs(self._n), equations.levels)
+        )
+        self._rigid = rigid_pins(np.concatenate([equations.levels, self._hubs]), diagonal)
+        self.logdet = 2 * equations.log_scale
 
-    def factorise(self, wanted: Pins, rigid: Pins, levels: Indices) -> Pins:
-        """Factorise J with the rigid pins and enough others, and return those others."""
-        J, errors = self._system.J, []
-        for pins in ever_more(J, wanted):
-            if pins is not wanted:
-                pins = pins.take(~np.isin(pins.nodes, levels))
-            self._K = plus_diagonal(J, *pins)
-            probe = self._system.flat and partial(self._flat_solution, pins, rigid)
+    def factorise(self, wanted: Pins) -> Pins:
+        """Factorise J with its levels and hubs held, and enough other pins. Return those."""
+        system, rigid, errors = self._system, self._rigid, []
+        for pins in ever_more(system.J, wanted, self._equations.levels):
+            self._K = plus_diagonal(system.J, *pins)
+            probe = system.flat and partial(self._flat_solution, pins)
             try:
-                held = plus_diagonal(self._K, *rigid)
-                self.base = self._system.factorise(held, self._system.label, probe)
+                base = system.factorise(plus_diagonal(self._K, *rigid), system.label, probe)
             except NotPositiveDefiniteError as error:
                 errors.append(error)
             else:
-                self.logdet += np.log(pins.weights).sum() - np.log(rigid.weights).sum()
+                self.chain = Chain(base, self._n, [])
+                self.logdet += pins.log_weight() - rigid.log_weight()
                 return pins
         raise errors[0]
-
-    def _flat_solution(self, pins: Pins, rigid: Pins) -> tuple[Values, Values]:
-        """Return b and x with Kx = b. Along a flat direction, only the pins resist."""
-        x = self._equations.directions.sum(axis=0)[: self._n]
-        nodes, weights = map(np.concatenate, zip(pins, rigid, strict=True))
-        return np.bincount(nodes, weights, self._n) * x, x
 
     def impose(self, chosen: Any, pooled: bool = False) -> None:
         """Condition on these ordinary equations."""
@@ -125,71 +125,74 @@ class _Lemma:
         group = self._groups.of_row[chosen] if pooled else None
         U = self._columns(B, group)
         root = self._root(B @ U, group, B, REPEATED)
-        self.steps.append(Imposed(B, U @ root.T, root))
+        self.chain.steps.append(Imposed(B, U @ root.T, root))
 
     def shift(self, chosen: Any, pooled: bool = False) -> None:
         """Meet these equations by moving along their flat directions."""
-        rows, pivots, directions, _, _ = self._equations
-        if (B := taken(rows, chosen)) is None:
+        equations = self._equations
+        if (B := taken(equations.rows, chosen)) is None:
             return
         U = self._columns(B, self._groups.of_row[chosen] if pooled else None)
-        W, M = directions[pivots[chosen] - self._width].T, B @ U
-        W = dense(W) if is_dense(U) else sparse(W)
-        self.steps.append(Shifted(B, W, W @ M - 2 * U, M.diagonal()))
+        N, M = equations.directions[equations.pivots[chosen] - self._width].T, B @ U
+        N = dense(N) if is_dense(U) else sparse(N)
+        self.chain.steps.append(Shifted(B, N, N @ M - 2 * U, M.diagonal()))
 
-    def moving(self, nodes: Indices) -> Any:
-        """Return a mask of the equations whose flat directions move any of these nodes."""
-        _, pivots, directions, _, _ = self._equations
+    def would_disturb(self, pins: Pins) -> Any:
+        """Return a mask of the equations whose flat directions move these pins, or the hubs."""
+        directions, pivots = self._equations.directions, self._equations.pivots
         if directions is None:
             return np.zeros(len(pivots), bool)
-        moved = abs(directions[:, nodes]).sum(axis=1) > 0
-        return np.isin(pivots, self._width + np.flatnonzero(moved))
+        moving = abs(directions[:, np.concatenate([pins.nodes, self._hubs])]).sum(axis=1) > 0
+        return np.isin(pivots, self._width + np.flatnonzero(moving))
 
     def release_pins(self, pins: Pins, pooled: bool = False) -> None:
-        if not len(pins.nodes):
+        if not (count := len(pins.nodes)):
             return
-        B = selection(pins.nodes, self._width)
+        B = unit_rows(pins.nodes, self._width)
         group = self._groups.of_node[pins.nodes] if pooled else None
         U = self._columns(B, group)
-        slack = scaled(selection(np.arange(B.shape[0]), B.shape[0]), 1 / pins.weights)
-        self._release(U, (dense(slack) if is_dense(U) else slack) - U[pins.nodes], group, B)
+        slack = scaled(unit_rows(np.arange(count), count, like=U), 1 / pins.weights)
+        self._release(U, slack - U[pins.nodes], group, B)
 
-    def release_hubs(self, hubs: Indices) -> None:
-        if not len(hubs):
+    def release_hubs(self) -> None:
+        if not len(self._hubs):
             return
-        B = widened(rows_of(self._K)[hubs], self._width)
+        B = widened(rows_of(self._K)[self._hubs], self._width)
         U = -self._columns(B, None)
-        U[hubs, np.arange(len(hubs))] = 1
+        U[self._hubs, np.arange(len(self._hubs))] = 1
         self._release(U, B @ U, None, B)
 
     def _release(self, U: Rows, M: Rows, group: Indices | None, B: Rows) -> None:
         """Add U·M⁻¹·Uᵀ, unless rounding K could have made up the stiffness M."""
         W = U @ self._root(M, group, B, IMPROPER).T
-        self.steps.append(Released(W))
+        self.chain.steps.append(Released(W))
         # Each column of W has stiffness at most 1.
         squares, diagonal = (W * W)[: self._n], np.abs(self._K.diagonal())
         rounding = EPS * (self._K.indptr[1:] - self._K.indptr[:-1]) * diagonal
         doubt = rounding @ squares
         worst = dense(squares[:, [doubt.argmax()]])[:, 0]
         if not SINGULAR * doubt.max() < 1:
-            refuse(IMPROPER, (rounding * worst).argmax(), self._system.label)
+            self._system.refuse(IMPROPER, (rounding * worst).argmax())
         node = self._system.label(int(worst.argmax()))
         warn_if_inaccurate(1 / max(float(diagonal @ worst), 1), node)
 
     def _columns(self, B: Rows, group: Indices | None) -> Rows:
         """Return ΣBᵀ. It is sparse if each row lies within its `group`."""
         if group is not None:
-            return pooled_solve(self._solve, sparse(B), group, self._groups.of_node)
+            return pooled_solve(self.chain.solve, sparse(B), group, self._groups.of_node)
         require_columns(self._width, B.shape[0])
-        return self._solve(dense(B).T)
-
-    def _solve(self, b: Values) -> Values:
-        return corrected_solve(self.base, self._n, self.steps, b)
+        return self.chain.solve(dense(B).T)
 
     def _root(self, M: Rows, group: Indices | None, B: Rows, fault: str) -> Rows:
         """Return L⁻¹ for M = LLᵀ, and count its determinant; or blame a row of B."""
         root, pivots = inverse_root(M, group)
         if (failed := taken(B, np.isnan(pivots))) is not None:
-            refuse(fault, max(largest(failed[:, : self._n])[0][0], 0), self._system.label)
+            self._system.refuse(fault, largest(failed[:, : self._n])[0].max(initial=0))
         self.logdet += 2 * np.log(pivots).sum()
         return root
+
+    def _flat_solution(self, pins: Pins) -> tuple[Values, Values]:
+        """Return b, and the exact solution of the pinned matrix: only pins resist a flat move."""
+        x = self._equations.directions.sum(axis=0)[: self._n]
+        nodes, weights = map(np.concatenate, zip(pins, self._rigid, strict=True))
+        return np.bincount(nodes, weights, self._n) * x, x

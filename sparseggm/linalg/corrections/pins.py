@@ -30,12 +30,17 @@ class Pins(NamedTuple):
     def take(self, mask: Any) -> "Pins":
         return Pins(self.nodes[mask], self.weights[mask])
 
+    def log_weight(self) -> float:
+        return np.log(self.weights).sum() if len(self.weights) else 0.0
+
 
 NO_PINS = Pins(np.empty(0, np.int32), np.empty(0))
 
 
 def rigid_pins(nodes: Indices, diagonal: Values) -> Pins:
     """Return pins that take these nodes out of the matrix, but leave it its pattern."""
+    if not len(nodes):
+        return NO_PINS
     own = np.abs(diagonal[nodes])
     return Pins(nodes, RIGID * np.minimum(own + (own == 0), np.finfo(float).max / 2 / RIGID))
 
@@ -45,25 +50,30 @@ def pins_for(equations: Equations, diagonal: Values, loose: Indices) -> Pins:
 
     A pivot's pin is about as stiff as its row, so that imposing the row cancels no digits.
     """
-    rows, pivots, _, spread, _ = equations
-    n, own = len(diagonal), pivots < len(diagonal)
-    variance = np.where(spread < URGENT, spread, 0) ** 2
-    variance[pivots[own]] = 0
-    rest = ((rows * rows) @ variance)[own]
+    n, rows, pivots = len(diagonal), equations.rows, equations.pivots
+    on_node = pivots < n
+    weak = np.flatnonzero(equations.ordinary & ~on_node)[:MOST_WEAK_ROWS]
+    if not (on_node.any() or len(weak) or len(loose)):
+        return NO_PINS
+    variance = np.where(equations.spread < URGENT, equations.spread, 0) ** 2
+    variance[pivots[on_node]] = variance[equations.levels] = 0
+    rest = (rows**2 @ variance)[on_node]  # of each row's other terms
     weights = np.abs(diagonal)
-    weights[pivots[own]] += 1 / np.where(rest > 1 / RIGID**2, rest, np.inf)
+    weights[pivots[on_node]] += 1 / np.where(rest > RIGID**-2, rest, np.inf)
 
     pinned = np.zeros(n, bool)
-    pinned[pivots[own]] = pinned[loose] = True
-    if len(weak := np.flatnonzero(~own & (pivots < len(spread)))[:MOST_WEAK_ROWS]):
-        vaguest = find_dependent(rows[weak][:, :n], spread[:n]).pivots
+    pinned[pivots[on_node]] = pinned[loose] = True
+    if len(weak):
+        spread = equations.spread[:n].copy()
+        spread[equations.levels] = 0
+        vaguest = find_dependent(rows[weak][:, :n], spread).pivots
         pinned[vaguest[vaguest >= 0]] = True
     nodes = np.flatnonzero(pinned).astype(np.int32)
     return Pins(nodes, np.where(weights[nodes] > 0, weights[nodes], 1.0))
 
 
-def ever_more(J: Symmetric, pins: Pins) -> Iterator[Pins]:
-    """Yield these pins, then ever more that make their rows of J diagonally dominant."""
+def ever_more(J: Symmetric, pins: Pins, levels: Indices) -> Iterator[Pins]:
+    """Yield these pins, then ever more that make their rows diagonally dominant, but no level."""
     yield pins
     total = 2 * abs(J.to_scipy()).sum(axis=0)
     total[total == 0] = 1.0
@@ -72,7 +82,7 @@ def ever_more(J: Symmetric, pins: Pins) -> Iterator[Pins]:
     suspects = np.union1d(pins.nodes, np.flatnonzero(J.diagonal() <= 0)[:limit])
     while count <= limit:
         scattered = np.linspace(0, J.n - 1, min(count, J.n)).round()
-        nodes = np.union1d(suspects, scattered).astype(np.int32)
+        nodes = np.setdiff1d(np.union1d(suspects, scattered), levels).astype(np.int32)
         yield Pins(nodes, total[nodes])
         if count >= J.n:
             return

@@ -8,7 +8,6 @@ import scipy.sparse as sp
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.corrections.equations import refuse_repeats
 from sparseggm.linalg.corrections.system import System, vagueness
 from sparseggm.linalg.echelon import reduce_sparingly
 from sparseggm.linalg.matrix import Symmetric
@@ -32,7 +31,7 @@ class SubstitutedFactor:
         J, flat, A, G, _, label = self._system = system
         self._chosen, rows = np.flatnonzero(chosen), taken(A, chosen)
         self._echelon = echelon = reduce_sparingly(rows, vagueness(J.diagonal()))
-        refuse_repeats(rows, echelon.pivots, label)
+        system.refuse_repeats(rows, echelon.pivots)
         self._free = free = np.delete(np.arange(J.n, dtype=np.int32), echelon.pivots)
         self._Z = Z = _solutions(sparse(echelon.rows), echelon.pivots, free)
 

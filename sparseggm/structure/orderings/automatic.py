@@ -53,7 +53,7 @@ def automatic(graph: Pattern) -> EliminationTree:
 
 def _is_regular(graph: Pattern) -> bool:
     """Whether most nodes have four neighbours or more, and one degree or one stencil."""
-    census = np.bincount(graph.degrees())[4:]
+    census = np.bincount(graph.degrees().clip(0))[4:]  # a flat node has no loop to discount
     if census.sum() < REGULAR * graph.n:
         return False
     if census.max() >= REGULAR * graph.n:
