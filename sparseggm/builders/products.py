@@ -41,7 +41,7 @@ def kron(a: Distribution, b: Distribution) -> Any:
             "separable form. Constrain the product instead."
         )
     p, q = first.precision, second.precision
-    J = _product(p.matrix, q.matrix, q.J.n)
+    J = Symmetric(*_product(p.matrix, q.matrix, q.J.n))
     backends = [part.options.backend for part in (p, q) if part.options.backend != "native"]
     A, B = (None if C is None else Basis.spanning(C) for C in (p.constraints, q.constraints))
     constraints = _in_either(A, B, p.J.n, q.J.n)
@@ -58,7 +58,7 @@ def kron(a: Distribution, b: Distribution) -> Any:
     return as_model(Potential(precision, h, b=zeros))
 
 
-def _product(A: Any, B: Any, width: int) -> Symmetric:
+def _product(A: Any, B: Any, width: int) -> tuple[np.ndarray, ...]:
     """Return the compressed rows of A ⊗ B, where B has `width` columns."""
     parts = [
         for_kernels(part, kind)
@@ -94,9 +94,8 @@ def _in_either(A: Basis | None, B: Basis | None, m: int, n: int) -> Basis | None
     # The first rows are zero at the second's pivots, and one subtraction makes the reverse true.
     reduced = second.rows - second.rows[:, first.pivots] @ first.rows
     reduced.sort_indices()
-    return Basis(
-        sparse.vstack([first.rows, reduced], "csr"), np.append(first.pivots, second.pivots)
-    )
+    rows = sparse.vstack([first.rows, reduced], "csr")
+    return Basis(rows, np.append(first.pivots, second.pivots))
 
 
 def _unit_rows(nodes: np.ndarray, n: int) -> Basis:

@@ -20,7 +20,7 @@ def least_stress(links: Any) -> np.ndarray:
 
     if (n := links.shape[0]) < 3:
         return np.column_stack([np.arange(n), np.zeros(n)])
-    hops = shortest_path(abs(links), "D", directed=False, unweighted=True)
+    hops = shortest_path(links.toarray() != 0, "D", directed=False, unweighted=True)
     hops[np.isinf(hops)] = 1 + hops[np.isfinite(hops)].max()  # keeps the components in sight
     closeness = 1 / np.where(hops > 0, hops, np.inf)
     weights = closeness**2
