@@ -20,6 +20,7 @@ from sparseggm.linalg.rows import (
     product,
     selection,
     sparse,
+    transposed,
 )
 from sparseggm.linalg.volume import echelon_log_volume
 
@@ -55,7 +56,7 @@ class Basis(NamedTuple):
                 left = self.orthogonal_to(H[sample], tolerance)
                 if left is None or len(left.pivots) < len(self.pivots):
                     return left and left.orthogonal_to(H, tolerance)
-        seen, sizes = (M.T if is_dense(M) else M.T.tocsr() for M in product(H, N.T))
+        seen, sizes = map(transposed, product(H, N.T))
         if not overlap(seen):
             return self.take(lengths(cleaned(seen, sizes, tolerance)[0]) == 0)
         total = sizes.sum(axis=0)
@@ -93,6 +94,6 @@ class Basis(NamedTuple):
 
 def _telling_rows(H: Rows, N: sp.csr_array) -> Any:
     """Return rows spread over H, and for each direction of N the first row that sees it."""
-    seen = sparse(H @ N.T).T.tocsr()
+    seen = transposed(sparse(H @ N.T))
     firsts = seen.indices[seen.indptr[:-1][lengths(seen) > 0]]
     return np.union1d(firsts, np.arange(0, H.shape[0], H.shape[0] // SAMPLE + 1))

@@ -20,6 +20,7 @@ from sparseggm.linalg.rows import (
     column_counts,
     dense,
     held,
+    in_form_of,
     is_dense,
     largest,
     lengths,
@@ -131,7 +132,7 @@ def _reduced(X: Rows, weights: Values, sizes: Rows, policy: _Policy) -> Echelon:
     if sizes is None and not overlap(X):
         return _normalised(X, weights)
     X = held(X)
-    sizes = abs(X) if sizes is None else dense(sizes) if is_dense(X) else sparse(sizes)
+    sizes = abs(X) if sizes is None else in_form_of(X, sizes)
     pivots, log_scale = np.full(X.shape[0], -1, np.int32), 0.0
     active, rounds = np.arange(X.shape[0]), []
     while len(active):
@@ -202,7 +203,7 @@ def _round(X: Rows, block: Pivots, finish: bool) -> Round:
     multipliers = scaled(X[:, block.columns], -keep)
     if finish:
         multipliers = multipliers + unit_rows(block.rows, count, like=X).T
-    inverse, reach = map(dense if is_dense(X) else sparse, (block.inverse, block.inverse_sizes))
+    inverse, reach = in_form_of(X, block.inverse), in_form_of(X, block.inverse_sizes)
     multiples, sizes = multipliers @ inverse, abs(multipliers) @ reach
     if not is_dense(X):
         fill = min(column_counts(multiples) @ lengths(X)[block.rows], count * X.shape[1])

@@ -4,13 +4,14 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.definiteness import EPS
 
 # On the correlation scale, a conditional variance below this, times √n, is round-off.
-NEGLIGIBLE = 8 * np.finfo(float).eps
+NEGLIGIBLE = 8 * EPS
 # On the same scale, what the root leaves unexplained beyond this shows a negative eigenvalue.
 INDEFINITE = 1e-9
 # A row of a factor F is round-off if it is this fraction of the terms that made it...
@@ -64,13 +65,31 @@ class Root:
         return float(square + np.log1p(np.linalg.svd(B, compute_uv=False) ** 2).sum())
 
 
+def times(A: Values, B: Values) -> Values:
+    """Return AB by SciPy's BLAS, since NumPy's threads and LAPACK's would fight for the cores."""
+    if not A.size or not B.size:
+        return A @ B
+    (a, flip_a), (b, flip_b) = ((M, 1) if M.flags.f_contiguous else (M.T, 0) for M in (A, B))
+    return blas.dgemm(1.0, b, a, trans_a=flip_b, trans_b=flip_a).T
+
+
+def gram(F: Values) -> Values:
+    """Return FFᵀ likewise, exactly symmetric."""
+    if not F.size:
+        return F @ F.T
+    half = blas.dsyrk(1.0, F) if F.flags.f_contiguous else blas.dsyrk(1.0, F.T, trans=1)
+    whole = np.add(half, half.T, order="C")
+    np.fill_diagonal(whole, half.diagonal())
+    return whole
+
+
 def square_root(M: Values, label: Callable[[int], Hashable] = int) -> Root:
     """Return the root of a symmetric M, or raise if M is not positive semi-definite.
 
     Rank is judged on the correlation scale, so the units of each row do not matter.
     """
     scale = np.sqrt(np.abs(M.diagonal()))
-    divisor = np.where(scale > 0, scale, np.finfo(float).eps)
+    divisor = np.where(scale > 0, scale, EPS)
     C = M / divisor
     C /= divisor[:, None]
     tolerance = NEGLIGIBLE * len(M) ** 0.5
@@ -96,7 +115,7 @@ def root_of_product(F: Values, terms: Values) -> Root:
 
     `terms` holds the size of the terms that made each row of F.
     """
-    root = square_root(F @ F.T)
+    root = square_root(gram(F))
     if (
         len(root.pivots) == min(F.shape)
         and (root.triangle.diagonal() > CLEAR * terms[root.pivots]).all()

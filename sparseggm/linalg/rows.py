@@ -44,6 +44,11 @@ def held(A: Rows) -> Rows:
     return dense(A) if _suits_dense(A.shape[0] * A.shape[1], [A]) else sparse(A)
 
 
+def in_form_of(other: Rows, A: Rows) -> Rows:
+    """Return A, dense if the other matrix is, and else sparse."""
+    return dense(A) if is_dense(other) else sparse(A)
+
+
 def rows_of(J: Symmetric) -> Rows:
     """Return J for products."""
     if J.n**2 <= SMALL:
@@ -73,6 +78,10 @@ def stacked(blocks: Sequence[Rows], axis: int = 0) -> Rows:
     if _suits_dense(sum(A.shape[0] * A.shape[1] for A in blocks), blocks):
         return np.concatenate([dense(A) for A in blocks], axis)
     return (sp.hstack if axis else sp.vstack)([sparse(A) for A in blocks], "csr")
+
+
+def transposed(A: Rows) -> Rows:
+    return A.T if is_dense(A) else A.T.tocsr()
 
 
 def widened(A: Rows, width: int) -> Rows:

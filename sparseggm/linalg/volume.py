@@ -26,7 +26,7 @@ def log_volume(rows: Rows | None) -> float:
     """Return log det(RRᵀ), without squaring R's condition number. No rows have volume 1."""
     if rows is None:
         return 0.0
-    if not overlap(rows):
+    if not overlap(rows := held(rows)):
         return float(np.log(row_products(rows, rows)).sum())
     echelon = reduce_sparingly(rows, np.ones(rows.shape[1]))
     if (echelon.pivots < 0).any():

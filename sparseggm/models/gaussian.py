@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values, real_array
-from sparseggm.linalg.root import NEGLIGIBLE, Root, square_root
+from sparseggm.linalg.root import NEGLIGIBLE, Root, gram, square_root, times
 from sparseggm.models.arrays import (
     Matrix,
     as_rows,
@@ -109,7 +109,9 @@ class Gaussian(Distribution):
         labels = as_labels(labels, count)
         shift = per_row(b, count, "b") if nodes is None else labels.align(b, "b", scalar=True)
         terms = abs(rows) @ np.sqrt(self._variance())
-        return self._from_factor(rows @ self._centre + shift, rows @ self._factor, terms, labels)
+        return self._from_factor(
+            rows @ self._centre + shift, self._times_factor(rows), terms, labels
+        )
 
     def __add__(self, other: Gaussian) -> Gaussian:
         """Return the law of the sum of two independent vectors, matched by label."""
@@ -143,8 +145,7 @@ class Gaussian(Distribution):
             )
         from sparseggm.models.graphical import GraphicalModel
 
-        W = self._root.whitener()
-        J = W.T @ W
+        J = gram(self._root.whitener().T)
         scale = np.sqrt(J.diagonal())
         J[np.abs(J) <= np.outer(checked_tolerance(tolerance) * scale, scale)] = 0
         return GraphicalModel(J, mean=self._centre, nodes=self._nodes)
@@ -165,10 +166,13 @@ class Gaussian(Distribution):
         """Any F with FFᵀ = Λ."""
         return self._root.L
 
+    def _times_factor(self, A: Matrix) -> Values:
+        return A @ self._factor if sparse.issparse(A) else times(A, self._factor)
+
     def _from_factor(self, mean: Values, F: Values, terms: Values, nodes: Labels) -> Gaussian:
         """Return N(mean, FFᵀ), taking as zero each row that is round-off beside its `terms`."""
         F[np.square(F).sum(axis=1) <= NEGLIGIBLE * terms**2] = 0
-        return Gaussian._trusted(mean, F @ F.T, nodes)
+        return Gaussian._trusted(mean, gram(F), nodes)
 
     def _plus(self, other: Gaussian) -> Gaussian:
         mean, covariance = self._centre + other._centre, self._matrix + other._matrix
@@ -198,7 +202,7 @@ class Gaussian(Distribution):
         return self._matrix.take(rows, axis=0).take(columns, axis=1)
 
     def _quadratic_forms(self, A: Matrix) -> Values:
-        return np.square(A @ self._factor).sum(axis=1)
+        return np.square(self._times_factor(A)).sum(axis=1)
 
     def _summed_forms(self, A: Matrix, weights: Values) -> float:
         if A.shape[0] <= len(self):
@@ -255,8 +259,8 @@ class Gaussian(Distribution):
             return Gaussian._trusted(mean, covariance, nodes)
         # The same as a projection of the factor, which stays semi-definite.
         F, std = self._factor, np.sqrt(self._variance())
-        Q, _ = np.linalg.qr(F[indices[known._root.pivots]].T)
-        return self._from_factor(mean, F[free] - F[free] @ Q @ Q.T, std[free], nodes)
+        Q, _ = linalg.qr(F[indices[known._root.pivots]].T, mode="economic", check_finite=False)
+        return self._from_factor(mean, F[free] - times(times(F[free], Q), Q.T), std[free], nodes)
 
     def _explained(self, known: Indices, root: Root, others: Indices) -> Values:
         """Return the covariances of the whitened `known` nodes, whose root this is, with others."""
@@ -268,7 +272,7 @@ class Gaussian(Distribution):
         if len(self._root.dependent) or (taken > (1 - SHARE_KEPT) * self._variance()[free]).any():
             return None
         covariance = self._covariance(free, free)
-        covariance -= explained.T @ explained
+        covariance -= gram(explained.T)
         return covariance
 
 

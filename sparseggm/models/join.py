@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.errors import UnknownNodeError
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.basis import Basis
-from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import selection, sparse
+from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.linalg.rows import Rows, sparse, stacked, unit_rows
 from sparseggm.models.arrays import as_rows
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import as_model, potential_of
@@ -46,7 +48,7 @@ def join(models: Mapping[Node, Distribution]) -> Any:
     backends = [part.options.backend for part in parts if part.options.backend != "native"]
     known = any(part.determinant for part in parts)
     precision = Precision(
-        Symmetric.trusted(_stacked([part.J.to_scipy().T for part in parts], nodes)),
+        Symmetric(*_block_diagonal([part.J for part in parts], nodes)),
         nodes,
         Options("auto", *backends[:1]),
         _stacked_bases([part.flat for part in parts], nodes),
@@ -80,10 +82,10 @@ def design(nodes: Labels, terms: Mapping[Node, Any]) -> sp.csr_array:
         blocks[name] if name in blocks else sp.csr_array((rows, len(labels)))
         for name, labels in nodes.blocks.items()
     ]
-    return sp.hstack(columns, "csr")
+    return sparse(stacked(columns, axis=1))
 
 
-def _term(name: Node, term: Any, labels: Labels) -> sp.csr_array:
+def _term(name: Node, term: Any, labels: Labels) -> Rows:
     title = f"The term for {name!r}"
     if is_one(term):
         raise ValueError(f"{title} must have a row per observation, but is {term!r}.")
@@ -93,7 +95,7 @@ def _term(name: Node, term: Any, labels: Labels) -> sp.csr_array:
         term = list(term)
         coefficients = len(term) > 0 and not is_one(term[0])
     if coefficients:
-        return sp.csr_array(as_rows(term, labels, title)[0])
+        return as_rows(term, labels, title)[0]
     wanted = collect(term)
     indices = labels.find_all(wanted)
     if indices.min(initial=0) < 0:
@@ -103,18 +105,30 @@ def _term(name: Node, term: Any, labels: Labels) -> sp.csr_array:
             f"nodes {labels!r}. A 1-D term lists labels; pass coefficients as a 2-D array.",
             label,
         )
-    return selection(indices, len(labels))
+    return unit_rows(indices, len(labels))
 
 
-def _stacked(blocks: list[Any], nodes: JoinedLabels) -> Any:
-    """Return the rows of each block over that block's nodes, or None if all blocks are None."""
-    shifted = [
-        sp.csr_array((B.data, B.indices + start, B.indptr), shape=(B.shape[0], len(nodes)))
-        for block, start in zip(blocks, nodes.starts, strict=False)
-        if block is not None
-        for B in [sparse(block)]
-    ]
-    return sp.vstack(shifted, "csr") if shifted else None
+def _block_diagonal(blocks: list[Any], nodes: JoinedLabels) -> tuple[Indices, Indices, Values]:
+    """Return the compressed rows of each block over its own nodes. A block may be None."""
+    present = [(B, start) for B, start in zip(blocks, nodes.starts, strict=False) if B is not None]
+    ends = list(accumulate((len(B.data) for B, _ in present), initial=0))
+    check_size(len(nodes), ends[-1])
+    indptr = [B.indptr[:-1] + end for (B, _), end in zip(present, ends, strict=False)]
+    return (
+        np.concatenate([*indptr, ends[-1:]], dtype=np.int32),
+        np.concatenate([B.indices + int(start) for B, start in present], dtype=np.int32),
+        np.concatenate([B.data for B, _ in present]),
+    )
+
+
+def _stacked(blocks: list[Rows | None], nodes: JoinedLabels) -> sp.csr_array | None:
+    """The same as a matrix, or None if all blocks are None."""
+    if all(B is None for B in blocks):
+        return None
+    indptr, indices, data = _block_diagonal(
+        [None if B is None else sparse(B) for B in blocks], nodes
+    )
+    return sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, len(nodes)))
 
 
 def _stacked_bases(bases: list[Basis | None], nodes: JoinedLabels) -> Basis | None:

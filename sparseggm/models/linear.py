@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import qr
 
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.root import RESOLUTION, Root, root_of_product
+from sparseggm.linalg.root import RESOLUTION, Root, gram, root_of_product, times
 from sparseggm.linalg.rows import row_products
 from sparseggm.models.gaussian import Gaussian
 from sparseggm.models.labels import Labels
@@ -25,7 +26,7 @@ class LinearGaussian(Gaussian):
 
     @cached_property
     def _matrix(self) -> Values:  # type: ignore[override]
-        return self._F @ self._F.T
+        return gram(self._F)
 
     @cached_property
     def _root(self) -> Root:
@@ -49,7 +50,7 @@ class LinearGaussian(Gaussian):
 
     def _covariance(self, rows: Indices, columns: Indices) -> Values:
         left = self._F[rows]
-        return left @ (left if np.array_equal(rows, columns) else self._F[columns]).T
+        return gram(left) if np.array_equal(rows, columns) else times(left, self._F[columns].T)
 
     def _marginal(self, indices: Indices) -> Gaussian:
         nodes = self._nodes.take(indices)
@@ -57,8 +58,8 @@ class LinearGaussian(Gaussian):
 
     def _explained(self, known: Indices, root: Root, others: Indices) -> Values:
         """By QR, since dividing covariances by the root would square its condition number."""
-        Q, R = np.linalg.qr(self._F[known[root.pivots]].T)
-        return (self._F[others] @ Q * np.sign(R.diagonal())).T
+        Q, R = qr(self._F[known[root.pivots]].T, mode="economic", check_finite=False)
+        return (times(self._F[others], Q) * np.sign(R.diagonal())).T
 
     def _subtracted(self, free: Indices, explained: Values) -> Values | None:
         return None

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.rows import held, largest, rows_of, scaled, transposed
 from sparseggm.models.arrays import as_rows
 from sparseggm.models.labels import Labels
 from sparseggm.models.precision import unit_scale
@@ -31,29 +32,24 @@ def read_null_space(vectors: Any, J: Symmetric, nodes: Labels) -> Basis | None:
             f"null_space has shape {vectors.shape}, but must have one row per node, {J.n}, "
             "and a column per flat direction."
         )
-    N = sp.csr_array(as_rows(vectors.T, nodes, "null_space")[0])
-    if not N.nnz:
+    N, scale = held(as_rows(vectors.T, nodes, "null_space")[0]), unit_scale(J)
+    if not J.n:
         return None
-    scale = unit_scale(J)
-    size, lengths = np.abs(N.data) * scale[N.indices], np.diff(N.indptr)
-    largest = np.zeros(len(lengths))
-    largest[lengths > 0] = np.maximum.reduceat(size, N.indptr[:-1][lengths > 0])
-    N.data[size <= NOISE * np.repeat(largest, lengths)] = 0
-    N.eliminate_zeros()
+    magnitudes = scaled(abs(N), scale, axis=1)
+    peaks = largest(magnitudes)[1]
+    per_peak = 1 / np.where(peaks > 0, peaks, np.inf)
+    N = N * (scaled(magnitudes, per_peak) > NOISE)
 
-    residual = N @ J.to_scipy().T
-    excess = np.abs(residual.data) / scale[residual.indices]
-    excess /= np.repeat(largest, np.diff(residual.indptr))
-    if excess.max(initial=0) > RESIDUAL:
-        worst = excess.argmax()
-        column, index = residual.indptr.searchsorted(worst, "right") - 1, residual.indices[worst]
+    indices, worst = largest(transposed(rows_of(J) @ N.T), 1 / scale)
+    if (excess := np.abs(worst) / scale[indices] * per_peak).max(initial=0) > RESIDUAL:
+        column = excess.argmax()
         raise ValueError(
             f"null_space is not a null space of J: J times its column {column} is "
-            f"{residual.data[worst]:.3g} at node {nodes[index]!r}, not 0."
+            f"{worst[column]:.3g} at node {nodes[indices[column]]!r}, not 0."
         )
     return Basis.spanning(N, scale)
 
 
 def surviving(flat: Basis | None, J: Symmetric) -> Basis | None:
     """Return the directions of `flat` that are flat under J too."""
-    return flat and flat.orthogonal_to(J.to_scipy().T, EXACT)
+    return flat and flat.orthogonal_to(rows_of(J), EXACT)

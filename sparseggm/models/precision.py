@@ -15,7 +15,7 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.cholesky import factorise
 from sparseggm.linalg.matrix import Label, Symmetric
-from sparseggm.linalg.rows import Rows, rows_of
+from sparseggm.linalg.rows import Rows, held, rows_of, scaled, stacked, unit_rows
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
 from sparseggm.linalg.volume import log_volume
 from sparseggm.models.labels import Labels
@@ -184,15 +184,19 @@ class Precision(Lazy):
         energy = np.einsum("ij,ij->j", rough, self.rows @ rough)
         return energy if self.G is None else energy + np.square(self.G @ D).sum(axis=0)
 
-    def squares(self) -> tuple[sp.csr_array, Values]:
+    def squares(self) -> tuple[Rows, Values]:
         """Return A and w such that J + GᵀG = Aᵀ diag(w) A, with a short row per edge and node."""
-        upper, scale = sp.triu(self.J.to_scipy(), 1, "coo"), unit_scale(self.J)
-        weights = upper.data / scale[upper.row] / scale[upper.col]
-        own = self.J.diagonal() / scale**2
-        own -= np.bincount(upper.row, weights, self.J.n) + np.bincount(upper.col, weights, self.J.n)
-        rows = [pair_sums(upper.row, upper.col, scale), sp.diags_array(scale, format="csr")]
-        A = sp.vstack(rows if self.G is None else [*rows, self.G], "csr")
-        return A, np.concatenate([weights, own, np.ones(A.shape[0] - len(weights) - len(own))])
+        J, rows, scale = self.J, self.J.entry_rows(), unit_scale(self.J)
+        upper = np.flatnonzero(rows < J.indices)
+        first, second = rows[upper], J.indices[upper]
+        edges = J.data[upper] / scale[first] / scale[second]
+        own = (
+            np.sign(J.diagonal()) - np.bincount(first, edges, J.n) - np.bincount(second, edges, J.n)
+        )
+        pairs = held(pair_sums(first, second, scale))
+        parts = [pairs, scaled(unit_rows(np.arange(J.n), J.n, like=pairs), scale)]
+        A = stacked(parts if self.G is None else [*parts, self.G])
+        return A, np.concatenate([edges, own, np.ones(A.shape[0] - len(edges) - J.n)])
 
     @once
     def _pin_weights(self) -> Values:
@@ -218,5 +222,5 @@ def unit_scale(J: Symmetric) -> Values:
 def pair_sums(first: Any, second: Any, scale: Values) -> sp.csr_array:
     """Return a row sᵢeᵢ + sⱼeⱼ for each pair of nodes i < j."""
     indices = np.column_stack([first, second]).ravel()
-    indptr = np.arange(0, len(indices) + 1, 2)
+    indptr = np.arange(0, len(indices) + 1, 2, dtype=indices.dtype)
     return sp.csr_array((scale[indices], indices, indptr), shape=(len(first), len(scale)))

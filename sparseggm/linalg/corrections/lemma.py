@@ -23,7 +23,7 @@ from sparseggm.linalg.corrections.pooling import (
     pooled_solve,
     require_columns,
 )
-from sparseggm.linalg.corrections.steps import Chain, Imposed, Released, Shifted
+from sparseggm.linalg.corrections.steps import Chain, Imposed, Released, Shifted, unthreaded
 from sparseggm.linalg.corrections.system import IMPROPER, REPEATED, System
 from sparseggm.linalg.definiteness import EPS, SINGULAR, warn_if_inaccurate
 from sparseggm.linalg.echelon import CROWD
@@ -31,7 +31,7 @@ from sparseggm.linalg.rows import (
     Rows,
     column_counts,
     dense,
-    is_dense,
+    in_form_of,
     largest,
     rows_of,
     scaled,
@@ -124,8 +124,9 @@ class _Lemma:
             return
         group = self._groups.of_row[chosen] if pooled else None
         U = self._columns(B, group)
-        root = self._root(B @ U, group, B, REPEATED)
-        self.chain.steps.append(Imposed(B, U @ root.T, root))
+        with unthreaded(U):
+            root = self._root(B @ U, group, B, REPEATED)
+            self.chain.steps.append(Imposed(B, U @ root.T, root))
 
     def shift(self, chosen: Any, pooled: bool = False) -> None:
         """Meet these equations by moving along their flat directions."""
@@ -133,9 +134,10 @@ class _Lemma:
         if (B := taken(equations.rows, chosen)) is None:
             return
         U = self._columns(B, self._groups.of_row[chosen] if pooled else None)
-        N, M = equations.directions[equations.pivots[chosen] - self._width].T, B @ U
-        N = dense(N) if is_dense(U) else sparse(N)
-        self.chain.steps.append(Shifted(B, N, N @ M - 2 * U, M.diagonal()))
+        N = in_form_of(U, equations.directions[equations.pivots[chosen] - self._width].T)
+        with unthreaded(U):
+            M = B @ U
+            self.chain.steps.append(Shifted(B, N, N @ M - 2 * U, M.diagonal()))
 
     def would_disturb(self, pins: Pins) -> Any:
         """Return a mask of the equations whose flat directions move these pins, or the hubs."""
@@ -152,7 +154,8 @@ class _Lemma:
         group = self._groups.of_node[pins.nodes] if pooled else None
         U = self._columns(B, group)
         slack = scaled(unit_rows(np.arange(count), count, like=U), 1 / pins.weights)
-        self._release(U, slack - U[pins.nodes], group, B)
+        with unthreaded(U):
+            self._release(U, slack - U[pins.nodes], group, B)
 
     def release_hubs(self) -> None:
         if not len(self._hubs):
@@ -160,7 +163,8 @@ class _Lemma:
         B = widened(rows_of(self._K)[self._hubs], self._width)
         U = -self._columns(B, None)
         U[self._hubs, np.arange(len(self._hubs))] = 1
-        self._release(U, B @ U, None, B)
+        with unthreaded(U):
+            self._release(U, B @ U, None, B)
 
     def _release(self, U: Rows, M: Rows, group: Indices | None, B: Rows) -> None:
         """Add U·M⁻¹·Uᵀ, unless rounding K could have made up the stiffness M."""

@@ -6,15 +6,26 @@ the new Σ is PΣPᵀ + WWᵀ. That form does not cancel, but takes a solve per 
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
+from sparseggm import threads
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.rows import Rows, dense, product, row_products
 
 Times = Callable[[Rows], Rows]  # multiplies by the rows whose variances are wanted
+
+# BLAS starts its threads for products about this long, which gain nothing if they are this narrow.
+LONG, NARROW = 4096, 16
+
+
+def unthreaded(columns: Rows) -> AbstractContextManager[None]:
+    """Keep BLAS's threads out of thin products: they would spin on through the next solve."""
+    length, count = columns.shape
+    return threads.serial_blas() if length > LONG and count <= NARROW else nullcontext()
 
 
 class Imposed(NamedTuple):
@@ -83,11 +94,12 @@ class Chain(NamedTuple):
     def solve(self, b: Values) -> Values:
         """Return Σb for each column."""
         amounts = []
-        for step in reversed(self.steps):
-            if isinstance(step, Released):
-                amounts.append(step.W.T @ b)
-            else:
-                b = step.times_p_transposed(b)
+        with unthreaded(b):
+            for step in reversed(self.steps):
+                if isinstance(step, Released):
+                    amounts.append(step.W.T @ b)
+                else:
+                    b = step.times_p_transposed(b)
         x = self.base.solve(b[: self.n])
         return self._moved(x if len(b) == self.n else np.vstack([x, b[self.n :]]), amounts[::-1])
 
@@ -102,6 +114,7 @@ class Chain(NamedTuple):
     def _moved(self, x: Values, amounts: list[Values]) -> Values:
         """Take x through the steps. `amounts` holds each release's z."""
         z = iter(amounts)
-        for step in self.steps:
-            x = x + step.W @ next(z) if isinstance(step, Released) else step.times_p(x)
+        with unthreaded(x):
+            for step in self.steps:
+                x = x + step.W @ next(z) if isinstance(step, Released) else step.times_p(x)
         return x

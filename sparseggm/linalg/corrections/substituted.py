@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
@@ -14,13 +13,16 @@ from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.rows import (
     Rows,
     cleaned,
+    column_counts,
     dense,
+    in_form_of,
     lengths,
     product,
     rows_of,
-    selection,
     sparse,
     taken,
+    transposed,
+    unit_rows,
 )
 
 
@@ -33,7 +35,7 @@ class SubstitutedFactor:
         self._echelon = echelon = reduce_sparingly(rows, vagueness(J.diagonal()))
         system.refuse_repeats(rows, echelon.pivots)
         self._free = free = np.delete(np.arange(J.n, dtype=np.int32), echelon.pivots)
-        self._Z = Z = _solutions(sparse(echelon.rows), echelon.pivots, free)
+        self._Z = Z = _solutions(echelon.rows, echelon.pivots, free)
 
         flat = flat and flat.orthogonal_to(rows)
         A, G = (None if M is None else product(M, Z)[0] for M in (taken(A, ~chosen), G))
@@ -78,30 +80,27 @@ class SubstitutedFactor:
 
     def inverse_block(self, rows: Indices, columns: Indices) -> Values:
         left, right = self._Z[rows], self._Z[columns]
-        i, j = (np.unique(side.indices).astype(np.int32) for side in (left, right))
+        i, j = (np.flatnonzero(column_counts(side)).astype(np.int32) for side in (left, right))
         return dense(left[:, i] @ self._inner.inverse_block(i, j) @ right[:, j].T)
 
 
-def _solutions(rows: sp.csr_array, pivots: Indices, free: Indices) -> sp.csr_array:
+def _solutions(rows: Rows, pivots: Indices, free: Indices) -> Rows:
     """Return the Z whose columns solve rows in echelon form. It is the identity at `free`."""
-    n = rows.shape[1]
-    if rows.nnz == len(pivots):
-        counts = np.ones(n + 1, np.int32)
-        counts[0] = counts[pivots + 1] = 0
-        entries = np.ones(len(free)), np.arange(len(free), dtype=np.int32)
-        return sp.csr_array((*entries, counts.cumsum(dtype=np.int32)), shape=(n, len(free)))
-    Z = selection(free, n).T - selection(pivots, n).T @ rows[:, free]
-    return Z.tocsr()
+    identity = transposed(unit_rows(free, rows.shape[1]))
+    if lengths(rows).sum() == len(pivots):
+        return identity
+    placed = transposed(unit_rows(pivots, rows.shape[1], like=identity))
+    return identity - placed @ in_form_of(identity, rows[:, free])
 
 
-def _congruent(J: Symmetric, Z: sp.csr_array, free: Indices) -> Symmetric:
+def _congruent(J: Symmetric, Z: Rows, free: Indices) -> Symmetric:
     """Return ZᵀJZ."""
-    if Z.nnz == len(free):
-        return J.submatrix(free)
     length = lengths(Z).astype(float)
+    if length.sum() == len(free):
+        return J.submatrix(free)
     fill = (length[J.entry_rows()] * length[J.indices]).sum()
     memory.require(64 * fill, f"Substituting {J.n - len(free):,} constraints")
-    rows, Zt = J.to_scipy().T, Z.T.tocsr()
+    rows, Zt = in_form_of(Z, rows_of(J)), transposed(Z)
     # What cancels must vanish, or rounding would make a flat direction look merely vague.
     K, _ = cleaned(Zt @ (rows @ Z), abs(Zt) @ (abs(rows) @ abs(Z)))
-    return Symmetric.trusted((K + K.T) / 2)
+    return Symmetric.trusted(sparse((K + K.T) / 2))

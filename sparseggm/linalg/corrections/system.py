@@ -55,4 +55,4 @@ def vagueness(diagonal: Values) -> Values:
 
     Rows that share a far vaguer node than their pivots look parallel, and lose their digits.
     """
-    return np.maximum(np.abs(diagonal), 0.25 / URGENT**2) ** -0.5
+    return 1 / np.sqrt(np.maximum(np.abs(diagonal), 0.25 / URGENT**2))
