@@ -1,4 +1,4 @@
-"""The elimination tree of an ordered graph, its postorder, and the column counts of L.
+"""The elimination tree of an ordered graph, its postorder, and the pattern of L.
 
 Indices in inner loops are cast to unsigned, which spares Numba's test for negative ones.
 """
@@ -152,9 +152,9 @@ def list_columns(
     is the end of column j so far.
     """
     end = starts[0] = 0
-    for j in range(len(order)):
-        position[np.uint32(order[j])], starts[j + 1] = j, end
-        end += counts[j] - 1
+    for k in range(len(order)):
+        position[np.uint32(order[k])], starts[k + 1] = k, end
+        end += counts[k] - 1
     for i in range(len(order)):
         node, latest[i] = np.uint32(order[i]), i
         for entry in range(np.uint32(indptr[node]), np.uint32(indptr[node + 1])):

@@ -106,7 +106,7 @@ def eliminate(
                     continue
                 if pivot.length > pivot.degree:
                     _tidy(nodes, pool, p)
-                around, count = at(pool, pivot.start), np.int64(pivot.degree)
+                around, count = at(pool, pivot.start), pivot.degree + 0
                 for k in range(count):
                     nodes[np.uint32(around[k])].bit = 1 << k
                 if count < 2 or not _would_fill_a_hub(nodes, pool, around, count):
