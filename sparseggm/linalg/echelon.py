@@ -33,7 +33,7 @@ from sparseggm.linalg.rows import (
 # A row depends on the others if it cancels to this fraction of the terms that made it.
 DEPENDENT = 1e-10
 # The rows left are pivoted densely once they have no more than this many cells for each nonzero.
-# The bound doubles with every round that makes slow progress, up to the second figure.
+# While progress is slow, the bound doubles with every round, up to the second figure.
 SPARSE_ENOUGH, NEVER_DENSE = 16, 256
 # Pivoting on a column that more rows than this share, such as a covariate's, fills them all.
 CROWD = 64
@@ -50,8 +50,9 @@ class Round(NamedTuple):
     multiple_sizes: Rows
 
     def applied(self, B: Rows, sizes: Rows) -> tuple[Rows, Rows]:
+        """Return the new B, and the sizes of its terms."""
         M, reach = self.multiples, self.multiple_sizes
-        if is_dense(M) and not is_dense(B):
+        if not is_dense(B):
             M, reach = sparse(M), sparse(reach)
         return cleaned(
             scaled(B, self.keep) + M @ B[self.rows],
@@ -92,70 +93,36 @@ class Echelon(NamedTuple):
         return B, sizes
 
 
-class _Policy(NamedTuple):
-    tolerance: float = DEPENDENT
-    crowd: float = np.inf  # a column that more rows share is a last resort
-    most_entries: float = np.inf
-    finish: bool = True  # the independent rows too
-
-
-class _Filled(Exception):
-    """Sparse rows have outgrown their limit."""
-
-
-def reduce_rows(X: Rows, weights: Values, sizes: Rows = None) -> Echelon:
+def reduce_rows(X: Rows, weights: Values, sizes: Rows | None = None) -> Echelon:
     """Return X in reduced echelon form, each pivot about the largest weighted entry of its row.
 
     Columns of weight 0 are never pivots. `sizes` holds the terms that made X's entries, on X's
     pattern, if those have cancelled already.
     """
-    return _reduced(X, weights, sizes, _Policy())
+    if sizes is None and not overlap(X):
+        return _normalised(X, weights)
+    return _Elimination(X, weights, sizes).completed()
 
 
 def reduce_sparingly(X: Rows, weights: Values) -> Echelon:
     """The same, but where the best pivots would fill sparse rows in, settle for worse ones."""
-    try:
-        limit = max(MOST_FILL * lengths(X).sum(), HARMLESS_FILL)
-        return _reduced(X, weights, None, _Policy(crowd=CROWD, most_entries=limit))
-    except _Filled:
-        return _reduced(X, weights, None, _Policy(crowd=1))
+    if not overlap(X):
+        return _normalised(X, weights)
+    elimination = _Elimination(X, weights, crowd=CROWD)
+    limit = max(MOST_FILL * lengths(X).sum(), HARMLESS_FILL)
+    while elimination.advance():
+        if not is_dense(elimination.X) and elimination.X.nnz > limit:
+            return _Elimination(X, weights, crowd=1).completed()
+    return elimination.completed()
 
 
 def find_dependent(
-    X: Rows, weights: Values, sizes: Rows = None, tolerance: float = DEPENDENT
+    X: Rows, weights: Values, sizes: Rows | None = None, tolerance: float = DEPENDENT
 ) -> Echelon:
     """The same for the dependent rows alone. The others are left unfinished, to save their fill."""
-    return _reduced(X, weights, sizes, _Policy(tolerance, crowd=1, finish=False))
-
-
-def _reduced(X: Rows, weights: Values, sizes: Rows, policy: _Policy) -> Echelon:
     if sizes is None and not overlap(X):
         return _normalised(X, weights)
-    X = held(X)
-    sizes = abs(X) if sizes is None else in_form_of(X, sizes)
-    pivots, log_scale = np.full(X.shape[0], -1, np.int32), 0.0
-    active, rounds = np.arange(X.shape[0]), []
-    while len(active):
-        block, active = _next_pivots(X, sizes, active, weights, policy, len(rounds))
-        if block is None:
-            break
-        pivots[block.rows], log_scale = block.columns, log_scale + block.log_scale
-        if not policy.finish and pivots.min() >= 0:
-            return Echelon(X, pivots, log_scale)
-        if not is_dense(X) and _work(X, block) > X.shape[0] * X.shape[1]:  # BLAS is then quicker
-            memory.require(48 * X.shape[0] * X.shape[1], f"Reducing {len(pivots):,} equations")
-            X, sizes = dense(X), dense(sizes)
-        rounds.append(_round(X, block, policy.finish))
-        X, sizes = rounds[-1].applied(X, sizes)
-        if not is_dense(X) and X.nnz > policy.most_entries:
-            raise _Filled
-    X = _tidied(X, sizes, pivots, weights, policy.tolerance)
-    return Echelon(X, pivots, log_scale, tuple(rounds))
-
-
-def _work(X: sp.csr_array, block: Pivots) -> float:
-    """Count the products that multiplying the block's rows by its inverse takes."""
-    return column_counts(block.inverse) @ lengths(X)[block.rows]
+    return _Elimination(X, weights, sizes, tolerance, crowd=1, finish=False).completed()
 
 
 def _normalised(X: Rows, weights: Values) -> Echelon:
@@ -169,55 +136,111 @@ def _normalised(X: Rows, weights: Values) -> Echelon:
     return Echelon(rows, pivots, np.log(np.abs(divisors)).sum(), (Scaling(1 / divisors),))
 
 
-def _next_pivots(
-    X: Rows, sizes: Rows, active: Any, weights: Values, policy: _Policy, done: int
-) -> tuple[Pivots | None, Any]:
-    """Return a block among the active rows, if there is one, and the rows still active after it."""
-    tolerance = policy.tolerance
-    if is_dense(X):
-        block = dense_pivots(X[active], sizes[active], weights, tolerance)
-        return block._replace(rows=active[block.rows]) if len(block.rows) else None, active[:0]
-    eligible = X[active]
-    eligible.data *= np.abs(eligible.data) > tolerance * sizes[active].data
-    eligible.data *= weights[eligible.indices] > 0
-    eligible.eliminate_zeros()
-    if not (alive := lengths(eligible) > 0).any():
-        return None, active[:0]
-    active, eligible = active[alive], eligible[alive]
-    block = sparse_pivots(eligible, weights, policy.crowd)
-    used = np.flatnonzero(column_counts(eligible))
-    slow = SPARSE_ENOUGH * len(block.rows) < len(active)
-    bound = min(SPARSE_ENOUGH * 2 ** (done * slow), NEVER_DENSE)
-    if len(block.rows) == len(active) or len(active) * len(used) > bound * eligible.nnz:
-        return block._replace(rows=active[block.rows]), np.delete(active, block.rows)
-    rest, bounds = (M[active][:, used].toarray() for M in (X, sizes))
-    block = dense_pivots(rest, bounds, weights[used], tolerance)
-    return block._replace(rows=active[block.rows], columns=used[block.columns]), active[:0]
+class _Elimination:
+    """X and its sizes, part of the way. The `active` rows may still get a pivot.
 
+    A column that more than `crowd` sparse rows share is a last resort. Unless they are to `finish`,
+    rows are dropped once they have a pivot.
+    """
 
-def _round(X: Rows, block: Pivots, finish: bool) -> Round:
-    """Clear the block's columns in the other rows, and make the block the identity, or zero."""
-    count = X.shape[0]
-    keep = np.ones(count)
-    keep[block.rows] = 0
-    multipliers = scaled(X[:, block.columns], -keep)
-    if finish:
-        multipliers = multipliers + unit_rows(block.rows, count, like=X).T
-    inverse, reach = in_form_of(X, block.inverse), in_form_of(X, block.inverse_sizes)
-    multiples, sizes = multipliers @ inverse, abs(multipliers) @ reach
-    if not is_dense(X):
-        fill = min(column_counts(multiples) @ lengths(X)[block.rows], count * X.shape[1])
-        memory.require(64.0 * fill, f"Reducing {count:,} linear equations")
-    return Round(block.rows, keep, multiples, sizes)
+    def __init__(
+        self,
+        X: Rows,
+        weights: Values,
+        sizes: Rows | None = None,
+        tolerance: float = DEPENDENT,
+        crowd: float = np.inf,
+        finish: bool = True,
+    ) -> None:
+        self.X = held(X)
+        self.sizes = abs(self.X) if sizes is None else in_form_of(self.X, sizes)
+        self.weights, self.tolerance, self.crowd, self.finish = weights, tolerance, crowd, finish
+        self.active, self.pivots = np.arange(X.shape[0]), np.full(X.shape[0], -1, np.int32)
+        self.log_scale = 0.0
+        self.rounds: list[Round] = []
 
+    def completed(self) -> Echelon:
+        while self.advance():
+            pass
+        return Echelon(self._tidied(), self.pivots, self.log_scale, tuple(self.rounds))
 
-def _tidied(X: Rows, sizes: Rows, pivots: Indices, weights: Values, tolerance: float) -> Rows:
-    """Set the entries that the echelon form dictates to exactly 0 or 1."""
-    live = pivots >= 0
-    free = np.ones(X.shape[1])
-    free[pivots[live]] = 0
-    rows = scaled(scaled(X, free, axis=1) + unit_rows(pivots * live, len(free), like=X), 1.0 * live)
-    if live.all():
-        return rows
-    left_over = scaled(cleaned(X, sizes, tolerance)[0], 1.0 * (weights == 0), axis=1)
-    return rows + scaled(left_over, 1.0 * ~live)
+    def advance(self) -> bool:
+        """Take one more round, if there is one."""
+        if not len(self.active):
+            return False
+        block = self._dense_block() if is_dense(self.X) else self._sparse_block()
+        if block is None:
+            return False
+        self.pivots[block.rows] = block.columns
+        self.log_scale += block.log_scale
+        if self.finish or self.pivots.min() < 0:
+            self._apply(block)
+        return True
+
+    def _dense_block(self) -> Pivots | None:
+        """Choose all the pivots that are left."""
+        rows, self.active = self.active, self.active[:0]
+        X, sizes = self.X[rows], self.sizes[rows]
+        used = np.arange(X.shape[1]) if is_dense(X) else np.flatnonzero(column_counts(X))
+        if not is_dense(X):
+            used = used[self.weights[used] > 0]
+            X, sizes = X[:, used].toarray(), sizes[:, used].toarray()
+        block = dense_pivots(X, sizes, self.weights[used], self.tolerance)
+        if not len(block.rows):
+            return None
+        return block._replace(rows=rows[block.rows], columns=used[block.columns])
+
+    def _sparse_block(self) -> Pivots | None:
+        """Choose rows that leave one another alone, unless the rest is better taken densely."""
+        eligible = self.X[self.active]
+        eligible.data *= np.abs(eligible.data) > self.tolerance * self.sizes[self.active].data
+        eligible.data *= self.weights[eligible.indices] > 0
+        eligible.eliminate_zeros()
+        alive = lengths(eligible) > 0
+        self.active, eligible = self.active[alive], eligible[alive]
+        if not (count := len(self.active)):
+            return None
+        block = sparse_pivots(eligible, self.weights, self.crowd)
+        slow = SPARSE_ENOUGH * len(block.rows) < count
+        bound = min(SPARSE_ENOUGH << len(self.rounds), NEVER_DENSE) if slow else SPARSE_ENOUGH
+        cells = count * np.count_nonzero(column_counts(eligible))
+        if len(block.rows) < count and cells <= bound * eligible.nnz:
+            return self._dense_block()
+        rows, self.active = self.active[block.rows], np.delete(self.active, block.rows)
+        return block._replace(rows=rows)
+
+    def _apply(self, block: Pivots) -> None:
+        """Clear the block's columns in the other rows, and make the block the identity, or zero."""
+        count, cells = self.X.shape[0], self.X.shape[0] * self.X.shape[1]
+        task = f"Reducing {count:,} linear equations"
+        if not is_dense(self.X) and self._products(block.inverse, block) > cells:  # BLAS is quicker
+            memory.require(48 * cells, task)
+            self.X, self.sizes = dense(self.X), dense(self.sizes)
+        X, keep = self.X, np.ones(count)
+        keep[block.rows] = 0
+        multipliers = scaled(X[:, block.columns], -keep)
+        if self.finish:
+            multipliers = multipliers + unit_rows(block.rows, count, like=X).T
+        multiples = multipliers @ in_form_of(X, block.inverse)
+        multiple_sizes = abs(multipliers) @ in_form_of(X, block.inverse_sizes)
+        if not is_dense(X):
+            memory.require(64.0 * min(self._products(multiples, block), cells), task)
+        self.rounds.append(Round(block.rows, keep, multiples, multiple_sizes))
+        self.X, self.sizes = self.rounds[-1].applied(X, self.sizes)
+
+    def _products(self, M: Rows, block: Pivots) -> int:
+        """Count the terms of M times the block's rows."""
+        return int(column_counts(M) @ lengths(self.X)[block.rows])
+
+    def _tidied(self) -> Rows:
+        """Return X with the entries that the echelon form dictates set to exactly 0 or 1."""
+        X, live = self.X, self.pivots >= 0
+        if live.all() and not self.finish:
+            return X
+        free = np.ones(X.shape[1], bool)
+        free[self.pivots[live]] = False
+        rows = scaled(X, free, axis=1) + unit_rows(self.pivots * live, len(free), like=X)
+        if live.all():
+            return rows
+        left_over = scaled(cleaned(X, self.sizes, self.tolerance)[0], self.weights == 0, axis=1)
+        return scaled(rows, live) + scaled(left_over, ~live)

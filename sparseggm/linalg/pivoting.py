@@ -63,7 +63,8 @@ def dense_pivots(X: Values, sizes: Values, weights: Values, tolerance: float) ->
     work = np.zeros((2, count, width + most))
     work[0, :, :width], work[1, :, :width] = X, sizes
     columns, rows, values = np.empty(count, np.int32), np.empty(most, np.int32), np.empty(most)
-    rank = choose_pivots(*work, weights, tolerance, np.empty(count), columns, rows, values)
+    merits = np.empty(count)
+    rank = choose_pivots(work[0], work[1], weights, tolerance, merits, columns, rows, values)
     rows, log_scale = rows[:rank], np.log(np.abs(values[:rank])).sum()
     inverse, inverse_sizes = work[:, rows, width : width + rank]
     return Pivots(rows, columns[rows], inverse, inverse_sizes, log_scale)

@@ -18,6 +18,8 @@ Rows: TypeAlias = Any  # a 2-D float64 array, or a csr_array with sorted rows an
 
 # A matrix is dense if it has no more cells than this many, plus this many for each nonzero.
 SMALL, CELLS_PER_NONZERO = 4096, 4
+# Dense columns are worked through in batches of about this many entries.
+BATCH = 4_000_000
 
 
 def is_dense(A: Rows) -> bool:
@@ -99,7 +101,7 @@ def taken(A: Rows, mask: Any) -> Rows | None:
     return None if not count else A if count == len(mask) else A[mask]
 
 
-def scaled(A: Rows, factors: Values, axis: int = 0) -> Rows:
+def scaled(A: Rows, factors: Any, axis: int = 0) -> Rows:
     """Return A with each row multiplied by its factor, or each column for axis 1."""
     if is_dense(A):
         return A * (factors if axis else factors[:, None])
@@ -174,8 +176,14 @@ def product(A: Rows, B: Rows) -> tuple[Rows, Rows]:
     return cleaned(A @ B, abs(A) @ abs(B))
 
 
+def column_batches(count: int, n: int) -> list[slice]:
+    """Cut `count` columns of length n into batches."""
+    size = BATCH // max(n, 1) + 1
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 def _suits_dense(cells: int, blocks: Sequence[Rows]) -> bool:
     if cells <= SMALL:
         return True
     nonzeros = sum(np.count_nonzero(A) if is_dense(A) else A.nnz for A in blocks)
-    return cells <= SMALL + CELLS_PER_NONZERO * nonzeros
+    return bool(cells <= SMALL + CELLS_PER_NONZERO * nonzeros)

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparseggm.linalg.arrays import Indices, Values, real_rows
+from sparseggm.linalg.rows import SMALL, dense
+from sparseggm.linalg.rows import sparse as as_sparse
 from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats, is_keyed
 
@@ -82,10 +84,14 @@ def per_row(values: Any, count: int, name: str) -> Values:
     return np.full(count, given)
 
 
-def spread_columns(A: sparse.csr_array, places: Indices, n: int) -> sparse.csr_array:
+def spread_columns(A: Matrix, places: Indices, n: int) -> Matrix:
     """Return A widened to n columns, with its own at `places`."""
-    wide = sparse.csr_array((A.data, places[A.indices], A.indptr), shape=(A.shape[0], n))
-    return wide.sorted_indices()
+    if A.shape[0] * n <= SMALL:
+        wide = np.zeros((A.shape[0], n))
+        wide[:, places] = dense(A)
+        return wide
+    A = as_sparse(A)
+    return sparse.csr_array((A.data, places[A.indices], A.indptr), (A.shape[0], n)).sorted_indices()
 
 
 def drop_axes(values: Values, *single: bool) -> Any:

@@ -2,41 +2,26 @@
 
 from __future__ import annotations
 
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
-from sparseggm import memory
-from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.basis import Basis
-from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import sparse
+from sparseggm.linalg.rows import column_batches, sparse
 from sparseggm.models.arrays import Matrix, complement, spread_columns
 from sparseggm.models.conditioning import Conditioning, flat_stretch
 from sparseggm.models.constrained import ConstrainedModel
 from sparseggm.models.distribution import rank_without
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import InformationForm
+from sparseggm.models.integration import from_covariance, integrated
 from sparseggm.models.lazy import once
 from sparseggm.models.observations import Observations
 from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Precision
 
 if TYPE_CHECKING:
     from sparseggm.structure.separation import UndirectedSearch
-
-# Points are completed in batches of about this many entries.
-BATCH = 4_000_000
-# Up to this many nodes, J' comes quickest from their covariances.
-FEW_NODES = 64
-# Inverting a correlation matrix loses as many digits as its inverse's largest entry has...
-WELL_CONDITIONED = 1e3
-# ...so an entry under this may be rounding error where the graph has no edge.
-FAINT = 1e-4
 
 
 def marginal_of(parent: InformationForm, keep: Indices) -> Marginal:
@@ -61,43 +46,7 @@ class Marginal(InformationForm):
 
     @once
     def _potential(self) -> Potential:  # type: ignore[override]
-        """J' = J₁₁ − J₁₂J₂₂⁻¹J₂₁ and h' = h₁ − J₁₂J₂₂⁻¹h₂."""
-        if self._from_covariance is not None:
-            return self._from_covariance
-        from sparseggm.linalg.schur import eliminate
-
-        whole, keep = self._parent._potential, self._keep
-        p = whole.precision
-        h: Any
-        J, h = eliminate(p.J, keep, whole.sparse_h, p.nodes.label) if p.is_plain else self._dense()
-        flat = p.improper and Basis.spanning(p.improper.rows[:, keep].sorted_indices())
-        if flat and len(level := flat.pivots[np.diff(flat.rows.indptr) == 1]):
-            # A node that is flat by itself has nothing but round-off in J' and h'.
-            whole.mode  # noqa: B018  (refuses an h that is not round-off there)
-            kept = np.ones(len(self))
-            kept[level] = 0
-            J, h = Symmetric.trusted(J.to_scipy() * kept * kept[:, None]), h * kept
-        potential = Potential(Precision(J, self._nodes, p.options.for_new_pattern(), flat), h)
-        demands = None if p.constraints is None else self._rest.demands
-        return potential if demands is None else potential.constrained(demands.A, demands.b)
-
-    def _dense(self) -> tuple[Symmetric, Values]:
-        """Substitute the most likely x = Yx₁ + x₀, where dense rows or constraints couple all."""
-        whole, count = self._parent._potential, len(self)
-        memory.require(
-            48 * count * len(self._parent),
-            f"The dense precision matrix of this marginal on {count:,} nodes",
-            "Its other queries do not need it.",
-        )
-        Y = self._rest.completed(np.eye(count), offset=False)
-        start = self._rest.completed(np.zeros((count, 1)))[:, 0]
-        rows, G = whole.precision.rows, whole.precision.G
-        rough, offset = whole.precision.rough(Y), whole.precision.rough(start)
-        J, h = rough.T @ (rows @ rough), Y.T @ whole.sparse_h - rough.T @ (rows @ offset)
-        if G is not None:  # from residuals, since precise rows would swamp the rest of h
-            GY = G @ Y
-            J, h = J + GY.T @ GY, h + GY.T @ (whole.y - G @ start)
-        return Symmetric.from_dense((J + J.T) / 2), h
+        return self._from_covariance or integrated(self._rest, self._nodes)
 
     def logdet(self) -> float:
         """Return log det J' = log det J − log det J₂₂, without eliminating."""
@@ -115,7 +64,7 @@ class Marginal(InformationForm):
         return self._rest.log_stretch()
 
     def _spread(self, A: Matrix) -> Matrix:
-        return spread_columns(sp.csr_array(A), self._keep, len(self._parent))
+        return spread_columns(A, self._keep, len(self._parent))
 
     def _observed(self, data: Observations) -> Any:
         parent = self._parent._observed(data.within(self._keep, len(self._parent)))
@@ -125,7 +74,7 @@ class Marginal(InformationForm):
         evidence = self._parent._log_evidence(data.within(self._keep, len(self._parent)))
         return evidence + flat_stretch(self._parent._precision, self._keep)
 
-    def _constrained(self, A: sp.csr_array, b: Values) -> Any:
+    def _constrained(self, A: Matrix, b: Values) -> Any:
         return marginal_of(self._parent._constrained(self._spread(A), b), self._keep)
 
     def _condition(self, indices: Indices, values: Values) -> Any:
@@ -160,7 +109,7 @@ class Marginal(InformationForm):
     def _deviations(self, size: int, rng: np.random.Generator) -> Values:
         self._parent._precision.proper_factor()
         draws = np.empty((size, len(self)))
-        for batch in self._batches(size):
+        for batch in column_batches(size, len(self._parent)):
             draws[batch] = self._parent._deviations(len(draws[batch]), rng)[:, self._keep]
         return draws
 
@@ -169,13 +118,9 @@ class Marginal(InformationForm):
         if self._from_covariance is not None:
             return super()._logpdf(points)
         density = np.empty(len(points))
-        for batch in self._batches(len(points)):
+        for batch in column_batches(len(points), len(self._parent)):
             density[batch] = self._parent._potential.logpdf(self._rest.completed(points[batch].T))
         return density - Potential(self._rest.precision).log_peak() + self._stretch
-
-    def _batches(self, count: int) -> list[slice]:
-        size = BATCH // max(len(self._parent), 1) + 1
-        return [slice(start, start + size) for start in range(0, count, size)]
 
 
 class GraphicalMarginal(Marginal, GraphicalModel):
@@ -188,38 +133,7 @@ class GraphicalMarginal(Marginal, GraphicalModel):
 
     @once
     def _from_covariance(self) -> Potential | None:  # type: ignore[override]
-        """J' = Σ₁₁⁻¹ from the parent's own factor, or None where that is slow or loses digits."""
-        if not 0 < len(self) <= min(FEW_NODES, len(self._parent) - 1):
-            return None
-        try:
-            covariance = self._parent._covariance(self._keep, self._keep)
-        except NotPositiveDefiniteError:  # elimination needs only J₂₂ to be definite
-            return None
-        std = np.sqrt(covariance.diagonal())
-        try:
-            inverse = np.linalg.inv(covariance / std / std[:, None])
-        except np.linalg.LinAlgError:
-            return None
-        if not np.abs(inverse).max() < WELL_CONDITIONED:
-            return None
-        if np.abs(inverse).min() < FAINT:
-            inverse[~self._adjacency()] = 0
-        inverse = inverse / std / std[:, None]
-        J = Symmetric.from_dense((inverse + inverse.T) / 2)
-        options = self._parent._precision.options.for_new_pattern()
-        return Potential.centred(Precision(J, self._nodes, options), self._mean())
-
-    def _adjacency(self) -> NDArray[np.bool_]:
-        """Mark the pairs that are neighbours in the parent, or touch one piece of the rest."""
-        search, count = self._parent._search, len(self)
-        piece = search.components(self._keep) + count
-        piece[self._keep] = np.arange(count)  # each kept node is a piece of its own
-        near = [set(piece[search.blanket([node])].tolist()) for node in self._keep.tolist()]
-        adjacency = np.eye(count, dtype=bool)
-        for i, j in combinations(range(count), 2):
-            shared = max(near[i] & near[j], default=-1)
-            adjacency[i, j] = adjacency[j, i] = j in near[i] or shared >= count
-        return adjacency
+        return from_covariance(self._parent, self._keep, self._nodes)
 
     def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
         if self._from_covariance is not None:

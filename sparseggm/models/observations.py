@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.rows import Rows, held, scaled, selection, sparse
+from sparseggm.linalg.rows import Rows, held, scaled, unit_rows
 from sparseggm.models.arrays import as_rows, spread_columns
 from sparseggm.models.distribution import LOG_2PI
 from sparseggm.models.labels import Labels, Nodes
@@ -27,7 +27,7 @@ class Observations(NamedTuple):
     n: int
 
     def matrix(self) -> Rows:
-        return selection(self.indices, self.n) if self.H is None else self.H
+        return unit_rows(self.indices, self.n) if self.H is None else self.H
 
     def whitened(self) -> tuple[Rows, Values]:
         """Return H and y, scaled to unit noise."""
@@ -49,7 +49,7 @@ class Observations(NamedTuple):
         """Return the same observations of a model of n nodes, which has ours at `places`."""
         if self.H is None:
             return self._replace(indices=places[self.indices], n=n)
-        return self._replace(H=spread_columns(sparse(self.H), places, n), n=n)
+        return self._replace(H=spread_columns(self.H, places, n), n=n)
 
     def log_likelihood(self, x: Values) -> float:
         residual = self.y - (x[self.indices] if self.H is None else self.H @ x)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sparseggm.linalg.arrays import Values
@@ -76,11 +78,8 @@ class Potential(Lazy):
         """Return the log density at each column of X."""
         D = X - self.mode[:, None]
         density = self.log_peak() - self.precision.energy(D) / 2
-        if self.precision.constraints is not None:
-            A, diagonal = self.precision.constraints, self.precision.J.diagonal()
-            spread = np.where(diagonal > 0, diagonal, np.inf) ** -0.5 + np.abs(self.mode)
-            allowed = TOLERANCE * (abs(A) @ (np.abs(X) + spread[:, None]))
-            density[(np.abs(A @ D) > allowed).any(axis=0)] = -np.inf
+        if (A := self.precision.constraints) is not None:
+            density[self._off_the_surface(A, X, D)] = -np.inf
         return density
 
     def log_evidence(self, data: Observations) -> float:
@@ -116,6 +115,7 @@ class Potential(Lazy):
         return Potential(self.precision.constrained(taken(A, kept)), self.h, self.y, b[kept])
 
     def _with_nodes(self, data: Observations) -> Potential:
+        """Add noisy observations of single nodes, which change only J's diagonal."""
         p, weights = self.precision, 1 / data.noise
         J = plus_diagonal(p.J, data.indices, weights)
         h = np.bincount(data.indices, weights * data.y, J.n).astype(float, copy=False)
@@ -126,6 +126,7 @@ class Potential(Lazy):
         return Potential(precision, h, self.y, self.b)
 
     def _with_rows(self, data: Observations) -> Potential:
+        """Add noisy rows to J, or to G."""
         p, (H, targets) = self.precision, data.whitened()
         if p.G is not None:  # sorted anew, so that rows observed one by one do not pile up
             H, targets = stacked([p.G, H]), np.append(self.y, targets)
@@ -139,7 +140,15 @@ class Potential(Lazy):
             options = options if len(J.data) == len(p.J.data) else options.for_new_pattern()
         return Potential(Precision(J, p.nodes, options, flat, G, p.constraints), h, y, self.b)
 
+    def _off_the_surface(self, A: Rows, X: Values, D: Values) -> Any:
+        """Return a mask of the points X, at D from the mode, that break a constraint."""
+        diagonal = self.precision.J.diagonal()
+        usual = np.abs(self.mode) + np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+        allowed = TOLERANCE * (abs(A) @ (np.abs(X) + usual[:, None]))
+        return (np.abs(A @ D) > allowed).any(axis=0)
+
     def _refuse_tilt(self, improper: Basis, h: Values, mode: Values) -> None:
+        """Raise if h pulls along a flat direction."""
         terms = np.abs(h) + abs(self.precision.rows) @ np.abs(mode)
         tilted = np.abs(improper.rows @ h) > TOLERANCE * (abs(improper.rows) @ terms)
         if tilted.any():

@@ -51,8 +51,9 @@ class Precision(Lazy):
     """The matrix J + GᵀG, on the surface that `constraints` leave.
 
     J is sparse, and `flat` spans its declared null space. G holds the few observed rows that
-    would ruin J's sparsity or its conditioning. Each of those three is None if it has no rows.
-    Models that differ only in their means share one Precision, and so one factor.
+    would ruin J's sparsity or its conditioning. The constraints are independent rows, as the user
+    wrote them. Each of those three is None if it has no rows. Models that differ only in their
+    means share one Precision, and so one factor.
     """
 
     def __init__(
@@ -148,11 +149,11 @@ class Precision(Lazy):
             constant, terms = self.determinant
             with suppress(NotPositiveDefiniteError):  # our own factor names the node in our labels
                 return float(constant + sum(count * part.logdet for count, part in terms))
-        if self.improper is None:
-            return self.factor.logdet() - self.log_volume
-        # With N the identity at the pins, pdet J = det(J + pins) · det NNᵀ / Π weights.
-        pins = np.log(self._pin_weights).sum()
-        return float(self.factor.logdet() + self.improper.log_volume() - pins - self.log_volume)
+        logdet = self.factor.logdet() - self.log_volume
+        if self.improper is not None:
+            # With N the identity at the pins, pdet J = det(J + pins) · det NNᵀ / Π weights.
+            logdet += self.improper.log_volume() - np.log(self._pin_weights).sum()
+        return float(logdet)
 
     @once
     def variance(self) -> Values:
@@ -190,9 +191,8 @@ class Precision(Lazy):
         upper = np.flatnonzero(rows < J.indices)
         first, second = rows[upper], J.indices[upper]
         edges = J.data[upper] / scale[first] / scale[second]
-        own = (
-            np.sign(J.diagonal()) - np.bincount(first, edges, J.n) - np.bincount(second, edges, J.n)
-        )
+        shared = np.bincount(first, edges, J.n) + np.bincount(second, edges, J.n)
+        own = np.sign(J.diagonal()) - shared  # what the edges' squares leave of the diagonal
         pairs = held(pair_sums(first, second, scale))
         parts = [pairs, scaled(unit_rows(np.arange(J.n), J.n, like=pairs), scale)]
         A = stacked(parts if self.G is None else [*parts, self.G])

@@ -19,7 +19,7 @@ def test_a_marginal_is_the_schur_complement_with_its_true_fill(few, seed):
     marginal = sg.GraphicalModel(J).marginal(keep)
     expected = oracle.schur_complement(J, keep)
     assert isinstance(marginal, sg.GraphicalModel) and marginal.nodes == keep.tolist()
-    with patch("sparseggm.models.marginal.FEW_NODES", few):
+    with patch("sparseggm.models.integration.FEW_NODES", few):
         assert_allclose(marginal.J.toarray(), expected, atol=1e-12)
     for i, j in zip(*np.triu_indices(5, 1), strict=True):
         joined = abs(expected[i, j]) > 1e-13

@@ -12,6 +12,7 @@ from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.rows import (
     Rows,
     cleaned,
+    column_batches,
     dense,
     held,
     is_dense,
@@ -26,8 +27,6 @@ from sparseggm.linalg.rows import (
 
 # A variance that the corrections shrink by more than this has lost digits, and is computed afresh.
 SHRINKAGE = 1e4
-# Right-hand sides are solved in batches of about this many entries.
-BATCH = 4_000_000
 
 
 class CorrectedFactor:
@@ -142,5 +141,4 @@ class CorrectedFactor:
         return cleaned(A - matched @ rows, abs(A) + abs(matched) @ abs(rows))[0]
 
     def _batches(self, items: Any) -> list[Any]:
-        size = BATCH // max(self._n, 1) + 1
-        return [items[start : start + size] for start in range(0, len(items), size)]
+        return [items[batch] for batch in column_batches(len(items), self._n)]

@@ -34,7 +34,8 @@ class Equations:
             self.spread = np.append(weights, np.ones(noisy))
             # A noise stays its row's pivot unless the other terms together may overwhelm it.
             weights = np.append(weights, np.sqrt(OVERWHELMING / lengths(system.G).clip(1)))
-        self.width, self.directions = len(weights), None
+        self.width = len(weights)
+        self.directions: Rows = None
         self.levels = np.empty(0, np.int32) if system.flat is None else system.flat.pivots
         self.by_nodes = reduce_rows(R, weights)
         system.refuse_repeats(R, self.by_nodes.pivots)

@@ -96,9 +96,7 @@ class _Lemma:
     def __init__(self, system: System, equations: Equations, groups: Any, diagonal: Values) -> None:
         self._system, self._equations, self._groups = system, equations, groups
         self._n, self._width = system.J.n, equations.width
-        self._hubs = (
-            NO_NODES if groups is None else np.setdiff1d(groups.hubs(self._n), equations.levels)
-        )
+        self._hubs = NO_NODES if groups is None else np.setdiff1d(groups.hubs(), equations.levels)
         self._rigid = rigid_pins(np.concatenate([equations.levels, self._hubs]), diagonal)
         self.logdet = 2 * equations.log_scale
 
@@ -198,5 +196,6 @@ class _Lemma:
     def _flat_solution(self, pins: Pins) -> tuple[Values, Values]:
         """Return b, and the exact solution of the pinned matrix: only pins resist a flat move."""
         x = self._equations.directions.sum(axis=0)[: self._n]
-        nodes, weights = map(np.concatenate, zip(pins, self._rigid, strict=True))
+        nodes = np.append(pins.nodes, self._rigid.nodes)
+        weights = np.append(pins.weights, self._rigid.weights)
         return np.bincount(nodes, weights, self._n) * x, x

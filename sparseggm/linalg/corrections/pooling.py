@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import Rows
+from sparseggm.linalg.rows import Rows, lengths
 from sparseggm.structure.pattern import Pattern
 
 # Up to this many right-hand sides, looking for components costs more than it can save.
@@ -26,81 +26,96 @@ class Groups(NamedTuple):
     of_row: Indices
     solves: int
 
-    def hubs(self, n: int) -> Indices:
-        return np.flatnonzero(self.of_node[:n] < 0).astype(np.int32)
+    def hubs(self) -> Indices:
+        return np.flatnonzero(self.of_node < 0).astype(np.int32)
 
 
 def find_groups(J: Symmetric, R: Rows) -> Groups | None:
     """Split J's graph and R's rows so that they need few right-hand sides, if that helps.
 
     A group's k-th row shares its solve with the k-th row of every other group. Hubs, such as an
-    intercept, and rows that span the groups are set aside, at the cost of a solve each.
+    intercept, and rows that span the groups are set aside, at the cost of a solve each. R's columns
+    beyond J's are nodes with no edges, and are never hubs.
     """
-    if (least := R.shape[0]) <= FEW:
+    count, width = R.shape
+    if count <= FEW:
         return None
     from sparseggm.structure.separation import UndirectedSearch
 
-    n = R.shape[1]  # columns beyond J's are nodes with no edges, and are never set aside
-    graph = Pattern(np.pad(J.indptr, (0, n - J.n), "edge"), J.indices)
-    search, best = UndirectedSearch(graph).coupled(R), None
-    pieces = UndirectedSearch(Pattern(search.indptr, search.indices))  # with the rows visible
-    degree = np.diff(search.indptr)
-    threshold, tried = float(degree.max()), -1
-    while least > FEW and threshold >= 1:
-        aside = degree > threshold
-        aside[J.n : n] = False
-        aside[n:] |= abs(R) @ aside[:n] > 0
-        threshold /= DEGREE_STEP
-        if (count := int(aside.sum())) >= least:
+    # One graph on the nodes and then the rows, in which a row neighbours its nodes.
+    nodes = Pattern(np.pad(J.indptr, (0, width - J.n), "edge"), J.indices)
+    coupled = UndirectedSearch(nodes).coupled(R)
+    graph = UndirectedSearch(Pattern(coupled.indptr, coupled.indices))
+    degree = np.diff(coupled.indptr)
+    best, fewest, tried = None, count // 2 + 1, -1  # pooling must at least halve the solves
+    threshold = float(degree.max())
+    while threshold >= 1 and (best is None or fewest > FEW):
+        is_aside = degree > threshold
+        is_aside[J.n : width] = False
+        is_aside[width:] |= abs(R) @ is_aside[:width] > 0
+        aside = np.flatnonzero(is_aside).astype(np.int32)
+        if len(aside) >= fewest:
             break
-        if count > tried:
-            group, tried = pieces.components(np.flatnonzero(aside).astype(np.int32)), count
-            cost = count + np.bincount(group[n:] + 1)[1:].max(initial=0)
-            if 2 * cost <= R.shape[0] and cost < least:
-                least, best = cost, Groups(group[:n], group[n:], cost)
+        if len(aside) > tried:
+            group, tried = graph.components(aside), len(aside)
+            of_node, of_row = group[:width], group[width:]
+            solves = len(aside) + np.bincount(of_row[of_row >= 0]).max(initial=0)
+            if solves < fewest:
+                best, fewest = Groups(of_node, of_row, solves), solves
+        threshold /= DEGREE_STEP
     return best
+
+
+class _Members(NamedTuple):
+    """The rows of group g are `rows[first[g] : first[g] + count[g]]`."""
+
+    rows: Any
+    first: Any
+    count: Any
+
+    @classmethod
+    def of(cls, group: Indices, groups: int = 0) -> "_Members":
+        count = np.bincount(group, minlength=groups)
+        return cls(np.argsort(group, kind="stable"), count.cumsum() - count, count)
 
 
 def pooled_solve(
     solve: Callable[[Values], Values], B: sp.csr_array, group: Indices, group_of_node: Indices
 ) -> sp.csr_array:
     """Return solve(Bᵀ), sparse, where row k of B and its solution lie within `group[k]`."""
-    order, starts, sizes = _runs(group)
-    slot = np.empty(len(group), np.int64)
-    slot[order] = np.arange(len(group)) - np.repeat(starts, sizes)
-    n, width = B.shape[1], int(sizes.max())
-    require_columns(n, width)
-    pooled = np.zeros((n, width))
-    pooled[B.indices, np.repeat(slot, np.diff(B.indptr))] = B.data
     # The spare last group has no rows, and answers for the nodes that are set aside.
-    first, count = np.zeros((2, max(group.max(), group_of_node.max()) + 2), np.int64)
-    first[group[order[starts]]], count[group[order[starts]]] = starts, sizes
-    lengths = count[group_of_node]
-    nodes, slots = (np.arange(width) < lengths[:, None]).nonzero()
-    entries = solve(pooled)[nodes, slots], order[first[group_of_node[nodes]] + slots]
-    return sp.csr_array((*entries, np.append(0, lengths.cumsum())), shape=(n, len(group)))
+    rows, first, count = _Members.of(group, max(group.max(), group_of_node.max()) + 2)
+    slot = np.empty(len(group), np.int64)  # each row's place within its group
+    slot[rows] = np.arange(len(group)) - first.repeat(count)
+    n, solves = B.shape[1], int(count.max())
+    require_columns(n, solves)
+    pooled = np.zeros((n, solves))
+    pooled[B.indices, slot.repeat(lengths(B))] = B.data
+
+    filled = count[group_of_node]  # the slots that mean something at each node
+    nodes, slots = (np.arange(solves) < filled[:, None]).nonzero()
+    values, columns = solve(pooled)[nodes, slots], rows[first[group_of_node[nodes]] + slots]
+    return sp.csr_array((values, columns, np.append(0, filled.cumsum())), shape=(n, len(group)))
 
 
-def inverse_root(M: Any, group: Indices | None) -> tuple[Any, Values]:
-    """Return L⁻¹ for M = LLᵀ, and L's diagonal, which is NaN where M is not positive definite.
+def inverse_root(M: Rows, group: Indices | None) -> tuple[Rows, Values]:
+    """Return L⁻¹ for M = LLᵀ, and L's diagonal, which has a NaN if M is not positive definite.
 
     M is dense, or is sparse with a diagonal block per group.
     """
     if group is None:
         L, failed = lapack.dpotrf(M, lower=True)
-        if not failed:
-            return lapack.dtrtri(L, lower=True)[0], L.diagonal()
-        inverse, diagonal = _inverse_roots(M[None])
-        return inverse[0], diagonal[0]
-    order, starts, sizes = _runs(group)
-    diagonal, triples = np.empty(len(group)), []
-    for size in np.unique(sizes):
-        members = order[starts[sizes == size, None] + np.arange(size)]
-        rows, columns = np.repeat(members, size), np.tile(members, size).ravel()
-        blocks = np.asarray(M[rows, columns]).reshape(-1, size, size)
-        inverse, diagonal[members] = _inverse_roots(blocks)
-        triples.append((inverse.ravel(), rows, columns))
-    values, rows, columns = map(np.concatenate, zip(*triples, strict=True))
+        if failed:
+            return M, _blame(M[None])[0]
+        return lapack.dtrtri(L, lower=True)[0], L.diagonal()
+    members, diagonal, entries = _Members.of(group), np.empty(len(group)), []
+    for size in np.unique(members.count[members.count > 0]):  # all blocks of one size at once
+        blocks = members.rows[members.first[members.count == size, None] + np.arange(size)]
+        rows, columns = np.repeat(blocks, size), np.tile(blocks, size).ravel()
+        stack = np.asarray(M[rows, columns]).reshape(-1, size, size)
+        inverses, diagonal[blocks] = _inverse_roots(stack)
+        entries.append((inverses.ravel(), rows, columns))
+    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
     return sp.csr_array((values, (rows, columns)), shape=M.shape), diagonal
 
 
@@ -113,22 +128,19 @@ def require_columns(n: int, count: int) -> None:
     )
 
 
-def _inverse_roots(blocks: Values) -> tuple[Any, Any]:
+def _inverse_roots(stack: Values) -> tuple[Any, Any]:
     try:
-        L = np.linalg.cholesky(blocks)
+        L = np.linalg.cholesky(stack)
     except np.linalg.LinAlgError:
-        # Blame the largest entry of the worst direction, at unit diagonal.
-        scale = np.sqrt(np.abs(blocks.diagonal(axis1=1, axis2=2))) + np.finfo(float).tiny ** 0.25
-        values, vectors = np.linalg.eigh(blocks / scale[:, None] / scale[..., None])
-        worst = values[:, 0].argmin()
-        scale[worst, np.abs(vectors[worst, :, 0]).argmax()] = np.nan
-        return blocks, scale
+        return stack, _blame(stack)
     # Inverting the transpose swaps no rows, which would mix rows of very different scales.
     return np.linalg.inv(L.mT).mT, L.diagonal(axis1=1, axis2=2)
 
 
-def _runs(group: Indices) -> tuple[Any, Any, Any]:
-    """Return the order that sorts `group`, and where each run starts in it and how long it is."""
-    order = np.argsort(group, kind="stable")
-    starts = np.flatnonzero(np.diff(group[order], prepend=-1))
-    return order, starts, np.diff(starts, append=len(group))
+def _blame(stack: Values) -> Values:
+    """Return diagonals with a NaN at the largest entry of the least direction, at unit diagonal."""
+    scale = np.sqrt(np.abs(stack.diagonal(axis1=1, axis2=2))) + np.finfo(float).tiny ** 0.25
+    values, vectors = np.linalg.eigh(stack / scale[:, None] / scale[..., None])
+    worst = values[:, 0].argmin()
+    scale[worst, np.abs(vectors[worst, :, 0]).argmax()] = np.nan
+    return scale
