@@ -235,7 +235,7 @@ class _Elimination:
     def _tidied(self) -> Rows:
         """Return X with the entries that the echelon form dictates set to exactly 0 or 1."""
         X, live = self.X, self.pivots >= 0
-        if live.all() and not self.finish:
+        if not X.shape[1] or (live.all() and not self.finish):
             return X
         free = np.ones(X.shape[1], bool)
         free[self.pivots[live]] = False

@@ -388,3 +388,22 @@ def test_a_long_path_measures_its_error_before_it_warns():
     walk = sg.chain(3000, order=2, precision=0.37)
     with pytest.warns(RuntimeWarning, match="ill-conditioned"):
         walk.constrain(walk.null_space.T).variance()
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1.0, 1e3])
+def test_a_long_observed_row_on_each_of_many_components(noise):
+    prior, sums = islands([32] * 20)
+    rng = np.random.default_rng(0)
+    H = sparse.vstack([sums, sums.multiply(rng.normal(size=640))]).toarray()
+    A, y = sums[:7].multiply(np.arange(640) % 3).toarray(), rng.normal(size=40)
+    posterior = prior.constrain(A, 1.0).observe(y, H, noise_variance=noise)
+    expected = oracle.moments(prior.J + H.T @ H / noise, H.T @ y / noise, A, np.ones(7))
+    assert sparse.issparse(posterior._precision.factor._chain.steps[0].W)  # pooled
+    assert_allclose(posterior.mean(), expected.mean, atol=1e-7)
+    assert_allclose(posterior.variance(), expected.variance, rtol=1e-7)
+
+
+def test_constraints_on_no_nodes():
+    assert sg.iid(0).constrain(np.zeros((2, 0))).entropy() == 0
+    with pytest.raises(ValueError, match="inconsistent"):
+        sg.iid(0).constrain(np.zeros((1, 0)), 1.0)

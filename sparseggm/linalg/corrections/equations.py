@@ -10,7 +10,7 @@ from sparseggm.kernels.matrices.gauss_jordan import URGENT
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.corrections.system import IMPROPER, OVERWHELMING, System, vagueness
 from sparseggm.linalg.echelon import Echelon, reduce_rows
-from sparseggm.linalg.rows import held, lengths, overlap, product, stacked, unit_rows, widened
+from sparseggm.linalg.rows import Rows, held, lengths, overlap, product, stacked, unit_rows, widened
 
 # Declared directions get their pivots before nodes that are merely flat do.
 FLATTEST = 1e20 * URGENT
