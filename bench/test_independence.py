@@ -1,5 +1,6 @@
 """Independence queries through the public calls, with labels, beside SciPy and networkx."""
 
+import itertools
 import json
 
 import networkx as nx
@@ -24,6 +25,12 @@ def grid():
 @pytest.fixture(scope="module")
 def graph(grid):
     return grid.graph
+
+
+@pytest.fixture
+def ecoli(data):
+    G = nx.DiGraph(json.loads((data / "networks" / "ecoli70.json").read_text())["arcs"])
+    return G, sg.GaussianDAG(nx.to_scipy_sparse_array(G), noise_variance=1, nodes=G)
 
 
 def test_opposite_corners(race, grid):
@@ -74,9 +81,8 @@ def test_from_networkx(race, graph):
     assert (sparse.triu(results["ours"].J, 1) != sparse.triu(results["networkx"])).nnz == 0
 
 
-def test_d_separation_on_ecoli(race, data):
-    G = nx.DiGraph(json.loads((data / "networks" / "ecoli70.json").read_text())["arcs"])
-    dag = sg.GaussianDAG(nx.to_scipy_sparse_array(G), noise_variance=1, nodes=G)
+def test_d_separation_on_ecoli(race, ecoli):
+    G, dag = ecoli
     rng = np.random.default_rng(0)
     drawn = (rng.permutation(list(G))[: rng.integers(2, 8)].tolist() for _ in range(1000))
     queries = [(a, b, set(given)) for a, b, *given in drawn]
@@ -100,3 +106,33 @@ def test_d_separation_on_a_grid(race, grid):
         rounds=7,
     )
     assert results["ours"] and results["undirected"]
+
+
+def test_blankets_in_a_small_dag(race, ecoli):
+    G, dag = ecoli
+    nodes = list(G) * 20
+
+    def blanket(v):
+        return {*G.pred[v], *G.succ[v], *(p for child in G.succ[v] for p in G.pred[child])} - {v}
+
+    results = race(
+        "markov_blanket: each node of ecoli70, 20 times",
+        ours=lambda: [dag.markov_blanket(v) for v in nodes],
+        peers={"networkx": lambda: [blanket(v) for v in nodes]},
+        target=1,
+        rounds=7,
+    )
+    assert results["ours"] == results["networkx"]
+
+
+def test_paths_in_a_small_graph(race, ecoli):
+    model, moral = ecoli[1].to_model(), nx.moral_graph(ecoli[0])
+    pairs = list(itertools.combinations(max(nx.connected_components(moral), key=len), 2))
+    results = race(
+        "find_path: each pair of ecoli70's moral graph",
+        ours=lambda: [len(model.find_path(a, b)) for a, b in pairs],
+        peers={"networkx": lambda: [len(nx.bidirectional_shortest_path(moral, *p)) for p in pairs]},
+        target=1,
+        rounds=7,
+    )
+    assert results["ours"] == results["networkx"]

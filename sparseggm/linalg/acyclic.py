@@ -1,5 +1,7 @@
 """Solving with I − Bᵀ, where B is the weight matrix of a DAG."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -7,90 +9,127 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparseggm import threads
+from sparseggm import memory, threads
 from sparseggm.kernels.graphs import acyclic as kernels
 from sparseggm.kernels.graphs.acyclic import Rows
-from sparseggm.linalg.arrays import Values, for_kernels
+from sparseggm.linalg.arrays import Indices, Values, for_kernels
 
-# A sweep that holds this many covariances per node keeps up with a sparse factorisation.
-NARROW = 256
-# So does any sweep of this many steps, which also bounds its memory.
-SHORT_SWEEP = 2**24
-# A block of covariances is computed in batches of about this many numbers.
-BATCH = 2**22
+# Vectors go through the arcs in batches of about this many numbers, which stay in the cache,
+BATCH = 2**17
+# but at least a cache line of them at each node.
+LEAST_BATCH = 8
+# BLAS does this many multiplications in the time that a push takes for one.
+BLAS_SPEED = 6
 # An error lists this many nodes of a cycle.
 LISTED = 12
 
 
 class Arcs:
-    """The arcs of a DAG, from a canonical csr_array B[parent, child]. Refuses a cycle.
+    """The arcs of a DAG, from the rows of B[parent, child]. Refuses a cycle.
 
     Throughout, x = Bᵀx + e, where e has independent entries with variances `noise`.
     """
 
-    def __init__(self, B: sparse.csr_array, label: Callable[[int], Hashable] = int) -> None:
-        self.n = B.shape[0]
-        self.size = self.n + B.nnz
-        if self.size >= 2**30:
-            raise ValueError(f"A DAG of {self.size:,} nodes and arcs is too large to index.")
-        self.children, self.parents = _rows(B), _rows(B.tocsc())
+    def __init__(self, children: Rows, label: Callable[[int], Hashable] = int) -> None:
+        self.n = len(children.indptr) - 1
+        self.size = self.n + len(children.data)
+        self.children, self.parents = children, Rows(*map(np.empty_like, children))
+        kernels.transpose(children, self.parents, waiting := np.zeros(self.n, np.int32))
+        self.order = self.position = np.arange(self.n, dtype=np.int32)
+        if kernels.is_upper_triangular(children):  # then passes read memory in order
+            return
         self.order = np.empty(self.n, np.int32)
-        waiting = np.diff(self.parents.indptr)
-        if kernels.sort_topologically(*self.children[:2], waiting, self.order) < self.n:
+        if kernels.sort_topologically(children, waiting, self.order) < self.n:
             cycle = self._cycle(waiting > 0)
             shown = [repr(label(v)) for v in cycle[:LISTED]] + ["..."] * (len(cycle) > LISTED)
             raise ValueError(
                 f"The arcs form a cycle: {' -> '.join([*shown, shown[0]])}. "
                 "A DAG has none: remove or reverse one of these arcs."
             )
+        self.position[self.order] = self.position.copy()
 
-    def push_down(self, X: Values) -> Values:
-        """Overwrite each row e of X with its x."""
-        return self._push(kernels.push_down, X)
+    def weights(self) -> sparse.csr_array:
+        """Return B, which shares our arrays."""
+        return sparse.csr_array(self.children[::-1], shape=(self.n, self.n))
+
+    def residuals(self, dense: bool) -> Any:
+        """Return I − Bᵀ, as an array or a csr_array."""
+        if not dense:
+            transposed = sparse.csr_array(self.parents[::-1], shape=(self.n, self.n))
+            return sparse.eye_array(self.n, format="csr") - transposed
+        A = np.eye(self.n)
+        A[row_numbers(self.parents), self.parents.indices] = -self.parents.data
+        return A
+
+    def into(self, children: NDArray[np.bool_]) -> Arcs:
+        """Return only the arcs that lead into these nodes."""
+        return Arcs(entries(self.children, children[self.children.indices]))
+
+    def push_down(self, X: Values, *, squared: bool = False) -> Values:
+        """Overwrite each column e of X with its x, under the weights or their squares."""
+        parents = self.parents._replace(data=self.parents.data**2) if squared else self.parents
+        kernels.push_down(parents, self.order, X)
+        return X
 
     def push_up(self, X: Values) -> Values:
-        """Overwrite each row a of X with the u for which aᵀx = uᵀe."""
-        return self._push(kernels.push_up, X)
+        """Overwrite each column a of X with the u for which aᵀx = uᵀe."""
+        kernels.push_up(self.parents, self.order, X)
+        return X
 
-    def covariance(self, noise: Values, rows: NDArray[Any], columns: NDArray[Any]) -> Values:
-        """Return a block of Cov(x), in two passes over the arcs for each row."""
+    def covariance(self, noise: Values, rows: Indices, columns: Indices) -> Values:
+        """Return a block of Cov(x), in two passes over the arcs for each column."""
+        if self.dense_cost() < len(columns) * self.size:
+            from scipy.linalg.lapack import dlauum
+
+            place = self.n - 1 - self.position
+            lower = dlauum(self.dense_root(noise).T, overwrite_c=True)[0].T
+            block = np.empty((len(rows), len(columns)))
+            kernels.gather_symmetric(lower, place[rows], place[columns], block)
+            return block
         block = np.empty((len(rows), len(columns)))
-        step = max(BATCH // max(self.n, 1), 2)
-        for start in range(0, len(rows), step):
-            batch = rows[start : start + step]
-            X = np.zeros((len(batch), self.n))
-            X[np.arange(len(batch)), batch] = 1
-            with np.errstate(over="ignore", invalid="ignore"):  # callers test the result
-                block[start : start + step] = self.push_down(self.push_up(X) * noise)[:, columns]
+
+        def fill(batch: slice) -> None:
+            X = self.push_up(self.unit_columns(columns[batch]))
+            X *= noise[:, None]
+            block[:, batch] = self.push_down(X)[rows]
+
+        self.in_batches(fill, len(columns))
+        if np.array_equal(rows, columns):
+            kernels.symmetrise(block)
         return block
 
-    def quadratic_forms(self, noise: Values, A: sparse.csr_array, budget: float) -> Values | None:
-        """Return Var(Ax) from each row's ancestors, or None if that takes over `budget` steps."""
-        position, heap = np.empty((2, self.n), np.int32)
-        position[self.order] = np.arange(self.n, dtype=np.int32)
-        out = np.empty(A.shape[0])
-        work = np.zeros(self.n), np.zeros(self.n, bool), heap
-        finished = kernels.sum_over_ancestors(
-            self.parents, self.order, position, noise, _rows(A), float(budget), *work, out
-        )
-        return out if finished else None
+    def dense_cost(self) -> float:
+        """Return the time of `dense_root`, in multiplications by a weight."""
+        return 2**15 + self.n**2 * (8 + self.n / 6 / BLAS_SPEED)
 
-    def swept_variances(self, noise: Values) -> Values | None:
-        """Return Var(x) from one pass, or None if too many nodes await a child at once."""
-        free, slot = np.empty((2, self.n), np.int32)
-        waiting = np.diff(self.children.indptr)
-        width = kernels.assign_slots(self.parents, self.order, waiting, free, slot)
-        if width > NARROW and width * self.size > SHORT_SWEEP:
-            return None
-        out = np.empty(self.n)
-        kernels.sweep_variances(
-            self.parents, self.order, noise, slot, np.zeros((width, width)), out
-        )
-        return out
+    def dense_root(self, noise: Values) -> Values:
+        """Return the lower triangle L with Cov(x) = LᵀL, where x stands in reverse `order`."""
+        from scipy.linalg.lapack import dtrtri
 
-    def _push(self, kernel: Callable[..., None], X: Values) -> Values:
-        threads.over_ranges(kernel, len(X), self.parents, self.order, X, work=len(X) * self.size)
+        memory.require(8 * self.n**2, f"Inverting a dense DAG of {self.n:,} nodes")
+        L = np.eye(self.n)
+        kernels.subtract_reversed(self.children, self.position, L)
+        L = dtrtri(L.T, unitdiag=True, overwrite_c=True)[0].T
+        with np.errstate(over="ignore", invalid="ignore"):  # callers test the result
+            L *= np.sqrt(noise[self.order[::-1], None])
+        return L
+
+    def unit_columns(self, nodes: Indices) -> Values:
+        """Return these columns of the identity."""
+        X = np.zeros((self.n, len(nodes)))
+        X[nodes, np.arange(len(nodes))] = 1
         return X
+
+    def in_batches(self, work: Callable[[slice], None], count: int) -> None:
+        """Call `work` on slices of `count` columns, on several threads if they are many."""
+        width = max(BATCH // max(self.n, 1), LEAST_BATCH)
+
+        def share(start: int, stop: int) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):  # callers test the result
+                for first in range(start, stop, width):
+                    work(slice(first, min(first + width, stop)))
+
+        threads.over_ranges(share, count, work=count * self.size)
 
     def _cycle(self, stuck: NDArray[np.bool_]) -> list[int]:
         """Return a cycle. Each stuck node has a stuck parent, so climbing must come round."""
@@ -104,6 +143,43 @@ class Arcs:
         return [v, *reversed(list(step)[step[v] + 1 :])]
 
 
-def _rows(A: Any) -> Rows:
-    indptr, indices = for_kernels(A.indptr, np.int32), for_kernels(A.indices, np.int32)
-    return Rows(indptr, indices, for_kernels(A.data, np.float64))
+def compressed(A: Any) -> Rows:
+    """Return the nonzeros of a dense matrix, or of a csr_array that stores only those."""
+    if isinstance(A, np.ndarray):
+        A, count = for_kernels(A), np.count_nonzero(A != 0)
+        out = from_arrays(
+            np.empty(len(A) + 1, np.int32), np.empty(count, np.int32), np.empty(count)
+        )
+        kernels.compress(A, out)
+        return out
+    return from_arrays(A.indptr, A.indices, A.data)
+
+
+def from_arrays(indptr: Any, indices: Any, data: Values) -> Rows:
+    """Return compressed rows in the types that the kernels take."""
+    if (size := len(indptr) + len(data)) >= 2**30:
+        raise ValueError(f"A DAG of {size:,} nodes and arcs is too large to index.")
+    return Rows(for_kernels(indptr, np.int32), for_kernels(indices, np.int32), for_kernels(data))
+
+
+def row_numbers(A: Rows) -> NDArray[np.intp]:
+    """Return the row of each entry."""
+    return np.arange(len(A.indptr) - 1).repeat(A.indptr[1:] - A.indptr[:-1])
+
+
+def entries(A: Rows, mask: NDArray[np.bool_]) -> Rows:
+    """Return the matrix with only the entries under a mask."""
+    before = np.zeros(len(mask) + 1, np.int32)
+    mask.cumsum(out=before[1:])
+    return Rows(before[A.indptr], A.indices[mask], A.data[mask])
+
+
+def without_nodes(B: Rows, free: Indices, fixed: Indices, values: Values) -> tuple[Rows, Any]:
+    """Return the weights among the `free` nodes, and what the others' values add to each node."""
+    n, parents = len(B.indptr) - 1, row_numbers(B)
+    x, rank = np.zeros(n), np.full(n, -1, np.int32)
+    x[fixed], rank[free] = values, np.arange(len(free))
+    renumbered = B._replace(indices=rank[B.indices])
+    kept = entries(renumbered, (rank[parents] >= 0) & (renumbered.indices >= 0))
+    indptr = np.concatenate([kept.indptr[free], kept.indptr[-1:]])
+    return kept._replace(indptr=indptr), np.bincount(B.indices, B.data * x[parents], n)

@@ -71,7 +71,8 @@ def check_not_singular(
     if not eigenvalue > SINGULAR * round_off:
         raise NotPositiveDefiniteError(
             f"J is not positive definite: it is numerically singular, with a flat direction at "
-            f"node {node!r}. An improper prior needs its null_space, and then data or constraints.",
+            f"node {node!r}. An improper prior needs its null_space, and then data or constraints. "
+            "A proper model that is this vague beside its own noise needs more data there.",
             node,
         )
     if eigenvalue < ACCURATE and not (probe and _measures_accurate(triangle, probe, row)):

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.linalg.acyclic import Arcs
+from sparseggm.linalg import acyclic_variances
+from sparseggm.linalg.acyclic import Arcs, compressed, without_nodes
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.basis import Basis
-from sparseggm.linalg.cholesky import cholesky
-from sparseggm.linalg.matrix import checked
-from sparseggm.linalg.rows import selection
-from sparseggm.linalg.updates import DENSE_SHARE
+from sparseggm.linalg.rows import SMALL, Rows, selection
 from sparseggm.models.arrays import Matrix, as_rows, complement, square_in_node_order
 from sparseggm.models.distribution import LOG_2PI, Distribution
-from sparseggm.models.labels import Nodes, as_labels
+from sparseggm.models.labels import Labels, Nodes, as_labels
 from sparseggm.models.lazy import Lazy, once
 from sparseggm.models.separation import GraphQueries
 from sparseggm.structure.d_separation import DirectedSearch
@@ -31,18 +29,16 @@ if TYPE_CHECKING:
     from sparseggm.models.gaussian import Gaussian
     from sparseggm.models.graphical import GraphicalModel
 
-# A sum this small beside the sizes of its terms is round-off.
-CANCELLED = 1e-12
 # A node without noise may miss its value by this much, beside the sizes of its terms.
 OFF_SURFACE = 1e-9
-# Variances come from the ancestors of each node unless that takes more steps than this, plus a
-# few passes over the arcs.
-ANCESTOR_STEPS, ANCESTOR_PASSES = 100_000, 4
-# They get one more try, with a step for this many flops of the factorisation that it would save.
-FLOPS_PER_STEP = 300
-# A family larger than this, and than √n, goes through the inversion lemma like a dense observation,
-# if such families would cause most of J's entries and at most this share of the nodes have one.
-LARGE_FAMILY, LARGE_SHARE = 64, 1 / 16
+# Building and ordering J costs this much for each node and arc, and a flop of its factor this
+# much, in the units of `acyclic_variances`.
+MODEL_COST, FLOP_COST = 1500, 0.3
+# The inversion lemma takes this many flops for each node and pair of dense rows.
+LEMMA_FLOPS = 6
+# Questions about this few nodes go to their dense covariance, if its correlations keep this least
+# eigenvalue, and so ten digits.
+FEW_NODES, WELL_CONDITIONED = 64, 1e-5
 
 
 class GaussianDAG(Distribution, GraphQueries, Lazy):
@@ -65,9 +61,21 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         shape = np.shape(weights)
         if len(shape) != 2 or shape[0] != shape[1]:
             raise ValueError(f"weights must be square, but has shape {shape}.")
-        self._nodes = as_labels(nodes, shape[0])
-        weights = square_in_node_order(weights, self._nodes)
-        self._B = sparse.csr_array(as_rows(weights, self._nodes, "weights")[0])
+        labels = as_labels(nodes, shape[0])
+        B, _ = as_rows(square_in_node_order(weights, labels), labels, "weights")
+        self._set_up(labels, compressed(B), noise_variance, intercept)
+
+    @classmethod
+    def _trusted(
+        cls, nodes: Labels, children: Any, noise: Values, intercept: Values
+    ) -> GaussianDAG:
+        """Take over compressed rows of finite, nonzero weights."""
+        self = cls.__new__(cls)
+        self._set_up(nodes, children, noise, intercept)
+        return self
+
+    def _set_up(self, nodes: Labels, children: Any, noise_variance: Any, intercept: Any) -> None:
+        self._nodes = nodes
         self._intercept = self._nodes.align(intercept, "intercept", scalar=True)
         self._noise = self._nodes.align(noise_variance, "noise_variance", scalar=True)
         if (self._noise < 0).any():
@@ -76,8 +84,8 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
                 f"noise_variance must not be negative, but is {self._noise[v]} "
                 f"at node {self._nodes[v]!r}."
             )
-        self._determined = np.flatnonzero(self._noise == 0)
-        self._arcs = Arcs(self._B, self._nodes.label)
+        self._determined = (self._noise == 0).nonzero()[0]
+        self._arcs = Arcs(children, self._nodes.label)
 
     @classmethod
     def from_networkx(cls, G: nx.DiGraph) -> GaussianDAG:
@@ -93,20 +101,19 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         """
         from sparseggm.models.graphs import read_directed
 
-        nodes, B, noise, intercept = read_directed(G)
-        return cls(B, noise_variance=noise, intercept=intercept, nodes=nodes)
+        return cls._trusted(*read_directed(G))
 
     @property
     def graph(self) -> nx.DiGraph:
         """A new networkx graph with the attributes that `from_networkx` reads."""
         from sparseggm.models.graphs import directed_graph
 
-        return directed_graph(self._nodes, self._B, self._noise, self._intercept)
+        return directed_graph(self._nodes, self._arcs.children, self._noise, self._intercept)
 
     @property
     def weights(self) -> sparse.csr_array:
         """A copy of the sparse matrix B[parent, child]."""
-        return self._B.copy()
+        return self._arcs.weights().copy()
 
     @property
     def noise_variance(self) -> Values:
@@ -127,6 +134,13 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         array([[ 2., -1.],
                [-1.,  1.]])
         """
+        if len(self._determined):
+            node = self._nodes[self._determined[0]]
+            raise NotPositiveDefiniteError(
+                f"Node {node!r} has no noise, so this DAG has no information form. "
+                "Give it a positive noise_variance, or use to_gaussian().",
+                node,
+            )
         return self._model
 
     def intervene(self, nodes: Any = None, values: Any = None) -> GaussianDAG:
@@ -140,57 +154,31 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         """
         indices, settings = self._nodes.assignment(nodes, values)
         free = complement(indices, len(self))
-        return GaussianDAG(
-            self._B[free][:, free],
-            noise_variance=self._noise[free],
-            intercept=(self._intercept + settings @ self._B[indices])[free],
-            nodes=self._nodes.take(free),
-        )
+        children, pushed = without_nodes(self._arcs.children, free, indices, settings)
+        intercept = (self._intercept + pushed)[free]
+        return self._trusted(self._nodes.take(free), children, self._noise[free], intercept)
 
     def to_gaussian(self) -> Gaussian:
         """Return the dense covariance form."""
         return self._dense(np.arange(len(self), dtype=np.int32))
 
     def __repr__(self) -> str:
-        return f"<GaussianDAG: {len(self):,} nodes, {self._B.nnz:,} arcs>"
+        return f"<GaussianDAG: {len(self):,} nodes, {self._arcs.size - len(self):,} arcs>"
 
     @once
     def _search(self) -> DirectedSearch:
         return DirectedSearch(self._arcs.parents[:2], self._arcs.children[:2])
 
     @once
-    def _residuals(self) -> sparse.csr_array:
+    def _residuals(self) -> Rows:
         """I − Bᵀ, which takes x to intercept + noise."""
-        return sparse.eye_array(len(self), format="csr") - self._B.T
+        return self._arcs.residuals(len(self) ** 2 <= SMALL)
 
     @once
-    def _model(self) -> GraphicalModel:
-        from sparseggm.models.graphical import GraphicalModel
-        from sparseggm.models.potential import Potential
-        from sparseggm.models.precision import Options, Precision
+    def _model(self) -> Any:
+        from sparseggm.models.moral import information_form
 
-        if len(self._determined):
-            node = self._nodes[self._determined[0]]
-            raise NotPositiveDefiniteError(
-                f"Node {node!r} has no noise, so this DAG has no information form. "
-                "Give it a positive noise_variance, or use to_gaussian().",
-                node,
-            )
-        A, n, flat, G = self._residuals, len(self), None, None
-        pairs = np.square(np.diff(A.indptr), dtype=float)
-        large = pairs > max(LARGE_FAMILY**2, n)
-        large &= large.sum() <= LARGE_SHARE * n and 2 * pairs[large].sum() > pairs.sum()
-        if large.any():
-            # Without its own row such a node is flat, and its descendants move with it.
-            hubs = np.flatnonzero(large).astype(np.int32)
-            memory.require(48 * n * len(hubs), f"Solving for {len(hubs):,} nodes with many parents")
-            moved = Arcs(sparse.csr_array(self._B * ~large)).push_down(selection(hubs, n).toarray())
-            flat = Basis(sparse.csr_array(moved), hubs)
-            G = sparse.csr_array(A[hubs] * self._noise[hubs, None] ** -0.5)
-            A = A[~large]
-        J = checked(_moralised(A, self._noise[~large]), self._nodes.label)
-        precision = Precision(J, self._nodes, Options(), flat, G)
-        return GraphicalModel._wrap(Potential.centred(precision, self._mean()))
+        return information_form(self)
 
     def _dense(self, indices: Indices) -> Gaussian:
         from sparseggm.models.gaussian import Gaussian, require_dense
@@ -201,34 +189,42 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
 
     @once
     def _means(self) -> Values:
-        return self._finite(self._arcs.push_down(self._intercept[None].copy())[0], "mean")
+        return self._finite(self._arcs.push_down(self._intercept[:, None].copy())[:, 0], "mean")
 
     @once
     def _variances(self) -> Values:
-        identity = sparse.eye_array(len(self), format="csr")
-        found = self._from_few_ancestors(identity)
-        if found is None:
-            found = self._arcs.swept_variances(self._noise)
-        if found is None:
-            found = self._from_model(lambda model: model._variance(), identity)
-        return self._finite(found, "variance")
+        def along_arcs(budget: float) -> Values | None:
+            found = acyclic_variances.variances(self._arcs, self._noise, budget)
+            if found is None:
+                everything = selection(np.arange(len(self), dtype=np.int32), len(self))
+                return acyclic_variances.quadratic_forms(
+                    self._arcs, self._noise, everything, budget
+                )
+            return found
 
-    def _from_few_ancestors(self, A: Matrix) -> Values | None:
-        budget = ANCESTOR_STEPS + ANCESTOR_PASSES * (self._arcs.size + A.nnz)
-        return self._arcs.quadratic_forms(self._noise, A, budget)
+        return self._finite(self._cheapest(along_arcs, lambda model: model._variance()), "variance")
 
-    def _from_model(self, query: Any, A: Matrix) -> Any:
-        """Return Var(Ax) by `query`, or from the ancestors where J is costlier or of no use."""
+    def _cheapest(
+        self, along_arcs: Callable[[float], Any], from_model: Callable[[Any], Any]
+    ) -> Any:
+        """Answer along the arcs, given a budget, unless J is cheaper and can be factorised."""
+        building = MODEL_COST * self._arcs.size
+        if (found := along_arcs(building)) is not None:
+            return found
         with suppress(NotPositiveDefiniteError, MemoryError):
-            budget = self._model._precision.analysis.flops / FLOPS_PER_STEP
-            found = self._arcs.quadratic_forms(self._noise, A, budget)
-            return query(self._model) if found is None else found
-        return self._arcs.quadratic_forms(self._noise, A, math.inf)
+            precision = self._model._precision
+            dense_rows = 0 if precision.G is None else precision.G.shape[0]
+            factorising = FLOP_COST * (
+                precision.analysis.flops + LEMMA_FLOPS * len(self) * dense_rows**2
+            )
+            found = along_arcs(factorising) if factorising > building else None
+            return from_model(self._model) if found is None else found
+        return along_arcs(math.inf)
 
     def _finite(self, values: Values, name: str) -> Values:
         """Return a value per node, or name the first at which they overflow."""
-        if len(overflowed := np.flatnonzero(~np.isfinite(values[self._arcs.order]))):
-            node = self._nodes[self._arcs.order[overflowed[0]]]
+        if not (finite := np.isfinite(values)).all():
+            node = self._nodes[self._arcs.order[finite[self._arcs.order].argmin()]]
             raise OverflowError(
                 f"The {name} of node {node!r} is too large for floating point: "
                 "the weights multiply up along the paths that lead to it."
@@ -247,8 +243,9 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         volume = np.log(self._noise[self._noise > 0]).sum()
         if len(self._determined):
             # As det(I − Bᵀ) = 1, the surface stretches the noise as much as its normals do.
-            normals = self._residuals[self._determined]
-            volume += cholesky(normals @ normals.T).logdet()
+            from sparseggm.linalg.volume import log_volume
+
+            volume += log_volume(self._residuals[self._determined])
         return float(volume)
 
     def _dimension(self) -> int:
@@ -261,23 +258,22 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         return self._variances
 
     def _covariance(self, rows: Indices, columns: Indices) -> Values:
-        if len(rows) > len(columns):
+        if len(rows) < len(columns):
             return self._covariance(columns, rows).T
-        block = self._bounded(self._arcs.covariance(self._noise, rows, columns))
-        return (block + block.T) / 2 if np.array_equal(rows, columns) else block
+        return self._bounded(self._arcs.covariance(self._noise, rows, columns))
 
     def _quadratic_forms(self, A: Matrix) -> Values:
+        along_arcs: Callable[[float], Any] = partial(
+            acyclic_variances.quadratic_forms, self._arcs, self._noise, A
+        )
         if not sparse.issparse(A):
-            U = self._arcs.push_up(np.array(A, order="C"))
-            return self._bounded(np.einsum("ij,ij,j->i", U, U, self._noise))
-        if (found := self._from_few_ancestors(A)) is not None:
-            return self._bounded(found)
-        return self._from_model(lambda model: model._quadratic_forms(A), A)
+            return self._bounded(along_arcs(math.inf))
+        return self._bounded(self._cheapest(along_arcs, lambda model: model._quadratic_forms(A)))
 
     def _deviations(self, size: int, rng: np.random.Generator) -> Values:
-        noise = rng.standard_normal((size, len(self)))
-        noise *= np.sqrt(self._noise)
-        return self._bounded(self._arcs.push_down(noise))
+        noise = rng.standard_normal((len(self), size))
+        noise *= np.sqrt(self._noise)[:, None]
+        return self._bounded(self._arcs.push_down(noise).T)
 
     def _logpdf(self, points: Values) -> Values:
         noise = (self._residuals @ points.T).T - self._intercept
@@ -292,33 +288,31 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         noisy = np.flatnonzero(self._noise)
         return self._residuals[noisy], 1 / self._noise[noisy]
 
-    def _joint(self) -> Distribution:
-        """Return a form that can be conditioned."""
-        return self.to_gaussian() if len(self._determined) else self._model
+    def _narrowed(self, *groups: Indices) -> tuple[Distribution, Sequence[Indices]]:
+        nodes = np.unique(np.concatenate(groups))
+        if 0 < len(nodes) <= FEW_NODES:
+            few = self._dense(nodes)
+            if (std := few.std()).all():
+                correlation = few._matrix / std / std[:, None]
+                if np.linalg.eigvalsh(correlation)[0] > WELL_CONDITIONED:
+                    return few, [nodes.searchsorted(group).astype(np.int32) for group in groups]
+        return self, groups
 
     def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
-        return self._joint()._correlation_given_rest(rows, columns)
+        return self._model._correlation_given_rest(rows, columns)
 
     def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
-        return self._joint()._gain(wanted, known, conditional)
+        return self._model._gain(wanted, known, conditional)
 
     def _marginal(self, indices: Indices) -> Distribution:
-        return self._dense(indices) if len(self._determined) else self._model._marginal(indices)
+        from sparseggm.models.directed_views import ConstrainedJoint, GraphicalJoint
+
+        kind = ConstrainedJoint if len(self._determined) else GraphicalJoint
+        return kind(self)._marginal(indices)
 
     def _condition(self, indices: Indices, values: Values) -> Distribution:
-        return self._joint()._condition(indices, values)
+        if len(self._determined) or not 0 < len(indices) <= FEW_NODES:
+            return self._model._condition(indices, values)
+        from sparseggm.models.directed_views import Conditional
 
-
-def _moralised(A: Matrix, noise: Values) -> Matrix:
-    """Return Aᵀ diag(1 / noise) A, without the entries that cancel."""
-    families, n = np.diff(A.indptr).astype(float), A.shape[1]
-    memory.require(
-        48 * min(families @ families, n**2),
-        f"Joining the parents of each node (up to {families.max(initial=1) - 1:,.0f})",
-    )
-    A = A.toarray() if A.nnz > DENSE_SHARE * n**2 else A
-    weighted = A.T * (1 / noise)
-    J = weighted @ A
-    if (families > 2).any():  # else no entry off the diagonal has two terms
-        J = J * (abs(J) > CANCELLED * (abs(weighted) @ abs(A)))
-    return J
+        return Conditional(self, indices, values)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm import memory
+from sparseggm.linalg.acyclic import Rows, entries, from_arrays, row_numbers
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats
@@ -32,11 +33,17 @@ def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Values]:
     return nodes, edges + diagonal, _node_values(G, nodes, "h", 0.0)
 
 
-def read_directed(G: nx.DiGraph) -> tuple[Labels, sparse.csr_array, Values, Values]:
+def read_directed(G: nx.DiGraph) -> tuple[Labels, Rows, Values, Values]:
     """Return the nodes, weights, noise variances and intercepts."""
     nodes = _nodes(G, directed=True)
     noise = _node_values(G, nodes, "noise_variance")
-    return nodes, _edge_values(G, nodes, "weight"), noise, _node_values(G, nodes, "intercept", 0.0)
+    B = from_arrays(*_edge_arrays(G, nodes, "weight")[::-1])
+    if not (finite := np.isfinite(B.data)).all():
+        first = finite.argmin()
+        edge = nodes[row_numbers(B)[first]], nodes[B.indices[first]]
+        raise ValueError(f"weights must be finite, but is {B.data[first]} on edge {edge!r}.")
+    B = B if B.data.all() else entries(B, B.data != 0)
+    return nodes, B, noise, _node_values(G, nodes, "intercept", 0.0)
 
 
 def read_adjacency(G: nx.Graph, weight: str | None) -> tuple[Labels, sparse.csr_array]:
@@ -48,22 +55,25 @@ def read_adjacency(G: nx.Graph, weight: str | None) -> tuple[Labels, sparse.csr_
 def undirected_graph(nodes: Labels, J: Any, h: Values) -> nx.Graph:
     """Return the graph that `read_undirected` reads."""
     attributes = ({"J": d, "h": v} for d, v in zip(J.diagonal().tolist(), h.tolist(), strict=True))
-    return _filled(nx.Graph(), nodes, attributes, sparse.triu(J, 1), "J")
+    upper = sparse.triu(J, 1)
+    return _filled(nx.Graph(), nodes, attributes, (*upper.coords, upper.data), "J")
 
 
-def directed_graph(nodes: Labels, B: Any, noise: Values, intercept: Values) -> nx.DiGraph:
+def directed_graph(nodes: Labels, B: Rows, noise: Values, intercept: Values) -> nx.DiGraph:
     """Return the graph that `read_directed` reads."""
     pairs = zip(noise.tolist(), intercept.tolist(), strict=True)
     attributes = ({"noise_variance": d, "intercept": c} for d, c in pairs)
-    return _filled(nx.DiGraph(), nodes, attributes, B.tocoo(), "weight")
+    return _filled(nx.DiGraph(), nodes, attributes, (row_numbers(B), B.indices, B.data), "weight")
 
 
 def _filled(G: Any, nodes: Labels, attributes: Iterable[Any], edges: Any, name: str) -> Any:
-    memory.require(BYTES_PER_ITEM * (len(nodes) + edges.nnz), "This networkx graph")
+    """Add nodes and (tails, heads, values) to an empty graph."""
+    tails, heads, values = edges
+    memory.require(BYTES_PER_ITEM * (len(nodes) + len(values)), "This networkx graph")
     labels = list(nodes)
     G.add_nodes_from(zip(labels, attributes, strict=True))
-    tails, heads = (map(labels.__getitem__, ends.tolist()) for ends in edges.coords)
-    G.add_weighted_edges_from(zip(tails, heads, edges.data.tolist(), strict=True), name)
+    ends = (map(labels.__getitem__, indices.tolist()) for indices in (tails, heads))
+    G.add_weighted_edges_from(zip(*ends, values.tolist(), strict=True), name)
     return G
 
 
@@ -92,11 +102,16 @@ def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None)
 
 def _edge_values(G: Any, nodes: Labels, name: str | None) -> sparse.csr_array:
     """Return the matrix of an edge attribute, or of ones."""
+    return sparse.csr_array(_edge_arrays(G, nodes, name), shape=(len(nodes), len(nodes)))
+
+
+def _edge_arrays(G: Any, nodes: Labels, name: str | None) -> tuple[Values, Any, Any]:
+    """Return that matrix's data, indices and indptr."""
     rows = [row for _, row in G.adjacency()]
     indptr = np.cumsum([0, *map(len, rows)])
     indices = nodes.find_all(list(chain.from_iterable(rows)))
     values = np.ones(len(indices)) if name is None else _attribute(G, rows, name)
-    return sparse.csr_array((values, indices, indptr), shape=(len(nodes), len(nodes)))
+    return values, indices, indptr
 
 
 def _attribute(G: Any, rows: list[Any], name: str) -> Values:

@@ -97,7 +97,7 @@ def _adjacency(search: UndirectedSearch, keep: Indices) -> Any:
     count = len(keep)
     piece = search.components(keep) + count
     piece[keep] = np.arange(count)  # each kept node is a piece of its own
-    near = [set(piece[search.blanket([node])].tolist()) for node in keep.tolist()]
+    near = [set(piece[list(search.blanket([node]))].tolist()) for node in keep.tolist()]
     adjacency = np.eye(count, dtype=bool)
     for i, j in combinations(range(count), 2):
         shared = max(near[i] & near[j], default=-1)

@@ -56,7 +56,8 @@ class Marginal(InformationForm):
         return self._parent.logdet() - self._rest.precision.logdet + 2 * self._stretch
 
     def __repr__(self) -> str:
-        kind, whole = type(self._parent).__name__, len(self._parent)
+        kind = "GraphicalModel" if isinstance(self, GraphicalModel) else "ConstrainedModel"
+        whole = len(self._parent)
         return f"<{kind}: the marginal of {len(self):,} of {whole:,} nodes>"
 
     @once
@@ -107,7 +108,7 @@ class Marginal(InformationForm):
         return self._parent._quadratic_forms(self._spread(A))
 
     def _deviations(self, size: int, rng: np.random.Generator) -> Values:
-        self._parent._precision.proper_factor()
+        self._parent._mean()  # refuses an improper model, even for no draws
         draws = np.empty((size, len(self)))
         for batch in column_batches(size, len(self._parent)):
             draws[batch] = self._parent._deviations(len(draws[batch]), rng)[:, self._keep]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from sparseggm.linalg.arrays import Indices
 from sparseggm.models.labels import Labels, Node, Nodes
+from sparseggm.models.labels.base import FEW
 
 if TYPE_CHECKING:
     from sparseggm.structure.separation import Search, UndirectedSearch
@@ -53,7 +54,7 @@ class GraphQueries:
         ['a', 'b', 'c']
         """
         path = self._ask(self._search.path, a, b, given)
-        return None if path is None else self._nodes.at(np.array(path))
+        return None if path is None else self._labels(path)
 
     def find_separator(self, a: Nodes, b: Nodes) -> set[Node] | None:
         """Return a set that separates a from b, or None where none does.
@@ -81,7 +82,12 @@ class GraphQueries:
         >>> sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).markov_blanket(1)
         {0, 2}
         """
-        return set(self._nodes.at(self._search.blanket(self._nodes.group(nodes))))
+        return set(self._labels(self._search.blanket(self._nodes.group(nodes))))
+
+    def _labels(self, indices: Collection[int]) -> list[Node]:
+        if len(indices) <= FEW:
+            return list(map(self._nodes.label, indices))
+        return self._nodes.at(np.fromiter(indices, np.int32, len(indices)))
 
     def _ask(self, query: Callable[..., Any], a: Nodes, b: Nodes, given: Nodes) -> Any:
         """Put a query about three disjoint sets of labels to the search."""

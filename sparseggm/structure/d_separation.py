@@ -5,7 +5,10 @@ from numpy.typing import NDArray
 
 from sparseggm.kernels.graphs.separation import TAIL
 from sparseggm.kernels.support.arrays import Indices
-from sparseggm.structure.separation import Group, Search, among, joined, without
+from sparseggm.structure.separation import Group, Search, among, joined, listed, without
+
+# A search starts sooner from a list of this many nodes than from an array.
+SHORT_LIST = 64
 
 
 class DirectedSearch(Search):
@@ -19,10 +22,11 @@ class DirectedSearch(Search):
         indptr = joined(parents[0], parents[0][-1] + children[0][1:])
         super().__init__(indptr, joined(parents[1], children[1]), n, n)
 
-    def blanket(self, nodes: Group) -> Indices:
+    def blanket(self, nodes: Group) -> set[int]:
         """Return the parents, the children and the children's other parents."""
-        below = np.add(nodes, self.n)
-        return without(self._entries(joined(nodes, below, self._entries(below))), nodes)
+        nodes = listed(nodes)
+        children = self._neighbours([v + self.n for v in nodes])
+        return (children | self._neighbours([*nodes, *children])).difference(nodes)
 
     def separator(self, a: Group, b: Group) -> Indices | None:
         """Return a separator from which no node can be dropped.
@@ -44,7 +48,10 @@ class DirectedSearch(Search):
 
     def _open_colliders(self, given: Group) -> Group:
         # Else the walk would go down from a collider to its given descendant and come back up.
-        return self._entries(given, closed=True)
+        if not len(given):
+            return []
+        ancestors = self._entries(given, closed=True)
+        return ancestors.tolist() if len(ancestors) < SHORT_LIST else ancestors
 
 
 def _rows_reached(_: bool, work: Indices, state: NDArray[np.int64]) -> Indices:

@@ -31,6 +31,8 @@ Workspace: TypeAlias = tuple[NDArray[np.uint8], Indices, NDArray[np.int64]]
 SURROUNDINGS = (2, 6)
 # ... while that is at most one part in this many of the graph.
 SMALL_PART = 8
+# Python reads this many rows before a kernel would have started.
+FEW_ROWS = 16
 # Comparing this many pairs is quicker than setting up `np.isin`.
 FEW_PAIRS = 4096
 
@@ -44,6 +46,7 @@ class Search(ABC):
     def __init__(self, indptr: Indices, indices: Indices, size: int, n: int) -> None:
         self.indptr, self.indices = indptr, indices
         self.size, self.n = size, n  # all nodes, and those that are not hidden
+        self._views = indptr.data, indices.data  # memoryviews are quicker to slice than arrays
         self._spare: list[Workspace] = []
 
     def is_separated(self, a: Group, b: Group, given: Group) -> bool:
@@ -60,7 +63,7 @@ class Search(ABC):
         """Return nodes that separate a from b, none of them needless, or None if none do."""
 
     @abstractmethod
-    def blanket(self, nodes: Group) -> Indices:
+    def blanket(self, nodes: Group) -> set[int]:
         """Return the other nodes that shield `nodes` from all the rest."""
 
     def _open_colliders(self, given: Group) -> Group:
@@ -90,6 +93,16 @@ class Search(ABC):
         result = found == SEPARATED if read is None else read(found == SEPARATED, work, state)
         self._spare.append(space)
         return result
+
+    def _neighbours(self, rows: Group) -> set[int]:
+        """Return the entries of `rows`."""
+        if len(rows) > FEW_ROWS:
+            return set(self._entries(rows).tolist())
+        indptr, indices = self._views
+        found: set[int] = set()
+        for row in rows:
+            found.update(indices[indptr[row] : indptr[row + 1]])
+        return found
 
     def _entries(self, rows: Group, *, closed: bool = False) -> Indices:
         """Return the distinct entries of `rows`, and if `closed` all that they lead to."""
@@ -136,12 +149,12 @@ class UndirectedSearch(Search):
         """Number the pieces that `given` leaves by their first nodes; `given` gets -1."""
         return self._components(given)[0][: self.n]
 
-    def blanket(self, nodes: Group) -> Indices:
-        near = self._entries(nodes)
+    def blanket(self, nodes: Group) -> set[int]:
+        near = self._neighbours(nodes)
         if self.n < self.size:
-            near = self._entries(joined(nodes, near[near >= self.n]))
-            near = near[near < self.n]
-        return without(near, nodes)
+            hidden = [v for v in near if v >= self.n]
+            near = near.union(self._neighbours(hidden)).difference(hidden)
+        return near.difference(listed(nodes))
 
     def separator(self, a: Group, b: Group) -> Indices | None:
         """Return a smallest separator.
@@ -215,6 +228,11 @@ def joined(*groups: Any) -> Indices:
     return np.concatenate(groups, dtype=np.int32, casting="unsafe")
 
 
+def listed(nodes: Group) -> list[int]:
+    """Return the nodes as Python's own integers."""
+    return nodes if isinstance(nodes, list) else nodes.tolist()
+
+
 def among(nodes: Indices, others: Group) -> Any:
     """Mark the nodes that are among `others`."""
     if len(others) == 1:
@@ -239,8 +257,11 @@ def _walk(separated: bool, work: Indices, state: NDArray[np.int64]) -> list[int]
     """Return the rows of the walk, by following each side back from where they met."""
     if separated:
         return None
-    halves = [[row] for row in state[:, MET].tolist()]
-    for rows, before in zip(halves, work[2:], strict=True):
-        while (row := before.item(rows[-1])) >= 0:
+    rows: list[int] = []
+    for side in (0, 1):
+        rows.reverse()
+        row = state.item(side, MET)
+        while row >= 0:
             rows.append(row)
-    return halves[0][::-1] + halves[1]
+            row = work.item(2 + side, row)
+    return rows

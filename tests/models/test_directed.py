@@ -225,7 +225,6 @@ def test_variances_of_deep_dags_by_sweep_factor_and_ancestors(width, noise):
         expected.extend(covariance.diagonal())
     assert_allclose(dag.variance(), expected)
     assert_allclose(dag.predict(sparse.eye_array(len(dag), format="csr")[::7])[1], expected[::7])
-    assert (dag._arcs.swept_variances(dag.noise_variance) is None) == (width > 100)
 
 
 def test_a_noiseless_node_has_a_surface_but_no_information_form():
@@ -233,6 +232,89 @@ def test_a_noiseless_node_has_a_surface_but_no_information_form():
     assert dag.logpdf([1, 1.001]) == -np.inf
     with pytest.raises(sg.NotPositiveDefiniteError, match="'copy' has no noise"):
         dag.to_model()
+
+
+def by_inverse(B, noise):
+    root = np.linalg.inv(np.eye(len(B)) - B.T) * np.sqrt(noise)
+    return root @ root.T
+
+
+@pytest.mark.parametrize(
+    "kind", ["polytree", "dense", "band", "shallow", "hubs", "hubs that cancel"]
+)
+def test_each_way_to_the_variances(kind):
+    n, rng = 500, np.random.default_rng(0)
+    B, later = np.zeros((n, n)), np.arange(1, n)
+    if kind == "polytree":
+        B[later, rng.integers(later)] = 0.9
+    elif kind == "dense":
+        B = np.triu(rng.normal(size=(n, n)), 1) / n**0.5
+    elif kind == "band":
+        B[later - 1 - rng.integers(later.clip(max=9), size=(2, n - 1)), later] = 0.5
+    elif kind == "shallow":
+        B[rng.integers(n // 2, size=(2, n // 2)), np.arange(n // 2, n)] = 0.5
+    else:
+        B[later - 1, later] = 0.7
+        B[:250, [300, 400]] = rng.normal(size=(250, 2))
+    if kind == "hubs that cancel":  # two sums of the same vague node, and their difference
+        B[0, [300, 400]], B[:, 450] = 1e5, 0
+        B[[300, 400], 450] = 1, -1
+    noise, shuffle = rng.uniform(0.5, 2, n), rng.permutation(n)
+    expected = by_inverse(B, noise)[shuffle][:, shuffle]
+    dag = sg.GaussianDAG(B[shuffle][:, shuffle], noise_variance=noise[shuffle])
+    scale = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
+    assert_allclose(dag.variance(), expected.diagonal(), 1e-7)
+    assert_allclose(dag.covariance(dag.nodes) / scale, expected / scale, atol=1e-9)
+    block = dag.covariance(range(300), range(200, n))
+    assert_allclose(block / scale[:300, 200:], (expected / scale)[:300, 200:], atol=1e-9)
+
+
+def test_noiseless_nodes_condition_sparsely():
+    """An ARMA process has one noise for two states, and none in its sensor."""
+    chain = sg.StateSpaceModel(
+        transition=[[0.5, 1], [0, 0]],
+        noise_gain=[1, 3],
+        transition_cov=1,
+        observation=[1, 0],
+        initial="stationary",
+    )
+    steps = 12_000
+    _, y = chain.simulate(steps, rng=0)
+    y[::7] = np.nan
+    given = chain.to_dag(steps).condition({("y", t, 0): y[t, 0] for t in range(steps) if t % 7})
+    smoothed = chain.smooth(y)
+    assert_allclose(given.mean()[: 2 * steps], smoothed.mean.ravel(), atol=1e-9)
+    assert_allclose(given.variance()[: 2 * steps], smoothed.variance.ravel(), atol=1e-9)
+
+
+def test_impossible_values_of_noiseless_nodes():
+    dag = sg.GaussianDAG([[0, 2, 0], [0, 0, 1], [0, 0, 0]], noise_variance=[1, 0, 1])
+    assert dag.condition({0: 1, 1: 2}).mean() == pytest.approx([2])
+    with pytest.raises(ValueError, match="impossible"):
+        dag.condition({0: 1, 1: 3})
+
+
+def test_a_precise_node_does_not_round_its_parent_away():
+    dag = sg.GaussianDAG(np.eye(3, k=1), noise_variance=[1, 1e-20, 1])
+    assert_allclose(dag.to_model().variance(), [1, 1, 2])
+    assert_allclose(dag.condition({2: 2.0}).covariance([0], [1]), [[0.5]])
+    assert_allclose(dag.condition({1: 2.0}).variance(), [1e-20, 1])
+
+
+def test_marginals_and_conditionals_where_the_information_form_has_no_digits():
+    n = 20_000
+    B = 2 * sparse.eye_array(n, k=1) - sparse.eye_array(n, k=2)
+    walk, t = sg.GaussianDAG(B, noise_variance=1), np.arange(1.0, n + 1)
+    variance, with_first = t * (t + 1) * (2 * t + 1) / 6, t
+    ends = walk.marginal([0, n - 1])
+    assert_allclose(ends.variance(), variance[[0, -1]])
+    assert_allclose(np.linalg.inv(ends.J.toarray()), [[1, n], [n, variance[-1]]])
+    assert ends.sample(3).shape == (3, 2) and not ends.is_separated(0, n - 1)
+    given = pickle.loads(pickle.dumps(walk.condition({0: 2.0})))
+    assert_allclose(given.mean(), 2 * with_first[1:])
+    assert_allclose(given.variance(), variance[:-1])
+    assert_allclose(given.covariance([1, 2]), [[1, 2], [2, 5]])
+    assert walk.partial_correlation(0, 3, given=[1, 2]) == pytest.approx(0, abs=1e-10)
 
 
 def test_an_explosive_chain_is_an_error():

@@ -162,7 +162,7 @@ def test_empty_and_repeated_nodes():
     assert search.is_separated([], [0], []) and search.is_separated([0], [], [])
     assert search.path([0] * 9, [2] * 9, []) == [0, 1, 2]
     assert search.separator([0, 0], [2, 2]).tolist() == [1]
-    assert search.blanket([]).tolist() == []
+    assert search.blanket([]) == set()
     with pytest.raises(ValueError, match="overlap"):
         search.is_separated([0], [2], [2])
     assert not search.is_separated([0], [2], [])

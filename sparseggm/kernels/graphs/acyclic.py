@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.kernels.support.arrays import Indices, Values
-from sparseggm.kernels.support.jit import kernel, subroutine
+from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 
 
 class Rows(NamedTuple):
@@ -21,56 +21,142 @@ class Rows(NamedTuple):
 
 
 @kernel
-def sort_topologically(indptr: Indices, children: Indices, waiting: Indices, order: Indices) -> int:
+def compress(A: Values, out: Rows) -> None:
+    """Copy the nonzeros of a dense matrix."""
+    out.indptr[0] = count = 0
+    for i in range(len(A)):
+        for j in range(A.shape[1]):
+            if A[i, j] != 0:
+                out.indices[count], out.data[count] = j, A[i, j]
+                count += 1
+        out.indptr[i + 1] = count
+
+
+@kernel
+def transpose(A: Rows, out: Rows, counts: Indices) -> None:
+    """Transpose a square matrix. `counts` enters as zeros, and gets the new rows' lengths."""
+    for column in A.indices:
+        counts[column] += 1
+    out.indptr[0] = start = 0
+    for v in range(len(counts)):
+        out.indptr[v + 1] = start  # filling the row moves this to its end
+        start += counts[v]
+    for v in range(len(counts)):
+        for p in range(A.indptr[v], A.indptr[v + 1]):
+            place = out.indptr[A.indices[p] + 1]
+            out.indptr[A.indices[p] + 1] = place + 1
+            out.indices[place], out.data[place] = v, A.data[p]
+
+
+@kernel
+def is_upper_triangular(A: Rows) -> bool:
+    """Say whether every entry lies above the diagonal."""
+    for v in range(len(A.indptr) - 1):
+        for p in range(A.indptr[v], A.indptr[v + 1]):
+            if A.indices[p] <= v:
+                return False
+    return True
+
+
+@kernel
+def sort_topologically(arcs: Rows, waiting: Indices, order: Indices) -> int:
     """Order the nodes by Kahn's method, and return how many no cycle holds back.
 
-    `waiting` enters as each node's number of parents. Ready nodes are stacked at the end of
-    `order`, and childless ones leave at once, so that few nodes wait for a child at any time.
+    `waiting` enters as each node's number of parents. The order is breadth first, and takes a root
+    only once all other nodes have to wait, so that few nodes await a child at any time.
     """
-    n = len(order)
-    count, top = 0, n
-    for v in range(n - 1, -1, -1):
-        if waiting[v] == 0:
-            top -= 1
-            order[top] = v
-    while top < n:
-        v = order[count] = order[top]
-        count += 1
-        top += 1
-        for p in range(indptr[v + 1] - 1, indptr[v] - 1, -1):
-            child = children[p]
-            waiting[child] -= 1
-            if waiting[child] == 0 and indptr[child] == indptr[child + 1]:
-                order[count] = child
-                count += 1
-            elif waiting[child] == 0:
-                top -= 1
-                order[top] = child
+    head = count = 0
+    for root in range(len(order)):
+        if waiting[root] == 0:
+            order[count] = root
+            count += 1
+        while head < count:
+            for p in range(arcs.indptr[order[head]], arcs.indptr[order[head] + 1]):
+                child = arcs.indices[p]
+                waiting[child] -= 1
+                if waiting[child] == 0:
+                    order[count], waiting[child] = child, -1
+                    count += 1
+            head += 1
     return count
 
 
 @kernel
-def push_down(parents: Rows, order: Indices, X: Values, start: int, stop: int) -> None:
-    """Replace each row e of X[start:stop] by the solution of x = Bᵀx + e."""
-    indptr, indices, weights = parents
-    for row in range(start, stop):
-        for v in order:
-            total = X[row, v]
-            for p in range(indptr[v], indptr[v + 1]):
-                total += weights[p] * X[row, indices[p]]
-            X[row, v] = total
+def is_polytree(parents: Rows, link: Indices) -> bool:
+    """Say whether the arcs close no loop even with their directions ignored, by union-find."""
+    for v in range(len(link)):
+        link[v] = v
+    for v in range(len(link)):
+        for p in range(parents.indptr[v], parents.indptr[v + 1]):
+            a, b = _root(link, v), _root(link, parents.indices[p])
+            if a == b:
+                return False
+            link[max(a, b)] = min(a, b)
+    return True
+
+
+@inlined
+def _root(link: Indices, v: int) -> int:
+    while link[v] != v:
+        link[v] = link[link[v]]
+        v = link[v]
+    return v
 
 
 @kernel
-def push_up(parents: Rows, order: Indices, X: Values, start: int, stop: int) -> None:
-    """Replace each row a of X[start:stop] by the u = Bu + a, for which aᵀx = uᵀe."""
+def push_down(parents: Rows, order: Indices, X: Values) -> None:
+    """Replace each column e of X by the solution of x = Bᵀx + e."""
     indptr, indices, weights = parents
-    for row in range(start, stop):
-        for k in range(len(order) - 1, -1, -1):
-            v = order[k]
-            if X[row, v] != 0:
-                for p in range(indptr[v], indptr[v + 1]):
-                    X[row, indices[p]] += weights[p] * X[row, v]
+    for v in order:
+        for p in range(indptr[v], indptr[v + 1]):
+            _add_row(X, v, weights[p], indices[p])
+
+
+@kernel
+def push_up(parents: Rows, order: Indices, X: Values) -> None:
+    """Replace each column a of X by the u = Bu + a, for which aᵀx = uᵀe."""
+    indptr, indices, weights = parents
+    for k in range(len(order) - 1, -1, -1):
+        v, reached = order[k], False
+        for j in range(X.shape[1]):
+            reached |= X[v, j] != 0
+        if reached:
+            for p in range(indptr[v], indptr[v + 1]):
+                _add_row(X, indices[p], weights[p], v)
+
+
+@inlined
+def _add_row(X: Values, target: int, weight: float, source: int) -> None:
+    for j in range(np.uint64(X.shape[1])):
+        X[np.uint32(target), j] += weight * X[np.uint32(source), j]
+
+
+@kernel
+def subtract_reversed(A: Rows, position: Indices, out: Values) -> None:
+    """Subtract A from a dense matrix whose rows and columns count positions from the end."""
+    last = len(position) - 1
+    for v in range(len(position)):
+        row = out[last - position[v]]
+        for p in range(A.indptr[v], A.indptr[v + 1]):
+            row[last - position[A.indices[p]]] -= A.data[p]
+
+
+@kernel
+def gather_symmetric(lower: Values, rows: Indices, columns: Indices, out: Values) -> None:
+    """Pick a block out of the symmetric matrix that has this lower triangle."""
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            out[i, j] = lower[
+                np.uint32(max(rows[i], columns[j])), np.uint32(min(rows[i], columns[j]))
+            ]
+
+
+@kernel
+def symmetrise(C: Values) -> None:
+    """Copy the lower triangle into the upper."""
+    for i in range(len(C)):
+        for j in range(i):
+            C[j, i] = C[i, j]
 
 
 @kernel
@@ -80,17 +166,18 @@ def sum_over_ancestors(
     position: Indices,
     noise: Values,
     A: Rows,
+    stride: int,
     budget: float,
     u: Values,
     queued: NDArray[np.bool_],
     heap: Indices,
     out: Values,
 ) -> bool:
-    """Find Var(aᵀx) = Σ u² Var(e) for each row a of A, as `push_up` on its ancestors alone.
+    """Find Var(aᵀx) = Σ u² Var(e) for every stride-th row a of A, from its ancestors alone.
 
     Gives up, and returns False, after `budget` steps. `u` and `queued` enter as zeros.
     """
-    for row in range(len(out)):
+    for row in range(0, len(out), stride):
         size = scatter(A, row, 1.0, position, u, queued, heap, 0)
         total = 0.0
         while size:
@@ -186,9 +273,7 @@ def sweep_variances(
         for j in range(len(C)):
             mine[j] = 0.0
         for p in range(indptr[v], indptr[v + 1]):
-            theirs, weight = C[slot[indices[p]]], weights[p]
-            for j in range(len(C)):
-                mine[j] += weight * theirs[j]
+            _add_row(C, slot[v], weights[p], slot[indices[p]])
         explained = 0.0
         for p in range(indptr[v], indptr[v + 1]):
             explained += weights[p] * mine[slot[indices[p]]]

@@ -43,7 +43,7 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function, *, inline: bool = False) -> Function:
     """Compile a function that only kernels call."""
-    options = _options(function) | {"nopython": True, "no_cpython_wrapper": True}
+    options: dict[str, Any] = _options(function) | {"nopython": True, "no_cpython_wrapper": True}
     pipeline = options.pop("pipeline_class", compiler.Compiler)
     return cast(Function, _Subroutine(function, {}, options | {"forceinline": inline}, pipeline))
 

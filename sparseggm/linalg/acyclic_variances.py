@@ -1,0 +1,134 @@
+"""Variances in a DAG, by whichever way along its arcs is cheapest.
+
+A cost counts multiplications by a weight, as in `Arcs.push_down`. Each function returns None
+rather than cost more than its budget, and the caller may then factorise J.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparseggm import memory
+from sparseggm.kernels.graphs import acyclic as kernels
+from sparseggm.linalg.acyclic import LEAST_BATCH, Arcs, compressed, from_arrays
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.rows import Rows, dense, is_dense
+
+# Taking one arc or node in a walk over ancestors costs this much,
+ANCESTOR_COST = 100
+# and a sweep this much for each node and slot, since it writes a column.
+SLOT_COST = 6
+# A sweep this narrow costs less than looking for a better one.
+NARROW = 32
+# A walk over ancestors is first tried on this many rows, to see if all would fit the budget.
+TRIAL_ROWS = 32
+# A node with this many parents is a hub.
+HUB = 64
+# Taking the hubs apart may cancel this share of a variance's terms, which leaves eleven digits.
+LEAST_SHARE = 1e-5
+
+
+class Sweep(NamedTuple):
+    """A pass in `order` that holds the covariances of the nodes that still await a child."""
+
+    cost: float
+    width: int
+    order: Indices
+    slot: Indices
+
+
+def variances(arcs: Arcs, noise: Values, budget: float) -> Values | None:
+    """Return Var(x)."""
+    if _has_independent_parents(arcs):
+        return arcs.push_down(noise[:, None].copy(), squared=True)[:, 0]
+    sweep = _narrowest_sweep(arcs)
+    best = min(budget, sweep.cost, arcs.dense_cost())
+    if (found := _around_hubs(arcs, noise, best)) is not None:
+        return found
+    if best > ANCESTOR_COST * arcs.size:
+        nodes = np.arange(arcs.n + 1, dtype=np.int32)
+        identity = from_arrays(nodes, nodes[:-1], np.ones(arcs.n))
+        if (found := _from_ancestors(arcs, noise, identity, best)) is not None:
+            return found
+    if best == sweep.cost < np.inf:
+        out, held = np.empty(arcs.n), np.zeros((sweep.width, sweep.width))
+        kernels.sweep_variances(arcs.parents, sweep.order, noise, sweep.slot, held, out)
+        return out
+    if best == arcs.dense_cost() and memory.fits(8 * arcs.n**2):
+        L = arcs.dense_root(noise)
+        return np.einsum("ij,ij->j", L, L)[::-1][arcs.position]
+    return None
+
+
+def quadratic_forms(arcs: Arcs, noise: Values, A: Rows, budget: float) -> Values | None:
+    """Return Var(Ax)."""
+    cost = max(A.shape[0], LEAST_BATCH) * (arcs.size + 3 * arcs.n)
+    found = None if is_dense(A) else _from_ancestors(arcs, noise, compressed(A), min(cost, budget))
+    if found is not None or cost > budget:
+        return found
+    out = np.empty(A.shape[0])
+
+    def fill(batch: slice) -> None:
+        U = arcs.push_up(dense(A[batch]).T.copy())
+        out[batch] = noise @ np.square(U, out=U)
+
+    arcs.in_batches(fill, len(out))
+    return out
+
+
+def _has_independent_parents(arcs: Arcs) -> bool:
+    if arcs.size > 2 * arcs.n:
+        return False
+    counts = arcs.parents.indptr[1:] - arcs.parents.indptr[:-1]
+    return counts.max(initial=0) <= 1 or kernels.is_polytree(arcs.parents, np.empty_like(counts))
+
+
+def _narrowest_sweep(arcs: Arcs) -> Sweep:
+    """Try the DAG's own order, which may be the user's, and then breadth first."""
+    if (sweep := _sweep(arcs, arcs.order)).width <= NARROW:
+        return sweep
+    order = np.empty(arcs.n, np.int32)
+    kernels.sort_topologically(arcs.children, np.diff(arcs.parents.indptr), order)
+    return min(sweep, _sweep(arcs, order), key=lambda sweep: sweep.width)
+
+
+def _sweep(arcs: Arcs, order: Indices) -> Sweep:
+    free, slot = np.empty((2, arcs.n), np.int32)
+    width = kernels.assign_slots(arcs.parents, order, np.diff(arcs.children.indptr), free, slot)
+    cost = width * (arcs.size + SLOT_COST * arcs.n) if memory.fits(8 * width**2) else np.inf
+    return Sweep(cost, width, order, slot)
+
+
+def _from_ancestors(arcs: Arcs, noise: Values, A: kernels.Rows, budget: float) -> Values | None:
+    """Walk over each row's own ancestors, which is cheapest where those are few."""
+    out = np.empty(len(A.indptr) - 1)
+    work = np.zeros(arcs.n), np.zeros(arcs.n, bool), np.empty(arcs.n, np.int32)
+    for stride in sorted({max(len(out) // TRIAL_ROWS, 1), 1}, reverse=True):
+        steps = budget / ANCESTOR_COST * min(2 / stride, 1)
+        if not kernels.sum_over_ancestors(
+            arcs.parents, arcs.order, arcs.position, noise, A, stride, steps, *work, out
+        ):
+            return None
+    return out
+
+
+def _around_hubs(arcs: Arcs, noise: Values, budget: float) -> Values | None:
+    """Split x into z + Uh, where h holds the hubs, and z is what x would be if they were zero.
+
+    Then Var(x) is Var(z) plus the diagonal of U·(2·Cov(h, x) − Cov(h)·Uᵀ).
+    """
+    is_hub = np.diff(arcs.parents.indptr) >= HUB
+    hubs = np.flatnonzero(is_hub).astype(np.int32)
+    cost = len(hubs) * (4 * arcs.size + arcs.n * (8 + len(hubs) / 6))
+    if not 0 < 2 * cost < budget or not memory.fits(32 * arcs.n * len(hubs)):
+        return None
+    rest = arcs.into(~is_hub)
+    if (own := variances(rest, noise * ~is_hub, budget / 2)) is None:
+        return None
+    U = rest.push_down(rest.unit_columns(hubs))
+    with_hubs = arcs.covariance(noise, np.arange(arcs.n, dtype=np.int32), hubs)
+    with np.errstate(over="ignore", invalid="ignore"):
+        passed_on = np.vecdot(U @ with_hubs[hubs], U)
+        total = own + 2 * np.vecdot(U, with_hubs) - passed_on
+        terms = own + (np.abs(U, out=U) @ np.sqrt(np.abs(with_hubs[hubs].diagonal()))) ** 2
+        return total if (total >= LEAST_SHARE * terms).all() else None
