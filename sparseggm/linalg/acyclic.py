@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -20,6 +21,8 @@ BATCH = 2**17
 LEAST_BATCH = 8
 # BLAS does this many multiplications in the time that a push takes for one.
 BLAS_SPEED = 6
+# Calling LAPACK costs this many such multiplications, and filling a dense matrix this many a cell.
+LAPACK_START, CELL_COST = 2**15, 8
 # An error lists this many nodes of a cycle.
 LISTED = 12
 
@@ -100,13 +103,13 @@ class Arcs:
 
     def dense_cost(self) -> float:
         """Return the time of `dense_root`, in multiplications by a weight."""
-        return 2**15 + self.n**2 * (8 + self.n / 6 / BLAS_SPEED)
+        cost = LAPACK_START + self.n**2 * (CELL_COST + self.n / 6 / BLAS_SPEED)
+        return cost if memory.fits(8 * self.n**2) else math.inf
 
     def dense_root(self, noise: Values) -> Values:
         """Return the lower triangle L with Cov(x) = LᵀL, where x stands in reverse `order`."""
         from scipy.linalg.lapack import dtrtri
 
-        memory.require(8 * self.n**2, f"Inverting a dense DAG of {self.n:,} nodes")
         L = np.eye(self.n)
         kernels.subtract_reversed(self.children, self.position, L)
         L = dtrtri(L.T, unitdiag=True, overwrite_c=True)[0].T
@@ -125,11 +128,13 @@ class Arcs:
         width = max(BATCH // max(self.n, 1), LEAST_BATCH)
 
         def share(start: int, stop: int) -> None:
+            start, stop = start * LEAST_BATCH, min(stop * LEAST_BATCH, count)
             with np.errstate(over="ignore", invalid="ignore"):  # callers test the result
                 for first in range(start, stop, width):
                     work(slice(first, min(first + width, stop)))
 
-        threads.over_ranges(share, count, work=count * self.size)
+        groups = -(-count // LEAST_BATCH)
+        threads.over_ranges(share, groups, work=(groups - 1) * LEAST_BATCH * self.size)
 
     def _cycle(self, stuck: NDArray[np.bool_]) -> list[int]:
         """Return a cycle. Each stuck node has a stuck parent, so climbing must come round."""

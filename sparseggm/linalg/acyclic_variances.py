@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.kernels.graphs import acyclic as kernels
-from sparseggm.linalg.acyclic import LEAST_BATCH, Arcs, compressed, from_arrays
+from sparseggm.linalg.acyclic import LEAST_BATCH, Arcs, compressed
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.rows import Rows, dense, is_dense
+from sparseggm.linalg.rows import Rows, dense, is_dense, selection
 
 # Taking one arc or node in a walk over ancestors costs this much,
 ANCESTOR_COST = 100
@@ -21,7 +21,9 @@ SLOT_COST = 6
 # A sweep this narrow costs less than looking for a better one.
 NARROW = 32
 # A walk over ancestors is first tried on this many rows, to see if all would fit the budget.
-TRIAL_ROWS = 32
+TRIAL_ROWS = 64
+# After that it may take this many times its budget, since giving up would waste it all.
+OVERRUN = 4
 # A node with this many parents is a hub.
 HUB = 64
 # Taking the hubs apart may cancel this share of a variance's terms, which leaves eleven digits.
@@ -42,30 +44,40 @@ def variances(arcs: Arcs, noise: Values, budget: float) -> Values | None:
     if _has_independent_parents(arcs):
         return arcs.push_down(noise[:, None].copy(), squared=True)[:, 0]
     sweep = _narrowest_sweep(arcs)
-    best = min(budget, sweep.cost, arcs.dense_cost())
-    if (found := _around_hubs(arcs, noise, best)) is not None:
+    by_batches = _batches_cost(arcs, arcs.n)
+    best = min(budget, sweep.cost, arcs.dense_cost(), by_batches)
+    found = _around_hubs(arcs, noise, best)
+    if found is None and best > ANCESTOR_COST * arcs.size:
+        found = _from_ancestors(arcs, noise, _identity(arcs.n), best)
+    if found is not None:
         return found
-    if best > ANCESTOR_COST * arcs.size:
-        nodes = np.arange(arcs.n + 1, dtype=np.int32)
-        identity = from_arrays(nodes, nodes[:-1], np.ones(arcs.n))
-        if (found := _from_ancestors(arcs, noise, identity, best)) is not None:
-            return found
-    if best == sweep.cost < np.inf:
+    if best == sweep.cost:
         out, held = np.empty(arcs.n), np.zeros((sweep.width, sweep.width))
         kernels.sweep_variances(arcs.parents, sweep.order, noise, sweep.slot, held, out)
         return out
-    if best == arcs.dense_cost() and memory.fits(8 * arcs.n**2):
+    if best == arcs.dense_cost():
         L = arcs.dense_root(noise)
         return np.einsum("ij,ij->j", L, L)[::-1][arcs.position]
-    return None
+    return _by_batches(arcs, noise, _identity(arcs.n)) if best == by_batches else None
 
 
 def quadratic_forms(arcs: Arcs, noise: Values, A: Rows, budget: float) -> Values | None:
     """Return Var(Ax)."""
-    cost = max(A.shape[0], LEAST_BATCH) * (arcs.size + 3 * arcs.n)
-    found = None if is_dense(A) else _from_ancestors(arcs, noise, compressed(A), min(cost, budget))
-    if found is not None or cost > budget:
-        return found
+    cost = _batches_cost(arcs, A.shape[0])
+    found = None if is_dense(A) else _from_ancestors(arcs, noise, A, min(cost, budget))
+    return _by_batches(arcs, noise, A) if found is None and cost <= budget else found
+
+
+def _identity(n: int) -> Rows:
+    return selection(np.arange(n, dtype=np.int32), n)
+
+
+def _batches_cost(arcs: Arcs, rows: int) -> float:
+    return max(rows, LEAST_BATCH) * (arcs.size + 3 * arcs.n)
+
+
+def _by_batches(arcs: Arcs, noise: Values, A: Rows) -> Values:
+    """Push the rows up the whole DAG, side by side."""
     out = np.empty(A.shape[0])
 
     def fill(batch: slice) -> None:
@@ -99,17 +111,28 @@ def _sweep(arcs: Arcs, order: Indices) -> Sweep:
     return Sweep(cost, width, order, slot)
 
 
-def _from_ancestors(arcs: Arcs, noise: Values, A: kernels.Rows, budget: float) -> Values | None:
+def _from_ancestors(arcs: Arcs, noise: Values, A: Rows, budget: float) -> Values | None:
     """Walk over each row's own ancestors, which is cheapest where those are few."""
-    out = np.empty(len(A.indptr) - 1)
-    work = np.zeros(arcs.n), np.zeros(arcs.n, bool), np.empty(arcs.n, np.int32)
-    for stride in sorted({max(len(out) // TRIAL_ROWS, 1), 1}, reverse=True):
-        steps = budget / ANCESTOR_COST * min(2 / stride, 1)
-        if not kernels.sum_over_ancestors(
-            arcs.parents, arcs.order, arcs.position, noise, A, stride, steps, *work, out
-        ):
-            return None
-    return out
+    count, matrix = A.shape[0], compressed(A)
+    out, rows = np.empty(count), np.arange(count, dtype=np.int32)
+
+    def walk(rows: Indices, budget: float) -> bool:
+        work = np.zeros(arcs.n), np.zeros(arcs.n, bool), np.empty(arcs.n, np.int32)
+        steps = budget / ANCESTOR_COST * len(rows) / max(count, 1)
+        return kernels.sum_over_ancestors(
+            arcs.parents, arcs.order, arcs.position, noise, matrix, rows, steps, *work, out
+        )
+
+    if not walk(rows[:: max(count // TRIAL_ROWS, 1)].copy(), budget):
+        return None
+    if count < 2 * TRIAL_ROWS:
+        return out
+    shares = threads.over_ranges(
+        lambda start, stop: walk(rows[start:stop], OVERRUN * budget),
+        count,
+        work=ANCESTOR_COST * count,
+    )
+    return out if all(shares) else None
 
 
 def _around_hubs(arcs: Arcs, noise: Values, budget: float) -> Values | None:

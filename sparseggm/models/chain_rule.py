@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm import memory
+from sparseggm.linalg.acyclic import compressed
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.cholesky import factorise
 from sparseggm.models.directed import GaussianDAG
@@ -49,7 +50,7 @@ def chain_rule(model: GraphicalModel, order: Nodes, tolerance: float) -> Gaussia
     B = sparse.csr_array((weights, (parent[arc], child[arc])), shape=(n, n))
     noise = np.empty(n)
     noise[eliminated] = pivots**-2
-    dag = GaussianDAG(B, noise_variance=noise, intercept=mean - mean @ B, nodes=nodes)
+    dag = GaussianDAG._trusted(nodes, compressed(B), noise, mean - mean @ B)
     if tolerance <= ROUND_OFF:
         dag._model = model  # multiplying out again would leave the dropped arcs' traces as edges
     return dag

@@ -15,7 +15,7 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg import acyclic_variances
 from sparseggm.linalg.acyclic import Arcs, compressed, without_nodes
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.rows import SMALL, Rows, selection
+from sparseggm.linalg.rows import SMALL, Rows
 from sparseggm.models.arrays import Matrix, as_rows, complement, square_in_node_order
 from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Labels, Nodes, as_labels
@@ -193,15 +193,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
 
     @once
     def _variances(self) -> Values:
-        def along_arcs(budget: float) -> Values | None:
-            found = acyclic_variances.variances(self._arcs, self._noise, budget)
-            if found is None:
-                everything = selection(np.arange(len(self), dtype=np.int32), len(self))
-                return acyclic_variances.quadratic_forms(
-                    self._arcs, self._noise, everything, budget
-                )
-            return found
-
+        along_arcs = partial(acyclic_variances.variances, self._arcs, self._noise)
         return self._finite(self._cheapest(along_arcs, lambda model: model._variance()), "variance")
 
     def _cheapest(

@@ -63,7 +63,7 @@ DONE, DOUBTFUL, FORGOTTEN, OVERFLOWED = range(4)
 # Panels of the workspace.
 VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, _NOISE, OTHERS = range(7)
 # Only triangular factors can be seen to settle, so two steps in this many always get one.
-TIDY_PERIOD = 32
+TIDY_PERIOD = 64
 
 
 def workspace(system: System) -> Values:

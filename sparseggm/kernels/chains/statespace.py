@@ -52,6 +52,10 @@ class Record(NamedTuple):
     innovations: Values  # [0, t, j] is that of y[t, j] and [1, t, j] its precision, if wanted
 
 
+_NO_STEPS, _NO_STACK = np.zeros(0, np.int32), np.zeros((0, 0, 0))
+NO_RECORD = Record(np.zeros((0, 0)), _NO_STACK, _NO_STACK, _NO_STEPS, _NO_STEPS, _NO_STACK)
+
+
 class Sensors(NamedTuple):
     """One step's observed entries. The k-th is rows[k]·x plus independent noise."""
 

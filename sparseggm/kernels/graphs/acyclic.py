@@ -166,18 +166,18 @@ def sum_over_ancestors(
     position: Indices,
     noise: Values,
     A: Rows,
-    stride: int,
+    rows: Indices,
     budget: float,
     u: Values,
     queued: NDArray[np.bool_],
     heap: Indices,
     out: Values,
 ) -> bool:
-    """Find Var(aᵀx) = Σ u² Var(e) for every stride-th row a of A, from its ancestors alone.
+    """Find Var(aᵀx) = Σ u² Var(e) for these rows a of A, from its ancestors alone.
 
     Gives up, and returns False, after `budget` steps. `u` and `queued` enter as zeros.
     """
-    for row in range(0, len(out), stride):
+    for row in rows:
         size = scatter(A, row, 1.0, position, u, queued, heap, 0)
         total = 0.0
         while size:

@@ -6,7 +6,8 @@ and y[t] - C x[t] = noise, each freed of the correlation among its own entries.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +15,9 @@ from scipy import sparse
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains.statespace import Sensors, System, propagate, separate
+from sparseggm.linalg.acyclic import compressed
 from sparseggm.linalg.arrays import Values
-from sparseggm.models.labels import GridLabels
+from sparseggm.models.labels import GridLabels, JoinedLabels, Labels
 from sparseggm.models.statespace.parameters import Parameters, window
 from sparseggm.models.statespace.passes import refuse_infinite
 
@@ -40,7 +42,32 @@ class Equations(NamedTuple):
                 "singular. filter, smooth and sample accept that."
             )
         weighted = self.rows.mT / self.variances[:, None]
-        return weighted @ self.rows, np.vecdot(weighted, self.values[:, None])
+        J = weighted @ self.rows
+        return (J + J.mT) / 2, np.vecdot(weighted, self.values[:, None])
+
+
+class SeriesLabels(Labels):
+    """The states ("x", t, i) and then the observations ("y", t, j), with no object for each."""
+
+    def __init__(self, steps: int, d: int, m: int) -> None:
+        self._sizes = steps, d, m
+        self._pairs = JoinedLabels({"x": GridLabels((steps, d)), "y": GridLabels((steps, m))})
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def _parts(self) -> tuple[Any, ...]:
+        return self._sizes
+
+    def find(self, label: Any) -> int:
+        return self._pairs.find((label[0], label[1:])) if isinstance(label, tuple) and label else -1
+
+    def label(self, index: int) -> Any:
+        name, place = self._pairs.label(index)
+        return name, *place
+
+    def __iter__(self) -> Iterator[Any]:
+        return ((name, *place) for name, place in self._pairs)
 
 
 def prior(given: Parameters, steps: int) -> GraphicalModel:
@@ -82,8 +109,8 @@ def directed(given: Parameters, steps: int) -> GaussianDAG:
     given.require_steps(steps)
     d, m, n = given.d, given.m, steps * (given.d + given.m)
     memory.require(64 * steps * (d + m) ** 2, f"A DAG of {steps:,} steps")
-    x = np.arange(steps * d).reshape(steps, d)
-    y = x.size + np.arange(steps * m).reshape(steps, m)
+    x = np.arange(steps * d, dtype=np.int32).reshape(steps, d)
+    y = x.size + np.arange(steps * m, dtype=np.int32).reshape(steps, m)
     C, R = (window(stack, 0, steps) for stack in given.system[2:4])
     variances, intercept, arcs = np.empty(n), np.empty(n), []
     for equations, causes, effects in (
@@ -99,12 +126,8 @@ def directed(given: Parameters, steps: int) -> GaussianDAG:
         is_arc = (weights != 0) & (parents != children)
         arcs.append((weights[is_arc], parents[is_arc], children[is_arc]))
     weights, parents, children = map(np.concatenate, zip(*arcs, strict=True))
-    return GaussianDAG(
-        sparse.coo_array((weights, (parents, children)), shape=(n, n)),
-        noise_variance=variances,
-        intercept=intercept,
-        nodes=[(name, *at) for name, k in (("x", d), ("y", m)) for at in GridLabels((steps, k))],
-    )
+    B = sparse.csr_array((weights, (parents, children)), shape=(n, n))
+    return GaussianDAG._trusted(SeriesLabels(steps, d, m), compressed(B), variances, intercept)
 
 
 def _independent(C: Values, R: Values, y: Values) -> Equations:

@@ -12,26 +12,25 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains import square_root, square_root_backward
 from sparseggm.kernels.chains.panels import new_panels
 from sparseggm.kernels.chains.statespace import (
     FILTERED,
+    NO_RECORD,
     NOTHING,
     PREDICTED,
     Record,
     Sensors,
     System,
 )
+from sparseggm.kernels.support.pages import map_pages
 from sparseggm.linalg.arrays import Values
-from sparseggm.models.statespace.tail import Tail, finish
+from sparseggm.models.statespace.tail import Tail, finish, is_worth_sharing
 
 # Below this many steps times (d + 2)², a second form costs more to set up than it saves.
 SHORT_SERIES = 4000
-
-_NO_STEPS, _NO_STACK = np.zeros(0, np.int32), np.zeros((0, 0, 0))
-_NO_RECORD = Record(np.zeros((0, 0)), _NO_STACK, _NO_STACK, _NO_STEPS, _NO_STEPS, _NO_STACK)
 
 
 class RoundOffError(ArithmeticError):
@@ -62,6 +61,9 @@ class Pass:
         self.job, self.system, self.y, self.keep = job, job.system, job.y, job.keep
         self.d = len(job.start) - 1
         self.record = _new_record(len(job.y) - job.first, self.d, job.keep)
+        if is_worth_sharing(self.record):
+            for results in (self.record.covariance, self.record.lag_covariance):
+                threads.submit(map_pages, results.ravel())
         if logged:
             self.record = self.record._replace(innovations=np.zeros((2, *job.y.shape)))
         self.sensors, self.work = Sensors.empty(job.system), square_root.workspace(job.system)
@@ -166,7 +168,7 @@ def _refuse_diffuse(flat: Values) -> NoReturn:
 
 def _new_record(steps: int, d: int, keep: int) -> Record:
     if keep == NOTHING:
-        return _NO_RECORD
+        return NO_RECORD
     memory.require(
         8 * steps * (keep * d * d + 2 * d + 1),
         f"Keeping {steps:,} covariances of {d} states",
@@ -174,6 +176,6 @@ def _new_record(steps: int, d: int, keep: int) -> Record:
     )
     mean, covariance = np.empty((steps, d)), np.empty((steps, d, d))
     if keep == FILTERED:
-        return _NO_RECORD._replace(mean=mean, covariance=covariance)
+        return NO_RECORD._replace(mean=mean, covariance=covariance)
     source, flats = np.empty((2, steps), np.int32)
-    return Record(mean, covariance, np.empty((steps, d, d)), source, flats, _NO_STACK)
+    return Record(mean, covariance, np.empty((steps, d, d)), source, flats, NO_RECORD.innovations)

@@ -12,9 +12,9 @@ import numpy as np
 from sparseggm import threads
 from sparseggm.kernels.chains import kalman
 from sparseggm.kernels.chains.kalman_backward import carry_scores, smooth_covariances
-from sparseggm.kernels.chains.statespace import PREDICTED, Record, Sensors, System
-from sparseggm.kernels.support.pages import map_pages
+from sparseggm.kernels.chains.statespace import NOTHING, PREDICTED, Record, Sensors, System
 from sparseggm.linalg.arrays import Values
+from sparseggm.models.statespace import strides
 
 # The smoother hands over blocks of about this many entries, which stay in the shared cache,
 BLOCK_ENTRIES = 2**17
@@ -27,26 +27,30 @@ class Tail(NamedTuple):
     sources: Values  # the law of the first step's sources, given the data if they were smoothed
 
 
+def is_worth_sharing(record: Record) -> bool:
+    """Say whether filling the record is work enough for a second thread."""
+    steps, d = record.mean.shape
+    return steps * d * (d + 16) > 2 * threads.SMALLEST_SHARE and threads.count() > 1
+
+
 def finish(
     system: System, y: Values, head: int, start: Values, keep: int, record: Record, sensors: Sensors
 ) -> Tail | int:
     """Go on from step `head`, whose sources and mean are `start`; or return the step in the way."""
     d, root = len(start) - 1, start[:-1]
-    shared = record.mean.size * (d + 16) > 2 * threads.SMALLEST_SHARE and threads.count() > 1
-    for results in record[1:3] if shared else ():
-        threads.submit(map_pages, results.ravel())
-    state, work = np.vstack([root.T @ root, start[-1]]), kalman.workspace(system)
+    state, sources = np.vstack([root.T @ root, start[-1]]), np.eye(d + 1, d)
+    if keep == NOTHING and (quick := strides.log_likelihood(system, y[head:], state)) is not None:
+        return Tail(quick, sources)
     obstacle, likelihood = kalman.filter_forward(
-        system, y, head, state, keep, record, sensors, work
+        system, y, head, state, keep, record, sensors, kalman.workspace(system)
     )
     if obstacle >= 0:
         return obstacle
     if not math.isfinite(likelihood + state.sum()):
         return len(y)
-    sources = np.eye(d + 1, d)
     if keep == PREDICTED:
         scores = np.zeros((d + 1, d))
-        if (obstacle := _smooth(system, y, head, scores, record, sensors, shared)) >= 0:
+        if (obstacle := _smooth(system, y, head, scores, record, sensors)) >= 0:
             return obstacle
         if head:
             shares, axes = np.linalg.eigh(np.eye(d) + root @ scores[:d] @ root.T)
@@ -58,10 +62,11 @@ def finish(
 
 def _smooth(
     system: System, y: Values, head: int, scores: Values,
-    record: Record, sensors: Sensors, shared: bool,
+    record: Record, sensors: Sensors,
 ) -> int:  # fmt: skip
     """Smooth block by block. Return the last step that lost too many digits, or -1."""
     d, work, obstacle = len(scores) - 1, kalman.workspace(system), -1
+    shared = is_worth_sharing(record)
     size = max(min(BLOCK_ENTRIES // d**2, (len(y) - head) // LEAST_BLOCKS), 8)
     spaces = [
         (np.empty((size, d, d)), np.empty(size, np.bool_), kalman.workspace(system))

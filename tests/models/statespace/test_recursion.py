@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import sparseggm as sg
 from sparseggm.kernels.chains.statespace import PREDICTED
+from sparseggm.models.statespace import strides
 from sparseggm.models.statespace.passes import Pass
 from tests.models.statespace.joint import blocks, problem, problems
 
@@ -80,6 +81,25 @@ def test_settled_stretches_and_their_interruptions(form, w):
     assert done.record.source[80] < 70 < 85 < done.record.source[-1] < 160
     assert (done.tail is not None) == (w == 2 and form != "square root")
     assert done.tail is None or 0 < done.head < 20
+
+
+@pytest.mark.parametrize("initial", ["given", "diffuse"])
+@pytest.mark.parametrize(("d", "m", "steps"), [(13, 1, 203), (26, 2, 400), (60, 1, 500)])
+def test_the_likelihood_in_strides(monkeypatch, d, m, steps, initial):
+    rng, found = np.random.default_rng(d), []
+    model = sg.StateSpaceModel(
+        transition=0.97 * np.linalg.qr(rng.normal(size=(d, d)))[0],
+        noise_gain=rng.normal(size=(d, d + 1)),
+        transition_cov=0.01,
+        observation=rng.normal(size=(m, d)),
+        observation_cov=np.eye(m) + 1,
+        initial=sg.Gaussian(rng.normal(size=d), np.eye(d)) if initial == "given" else initial,
+    )
+    y = np.where(rng.random((steps, m)) < 0.1, np.nan, rng.normal(size=(steps, m)))
+    real = strides.log_likelihood
+    monkeypatch.setattr(strides, "log_likelihood", lambda *a: found.append(real(*a)) or found[-1])
+    assert_allclose(model.log_likelihood(y), model.filter(y).log_likelihood, 1e-11)
+    assert initial == "diffuse" or found[-1] is not None
 
 
 def test_more_noises_than_states(form):

@@ -1,0 +1,68 @@
+"""The log-likelihood of a large state with few sensors, several steps at a time.
+
+A step costs d³ however little it observes. So append a stride's signals Cx to the state that
+follows it: that is a slightly larger model, with the same likelihood and far fewer steps.
+"""
+
+import numpy as np
+
+from sparseggm.kernels.chains import kalman
+from sparseggm.kernels.chains.statespace import NO_RECORD, NOTHING, Sensors, System
+from sparseggm.linalg.arrays import Values
+from sparseggm.models.statespace.stationary import MODERATE
+
+# A stride may add one signal for this many states, and gains little under this many steps.
+STATES_PER_SIGNAL, LEAST_STRIDE = 3, 4
+# Longer strides gain little more, and their powers of A lose digits.
+MOST_STRIDE = 16
+# Setting up takes as long as about this many strides.
+LEAST_STRIDES = 16
+
+
+def log_likelihood(system: System, y: Values, state: Values) -> float | None:
+    """Return log p(y) from x[0]'s covariance and mean, or None where strides are slow or unsafe."""
+    _, m, d = system.observation.shape
+    stride = min(d // (STATES_PER_SIGNAL * m), len(y) // LEAST_STRIDES, MOST_STRIDE)
+    if stride < LEAST_STRIDE or any(len(stack) > 1 for stack in system[:4]):
+        return None
+    if (strided := _strided(system, stride)) is None:
+        return None
+    state, odd = state.copy(), len(y) % stride
+    first = _filtered(system, y[:odd], state)
+    F, G = strided.transition[0, :, :d], strided.noise_root[0]
+    covariance = F @ state[:-1] @ F.T + G.T @ G
+    state = np.vstack([(covariance + covariance.T) / 2, F @ state[-1]])
+    total = first + _filtered(strided, y[odd:].reshape(-1, stride * m), state)
+    return total if np.isfinite(total + state.sum()) else None
+
+
+def _strided(system: System, stride: int) -> System | None:
+    """Return the model of (x after a stride, the stride's signals), unless A's powers are large."""
+    A, G, C, R = (stack[0] for stack in system[:4])
+    (r, d), signals = G.shape, stride * len(C)
+    # x and the signals so far, in terms of x at the stride's start and then of each step's noise.
+    x, seen = np.eye(d, d + stride * r), []
+    for step in range(stride):
+        seen.append(C @ x)
+        x = A @ x
+        x[:, d + step * r : d + (step + 1) * r] = G.T
+        if not np.abs(x[:, :d]).max() <= MODERATE:
+            return None
+    whole = np.vstack([x, *seen])
+    transition = np.pad(whole[:, :d], [(0, 0), (0, signals)])
+    matrices = (
+        transition,
+        whole[:, d:].T,
+        np.eye(signals, d + signals, d),
+        np.kron(np.eye(stride), R),
+    )
+    A, G, C, R = (np.ascontiguousarray(matrix[None]) for matrix in matrices)
+    return System(A, G, C, R, system.correlated, False)
+
+
+def _filtered(system: System, y: Values, state: Values) -> float:
+    """Advance `state` through y. Return the log-likelihood, or NaN if too many digits cancel."""
+    obstacle, likelihood = kalman.filter_forward(
+        system, y, 0, state, NOTHING, NO_RECORD, Sensors.empty(system), kalman.workspace(system)
+    )
+    return likelihood if obstacle < 0 else np.nan
