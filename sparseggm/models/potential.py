@@ -8,7 +8,7 @@ import numpy as np
 
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.basis import Basis
-from sparseggm.linalg.corrections.apart import kept_apart
+from sparseggm.linalg.corrections.apart import MOST_ROWS, faint, kept_apart
 from sparseggm.linalg.rows import Rows, held, sparse, stacked, taken
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
 from sparseggm.models.constraints import independent_rows
@@ -104,7 +104,9 @@ class Potential(Lazy):
     def observed(self, data: Observations) -> Potential:
         """Return the posterior: J + HᵀR⁻¹H and h + HᵀR⁻¹y, or constraints where R is zero."""
         noisy, exact = data.split_exact()
-        posterior = self._with_nodes(noisy) if noisy.H is None else self._with_rows(noisy)
+        posterior = (
+            self._with_nodes(noisy) if self._fits_diagonal(noisy) else self._with_rows(noisy)
+        )
         return posterior if exact is None else posterior.constrained(exact.matrix(), exact.y)
 
     def constrained(self, A: Rows, b: Values) -> Potential:
@@ -113,6 +115,13 @@ class Potential(Lazy):
         A, b = held(A) if own is None else stacked([own, A]), np.concatenate([self.b, b])
         kept = independent_rows(A, b, self.precision, len(self.b))
         return Potential(self.precision.constrained(taken(A, kept)), self.h, self.y, b[kept])
+
+    def _fits_diagonal(self, data: Observations) -> bool:
+        """Say whether these are observations of single nodes that J would not round away."""
+        p = self.precision
+        if data.H is None and p.flat is not None and 0 < len(data.y) <= MOST_ROWS:
+            return not faint(data.whitened()[0], p.J.diagonal(), p.flat).any()
+        return data.H is None
 
     def _with_nodes(self, data: Observations) -> Potential:
         """Add noisy observations of single nodes, which change only J's diagonal."""

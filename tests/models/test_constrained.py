@@ -407,3 +407,11 @@ def test_constraints_on_no_nodes():
     assert sg.iid(0).constrain(np.zeros((2, 0))).entropy() == 0
     with pytest.raises(ValueError, match="inconsistent"):
         sg.iid(0).constrain(np.zeros((1, 0)), 1.0)
+
+
+@pytest.mark.parametrize("noise", [1e4, 1e10, 1e20])
+def test_a_vague_observation_of_one_node_fixes_the_level(noise):
+    posterior = sg.chain(500, precision=0.37).observe(3.0, nodes=0, noise_variance=noise)
+    assert_allclose(posterior.variance(), noise + np.arange(500) / 0.37, rtol=1e-8)
+    assert_allclose(posterior.mean(), 3, rtol=1e-8)
+    assert_allclose(posterior.logdet(), 499 * np.log(0.37) - np.log(noise))

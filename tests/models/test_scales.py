@@ -43,7 +43,6 @@ def extreme_model(kind, seed):
         if flat.size and rank(H) == len(H) and rank(H @ flat) == flat.shape[1]:
             break
     h, noise = J @ rng.integers(-3, 4, N), rng.choice([0, 0, 1, 2.0**-30], len(H))
-    noise *= kind != "diagonal"  # else a row may be too weak for any J to hold
     units = 2.0 ** rng.integers(-30, 31, N) if kind != "flat, vague and precise" else np.ones(N)
     if kind == "units":
         H /= units

@@ -8,23 +8,39 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.corrections.system import OVERWHELMING
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import Rows, column_counts, dense, is_dense, lengths, product
+from sparseggm.linalg.rows import Rows, column_counts, dense, held, is_dense, lengths, product
 from sparseggm.linalg.updates import too_long
 
-# Only this few stiff rows are kept apart, since the lemma solves for each.
-MOST_STIFF_ROWS = 64
+# Only this few rows are kept apart for their digits, since the lemma solves for each.
+MOST_ROWS = 64
+# Added to J, a row that tells this much less about a flat direction than J's diagonal weighs along
+# it would be rounded away.
+FAINT = 1e9
 
 
 def kept_apart(G: Rows, J: Symmetric, flat: Basis | None) -> Any:
     """Return a mask of the rows, at unit noise, that would ruin J's sparsity or its digits."""
     apart, prior = too_long(G), J.diagonal()
+    if flat is not None and G.shape[0] <= MOST_ROWS:
+        apart |= faint(G, prior, flat)
     stiff = _exceeding(G, np.where(prior > 0, np.sqrt(OVERWHELMING * np.abs(prior)), np.inf))
     if not stiff.any():
         return apart
     stiff &= lengths(G) > 1  # a single entry only adds to the diagonal
-    if 0 < stiff.sum() <= MOST_STIFF_ROWS and not _replace_the_prior(G[stiff], prior, flat):
+    if 0 < stiff.sum() <= MOST_ROWS and not _replace_the_prior(G[stiff], prior, flat):
         apart |= stiff
     return apart
+
+
+def faint(G: Rows, prior: Values, flat: Basis) -> Any:
+    """Return a mask of the rows that see a flat direction, but only barely."""
+    N = held(flat.rows)
+    seen, mass = product(G, N.T)[0], N**2 @ prior
+    rows, directions = seen.nonzero()
+    barely = (
+        FAINT * (seen[rows, directions] if is_dense(seen) else seen.data) ** 2 < mass[directions]
+    )
+    return np.bincount(rows[barely], minlength=G.shape[0]) > 0
 
 
 def _exceeding(G: Rows, limits: Values) -> Any:

@@ -14,6 +14,8 @@ from sparseggm.linalg.rows import Rows, held, lengths, overlap, product, stacked
 
 # Declared directions get their pivots before nodes that are merely flat do.
 FLATTEST = 1e20 * URGENT
+# A row keeps its first pivot unless another entry has grown to this many times it.
+LOYALTY = 16
 
 
 class Equations:
@@ -65,6 +67,7 @@ class Equations:
         assert system.flat is not None
         R, levels = self.by_nodes.rows, self.levels
         self.directions = widened(held(system.flat.rows), self.width)
+        weights[self.by_nodes.pivots] *= LOYALTY
         weights[levels] = 0
         seen, sizes = product(R, self.directions.T)
         both = stacked([R, seen], axis=1)
