@@ -12,8 +12,9 @@ from scipy import sparse
 
 from sparseggm import memory, threads
 from sparseggm.kernels.graphs import acyclic as kernels
-from sparseggm.kernels.graphs.acyclic import Rows
-from sparseggm.linalg.arrays import Indices, Values, for_kernels
+from sparseggm.kernels.graphs.compressed import Compressed, is_upper_triangular, transpose
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.compressed import entries, row_numbers, to_scipy
 
 # Vectors go through the arcs in batches of about this many numbers, which stay in the cache,
 BATCH = 2**17
@@ -33,13 +34,14 @@ class Arcs:
     Throughout, x = Bᵀx + e, where e has independent entries with variances `noise`.
     """
 
-    def __init__(self, children: Rows, label: Callable[[int], Hashable] = int) -> None:
+    def __init__(self, children: Compressed, label: Callable[[int], Hashable] = int) -> None:
         self.n = len(children.indptr) - 1
         self.size = self.n + len(children.data)
-        self.children, self.parents = children, Rows(*map(np.empty_like, children))
-        kernels.transpose(children, self.parents, waiting := np.zeros(self.n, np.int32))
+        self.children, self.parents = children, Compressed(*map(np.empty_like, children))
+        waiting = np.zeros(self.n, np.int32)
+        transpose(children, self.parents, waiting)
         self.order = self.position = np.arange(self.n, dtype=np.int32)
-        if kernels.is_upper_triangular(children):  # then passes read memory in order
+        if is_upper_triangular(children):  # then passes read memory in order
             return
         self.order = np.empty(self.n, np.int32)
         if kernels.sort_topologically(children, waiting, self.order) < self.n:
@@ -51,15 +53,10 @@ class Arcs:
             )
         self.position[self.order] = self.position.copy()
 
-    def weights(self) -> sparse.csr_array:
-        """Return B, which shares our arrays."""
-        return sparse.csr_array(self.children[::-1], shape=(self.n, self.n))
-
-    def residuals(self, dense: bool) -> Any:
+    def residuals(self, *, dense: bool) -> Any:
         """Return I − Bᵀ, as an array or a csr_array."""
         if not dense:
-            transposed = sparse.csr_array(self.parents[::-1], shape=(self.n, self.n))
-            return sparse.eye_array(self.n, format="csr") - transposed
+            return sparse.eye_array(self.n, format="csr") - to_scipy(self.parents)
         A = np.eye(self.n)
         A[row_numbers(self.parents), self.parents.indices] = -self.parents.data
         return A
@@ -81,15 +78,14 @@ class Arcs:
 
     def covariance(self, noise: Values, rows: Indices, columns: Indices) -> Values:
         """Return a block of Cov(x), in two passes over the arcs for each column."""
+        block = np.empty((len(rows), len(columns)))
         if self.dense_cost() < len(columns) * self.size:
             from scipy.linalg.lapack import dlauum
 
-            place = self.n - 1 - self.position
             lower = dlauum(self.dense_root(noise).T, overwrite_c=True)[0].T
-            block = np.empty((len(rows), len(columns)))
+            place = self.n - 1 - self.position
             kernels.gather_symmetric(lower, place[rows], place[columns], block)
             return block
-        block = np.empty((len(rows), len(columns)))
 
         def fill(batch: slice) -> None:
             X = self.push_up(self.unit_columns(columns[batch]))
@@ -146,45 +142,3 @@ class Arcs:
             parents = indices[indptr[v] : indptr[v + 1]]
             v = int(parents[stuck[parents].argmax()])
         return [v, *reversed(list(step)[step[v] + 1 :])]
-
-
-def compressed(A: Any) -> Rows:
-    """Return the nonzeros of a dense matrix, or of a csr_array that stores only those."""
-    if isinstance(A, np.ndarray):
-        A, count = for_kernels(A), np.count_nonzero(A != 0)
-        out = from_arrays(
-            np.empty(len(A) + 1, np.int32), np.empty(count, np.int32), np.empty(count)
-        )
-        kernels.compress(A, out)
-        return out
-    return from_arrays(A.indptr, A.indices, A.data)
-
-
-def from_arrays(indptr: Any, indices: Any, data: Values) -> Rows:
-    """Return compressed rows in the types that the kernels take."""
-    if (size := len(indptr) + len(data)) >= 2**30:
-        raise ValueError(f"A DAG of {size:,} nodes and arcs is too large to index.")
-    return Rows(for_kernels(indptr, np.int32), for_kernels(indices, np.int32), for_kernels(data))
-
-
-def row_numbers(A: Rows) -> NDArray[np.intp]:
-    """Return the row of each entry."""
-    return np.arange(len(A.indptr) - 1).repeat(A.indptr[1:] - A.indptr[:-1])
-
-
-def entries(A: Rows, mask: NDArray[np.bool_]) -> Rows:
-    """Return the matrix with only the entries under a mask."""
-    before = np.zeros(len(mask) + 1, np.int32)
-    mask.cumsum(out=before[1:])
-    return Rows(before[A.indptr], A.indices[mask], A.data[mask])
-
-
-def without_nodes(B: Rows, free: Indices, fixed: Indices, values: Values) -> tuple[Rows, Any]:
-    """Return the weights among the `free` nodes, and what the others' values add to each node."""
-    n, parents = len(B.indptr) - 1, row_numbers(B)
-    x, rank = np.zeros(n), np.full(n, -1, np.int32)
-    x[fixed], rank[free] = values, np.arange(len(free))
-    renumbered = B._replace(indices=rank[B.indices])
-    kept = entries(renumbered, (rank[parents] >= 0) & (renumbered.indices >= 0))
-    indptr = np.concatenate([kept.indptr[free], kept.indptr[-1:]])
-    return kept._replace(indptr=indptr), np.bincount(B.indices, B.data * x[parents], n)

@@ -4,20 +4,25 @@ A cost counts multiplications by a weight, as in `Arcs.push_down`. Each function
 rather than cost more than its budget, and the caller may then factorise J.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from sparseggm import memory, threads
-from sparseggm.kernels.graphs import acyclic as kernels
-from sparseggm.linalg.acyclic import LEAST_BATCH, Arcs, compressed
+from sparseggm.kernels.graphs import variances as kernels
+from sparseggm.kernels.graphs.acyclic import sort_topologically
+from sparseggm.linalg.acyclic import BLAS_SPEED, CELL_COST, LEAST_BATCH, Arcs
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.compressed import compressed
 from sparseggm.linalg.rows import Rows, dense, is_dense, selection
 
 # Taking one arc or node in a walk over ancestors costs this much,
 ANCESTOR_COST = 100
 # and a sweep this much for each node and slot, since it writes a column.
 SLOT_COST = 6
+# A sweep alone subtracts variances, so it must also save this much.
+SWEEP_HANDICAP = 2**18
 # A sweep this narrow costs less than looking for a better one.
 NARROW = 32
 # A walk over ancestors is first tried on this many rows, to see if all would fit the budget.
@@ -26,8 +31,6 @@ TRIAL_ROWS = 64
 OVERRUN = 4
 # A node with this many parents is a hub.
 HUB = 64
-# Taking the hubs apart may cancel this share of a variance's terms, which leaves eleven digits.
-LEAST_SHARE = 1e-5
 
 
 class Sweep(NamedTuple):
@@ -44,21 +47,19 @@ def variances(arcs: Arcs, noise: Values, budget: float) -> Values | None:
     if _has_independent_parents(arcs):
         return arcs.push_down(noise[:, None].copy(), squared=True)[:, 0]
     sweep = _narrowest_sweep(arcs)
-    by_batches = _batches_cost(arcs, arcs.n)
-    best = min(budget, sweep.cost, arcs.dense_cost(), by_batches)
-    found = _around_hubs(arcs, noise, best)
-    if found is None and best > ANCESTOR_COST * arcs.size:
-        found = _from_ancestors(arcs, noise, _identity(arcs.n), best)
-    if found is not None:
-        return found
-    if best == sweep.cost:
-        out, held = np.empty(arcs.n), np.zeros((sweep.width, sweep.width))
-        kernels.sweep_variances(arcs.parents, sweep.order, noise, sweep.slot, held, out)
-        return out
-    if best == arcs.dense_cost():
-        L = arcs.dense_root(noise)
-        return np.einsum("ij,ij->j", L, L)[::-1][arcs.position]
-    return _by_batches(arcs, noise, _identity(arcs.n)) if best == by_batches else None
+    routes: list[tuple[float, Callable[[], Values | None]]] = [
+        (sweep.cost, lambda: _by_sweep(arcs, noise, sweep)),
+        (arcs.dense_cost(), lambda: _by_inverse(arcs, noise)),
+        (_batches_cost(arcs, arcs.n), lambda: _by_batches(arcs, noise, _identity(arcs.n))),
+    ]
+    for cost, route in sorted(routes, key=lambda pair: pair[0]):
+        # The cost of these two is known only by trying them.
+        found = _around_hubs(arcs, noise, limit := min(cost, budget))
+        if found is None and limit > SWEEP_HANDICAP + ANCESTOR_COST * arcs.size:
+            found = _from_ancestors(arcs, noise, _identity(arcs.n), limit)
+        if found is not None or cost > budget or (found := route()) is not None:
+            break
+    return found
 
 
 def quadratic_forms(arcs: Arcs, noise: Values, A: Rows, budget: float) -> Values | None:
@@ -100,15 +101,26 @@ def _narrowest_sweep(arcs: Arcs) -> Sweep:
     if (sweep := _sweep(arcs, arcs.order)).width <= NARROW:
         return sweep
     order = np.empty(arcs.n, np.int32)
-    kernels.sort_topologically(arcs.children, np.diff(arcs.parents.indptr), order)
+    sort_topologically(arcs.children, np.diff(arcs.parents.indptr), order)
     return min(sweep, _sweep(arcs, order), key=lambda sweep: sweep.width)
 
 
 def _sweep(arcs: Arcs, order: Indices) -> Sweep:
     free, slot = np.empty((2, arcs.n), np.int32)
     width = kernels.assign_slots(arcs.parents, order, np.diff(arcs.children.indptr), free, slot)
-    cost = width * (arcs.size + SLOT_COST * arcs.n) if memory.fits(8 * width**2) else np.inf
-    return Sweep(cost, width, order, slot)
+    cost = SWEEP_HANDICAP + width * (arcs.size + SLOT_COST * arcs.n)
+    return Sweep(cost if memory.fits(8 * width**2) else np.inf, width, order, slot)
+
+
+def _by_sweep(arcs: Arcs, noise: Values, sweep: Sweep) -> Values | None:
+    out, held = np.empty(arcs.n), np.zeros((sweep.width, sweep.width))
+    kept_digits = kernels.sweep_variances(arcs.parents, sweep.order, noise, sweep.slot, held, out)
+    return out if kept_digits else None
+
+
+def _by_inverse(arcs: Arcs, noise: Values) -> Values:
+    L = arcs.dense_root(noise)
+    return np.einsum("ij,ij->j", L, L)[::-1][arcs.position]
 
 
 def _from_ancestors(arcs: Arcs, noise: Values, A: Rows, budget: float) -> Values | None:
@@ -142,7 +154,7 @@ def _around_hubs(arcs: Arcs, noise: Values, budget: float) -> Values | None:
     """
     is_hub = np.diff(arcs.parents.indptr) >= HUB
     hubs = np.flatnonzero(is_hub).astype(np.int32)
-    cost = len(hubs) * (4 * arcs.size + arcs.n * (8 + len(hubs) / 6))
+    cost = len(hubs) * (4 * arcs.size + CELL_COST * arcs.n + arcs.n * len(hubs) / BLAS_SPEED)
     if not 0 < 2 * cost < budget or not memory.fits(32 * arcs.n * len(hubs)):
         return None
     rest = arcs.into(~is_hub)
@@ -154,4 +166,4 @@ def _around_hubs(arcs: Arcs, noise: Values, budget: float) -> Values | None:
         passed_on = np.vecdot(U @ with_hubs[hubs], U)
         total = own + 2 * np.vecdot(U, with_hubs) - passed_on
         terms = own + (np.abs(U, out=U) @ np.sqrt(np.abs(with_hubs[hubs].diagonal()))) ** 2
-        return total if (total >= LEAST_SHARE * terms).all() else None
+        return total if (total >= kernels.LEAST_SHARE * terms).all() else None

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm import memory
-from sparseggm.linalg.acyclic import compressed
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.cholesky import factorise
+from sparseggm.linalg.compressed import compressed
 from sparseggm.models.directed import GaussianDAG
 from sparseggm.models.gaussian import checked_tolerance
 from sparseggm.models.labels import Nodes

@@ -13,8 +13,9 @@ from scipy import sparse
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg import acyclic_variances
-from sparseggm.linalg.acyclic import Arcs, compressed, without_nodes
+from sparseggm.linalg.acyclic import Arcs
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.compressed import Compressed, compressed, to_scipy, without_nodes
 from sparseggm.linalg.rows import SMALL, Rows
 from sparseggm.models.arrays import Matrix, as_rows, complement, square_in_node_order
 from sparseggm.models.distribution import LOG_2PI, Distribution
@@ -67,14 +68,16 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
 
     @classmethod
     def _trusted(
-        cls, nodes: Labels, children: Any, noise: Values, intercept: Values
+        cls, nodes: Labels, children: Compressed, noise: Values, intercept: Values
     ) -> GaussianDAG:
         """Take over compressed rows of finite, nonzero weights."""
         self = cls.__new__(cls)
         self._set_up(nodes, children, noise, intercept)
         return self
 
-    def _set_up(self, nodes: Labels, children: Any, noise_variance: Any, intercept: Any) -> None:
+    def _set_up(
+        self, nodes: Labels, children: Compressed, noise_variance: Any, intercept: Any
+    ) -> None:
         self._nodes = nodes
         self._intercept = self._nodes.align(intercept, "intercept", scalar=True)
         self._noise = self._nodes.align(noise_variance, "noise_variance", scalar=True)
@@ -113,7 +116,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
     @property
     def weights(self) -> sparse.csr_array:
         """A copy of the sparse matrix B[parent, child]."""
-        return self._arcs.weights().copy()
+        return to_scipy(self._arcs.children).copy()
 
     @property
     def noise_variance(self) -> Values:
@@ -172,7 +175,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
     @once
     def _residuals(self) -> Rows:
         """I − Bᵀ, which takes x to intercept + noise."""
-        return self._arcs.residuals(len(self) ** 2 <= SMALL)
+        return self._arcs.residuals(dense=len(self) ** 2 <= SMALL)
 
     @once
     def _model(self) -> Any:
@@ -204,11 +207,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         if (found := along_arcs(building)) is not None:
             return found
         with suppress(NotPositiveDefiniteError, MemoryError):
-            precision = self._model._precision
-            dense_rows = 0 if precision.G is None else precision.G.shape[0]
-            factorising = FLOP_COST * (
-                precision.analysis.flops + LEMMA_FLOPS * len(self) * dense_rows**2
-            )
+            factorising = FLOP_COST * _flops(self._model)
             found = along_arcs(factorising) if factorising > building else None
             return from_model(self._model) if found is None else found
         return along_arcs(math.inf)
@@ -234,9 +233,9 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         """The log of the product of the covariance's nonzero eigenvalues."""
         volume = np.log(self._noise[self._noise > 0]).sum()
         if len(self._determined):
-            # As det(I − Bᵀ) = 1, the surface stretches the noise as much as its normals do.
             from sparseggm.linalg.volume import log_volume
 
+            # As det(I − Bᵀ) = 1, the surface stretches the noise as much as its normals do.
             volume += log_volume(self._residuals[self._determined])
         return float(volume)
 
@@ -308,3 +307,10 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         from sparseggm.models.directed_views import Conditional
 
         return Conditional(self, indices, values)
+
+
+def _flops(model: Any) -> float:
+    """Return about how much work factorising a model takes."""
+    precision = model._precision
+    dense_rows = 0 if precision.G is None else precision.G.shape[0]
+    return precision.analysis.flops + LEMMA_FLOPS * len(model) * dense_rows**2

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm import memory
-from sparseggm.linalg.acyclic import Rows, entries, from_arrays, row_numbers
 from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.compressed import Compressed, entries, from_arrays, row_numbers
 from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats
 
@@ -33,11 +33,12 @@ def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Values]:
     return nodes, edges + diagonal, _node_values(G, nodes, "h", 0.0)
 
 
-def read_directed(G: nx.DiGraph) -> tuple[Labels, Rows, Values, Values]:
+def read_directed(G: nx.DiGraph) -> tuple[Labels, Compressed, Values, Values]:
     """Return the nodes, weights, noise variances and intercepts."""
     nodes = _nodes(G, directed=True)
     noise = _node_values(G, nodes, "noise_variance")
-    B = from_arrays(*_edge_arrays(G, nodes, "weight")[::-1])
+    weights, children, starts = _edge_arrays(G, nodes, "weight")
+    B = from_arrays(starts, children, weights)
     if not (finite := np.isfinite(B.data)).all():
         first = finite.argmin()
         edge = nodes[row_numbers(B)[first]], nodes[B.indices[first]]
@@ -59,7 +60,7 @@ def undirected_graph(nodes: Labels, J: Any, h: Values) -> nx.Graph:
     return _filled(nx.Graph(), nodes, attributes, (*upper.coords, upper.data), "J")
 
 
-def directed_graph(nodes: Labels, B: Rows, noise: Values, intercept: Values) -> nx.DiGraph:
+def directed_graph(nodes: Labels, B: Compressed, noise: Values, intercept: Values) -> nx.DiGraph:
     """Return the graph that `read_directed` reads."""
     pairs = zip(noise.tolist(), intercept.tolist(), strict=True)
     attributes = ({"noise_variance": d, "intercept": c} for d, c in pairs)

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm import memory
-from sparseggm.linalg.acyclic import Arcs, row_numbers
+from sparseggm.linalg.acyclic import Arcs
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.compressed import row_numbers
 from sparseggm.linalg.matrix import Symmetric, checked
 from sparseggm.linalg.rows import Rows, dense, is_dense, lengths, scaled
-from sparseggm.linalg.updates import DENSE_SHARE
 from sparseggm.models.information import as_model
 from sparseggm.models.observations import Observations
 from sparseggm.models.potential import Potential
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 CANCELLED = 1e-12
 # A node with this little noise, beside what its parents pass on, would round theirs away in J.
 PRECISE = 1e-7
+# Along a chain of such nodes, what is passed on can leave this range. Any noise will then do.
+HUGE = 1e150
+# A sparse product with this share of a dense one's multiplications takes as long.
+DENSE_SHARE = 1 / 400
 # A family larger than this, and than √n, goes through the inversion lemma like a dense observation,
 # if such families would cause most of J's entries and at most this share of the nodes have one.
 LARGE_FAMILY, LARGE_SHARE = 64, 1 / 16
@@ -49,15 +53,14 @@ def information_form(dag: GaussianDAG) -> Any:
 
 def _loosened(arcs: Arcs, noise: Values) -> Values:
     """Return the noise, with a precise node's raised to about what its parents pass on."""
-    children = row_numbers(arcs.parents)
-    passed_on: Any = np.bincount(
-        children, arcs.parents.data**2 * noise[arcs.parents.indices], arcs.n
-    )
+    parents = arcs.parents
+    terms = parents.data**2 * noise[parents.indices]
+    passed_on: Any = np.bincount(row_numbers(parents), terms, arcs.n)
     if not (precise := noise <= PRECISE * passed_on).any():
         return noise
     # A precise node's children may be precise beside what it is about to get.
     passed_on = arcs.into(precise).push_down(noise[:, None].copy(), squared=True)[:, 0]
-    usable = (passed_on > 1e-150) & (passed_on < 1e150)
+    usable = (passed_on > 1 / HUGE) & (passed_on < HUGE)
     return np.where(usable, passed_on, np.where(noise > 0, noise, 1.0))
 
 
@@ -83,7 +86,7 @@ def _moralised(A: Rows, noise: Values, label: Any) -> Symmetric:
         48 * min(families @ families, n**2),
         f"Joining the parents of each node (up to {families.max(initial=1) - 1:,.0f})",
     )
-    A = dense(A) if families @ families > DENSE_SHARE**2 * n**3 / 4 else A
+    A = dense(A) if families @ families > DENSE_SHARE * n**3 else A
     root = scaled(A, noise**-0.5)
     J = _gram(root)
     if (families > 2).any():  # else no entry off the diagonal has two terms

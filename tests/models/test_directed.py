@@ -269,6 +269,23 @@ def test_each_way_to_the_variances(kind):
     assert_allclose(block / scale[:300, 200:], (expected / scale)[:300, 200:], atol=1e-9)
 
 
+@pytest.mark.parametrize("n", [3, 3000])
+def test_parents_that_all_but_cancel(n):
+    """The last node is the difference between a vague node and its noisy copy."""
+    B = sparse.eye_array(n, k=1, format="lil")
+    B[n - 3, n - 1] = -1
+    dag = sg.GaussianDAG(B, noise_variance=np.r_[1e15 / 3, np.ones(n - 1)])
+    assert dag.variance(n - 1) == pytest.approx(2, 1e-12)
+
+
+def test_a_noiseless_total_of_many_nodes():
+    n = 50_000
+    star = sparse.coo_array((np.ones(n), (np.arange(n), np.full(n, n))), (n + 1, n + 1))
+    parts = sg.GaussianDAG(star, noise_variance=np.r_[np.ones(n), 0]).condition({n: n})
+    assert_allclose(parts.mean(), 1)
+    assert_allclose(parts.variance(), 1 - 1 / n)
+
+
 def test_noiseless_nodes_condition_sparsely():
     """An ARMA process has one noise for two states, and none in its sensor."""
     chain = sg.StateSpaceModel(

@@ -20,20 +20,18 @@ from sparseggm.kernels.chains.panels import (
     subtract_outer,
     transform,
 )
+from sparseggm.kernels.chains.sensors import Sensors, absorb, select
 from sparseggm.kernels.chains.statespace import (
     FILTERED,
     LOG_2PI,
     PREDICTED,
     SETTLED,
     Record,
-    Sensors,
     System,
-    absorb,
     at_step,
     dynamics_vary,
     keep_filtered,
     random_sign,
-    select,
     stage_transition,
 )
 from sparseggm.kernels.support.arrays import Values

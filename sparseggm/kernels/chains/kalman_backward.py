@@ -32,15 +32,8 @@ from sparseggm.kernels.chains.panels import (
     set_row,
     transform,
 )
-from sparseggm.kernels.chains.statespace import (
-    Record,
-    Sensors,
-    System,
-    absorb,
-    at_step,
-    dynamics_vary,
-    select,
-)
+from sparseggm.kernels.chains.sensors import Sensors, absorb, select
+from sparseggm.kernels.chains.statespace import Record, System, at_step, dynamics_vary
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, kernel
 

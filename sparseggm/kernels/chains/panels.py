@@ -2,6 +2,7 @@
 
 Padding to whole registers leaves the loops no edge cases, which would take most of the time at
 the sizes of a state vector. A vector is a row of a panel, and is passed as the panel and an index.
+Products here do not use `support.tiles`, whose ragged edges and longer tiles are slower on panels.
 """
 
 import numpy as np

@@ -7,14 +7,9 @@ error at every step, as in solving y[t] = v[t] + 3v[t-1] for v. See `statespace.
 import math
 
 from sparseggm.kernels.chains.panels import add_row, clear_row, copy, dot
+from sparseggm.kernels.chains.sensors import Sensors
 from sparseggm.kernels.chains.sources import MEAN, PROBE, SIZES, SPARE, measure
-from sparseggm.kernels.chains.statespace import (
-    Sensors,
-    System,
-    at_step,
-    has_spare_sensors,
-    random_sign,
-)
+from sparseggm.kernels.chains.statespace import System, at_step, has_spare_sensors, random_sign
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, subroutine
 
@@ -50,7 +45,7 @@ def is_harmless(
             continue
         error = dot(sensors.rows, k, vectors, PROBE, d)
         add_row(vectors, PROBE, random_sign(t, k) * size - error, sensors.gain, k, d)
-        harmless &= not ((error / MOST_GROWTH) ** 2 - size**2) * precision > 1
+        harmless &= not ((error / MOST_GROWTH) ** 2 - terms**2) * precision > 1
         harmless &= not (resolved * terms) ** 2 * precision > 1
     return harmless
 

@@ -139,8 +139,10 @@ def measure(vectors: Values, out: int, rows: Values, d: int) -> None:
 @subroutine
 def drop_round_off(rows: Values, vectors: Values, first: int, d: int) -> None:
     """Zero each column of the normal rows that is what cancelling its TERMS would leave."""
-    measure(vectors, _NEW, rows[first:d], d)
     for j in range(d):
-        if 0 < vectors[_NEW, j] < CANCELLED**2 * vectors[TERMS, j]:
+        limit, i = CANCELLED**2 * vectors[TERMS, j], first
+        while i < d and rows[i, j] ** 2 < limit:
+            i += 1
+        if i == d:
             for i in range(first, d):
                 rows[i, j] = 0.0

@@ -21,6 +21,7 @@ from sparseggm.kernels.chains.panels import (
     transform,
 )
 from sparseggm.kernels.chains.round_off import blur_sensors, blur_states, is_harmless
+from sparseggm.kernels.chains.sensors import Sensors, absorb, select
 from sparseggm.kernels.chains.sources import (
     MEAN,
     PROBE,
@@ -44,14 +45,11 @@ from sparseggm.kernels.chains.statespace import (
     PREDICTED,
     SETTLED,
     Record,
-    Sensors,
     System,
-    absorb,
     at_step,
     dynamics_vary,
     has_spare_sensors,
     keep_filtered,
-    select,
     stage_transition,
 )
 from sparseggm.kernels.support.arrays import Values

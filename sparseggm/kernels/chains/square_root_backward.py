@@ -17,6 +17,7 @@ from sparseggm.kernels.chains.panels import (
     set_row,
 )
 from sparseggm.kernels.chains.round_off import blur_sensors
+from sparseggm.kernels.chains.sensors import Sensors, absorb, select
 from sparseggm.kernels.chains.sources import MEAN, SMOOTHED, SPARE, are_empty, triangularise
 from sparseggm.kernels.chains.square_root import (
     OTHERS,
@@ -28,15 +29,7 @@ from sparseggm.kernels.chains.square_root import (
     has_settled,
     observe,
 )
-from sparseggm.kernels.chains.statespace import (
-    Record,
-    Sensors,
-    System,
-    absorb,
-    dynamics_vary,
-    select,
-    stage_transition,
-)
+from sparseggm.kernels.chains.statespace import Record, System, dynamics_vary, stage_transition
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 from sparseggm.kernels.support.lanes import trailing

@@ -14,11 +14,12 @@ from scipy import sparse
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.chains.statespace import Sensors, System, propagate, separate
-from sparseggm.linalg.acyclic import compressed
+from sparseggm.kernels.chains.sensors import Sensors, separate
+from sparseggm.kernels.chains.statespace import System, propagate
 from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.compressed import compressed
 from sparseggm.models.labels import GridLabels, JoinedLabels, Labels
-from sparseggm.models.statespace.parameters import Parameters, window
+from sparseggm.models.statespace.parameters import Parameters
 from sparseggm.models.statespace.passes import refuse_infinite
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ def directed(given: Parameters, steps: int) -> GaussianDAG:
     memory.require(64 * steps * (d + m) ** 2, f"A DAG of {steps:,} steps")
     x = np.arange(steps * d, dtype=np.int32).reshape(steps, d)
     y = x.size + np.arange(steps * m, dtype=np.int32).reshape(steps, m)
-    C, R = (window(stack, 0, steps) for stack in given.system[2:4])
+    C, R = given.sensors(0, steps)
     variances, intercept, arcs = np.empty(n), np.empty(n), []
     for equations, causes, effects in (
         (_start(given), x[:1, :0], x[:1]),
@@ -158,7 +159,7 @@ def _start(given: Parameters) -> Equations:
 
 
 def _dynamics(given: Parameters, steps: int) -> Equations:
-    A, G = (window(stack, 0, steps - 1) for stack in given.system[:2])
+    A, G = given.dynamics(steps - 1)
     return _residuals(A, G.mT @ G)
 
 

@@ -13,7 +13,7 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, propagate
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace import noiseless
-from sparseggm.models.statespace.parameters import Parameters, window
+from sparseggm.models.statespace.parameters import Parameters
 from sparseggm.models.statespace.passes import Job, Pass, RoundOffError
 from sparseggm.models.statespace.results import Forecast, Smoothed, States
 
@@ -101,8 +101,8 @@ class StateSpaceModel:
         memory.require(8 * steps * given.m * (given.d + 3), f"A forecast of {steps:,} steps")
         unseen = np.full((steps, given.m), np.nan)
         future = _run(self._job(np.vstack([past, unseen]), FILTERED, first=len(past)))
-        C, R = (window(stack, len(past), steps) for stack in given.system[2:4])
-        mean, covariance = future.record[:2]
+        C, R = given.sensors(len(past), steps)
+        mean, covariance = future.record.mean, future.record.covariance
         signal = np.maximum(np.vecdot(C @ covariance, C), 0)
         return Forecast(
             *self._moments(future),
@@ -199,7 +199,7 @@ class StateSpaceModel:
         return Job(given.system, given.start, given.diffuse, given.data(y), keep, first)
 
     def _moments(self, done: Pass) -> tuple[Values, Values, Values]:
-        mean, covariance = done.record[:2]
+        mean, covariance = done.record.mean, done.record.covariance
         variance = covariance.diagonal(axis1=1, axis2=2).copy()
         return self._shaped(mean), self._shaped(variance), self._shaped(covariance)
 

@@ -54,9 +54,11 @@ def run(job: Job) -> Pass:
     fixed |= np.isinf(exact.record.innovations[1])
 
     squares, coarse_squares = (blurred.scores(share < ALL_BLUR) ** 2 for blurred in (fine, coarse))
-    for change in (share - fixed, (squares - coarse_squares) / 3 / max(squares.mean(), 1)):
-        _refuse_ill_conditioned(change, job.first if job.keep == FILTERED else len(y))
-    exact.log_likelihood -= _unblurred(squares, coarse_squares).sum() / 2
+    first = job.first if job.keep == FILTERED else len(y)  # a filter may not look ahead
+    _refuse_ill_conditioned(share - fixed, first)
+    unblurred = _unblurred(squares, coarse_squares)
+    _refuse_ill_conditioned((unblurred - squares) / max(squares.mean(), 1), first)
+    exact.log_likelihood -= unblurred.sum() / 2
     exact.record.mean[:] = _unblurred(fine.mean, coarse.mean)
     return exact
 
@@ -79,9 +81,7 @@ def _blurred_pair(job: Job) -> tuple[Values, Blurred, Blurred, Values]:
     terms, round_off = np.full((steps, d + m), np.nan), LEAST_ROUND_OFF
     while True:
         fine, coarse = (_blurred(job, k * MARGIN * round_off, terms) for k in (1, 2))
-        # Doubling the blur doubles the deviation of a fixed entry, and leaves the others'.
-        share, usual = 1.0 * (fine.deviation == 0), (fine.deviation > 0) & (fine.deviation < np.inf)
-        share[usual] = np.log2(coarse.deviation[usual] / fine.deviation[usual])
+        share = _share_of_blur(fine, coarse)
         misses = np.abs(fine.scores(share > ALL_BLUR))
         typical = np.median(misses[share > ALL_BLUR]) * fine.blur if misses.any() else 0.0
         if (shown := min(typical, CONSISTENT)) > 2 * round_off:
@@ -100,6 +100,14 @@ def _blurred(job: Job, blur: float, terms: Values) -> Blurred:
     innovation, precision = record.innovations
     with np.errstate(divide="ignore"):
         return Blurred(blur, record.mean, innovation, precision**-0.5)
+
+
+def _share_of_blur(fine: Blurred, coarse: Blurred) -> Values:
+    """Doubling the blur doubles the deviation of a fixed entry, and leaves the others'."""
+    share = np.where(fine.deviation == 0, 1.0, 0.0)
+    usual = (fine.deviation > 0) & (fine.deviation < np.inf)
+    share[usual] = np.log2(coarse.deviation[usual] / fine.deviation[usual])
+    return share
 
 
 def _unblurred(fine: Values, coarse: Values) -> Values:

@@ -85,6 +85,15 @@ class Parameters:
         values.flags.writeable = False
         return values
 
+    def dynamics(self, steps: int) -> tuple[Values, Values]:
+        """Return the stacks of A and of the noise's root for the first `steps` transitions."""
+        return _window(self.system.transition, 0, steps), _window(self.system.noise_root, 0, steps)
+
+    def sensors(self, start: int, steps: int) -> tuple[Values, Values]:
+        """Return the stacks of C and R for these steps."""
+        C, R = self.system.observation, self.system.observation_cov
+        return _window(C, start, steps), _window(R, start, steps)
+
     def require_steps(self, steps: int, *, observed: bool = True) -> None:
         """Refuse a job that outlasts a matrix that varies in time."""
         for name, length in self.lengths.items():
@@ -187,7 +196,7 @@ def roots(stack: Values, name: str) -> Roots:
     )
 
 
-def window(stack: Values, start: int, steps: int) -> Values:
+def _window(stack: Values, start: int, steps: int) -> Values:
     """Return the matrices of these steps, or the one matrix that serves them all."""
     return stack[start : start + steps] if steps and len(stack) > 1 else stack[:1]
 

@@ -16,13 +16,13 @@ from sparseggm import memory, threads
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains import square_root, square_root_backward
 from sparseggm.kernels.chains.panels import new_panels
+from sparseggm.kernels.chains.sensors import Sensors
 from sparseggm.kernels.chains.statespace import (
     FILTERED,
     NO_RECORD,
     NOTHING,
     PREDICTED,
     Record,
-    Sensors,
     System,
 )
 from sparseggm.kernels.support.pages import map_pages
@@ -128,10 +128,8 @@ class Pass:
 
         With constant matrices, d complete steps reveal all that any data can (Cayley-Hamilton).
         """
-        if (
-            len(self.system.transition) == len(self.system.observation) == 1
-            and not self.system.blur
-        ):
+        is_constant = len(self.system.transition) == len(self.system.observation) == 1
+        if is_constant and not self.system.blur:
             complete = np.zeros((self.d, self.y.shape[1]))
             job = Job(self.system, np.eye(self.d + 1, self.d), True, complete, NOTHING)
             Pass(job.about_zero(), logged=True)._extend_head(self.d)
@@ -169,8 +167,9 @@ def _refuse_diffuse(flat: Values) -> NoReturn:
 def _new_record(steps: int, d: int, keep: int) -> Record:
     if keep == NOTHING:
         return NO_RECORD
+    matrices = 1 if keep == FILTERED else 2
     memory.require(
-        8 * steps * (keep * d * d + 2 * d + 1),
+        8 * steps * (matrices * d * d + 2 * d + 1),
         f"Keeping {steps:,} covariances of {d} states",
         "log_likelihood keeps none.",
     )

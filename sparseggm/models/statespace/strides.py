@@ -7,23 +7,30 @@ follows it: that is a slightly larger model, with the same likelihood and far fe
 import numpy as np
 
 from sparseggm.kernels.chains import kalman
-from sparseggm.kernels.chains.statespace import NO_RECORD, NOTHING, Sensors, System
+from sparseggm.kernels.chains.sensors import Sensors
+from sparseggm.kernels.chains.statespace import (
+    NO_RECORD,
+    NOTHING,
+    System,
+    dynamics_vary,
+    sensors_vary,
+)
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace.stationary import MODERATE
 
 # A stride may add one signal for this many states, and gains little under this many steps.
-STATES_PER_SIGNAL, LEAST_STRIDE = 3, 4
+STATES_PER_SIGNAL, SHORTEST = 3, 4
 # Longer strides gain little more, and their powers of A lose digits.
-MOST_STRIDE = 16
+LONGEST = 16
 # Setting up takes as long as about this many strides.
-LEAST_STRIDES = 16
+SET_UP = 16
 
 
 def log_likelihood(system: System, y: Values, state: Values) -> float | None:
     """Return log p(y) from x[0]'s covariance and mean, or None where strides are slow or unsafe."""
     _, m, d = system.observation.shape
-    stride = min(d // (STATES_PER_SIGNAL * m), len(y) // LEAST_STRIDES, MOST_STRIDE)
-    if stride < LEAST_STRIDE or any(len(stack) > 1 for stack in system[:4]):
+    stride = min(d // (STATES_PER_SIGNAL * m), len(y) // SET_UP, LONGEST)
+    if stride < SHORTEST or dynamics_vary(system) or sensors_vary(system):
         return None
     if (strided := _strided(system, stride)) is None:
         return None
@@ -38,7 +45,8 @@ def log_likelihood(system: System, y: Values, state: Values) -> float | None:
 
 def _strided(system: System, stride: int) -> System | None:
     """Return the model of (x after a stride, the stride's signals), unless A's powers are large."""
-    A, G, C, R = (stack[0] for stack in system[:4])
+    A, G = system.transition[0], system.noise_root[0]
+    C, R = system.observation[0], system.observation_cov[0]
     (r, d), signals = G.shape, stride * len(C)
     # x and the signals so far, in terms of x at the stride's start and then of each step's noise.
     x, seen = np.eye(d, d + stride * r), []
@@ -49,15 +57,14 @@ def _strided(system: System, stride: int) -> System | None:
         if not np.abs(x[:, :d]).max() <= MODERATE:
             return None
     whole = np.vstack([x, *seen])
-    transition = np.pad(whole[:, :d], [(0, 0), (0, signals)])
-    matrices = (
-        transition,
-        whole[:, d:].T,
-        np.eye(signals, d + signals, d),
-        np.kron(np.eye(stride), R),
+    return System(
+        transition=np.pad(whole[None, :, :d], [(0, 0), (0, 0), (0, signals)]),
+        noise_root=whole[:, d:].T.copy()[None],
+        observation=np.eye(signals, d + signals, d)[None],
+        observation_cov=np.kron(np.eye(stride), R)[None],
+        correlated=system.correlated,
+        noiseless=False,
     )
-    A, G, C, R = (np.ascontiguousarray(matrix[None]) for matrix in matrices)
-    return System(A, G, C, R, system.correlated, False)
 
 
 def _filtered(system: System, y: Values, state: Values) -> float:

@@ -12,7 +12,8 @@ import numpy as np
 from sparseggm import threads
 from sparseggm.kernels.chains import kalman
 from sparseggm.kernels.chains.kalman_backward import carry_scores, smooth_covariances
-from sparseggm.kernels.chains.statespace import NOTHING, PREDICTED, Record, Sensors, System
+from sparseggm.kernels.chains.sensors import Sensors
+from sparseggm.kernels.chains.statespace import NOTHING, PREDICTED, Record, System
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace import strides
 
@@ -61,9 +62,8 @@ def finish(
 
 
 def _smooth(
-    system: System, y: Values, head: int, scores: Values,
-    record: Record, sensors: Sensors,
-) -> int:  # fmt: skip
+    system: System, y: Values, head: int, scores: Values, record: Record, sensors: Sensors
+) -> int:
     """Smooth block by block. Return the last step that lost too many digits, or -1."""
     d, work, obstacle = len(scores) - 1, kalman.workspace(system), -1
     shared = is_worth_sharing(record)

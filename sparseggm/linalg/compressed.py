@@ -1,0 +1,61 @@
+"""Square matrices in compressed rows, as a DAG holds its weights."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sparseggm.kernels.graphs.compressed import Compressed, compress
+from sparseggm.linalg.arrays import Indices, Values, for_kernels
+
+
+def compressed(A: Any) -> Compressed:
+    """Return the nonzeros of a dense matrix, or of a csr_array that stores only those."""
+    if isinstance(A, np.ndarray):
+        A, count = for_kernels(A), np.count_nonzero(A != 0)
+        out = from_arrays(
+            np.empty(len(A) + 1, np.int32), np.empty(count, np.int32), np.empty(count)
+        )
+        compress(A, out)
+        return out
+    return from_arrays(A.indptr, A.indices, A.data)
+
+
+def from_arrays(indptr: Any, indices: Any, data: Values) -> Compressed:
+    """Return compressed rows in the types that the kernels take."""
+    if (size := len(indptr) + len(data)) >= 2**30:
+        raise ValueError(f"A DAG of {size:,} nodes and arcs is too large to index.")
+    return Compressed(
+        for_kernels(indptr, np.int32), for_kernels(indices, np.int32), for_kernels(data)
+    )
+
+
+def to_scipy(A: Compressed) -> sparse.csr_array:
+    """Return a square matrix that shares A's arrays."""
+    return sparse.csr_array((A.data, A.indices, A.indptr), shape=(len(A.indptr) - 1,) * 2)
+
+
+def row_numbers(A: Compressed) -> NDArray[np.intp]:
+    """Return the row of each entry."""
+    return np.arange(len(A.indptr) - 1).repeat(A.indptr[1:] - A.indptr[:-1])
+
+
+def entries(A: Compressed, mask: NDArray[np.bool_]) -> Compressed:
+    """Return the matrix with only the entries under a mask."""
+    before = np.zeros(len(mask) + 1, np.int32)
+    mask.cumsum(out=before[1:])
+    return Compressed(before[A.indptr], A.indices[mask], A.data[mask])
+
+
+def without_nodes(
+    B: Compressed, free: Indices, fixed: Indices, values: Values
+) -> tuple[Compressed, Any]:
+    """Return the weights among the `free` nodes, and what the others' values add to each node."""
+    n, parents = len(B.indptr) - 1, row_numbers(B)
+    x, rank = np.zeros(n), np.full(n, -1, np.int32)
+    x[fixed], rank[free] = values, np.arange(len(free))
+    renumbered = B._replace(indices=rank[B.indices])
+    kept = entries(renumbered, (rank[parents] >= 0) & (renumbered.indices >= 0))
+    indptr = np.concatenate([kept.indptr[free], kept.indptr[-1:]])
+    return kept._replace(indptr=indptr), np.bincount(B.indices, B.data * x[parents], n)
