@@ -15,7 +15,9 @@ from sparseggm import memory
 from sparseggm.io.saved_labels import checked_indices, pack_labels, unpack_labels
 from sparseggm.io.source import DAMAGE, ZIP_MAGIC, Source
 from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.rows import held, taken
 from sparseggm.models.arrays import as_rows, per_row
+from sparseggm.models.constraints import independent_rows
 from sparseggm.models.information import InformationForm, as_model
 from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.linear import LinearGaussian
@@ -113,7 +115,6 @@ def read_archive(source: Source, arrays: Arrays, ordering: Any, backend: Any) ->
 
 def _model(header: dict[str, Any], arrays: Arrays, ordering: Any, backend: Any) -> Any:
     nodes = unpack_labels(header["nodes"], arrays)
-
     if header["form"] == "covariance":
         if "factor" in arrays:
             return sg.Gaussian.from_linear(arrays["factor"], arrays["mean"], nodes=nodes)
@@ -130,46 +131,44 @@ def _model(header: dict[str, Any], arrays: Arrays, ordering: Any, backend: Any) 
         raise ValueError(f"the form {header['form']!r} is unknown.")
     if ordering is None:
         ordering = header["ordering"] or nodes.take(checked_indices(arrays["order"], nodes))
-    options = {"ordering": ordering, "backend": backend}
-    saved = _unpack(header, "", arrays, nodes, options, (arrays["y"], arrays["b"]))
-    centre = nodes.align(arrays["mean"], "mean") if "mean" in arrays else None
+    saved = _unpack(header, "", arrays, nodes, ordering=ordering, backend=backend)
+    G, A = saved.G, saved.constraints
     h = nodes.align(arrays["h"], "h")
-    return as_model(Potential(saved.precision, h if h.any() else None, saved.y, saved.b, centre))
+    y = per_row(arrays["y"], 0 if G is None else G.shape[0], "y")
+    b = per_row(arrays["b"], 0 if A is None else A.shape[0], "b")
+    centre = nodes.align(arrays["mean"], "mean") if "mean" in arrays else None
+    if A is not None and not (kept := independent_rows(A, b, saved, 0)).all():
+        saved, b = saved.constrained(taken(A, kept)), b[kept]
+    return as_model(Potential(saved, h if h.any() else None, y, b, centre))
 
 
 def _unpack(
-    header: dict[str, Any],
-    prefix: str,
-    arrays: Arrays,
-    nodes: Labels,
-    options: dict[str, Any],
-    targets: tuple[Any, Any],
-) -> Potential:
-    """Return the very precision that was saved, so that answers round as they did, with y and b."""
-    J, N, G, A = (_matrix(arrays, prefix + name, nodes) for name in "JNGA")
-    checked = sg.GraphicalModel(J, nodes=nodes, null_space=N.T, **options)._precision
-    flat, determinant = checked.flat, None
-    N, G, A = (as_rows(M, nodes, name)[0] for M, name in zip((N, G, A), "NGA", strict=True))
-    if (pivots := arrays.get(f"{prefix}N.pivots")) is not None:
-        pivots = checked_indices(pivots, nodes).astype(np.int32)
-        if len(pivots) != N.shape[0] or (N[:, pivots] != sparse.eye_array(len(pivots))).nnz:
-            raise ValueError("N is not the identity at its pivots.")
-        flat = Basis(N, pivots).take(pivots >= 0)
-    if (saved := header.get("determinant")) is not None:
-        terms = []
-        for k, term in enumerate(saved["terms"]):
-            own = as_labels(None, len(arrays[f"{prefix}{k}.J.indptr"]) - 1)
-            part = _unpack(term, f"{prefix}{k}.", arrays, own, {}, (0, 0)).precision
-            terms.append((int(term["power"]), part))
-        determinant = Determinant(per_row(saved["constant"], 1, "The determinant").item(), terms)
-    p = Precision(checked.J, nodes, checked.options, flat, G if G.shape[0] else None)
-    y, b = (
-        per_row(values, M.shape[0], name)
-        for values, M, name in zip(targets, (G, A), "yb", strict=True)
-    )
-    potential = Potential(p, y=y).constrained(A, b)
-    potential.precision.determinant = determinant
-    return potential
+    header: dict[str, Any], prefix: str, arrays: Arrays, nodes: Labels, **options: Any
+) -> Precision:
+    """Return the very precision that was saved, so that its answers round as they did."""
+    J = _matrix(arrays, f"{prefix}J", nodes)
+    N, G, A = (as_rows(_matrix(arrays, prefix + name, nodes), nodes, name)[0] for name in "NGA")
+    plain = sg.GraphicalModel(J, nodes=nodes, null_space=N.T, **options)._precision
+    pivots = arrays.get(f"{prefix}N.pivots")
+    flat = plain.flat if pivots is None else _basis(N, checked_indices(pivots, nodes))
+    G, A = G if G.shape[0] else None, held(A) if A.shape[0] else None
+    saved = header.get("determinant")
+    determinant = None if saved is None else _determinant(saved, prefix, arrays)
+    return Precision(plain.J, nodes, plain.options, flat, G, A, determinant)
+
+
+def _basis(N: sparse.csr_array, pivots: np.ndarray) -> Basis | None:
+    if len(pivots) != N.shape[0] or (N[:, pivots] != sparse.eye_array(len(pivots))).nnz:
+        raise ValueError("N is not the identity at its pivots.")
+    return Basis(N, pivots.astype(np.int32)) if len(pivots) else None
+
+
+def _determinant(header: dict[str, Any], prefix: str, arrays: Arrays) -> Determinant:
+    terms = []
+    for k, term in enumerate(header["terms"]):
+        nodes = as_labels(None, len(arrays[f"{prefix}{k}.J.indptr"]) - 1)
+        terms.append((int(term["power"]), _unpack(term, f"{prefix}{k}.", arrays, nodes)))
+    return Determinant(per_row(header["constant"], 1, "The determinant").item(), terms)
 
 
 def _matrix(arrays: Arrays, name: str, nodes: Labels) -> sparse.csr_array:

@@ -89,7 +89,7 @@ class Gaussian(Distribution):
         if sparse.issparse(rows):
             used = np.unique(rows.indices)
             if len(used) > WIDEST_FACTOR * shape[0]:
-                return cls._trusted(mean, (rows @ rows.T).toarray(), labels)
+                return Gaussian._trusted(mean, (rows @ rows.T).toarray(), labels)
             memory.require(8 * shape[0] * len(used), "A dense copy of A")
             rows = rows[:, used].toarray()
         from sparseggm.models.linear import LinearGaussian

@@ -37,9 +37,8 @@ def faint(G: Rows, prior: Values, flat: Basis) -> Any:
     N = held(flat.rows)
     seen, mass = product(G, N.T)[0], N**2 @ prior
     rows, directions = seen.nonzero()
-    barely = (
-        FAINT * (seen[rows, directions] if is_dense(seen) else seen.data) ** 2 < mass[directions]
-    )
+    entries = seen[rows, directions] if is_dense(seen) else seen.data
+    barely = FAINT * entries**2 < mass[directions]
     return np.bincount(rows[barely], minlength=G.shape[0]) > 0
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.corrections.system import System, vagueness
 from sparseggm.linalg.echelon import reduce_sparingly
 from sparseggm.linalg.matrix import Symmetric
@@ -41,7 +42,7 @@ class SubstitutedFactor:
         A, G = (None if M is None else product(M, Z)[0] for M in (taken(A, ~chosen), G))
         reduced = system._replace(
             J=_congruent(J, Z, free),
-            flat=flat and flat.spanning(flat.rows[:, free]),
+            flat=flat and Basis.spanning(flat.rows[:, free]),
             A=A,
             G=G,
             label=lambda index: label(int(free[index])),
