@@ -90,7 +90,7 @@ class Arcs:
         def fill(batch: slice) -> None:
             X = self.push_up(self.unit_columns(columns[batch]))
             X *= noise[:, None]
-            block[:, batch] = self.push_down(X)[rows]
+            block[:, batch] = self.push_down(X).take(rows, axis=0)
 
         self.in_batches(fill, len(columns))
         if np.array_equal(rows, columns):

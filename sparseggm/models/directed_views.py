@@ -108,7 +108,8 @@ class Conditional(GraphicalModel):
         if not shares[0] > LEAST_SHARE:
             return None
         whitener = axes / np.sqrt(shares) / std[:, None]
-        return covariance[self._free] @ whitener, (self._values - dag._mean()[known]) @ whitener
+        W = covariance.take(self._free, axis=0) @ whitener
+        return W, (self._values - dag._mean()[known]) @ whitener
 
     @once
     def _means(self) -> Values:

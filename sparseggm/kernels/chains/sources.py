@@ -75,21 +75,20 @@ def triangularise(rows: Values, vectors: Values, first: int, last: int, d: int, 
 
 
 @subroutine
-def fill_vacancies(
-    rows: Values, vectors: Values, first: int, last: int, d: int, width: int
-) -> bool:
-    """Swap the rows from d on with earlier ones that miss the state. Say whether all found one.
+def make_room(rows: Values, d: int, count: int, width: int) -> bool:
+    """Move `count` rows that miss the state to the end of the first d, if there are that many.
 
-    Each noiseless sensor empties a row, so this often does the job of `triangularise`.
+    Each noiseless sensor leaves one, so new noise can often enter with no rotation at all.
+    Row d is scratch.
     """
-    new = d
-    for i in range(first, d):
-        if new < last and are_empty(rows, i, i + 1, d):
-            set_row(vectors, _NEW, 1.0, rows, i, width)
-            set_row(rows, i, 1.0, rows, new, width)
-            set_row(rows, new, 1.0, vectors, _NEW, width)
-            new += 1
-    return new == last
+    end = d
+    for i in range(d - 1, -1, -1):
+        if end > d - count and are_empty(rows, i, i + 1, d):
+            end -= 1
+            set_row(rows, d, 1.0, rows, i, width)
+            set_row(rows, i, 1.0, rows, end, width)
+            set_row(rows, end, 1.0, rows, d, width)
+    return end == d - count
 
 
 @inlined

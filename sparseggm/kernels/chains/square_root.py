@@ -32,8 +32,8 @@ from sparseggm.kernels.chains.sources import (
     clean_dot,
     drop_round_off,
     eliminate,
-    fill_vacancies,
     heaviest,
+    make_room,
     measure,
     reflect,
     triangularise,
@@ -114,12 +114,42 @@ def advance(system: System, t: int, work: Values, flats: int, width: int) -> flo
 
     Return twice the log of the flat sources' stretch, which is -inf if A has lost one.
     """
-    vectors, rows, product = work[VECTORS], work[ROWS], work[PRODUCT]
-    A, G = at_step(system.transition, t), at_step(system.noise_root, t)
+    vectors, rows, G = work[VECTORS], work[ROWS], at_step(system.noise_root, t)
     (r, d), logdet = G.shape, 0.0
     if system.blur:
         G = work[_NOISE]
         blur_states(system, t, vectors, rows[flats:d], G)
+    # Spare sensors are judged by what cancels, which takes the graded rows of a triangle.
+    may_skip = system.noiseless and not has_spare_sensors(system) and t % TIDY_PERIOD > 1
+    has_room = may_skip and not flats and make_room(rows, d, r, width)
+    first_noise = d - r if has_room else d
+    if has_room:
+        copy(rows[d:], rows[first_noise:], r, width)
+    is_replay = width > padded(d)  # which needs the state only to choose the rotations
+    if not (has_room and is_replay):
+        _transition(system, t, work, flats)
+    for i in range(first_noise, first_noise + r):
+        clear_row(rows, i, width)
+    copy(rows[first_noise:], G, r, d)
+    for pivot in range(flats):
+        set_row(vectors, WEIGHTS, 1.0, rows, pivot, d)
+        column = heaviest(vectors, 0, d)
+        if rows[pivot, column] == 0:
+            return -math.inf
+        for i in range(d + r):
+            vectors[WEIGHTS, i] = rows[i, column]
+        logdet += 2 * eliminate(rows, vectors, pivot, d + r, width)
+    if not has_room:
+        triangularise(rows, vectors, flats, d + r, d, width)
+    return logdet
+
+
+@inlined
+def _transition(system: System, t: int, work: Values, flats: int) -> None:
+    """Multiply each source by A, and make exact the zeros that later steps will look for."""
+    vectors, rows, product = work[VECTORS], work[ROWS], work[PRODUCT]
+    A = at_step(system.transition, t)
+    d = len(A)
     multiply(product, rows, work[TRANSITION], d, d, d)
     for i in range(flats):
         for j in range(d):
@@ -129,22 +159,6 @@ def advance(system: System, t: int, work: Values, flats: int, width: int) -> flo
         combine_squares(vectors, TERMS, SPARE, work[TRANSITION], d)
         drop_round_off(product, vectors, flats, d)
     copy(rows, product, d, padded(d))
-    for i in range(d, d + r):
-        clear_row(rows, i, width)
-    copy(rows[d:], G, r, d)
-    for pivot in range(flats):
-        set_row(vectors, WEIGHTS, 1.0, rows, pivot, d)
-        column = heaviest(vectors, 0, d)
-        if rows[pivot, column] == 0:
-            return -math.inf
-        for i in range(d + r):
-            vectors[WEIGHTS, i] = rows[i, column]
-        logdet += 2 * eliminate(rows, vectors, pivot, d + r, width)
-    # Spare sensors are judged by what cancels, which takes the graded rows of a triangle.
-    may_skip = system.noiseless and not has_spare_sensors(system) and t % TIDY_PERIOD > 1
-    if not (may_skip and fill_vacancies(rows, vectors, flats, d + r, d, width)):
-        triangularise(rows, vectors, flats, d + r, d, width)
-    return logdet
 
 
 @inlined

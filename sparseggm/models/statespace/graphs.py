@@ -52,7 +52,7 @@ class SeriesLabels(Labels):
 
     def __init__(self, steps: int, d: int, m: int) -> None:
         self._sizes = steps, d, m
-        self._pairs = JoinedLabels({"x": GridLabels((steps, d)), "y": GridLabels((steps, m))})
+        self._pairs = JoinedLabels([("x", GridLabels((steps, d))), ("y", GridLabels((steps, m)))])
 
     def __len__(self) -> int:
         return len(self._pairs)

@@ -61,7 +61,7 @@ class Pass:
         self.job, self.system, self.y, self.keep = job, job.system, job.y, job.keep
         self.d = len(job.start) - 1
         self.record = _new_record(len(job.y) - job.first, self.d, job.keep)
-        if is_worth_sharing(self.record):
+        if job.keep != NOTHING and is_worth_sharing(self.record):
             for results in (self.record.covariance, self.record.lag_covariance):
                 threads.submit(map_pages, results.ravel())
         if logged:

@@ -4,6 +4,8 @@ A step costs d³ however little it observes. So append a stride's signals Cx to 
 follows it: that is a slightly larger model, with the same likelihood and far fewer steps.
 """
 
+from itertools import accumulate
+
 import numpy as np
 
 from sparseggm.kernels.chains import kalman
@@ -32,7 +34,9 @@ def log_likelihood(system: System, y: Values, state: Values) -> float | None:
     stride = min(d // (STATES_PER_SIGNAL * m), len(y) // SET_UP, LONGEST)
     if stride < SHORTEST or dynamics_vary(system) or sensors_vary(system):
         return None
-    if (strided := _strided(system, stride)) is None:
+    with np.errstate(over="ignore", invalid="ignore"):
+        strided = _strided(system, stride)
+    if strided is None:
         return None
     state, odd = state.copy(), len(y) % stride
     first = _filtered(system, y[:odd], state)
@@ -47,19 +51,25 @@ def _strided(system: System, stride: int) -> System | None:
     """Return the model of (x after a stride, the stride's signals), unless A's powers are large."""
     A, G = system.transition[0], system.noise_root[0]
     C, R = system.observation[0], system.observation_cov[0]
-    (r, d), signals = G.shape, stride * len(C)
-    # x and the signals so far, in terms of x at the stride's start and then of each step's noise.
-    x, seen = np.eye(d, d + stride * r), []
-    for step in range(stride):
-        seen.append(C @ x)
-        x = A @ x
-        x[:, d + step * r : d + (step + 1) * r] = G.T
-        if not np.abs(x[:, :d]).max() <= MODERATE:
-            return None
-    whole = np.vstack([x, *seen])
+    (r, d), m = G.shape, len(C)
+    signals, powers = (
+        stride * m,
+        np.array(list(accumulate([A] * stride, np.dot, initial=np.eye(d)))),
+    )
+    if not np.abs(powers).max() <= MODERATE:
+        return None
+    transition = np.zeros((d + signals, d + signals))
+    transition[:d, :d], transition[d:, :d] = powers[-1], (C @ powers[:-1]).reshape(signals, d)
+    # What each step's noise adds to the state and to the signals, for each delay.
+    to_state = G @ powers[:-1].mT
+    to_signals = np.hstack(to_state @ C.T)
+    root = np.zeros((stride, r, d + signals))
+    root[:, :, :d] = to_state[::-1]
+    for step in range(1, stride):
+        root[step - 1, :, d + step * m :] = to_signals[:, : signals - step * m]
     return System(
-        transition=np.pad(whole[None, :, :d], [(0, 0), (0, 0), (0, signals)]),
-        noise_root=whole[:, d:].T.copy()[None],
+        transition=transition[None],
+        noise_root=root.reshape(1, stride * r, d + signals),
         observation=np.eye(signals, d + signals, d)[None],
         observation_cov=np.kron(np.eye(stride), R)[None],
         correlated=system.correlated,
