@@ -81,6 +81,33 @@ def test_from_networkx(race, graph):
     assert (sparse.triu(results["ours"].J, 1) != sparse.triu(results["networkx"])).nnz == 0
 
 
+def test_to_networkx(race):
+    model = sg.grid((200, 200), diagonal=0.1)
+    upper = sparse.triu(model.J, 1)
+    results = race(
+        ".graph: 200² grid",
+        ours=lambda: model.graph,
+        peers={
+            "networkx, with no labels or node attributes": lambda: nx.from_scipy_sparse_array(upper)
+        },
+        target=1,
+    )
+    assert {G.size() for G in results.values()} == {upper.nnz}
+
+
+def test_separators_in_a_power_law_graph(race):
+    G = nx.barabasi_albert_graph(2000, 3, seed=0)
+    model = sg.car(G, 0.9)
+    pairs = [(a, a + 900) for a in range(1000, 1005)]
+    results = race(
+        "find_separator: 5 pairs in a power-law graph of 2,000 nodes",
+        ours=lambda: [len(model.find_separator(a, b)) for a, b in pairs],
+        peers={"networkx": lambda: [len(nx.minimum_node_cut(G, a, b)) for a, b in pairs]},
+        target=2,
+    )
+    assert results["ours"] == results["networkx"]
+
+
 def test_d_separation_on_ecoli(race, ecoli):
     G, dag = ecoli
     rng = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""Square matrices in compressed rows, as a DAG holds its weights."""
+"""Square matrices in compressed rows, as DAGs and the readers of graphs hold them."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def compressed(A: Any) -> Compressed:
 def from_arrays(indptr: Any, indices: Any, data: Values) -> Compressed:
     """Return compressed rows in the types that the kernels take."""
     if (size := len(indptr) + len(data)) >= 2**30:
-        raise ValueError(f"A DAG of {size:,} nodes and arcs is too large to index.")
+        raise ValueError(f"A graph of {size:,} nodes and edges is too large to index.")
     return Compressed(
         for_kernels(indptr, np.int32), for_kernels(indices, np.int32), for_kernels(data)
     )

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.compressed import Compressed, entries, from_arrays, row_numbers
+from sparseggm.linalg.compressed import Compressed, entries, from_arrays, row_numbers, to_scipy
 from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats
 
@@ -23,22 +23,26 @@ BYTES_PER_ITEM = 400
 def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Values]:
     """Return the nodes, J and h."""
     nodes = _nodes(G, directed=False)
-    edges = _edge_values(G, nodes, "J")
-    if len(loops := np.flatnonzero(edges.diagonal())):
+    edges = _edges(G, nodes, "J")
+    if len(loops := edges.indices[(edges.indices == row_numbers(edges)) & (edges.data != 0)]):
         raise ValueError(
             f"Node {nodes[loops[0]]!r} has an edge to itself. "
             'Remove it: the diagonal of J is the node attribute "J".'
         )
-    diagonal = sparse.diags_array(_node_values(G, nodes, "J"), shape=edges.shape, format="csr")
-    return nodes, edges + diagonal, _node_values(G, nodes, "h", 0.0)
+    starts, everything = edges.indptr[:-1], np.arange(len(nodes) + 1, dtype=np.int32)
+    J = Compressed(
+        edges.indptr + everything,
+        np.insert(edges.indices, starts, everything[:-1]),
+        np.insert(edges.data, starts, _node_values(G, nodes, "J")),
+    )
+    return nodes, to_scipy(J), _node_values(G, nodes, "h", 0.0)
 
 
 def read_directed(G: nx.DiGraph) -> tuple[Labels, Compressed, Values, Values]:
     """Return the nodes, weights, noise variances and intercepts."""
     nodes = _nodes(G, directed=True)
     noise = _node_values(G, nodes, "noise_variance")
-    weights, children, starts = _edge_arrays(G, nodes, "weight")
-    B = from_arrays(starts, children, weights)
+    B = _edges(G, nodes, "weight")
     if not (finite := np.isfinite(B.data)).all():
         first = finite.argmin()
         edge = nodes[row_numbers(B)[first]], nodes[B.indices[first]]
@@ -50,31 +54,35 @@ def read_directed(G: nx.DiGraph) -> tuple[Labels, Compressed, Values, Values]:
 def read_adjacency(G: nx.Graph, weight: str | None) -> tuple[Labels, sparse.csr_array]:
     """Return the nodes and the matrix of an edge attribute, or of ones. Arcs stay one-way."""
     nodes = _nodes(G, G.is_directed())
-    return nodes, _edge_values(G, nodes, weight)
+    return nodes, to_scipy(_edges(G, nodes, weight))
 
 
 def undirected_graph(nodes: Labels, J: Any, h: Values) -> nx.Graph:
     """Return the graph that `read_undirected` reads."""
     attributes = ({"J": d, "h": v} for d, v in zip(J.diagonal().tolist(), h.tolist(), strict=True))
-    upper = sparse.triu(J, 1)
-    return _filled(nx.Graph(), nodes, attributes, (*upper.coords, upper.data), "J")
+    rows = Compressed(J.indptr, J.indices, J.data)
+    upper = entries(rows, rows.indices > row_numbers(rows))
+    return _filled(nx.Graph(), nodes, attributes, upper, "J")
 
 
 def directed_graph(nodes: Labels, B: Compressed, noise: Values, intercept: Values) -> nx.DiGraph:
     """Return the graph that `read_directed` reads."""
     pairs = zip(noise.tolist(), intercept.tolist(), strict=True)
     attributes = ({"noise_variance": d, "intercept": c} for d, c in pairs)
-    return _filled(nx.DiGraph(), nodes, attributes, (row_numbers(B), B.indices, B.data), "weight")
+    return _filled(nx.DiGraph(), nodes, attributes, B, "weight")
 
 
-def _filled(G: Any, nodes: Labels, attributes: Iterable[Any], edges: Any, name: str) -> Any:
-    """Add nodes and (tails, heads, values) to an empty graph."""
-    tails, heads, values = edges
-    memory.require(BYTES_PER_ITEM * (len(nodes) + len(values)), "This networkx graph")
+def _filled(G: Any, nodes: Labels, attributes: Iterable[Any], edges: Compressed, name: str) -> Any:
+    """Add nodes and edges to an empty graph."""
+    memory.require(BYTES_PER_ITEM * (len(nodes) + len(edges.data)), "This networkx graph")
     labels = list(nodes)
-    G.add_nodes_from(zip(labels, attributes, strict=True))
-    ends = (map(labels.__getitem__, indices.tolist()) for indices in (tails, heads))
-    G.add_weighted_edges_from(zip(*ends, values.tolist(), strict=True), name)
+    G.add_nodes_from(labels)
+    G._node.update(zip(labels, attributes, strict=True))
+    # Straight into the dictionaries: networkx's own methods check and copy each edge.
+    after, before = list(G._adj.values()), list((G._pred if G.is_directed() else G._adj).values())
+    tails, heads, values = row_numbers(edges).tolist(), edges.indices.tolist(), edges.data.tolist()
+    for tail, head, value in zip(tails, heads, values, strict=True):
+        after[tail][labels[head]] = before[head][labels[tail]] = {name: value}
     return G
 
 
@@ -101,18 +109,13 @@ def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None)
     return nodes.align(values, f'The node attribute "{name}"')
 
 
-def _edge_values(G: Any, nodes: Labels, name: str | None) -> sparse.csr_array:
+def _edges(G: Any, nodes: Labels, name: str | None) -> Compressed:
     """Return the matrix of an edge attribute, or of ones."""
-    return sparse.csr_array(_edge_arrays(G, nodes, name), shape=(len(nodes), len(nodes)))
-
-
-def _edge_arrays(G: Any, nodes: Labels, name: str | None) -> tuple[Values, Any, Any]:
-    """Return that matrix's data, indices and indptr."""
     rows = [row for _, row in G.adjacency()]
     indptr = np.cumsum([0, *map(len, rows)])
     indices = nodes.find_all(list(chain.from_iterable(rows)))
     values = np.ones(len(indices)) if name is None else _attribute(G, rows, name)
-    return values, indices, indptr
+    return from_arrays(indptr, indices, values)
 
 
 def _attribute(G: Any, rows: list[Any], name: str) -> Values:

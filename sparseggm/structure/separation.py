@@ -27,7 +27,9 @@ Group: TypeAlias = list[int] | NDArray[np.integer]  # lists are quicker for a fe
 # The marks, work and state of `kernels.search`; a plain tuple, because those unpack fastest.
 Workspace: TypeAlias = tuple[NDArray[np.uint8], Indices, NDArray[np.int64]]
 
-# A separator is first sought within this many double steps of a path, then this many more, ...
+# Nodes this close are cheap to join by more paths, and this many often settle their separator.
+SHORT_PATH, MOST_PATHS = 32, 16
+# A separator is otherwise sought within this many double steps of a path, then this many more, ...
 SURROUNDINGS = (2, 6)
 # ... while that is at most one part in this many of the graph.
 SMALL_PART = 8
@@ -167,6 +169,8 @@ class UndirectedSearch(Search):
             return np.empty(0, np.int32)
         if len(region) == 2:
             return None
+        if len(region) <= SHORT_PATH and (ends := self._ends_of_paths(a, b, region)) is not None:
+            return ends
         region = joined(a, b, region)
         for steps in SURROUNDINGS:
             for _ in range(steps):  # two steps lead back to every node that has a neighbour
@@ -177,6 +181,20 @@ class UndirectedSearch(Search):
             if self.is_separated(a, b, cut):
                 return cut
         return self._cut(np.arange(self.size, dtype=np.int32), a, b)
+
+    def _ends_of_paths(self, a: Group, b: Group, path: list[int] | None) -> Indices | None:
+        """Follow disjoint paths, and return their nodes next to a, or to b, if those separate.
+
+        A separator needs a node from each path, so none is smaller.
+        """
+        paths: list[list[int]] = []
+        while path is not None and len(paths) < MOST_PATHS:
+            paths.append(path[1:-1])
+            path = self.path(a, b, [v for inner in paths for v in inner])
+        for end in (0, -1):
+            if self.is_separated(a, b, ends := [inner[end] for inner in paths]):
+                return np.array(sorted(ends), np.int32)
+        return None
 
     def _cut(self, region: Indices, a: Group, b: Group) -> Indices:
         """Return a smallest separator in the subgraph on the ascending nodes `region`.
