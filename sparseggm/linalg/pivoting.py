@@ -19,8 +19,9 @@ from sparseggm.linalg.rows import Rows, column_counts, lengths, row_argmax
 THRESHOLD = 0.5
 # From this many dense rows on, LAPACK is tried before the kernel...
 MANY = 48
-# ...and trusted if no entry of the equilibrated block's inverse is larger than this.
-WELL_CONDITIONED = 1e4
+# ...and trusted if its inverse undoes each entry to this fraction of the terms, and no pivot is
+# made of terms this many times its size. Neither test depends on units.
+UNDONE, CANCELLED = 1e-13, 1e6
 
 
 class Pivots(NamedTuple):
@@ -57,7 +58,7 @@ def dense_pivots(X: Values, sizes: Values, weights: Values, tolerance: float) ->
     """Choose all the independent rows. The others cancel to within `tolerance` of their sizes."""
     count, width = X.shape
     memory.require(48 * X.size, f"Reducing {count:,} linear equations")
-    if MANY <= count <= width and (pivots := _if_well_conditioned(X, sizes, weights)):
+    if MANY <= count <= width and (pivots := _by_lapack(X, sizes, weights)):
         return pivots
     most = min(count, width)
     work = np.zeros((2, count, width + most))
@@ -70,19 +71,22 @@ def dense_pivots(X: Values, sizes: Values, weights: Values, tolerance: float) ->
     return Pivots(rows, columns[rows], inverse, inverse_sizes, log_scale)
 
 
-def _if_well_conditioned(X: Values, sizes: Values, weights: Values) -> Pivots | None:
-    """Choose a pivot in every row by LU, at the speed of BLAS, unless the rows nearly repeat."""
+def _by_lapack(X: Values, sizes: Values, weights: Values) -> Pivots | None:
+    """Choose a pivot in every row by LU, at the speed of BLAS, unless that has lost digits."""
     places = scipy.linalg.lu((X * weights).T, p_indices=True, check_finite=False)[0]
     columns = np.argsort(places)[: len(X)]
-    height = (sizes[:, columns] * weights[columns]).max(axis=1, keepdims=True)
+    block, sizes = X[:, columns], sizes[:, columns]
     with np.errstate(all="ignore"):
-        across = (sizes[:, columns] / height).max(axis=0)
-        lu, swaps, _ = scipy.linalg.lapack.dgetrf(X[:, columns] / height / across)
+        height = (sizes * weights[columns]).max(axis=1, keepdims=True)
+        across = (sizes / height).max(axis=0)
+        lu, swaps, _ = scipy.linalg.lapack.dgetrf(block / height / across)
         inverse, singular = scipy.linalg.lapack.dgetri(lu, swaps, lwork=64 * len(X))
-    peaks = np.abs(inverse).max(axis=1, keepdims=True)
-    if singular or not peaks.max() < WELL_CONDITIONED or not weights[columns].all():
+        inverse /= np.outer(across, height)
+        terms = np.abs(inverse) @ sizes
+        undone = np.abs(inverse @ block - np.eye(len(X))) <= UNDONE * terms
+    if singular or not (
+        weights[columns].all() and undone.all() and terms.diagonal().max() < CANCELLED
+    ):
         return None
     log_scale = sum(np.log(np.abs(part)).sum() for part in (lu.diagonal(), height, across))
-    # This inverse is accurate only beside its largest entries: a true zero can come out as noise.
-    units, reach = np.outer(across, height), (inverse != 0) * peaks
-    return Pivots(np.arange(len(X)), columns, inverse / units, reach / units, log_scale)
+    return Pivots(np.arange(len(X)), columns, inverse, np.abs(inverse), log_scale)

@@ -415,3 +415,11 @@ def test_a_vague_observation_of_one_node_fixes_the_level(noise):
     assert_allclose(posterior.variance(), noise + np.arange(500) / 0.37, rtol=1e-8)
     assert_allclose(posterior.mean(), 3, rtol=1e-8)
     assert_allclose(posterior.logdet(), 499 * np.log(0.37) - np.log(noise))
+
+
+def test_an_all_but_fixed_node_on_each_of_many_components():
+    count = 20_000
+    each = sparse.eye_array(count)
+    prior = sg.GraphicalModel(sparse.kron(each, P3), null_space=sparse.kron(each, np.ones((3, 1))))
+    model = prior.constrain(sparse.kron(each, [[1, 1e-9, 0]]), 1)
+    assert_allclose(model.variance(), np.tile([1e-18, 1, 2], count), rtol=1e-8)

@@ -85,3 +85,9 @@ def test_many_copies_side_by_side(kind):
         model = model.constrain(many[2], np.tile(b, 100))
         expected = exact_moments(J, h, A, b, np.zeros(len(b)))
         assert_exact(model.mean()[-N:], model.variance()[-N:], *expected)
+
+
+@KINDS
+def test_lapack_is_trusted_only_where_it_keeps_the_digits(kind, monkeypatch):
+    monkeypatch.setattr("sparseggm.linalg.pivoting.MANY", 2)
+    test_moments_marginals_and_samples(kind)

@@ -16,7 +16,6 @@ from sparseggm.linalg.rows import (
     dense,
     held,
     is_dense,
-    lengths,
     row_products,
     rows_of,
     sparse,
@@ -82,8 +81,7 @@ class CorrectedFactor:
         return variance
 
     def quadratic_forms(self, A: Rows) -> Values:
-        wide = widened(A, self._width)
-        forms, shrunk = self._rough_forms(self._chain.base.quadratic_forms(A), lambda W: wide @ W)
+        forms, shrunk = self._rough_forms(widened(A, self._width))
         if len(shrunk):
             forms[shrunk] = self._careful_forms(A[shrunk])
         return forms
@@ -108,12 +106,21 @@ class CorrectedFactor:
 
     @cached_property
     def _rough_diagonal(self) -> tuple[Values, Any]:
-        return self._rough_forms(self._chain.base.inverse_diagonal(), self._of_nodes)
+        return self._corrected(self._chain.base.inverse_diagonal(), self._of_nodes)
 
     def _of_nodes(self, W: Rows) -> Rows:
         return W if self._width == self._n else W[: self._n]
 
-    def _rough_forms(self, forms: Values, times: Times) -> tuple[Values, Any]:
+    def _rough_forms(self, A: Rows) -> tuple[Values, Any]:
+        """Return the variances of rows over the nodes and noises, and which have cancelled."""
+        if self._width == self._n:
+            forms = self._chain.base.quadratic_forms(A)
+        else:
+            noises = A[:, self._n :]
+            forms = self._chain.base.quadratic_forms(A[:, : self._n]) + row_products(noises, noises)
+        return self._corrected(forms, lambda W: A @ W)
+
+    def _corrected(self, forms: Values, times: Times) -> tuple[Values, Any]:
         """Correct the variances of some rows step by step, and list those that have cancelled."""
         peak = forms
         for step in self._chain.steps:
@@ -124,11 +131,11 @@ class CorrectedFactor:
         return forms, np.flatnonzero(SHRINKAGE * forms < peak)
 
     def _careful_forms(self, A: Rows) -> Values:
-        """Return the variances of A's rows by a solve each, unless they are sums of constraints."""
+        """Return the variances of A's rows from what the equations leave of them."""
         A = widened(A, self._width)
         forms, unknown = np.zeros(A.shape[0]), np.arange(A.shape[0])
-        if not is_dense(self._equations.by_nodes.rows):  # there may be too many to visit in batches
-            unknown = np.flatnonzero(lengths(self._remainder(sparse(A))))
+        if not is_dense(self._equations.by_nodes.rows):  # there may be too many for a solve each
+            forms, unknown = self._rough_forms(self._remainder(sparse(A)))
         for batch in self._batches(unknown):
             rows = dense(self._remainder(held(A[batch])))
             forms[batch] = row_products(rows, self._chain.solve(rows.T).T).clip(0)
