@@ -72,7 +72,8 @@ def check_not_singular(
         raise NotPositiveDefiniteError(
             f"J is not positive definite: it is numerically singular, with a flat direction at "
             f"node {node!r}. An improper prior needs its null_space, and then data or constraints. "
-            "A proper model that is this vague beside its own noise needs more data there.",
+            "If the model is proper, its variances span more digits than a J can hold: observe "
+            "that part, or ask the GaussianDAG or StateSpaceModel that it came from.",
             node,
         )
     if eigenvalue < ACCURATE and not (probe and _measures_accurate(triangle, probe, row)):
