@@ -46,6 +46,8 @@ def variances(arcs: Arcs, noise: Values, budget: float) -> Values | None:
     """Return Var(x)."""
     if _has_independent_parents(arcs):
         return arcs.push_down(noise[:, None].copy(), squared=True)[:, 0]
+    if _batches_cost(arcs, arcs.n) < SWEEP_HANDICAP:  # too small to be worth choosing
+        return _by_batches(arcs, noise, np.eye(arcs.n))
     sweep = _narrowest_sweep(arcs)
     routes: list[tuple[float, Callable[[], Values | None]]] = [
         (sweep.cost, lambda: _by_sweep(arcs, noise, sweep)),

@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 
 # A node without noise may miss its value by this much, beside the sizes of its terms.
 OFF_SURFACE = 1e-9
-# Building and ordering J costs this much for each node and arc, and a flop of its factor this
-# much, in the units of `acyclic_variances`.
-MODEL_COST, FLOP_COST = 1500, 0.3
+# In the units of `acyclic_variances`, building and ordering J costs this much, plus this much
+# for each pair in a family. A flop of its factor costs this much.
+LEAST_COST, PAIR_COST, FLOP_COST = 2**21, 500, 0.3
 # The inversion lemma takes this many flops for each node and pair of dense rows.
 LEMMA_FLOPS = 6
 # Questions about this few nodes go to their dense covariance, if its correlations keep this least
@@ -203,7 +203,9 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         self, along_arcs: Callable[[float], Any], from_model: Callable[[Any], Any]
     ) -> Any:
         """Answer along the arcs, given a budget, unless J is cheaper and can be factorised."""
-        building = MODEL_COST * self._arcs.size
+        starts = self._arcs.parents.indptr
+        pairs = np.square(starts[1:] - starts[:-1] + 1.0)
+        building = LEAST_COST + PAIR_COST * np.minimum(pairs, len(self)).sum()  # or a dense row
         if (found := along_arcs(building)) is not None:
             return found
         with suppress(NotPositiveDefiniteError, MemoryError):

@@ -5,6 +5,8 @@ the sizes of a state vector. A vector is a row of a panel, and is passed as the 
 Products here do not use `support.tiles`, whose ragged edges and longer tiles are slower on panels.
 """
 
+from typing import Any
+
 import numpy as np
 
 from sparseggm.kernels.support.arrays import Values
@@ -163,14 +165,27 @@ def _finish(out: Values, base: Values, sign: float, i: int, j: int, sums: tuple)
 
 
 @inlined
+def _add_terms(sums: tuple, left: Values, i: int, k: int, lanes: Any) -> tuple:
+    """Add left[i : i + 4, k] times a register to four sums."""
+    return (
+        fma(spread_entry(left, i, k), lanes, sums[0]),
+        fma(spread_entry(left, i + 1, k), lanes, sums[1]),
+        fma(spread_entry(left, i + 2, k), lanes, sums[2]),
+        fma(spread_entry(left, i + 3, k), lanes, sums[3]),
+    )
+
+
+@inlined
+def _no_sums() -> tuple:
+    return spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+
+
+@inlined
 def _narrow_tile(left: Values, right: Values, i: int, j: int, inner: int) -> tuple:
-    a0 = a1 = a2 = a3 = spread(0.0)
+    sums = _no_sums()
     for k in range(inner):
-        a = load(right, k, j)
-        x0, x1 = spread_entry(left, i, k), spread_entry(left, i + 1, k)
-        x2, x3 = spread_entry(left, i + 2, k), spread_entry(left, i + 3, k)
-        a0, a1, a2, a3 = fma(x0, a, a0), fma(x1, a, a1), fma(x2, a, a2), fma(x3, a, a3)
-    return a0, a1, a2, a3
+        sums = _add_terms(sums, left, i, k, load(right, k, j))
+    return sums
 
 
 @subroutine
@@ -183,15 +198,12 @@ def _tiles(
         width = i + 4 if lower else padded(columns)
         wide = width & -(2 * LANES)
         for j in range(0, wide, 2 * LANES):
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0.0)
+            a = b = _no_sums()
             for k in range(inner):
-                a, b = load(right, k, j), load(right, k, j + LANES)
-                x0, x1 = spread_entry(left, i, k), spread_entry(left, i + 1, k)
-                x2, x3 = spread_entry(left, i + 2, k), spread_entry(left, i + 3, k)
-                a0, a1, a2, a3 = fma(x0, a, a0), fma(x1, a, a1), fma(x2, a, a2), fma(x3, a, a3)
-                b0, b1, b2, b3 = fma(x0, b, b0), fma(x1, b, b1), fma(x2, b, b2), fma(x3, b, b3)
-            _finish(out, base, sign, i, j, (a0, a1, a2, a3))
-            _finish(out, base, sign, i, j + LANES, (b0, b1, b2, b3))
+                a = _add_terms(a, left, i, k, load(right, k, j))
+                b = _add_terms(b, left, i, k, load(right, k, j + LANES))
+            _finish(out, base, sign, i, j, a)
+            _finish(out, base, sign, i, j + LANES, b)
         if wide < width:
             _finish(out, base, sign, i, wide, _narrow_tile(left, right, i, wide, inner))
 
@@ -203,6 +215,30 @@ def multiply(out: Values, left: Values, right: Values, rows: int, inner: int, co
         _finish(out, out, 0.0, 0, 0, _narrow_tile(left, right, 0, 0, inner))
     else:
         _tiles(out, out, 0.0, left, right, rows, inner, columns, False)
+
+
+@subroutine
+def list_nonzeros(out: Values, matrix: Values, size: int) -> None:
+    """List in out[j] the rows with a nonzero register at column j. Count them in out[j + 1]."""
+    for j in range(0, size, LANES):
+        count = 0
+        for k in range(size):
+            if matrix[k, j] or matrix[k, j + 1] or matrix[k, j + 2] or matrix[k, j + 3]:
+                out[j, count] = k
+                count += 1
+        out[j + 1, 0] = count
+
+
+@subroutine
+def multiply_sparse(out: Values, left: Values, right: Values, listed: Values, size: int) -> None:
+    """Set `out` to left·right, for square matrices, given `list_nonzeros` of the right one."""
+    for j in range(0, size, LANES):
+        for i in range(0, size, 4):
+            sums = _no_sums()
+            for p in range(int(listed[j + 1, 0])):
+                k = int(listed[j, p])
+                sums = _add_terms(sums, left, i, k, load(right, k, j))
+            _finish(out, out, 0.0, i, j, sums)
 
 
 @inlined

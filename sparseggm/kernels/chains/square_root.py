@@ -13,7 +13,9 @@ from sparseggm.kernels.chains.panels import (
     copy,
     dot,
     dot_squares,
+    list_nonzeros,
     multiply,
+    multiply_sparse,
     multiply_symmetric,
     new_panels,
     padded,
@@ -59,14 +61,14 @@ from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 DONE, DOUBTFUL, FORGOTTEN, OVERFLOWED = range(4)
 
 # Panels of the workspace.
-VECTORS, ROWS, ROOT, TRANSITION, PRODUCT, _NOISE, OTHERS = range(7)
+VECTORS, ROWS, ROOT, TRANSITION, _PRODUCT, _NOISE, _NONZEROS, OTHERS = range(8)
 # Only triangular factors can be seen to settle, so two steps in this many always get one.
 TIDY_PERIOD = 64
 
 
 def workspace(system: System) -> Values:
     _, r, d = system.noise_root.shape
-    return new_panels(OTHERS + 7, max(d + r + 1, SMOOTHED + 1), max(2 * padded(d), d + r + 1))
+    return new_panels(OTHERS + 6, max(d + r + 1, SMOOTHED + 1), max(2 * padded(d), d + r + 1))
 
 
 @subroutine
@@ -147,10 +149,13 @@ def advance(system: System, t: int, work: Values, flats: int, width: int) -> flo
 @inlined
 def _transition(system: System, t: int, work: Values, flats: int) -> None:
     """Multiply each source by A, and make exact the zeros that later steps will look for."""
-    vectors, rows, product = work[VECTORS], work[ROWS], work[PRODUCT]
+    vectors, rows, product = work[VECTORS], work[ROWS], work[_PRODUCT]
     A = at_step(system.transition, t)
     d = len(A)
-    multiply(product, rows, work[TRANSITION], d, d, d)
+    if system.sparse:
+        multiply_sparse(product, rows, work[TRANSITION], work[_NONZEROS], d)
+    else:
+        multiply(product, rows, work[TRANSITION], d, d, d)
     for i in range(flats):
         for j in range(d):
             product[i, j] = clean_dot(rows, i, A, j, d)
@@ -213,6 +218,8 @@ def filter_forward(
         if t == start or dynamics_vary(system):
             stage_transition(work[TRANSITION], system, t)
             changed = True
+            if system.sparse:  # the backward pass uses this list too
+                list_nonzeros(work[_NONZEROS], work[TRANSITION], d)
         fresh = changed or not settled
         if keep == PREDICTED:
             source = t if fresh else source

@@ -31,10 +31,10 @@ from sparseggm.kernels.chains.square_root import (
 )
 from sparseggm.kernels.chains.statespace import Record, System, dynamics_vary, stage_transition
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.jit import inlined, kernel, subroutine
+from sparseggm.kernels.support.jit import inlined, kernel
 from sparseggm.kernels.support.lanes import trailing
 
-_BACK, _STACK, _SOURCES, _STATE, _EARLIER, _COVARIANCE, _LAG = range(OTHERS, OTHERS + 7)
+_STACK, _SOURCES, _STATE, _EARLIER, _COVARIANCE, _LAG = range(OTHERS, OTHERS + 6)
 
 
 @inlined
@@ -66,16 +66,9 @@ def _replay(
     absorb(system, y, t, sensors, count, vectors, MEAN, 2 * w)
     if fresh:
         advance(system, record.source[t] + 0, work, flats, 2 * w)
-        _copy_tracks(work[_BACK], rows, 0, d, d)
     for i in range(d):
         vectors[SPARE, i] = vectors[MEAN, w + i]
     return fresh
-
-
-@subroutine
-def _copy_tracks(out: Values, rows: Values, first: int, last: int, d: int) -> None:
-    """Copy what has become of the identity matrix."""
-    copy(out[first:], trailing(rows[first:], padded(d)), last - first, padded(d))
 
 
 @kernel
@@ -88,7 +81,8 @@ def smooth_backward(
     `sources` is their law given all the data: d rows Z with covariance ZᵀZ, then the mean.
     """
     _, r, d = system.noise_root.shape
-    vectors, back, stack, Z = work[VECTORS], work[_BACK], work[_STACK], work[_SOURCES]
+    vectors, stack, Z = work[VECTORS], work[_STACK], work[_SOURCES]
+    back = trailing(work[ROWS], padded(d))  # with the remainder in the rows below
     X, earlier, covariance, lag = work[_STATE], work[_EARLIER], work[_COVARIANCE], work[_LAG]
     copy(Z, sources, d, d)
     copy(vectors[SMOOTHED:], sources[d:], 1, d)
@@ -101,7 +95,7 @@ def smooth_backward(
             multiply(stack, Z, back, d, d, d)
             multiply(earlier, stack, work[ROOT], d, d, d)
             multiply(lag, X.T, earlier, d, d, d)
-            _copy_tracks(stack, work[ROWS], d, d + r, d)
+            copy(stack[d:], back[d:], r, padded(d))
             if fresh and are_empty(stack, d, d + r, d):
                 X, earlier = earlier, X
             else:
@@ -130,13 +124,13 @@ def sample_backward(
     `sources` is a panel with a standard normal row for each path.
     """
     _, r, d = system.noise_root.shape
-    vectors, stack = work[VECTORS], work[_STACK]
+    vectors, stack, back = work[VECTORS], work[_STACK], trailing(work[ROWS], padded(d))
     for t in range(len(y) - 1, -1, -1):
         if _replay(system, y, t, t == len(y) - 1, record, sensors, work):
-            _copy_tracks(stack, work[ROWS], d, d + r, d)
+            copy(stack[d:], back[d:], r, padded(d))
             triangularise(stack, vectors, d, d + r, d, d)  # so that d draws are enough
         for path in range(len(draws)):
-            combine(vectors, MEAN, sources, path, work[_BACK], 0, d, d)
+            combine(vectors, MEAN, sources, path, back, 0, d, d)
             add_row(vectors, MEAN, 1.0, vectors, SPARE, d)
             for i in range(min(r, d)):
                 add_row(vectors, MEAN, draws[path, t, i], stack, d + i, d)

@@ -31,6 +31,7 @@ class System(NamedTuple):
     observation_cov: Values  # R
     correlated: bool  # some R is not diagonal
     noiseless: bool  # some R is singular, and there is no blur
+    sparse: bool = False  # A is constant and mostly zeros
     blur: float = 0.0  # noise that stands for round-off, as a share of each sum's terms
     terms: Values = np.zeros((0, 0))  # [t] has those of each state, then of each sensor, squared
 

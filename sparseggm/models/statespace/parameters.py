@@ -13,6 +13,9 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace.stationary import careful_root, plain_covariance, require_stable
 from sparseggm.models.values import as_floats
 
+# A transition with this share of nonzeros, as in ARMA models, is quicker without its zeros.
+SPARSE_SHARE = 1 / 8
+
 _STARTS = 'initial must be a Gaussian, "stationary" or "diffuse"'
 
 
@@ -64,8 +67,10 @@ class Parameters:
         )
         self.sensor_roots = sensors.stack
         noiseless = sensors.least_rank < self.m
+        A = _stack(A)
+        sparse = len(A) == 1 and np.count_nonzero(A) <= SPARSE_SHARE * d * d
         self.system = System(
-            _stack(A), np.ascontiguousarray(G), C, R, sensors.correlated, noiseless
+            A, np.ascontiguousarray(G), C, R, sensors.correlated, noiseless, bool(sparse)
         )
         self.diffuse = isinstance(initial, str) and initial == "diffuse"
         self.start = self._start(initial)

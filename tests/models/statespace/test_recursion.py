@@ -102,6 +102,26 @@ def test_the_likelihood_in_strides(monkeypatch, d, m, steps, initial):
     assert initial == "diffuse" or found[-1] is not None
 
 
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_sparse_transition(form, noise):
+    case = problem(0, 40, 18, 1, r=1, w=noise)
+    A = np.eye(18, k=1)
+    A[[0, 5, 17], 0] = 0.5, 0.2, -0.1
+    case.A, case.model = (
+        np.broadcast_to(A, case.A.shape),
+        sg.StateSpaceModel(
+            transition=A,
+            noise_gain=case.G[0],
+            transition_cov=1,
+            observation=case.C[0],
+            observation_cov=case.W[0] @ case.W[0].T,
+            initial=sg.Gaussian.from_linear(case.root, case.mean),
+        ),
+    )
+    assert case.model._parameters.system.sparse
+    check_smoother(case)
+
+
 def test_more_noises_than_states(form):
     B, y = np.array([[1.0, 2, 0, 1, 1, 0], [0, 1, 1, 3, 0, 1]]), np.arange(14.0).reshape(7, 2)
     common = {"transition": [[1, 1], [0, 1]], "observation_cov": 1, "initial": "diffuse"}
