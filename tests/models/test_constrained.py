@@ -423,3 +423,24 @@ def test_an_all_but_fixed_node_on_each_of_many_components():
     prior = sg.GraphicalModel(sparse.kron(each, P3), null_space=sparse.kron(each, np.ones((3, 1))))
     model = prior.constrain(sparse.kron(each, [[1, 1e-9, 0]]), 1)
     assert_allclose(model.variance(), np.tile([1e-18, 1, 2], count), rtol=1e-8)
+
+
+def regression_on(blocks, rows=600):
+    """Return a posterior with a vague intercept and these effects, and the oracle's answer."""
+    rng = np.random.default_rng(0)
+    prior = sg.join(blocks | {"intercept": sg.iid(1, precision=1e-6)})
+    terms = {name: rng.integers(len(block), size=rows) for name, block in blocks.items()}
+    H = prior.design(terms | {"intercept": np.ones((rows, 1))})
+    posterior = prior.observe(rng.normal(size=rows), H, noise_variance=1.0)
+    A, b = posterior.constraints
+    return posterior, oracle.moments(posterior.J, posterior.h, A.toarray(), b)
+
+
+@pytest.mark.parametrize("sizes", [[150], [100] + [4] * 25])
+@pytest.mark.parametrize("first", ["space", "time"])
+def test_centred_effects_beside_a_vague_intercept_need_no_solve_for_each_node(sizes, first):
+    space, sums = islands(sizes)
+    blocks = {"space": space.constrain(sums), "time": sg.chain(20, order=2).constrain(np.ones(20))}
+    posterior, expected = regression_on({first: blocks[first]} | blocks)
+    assert_allclose(posterior.variance(), expected.variance, rtol=1e-10)
+    assert not len(posterior._precision.factor._rough_diagonal[1])

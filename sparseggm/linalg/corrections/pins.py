@@ -15,8 +15,8 @@ from sparseggm.linalg.corrections.equations import Equations
 from sparseggm.linalg.echelon import find_dependent
 from sparseggm.linalg.matrix import Symmetric
 
-# Each pin costs a solve, and few directions are ever so vague that a weak row must fix them.
-MOST_WEAK_ROWS = 8
+# Each pin costs a solve, and few directions are ever so vague that they need a spare one.
+MOST_SPARE = 8
 # An indefinite matrix gets ever more pins, until they would take this many entries of workspace.
 MOST_ENTRIES, MOST_PINS, GROWTH = 20_000_000, 2048, 8
 # A pin this many times its node's diagonal entry holds the node at zero, far beyond round-off.
@@ -52,7 +52,8 @@ def pins_for(equations: Equations, diagonal: Values, loose: Indices) -> Pins:
     """
     n, rows, pivots = len(diagonal), equations.rows, equations.pivots
     on_node = pivots < n
-    weak = np.flatnonzero(equations.ordinary & ~on_node)[:MOST_WEAK_ROWS]
+    weak = np.flatnonzero(equations.ordinary & ~on_node)[:MOST_SPARE]
+    displaced = equations.displaced[:MOST_SPARE]  # a vague direction may miss the new pivots
     if not (on_node.any() or len(weak) or len(loose)):
         return NO_PINS
     variance = np.where(equations.spread < URGENT, equations.spread, 0) ** 2
@@ -62,7 +63,7 @@ def pins_for(equations: Equations, diagonal: Values, loose: Indices) -> Pins:
     weights[pivots[on_node]] += 1 / np.where(rest > RIGID**-2, rest, np.inf)
 
     pinned = np.zeros(n, bool)
-    pinned[pivots[on_node]] = pinned[loose] = True
+    pinned[pivots[on_node]] = pinned[loose] = pinned[displaced] = True
     if len(weak):
         spread = equations.spread[:n].copy()
         spread[equations.levels] = 0
