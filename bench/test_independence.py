@@ -153,7 +153,8 @@ def test_blankets_in_a_small_dag(race, ecoli):
 
 
 def test_paths_in_a_small_graph(race, ecoli):
-    model, moral = ecoli[1].to_model(), nx.moral_graph(ecoli[0])
+    moral = nx.moral_graph(ecoli[0])
+    model = sg.car(moral, 0.9)
     pairs = list(itertools.combinations(max(nx.connected_components(moral), key=len), 2))
     results = race(
         "find_path: each pair of ecoli70's moral graph",
