@@ -444,3 +444,14 @@ def test_centred_effects_beside_a_vague_intercept_need_no_solve_for_each_node(si
     posterior, expected = regression_on({first: blocks[first]} | blocks)
     assert_allclose(posterior.variance(), expected.variance, rtol=1e-10)
     assert not len(posterior._precision.factor._rough_diagonal[1])
+
+
+def test_a_walk_confounded_with_the_intercept_does_not_make_a_centred_effect_vague():
+    space, sums = islands([150])
+    posterior, _ = regression_on({"space": space.constrain(sums), "time": sg.chain(20)})
+    # The walk's level absorbs the intercept, which so leaves the other effect alone.
+    reduced = posterior.condition({("intercept", 0): 0.0})
+    A, b = reduced.constraints
+    expected = oracle.moments(reduced.J, reduced.h, A.toarray(), b)
+    assert_allclose(posterior.variance()[:150], expected.variance[:150], rtol=1e-7)
+    assert not len(posterior._precision.factor._rough_diagonal[1])

@@ -13,6 +13,7 @@ import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.corrections.corrected import SHRINKAGE, CorrectedFactor
 from sparseggm.linalg.corrections.equations import Equations
 from sparseggm.linalg.corrections.pins import NO_PINS, Pins, ever_more, pins_for, rigid_pins
@@ -24,7 +25,7 @@ from sparseggm.linalg.corrections.pooling import (
     require_columns,
 )
 from sparseggm.linalg.corrections.steps import Chain, Imposed, Released, Shifted, unthreaded
-from sparseggm.linalg.corrections.system import IMPROPER, REPEATED, System
+from sparseggm.linalg.corrections.system import IMPROPER, REPEATED, System, vagueness
 from sparseggm.linalg.definiteness import EPS, SINGULAR, warn_if_inaccurate
 from sparseggm.linalg.echelon import CROWD
 from sparseggm.linalg.rows import (
@@ -43,6 +44,8 @@ from sparseggm.linalg.rows import (
 from sparseggm.linalg.updates import plus_diagonal
 
 NO_NODES = NO_PINS.nodes
+# A level is held at a stiff node, and one that a row involves counts as this many times stiffer.
+PREFERENCE = 1e3
 
 
 def correct(system: System, groups: Groups | None) -> CorrectedFactor:
@@ -52,7 +55,7 @@ def correct(system: System, groups: Groups | None) -> CorrectedFactor:
         require_columns(J.n, sum(M.shape[0] for M in (system.A, system.G) if M is not None))
     else:
         system, loose = _without_crowded_flats(system, diagonal)
-    equations = Equations(system, diagonal)
+    equations = Equations(_with_levels_on_rows(system, diagonal), diagonal)
     if groups is not None and (equations.have_mixed or equations.width > J.n):
         groups = find_groups(J, equations.rows)
     safe = groups is None and not len(loose) and SHRINKAGE * J.dominance() > 1  # nothing is vague
@@ -85,6 +88,21 @@ def _without_crowded_flats(system: System, diagonal: Values) -> tuple[System, In
         return system, NO_NODES
     crowded = (column_counts(system.rows() @ flat.rows.T) > CROWD) & (diagonal[flat.pivots] > 0)
     return system._replace(flat=flat.take(~crowded)), flat.pivots[crowded]
+
+
+def _with_levels_on_rows(system: System, diagonal: Values) -> System:
+    """Move the flat directions' pivots to nodes that the rows involve.
+
+    Held elsewhere, at a node that is itself vague, a direction would pass that vagueness on to all
+    the rows' nodes, only for the rows to cancel it.
+    """
+    if (flat := system.flat) is None:
+        return system
+    involved = column_counts(system.rows()) > 0
+    if involved[flat.pivots].all():
+        return system
+    weights = np.where(involved, PREFERENCE, 1) / vagueness(diagonal)
+    return system._replace(flat=Basis.spanning(flat.rows, weights))
 
 
 class _Lemma:
