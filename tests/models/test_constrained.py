@@ -455,3 +455,16 @@ def test_a_walk_confounded_with_the_intercept_does_not_make_a_centred_effect_vag
     expected = oracle.moments(reduced.J, reduced.h, A.toarray(), b)
     assert_allclose(posterior.variance()[:150], expected.variance[:150], rtol=1e-7)
     assert not len(posterior._precision.factor._rough_diagonal[1])
+
+
+def test_the_row_and_column_sums_of_an_improper_grid_stay_sparse():
+    side = 50
+    each, ones = sparse.eye_array(side), np.ones((1, side))
+    sums = sparse.vstack([sparse.kron(each, ones), sparse.kron(ones, each)])
+    model = sg.grid((side, side)).constrain(sums)
+    # The cosine modes that vary along both axes are left.
+    values, vectors = np.linalg.eigh(oracle.path_laplacian(side))
+    squares = vectors[:, 1:] ** 2
+    expected = squares @ (1 / np.add.outer(values[1:], values[1:])) @ squares.T
+    assert_allclose(model.variance(), expected.ravel())
+    assert sparse.issparse(model._precision.factor._equations.rows)

@@ -24,8 +24,9 @@ from sparseggm.linalg.rows import (
 
 # Declared directions get their pivots before nodes that are merely flat do.
 FLATTEST = 1e20 * URGENT
-# A row keeps its first pivot unless another entry has grown to this many times it.
-LOYALTY = 16
+# A new pivot fills other rows in. So a row keeps its first unless another entry has grown to this
+# many times the deviation of its terms together.
+LOYALTY = 8
 
 
 class Equations:
@@ -79,7 +80,7 @@ class Equations:
         assert system.flat is not None
         R, levels = self.by_nodes.rows, self.levels
         self.directions = widened(held(system.flat.rows), self.width)
-        weights[self.by_nodes.pivots] *= LOYALTY
+        weights[self.by_nodes.pivots] *= LOYALTY * np.sqrt(lengths(R))
         weights[levels] = 0
         seen, sizes = product(R, self.directions.T)
         both = stacked([R, seen], axis=1)
