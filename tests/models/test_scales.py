@@ -91,3 +91,20 @@ def test_many_copies_side_by_side(kind):
 def test_lapack_is_trusted_only_where_it_keeps_the_digits(kind, monkeypatch):
     monkeypatch.setattr("sparseggm.linalg.pivoting.MANY", 2)
     test_moments_marginals_and_samples(kind)
+
+
+def test_many_components_whose_flat_and_vague_nodes_share_rows():
+    J = np.diag([0, 0, 0, 2.0**-40, 0, 2.0**-10, 2.0**-30, 2.0**-40])
+    J[:3, :3] = 3 * np.eye(3) - 1
+    N = np.array([[1, 1, 1, 0, 0, 0, 0, 0], [0, 0, 0, 0, 1, 0, 0, 0]]).T
+    A = np.array(
+        [
+            [2.1, 0, 0, 0, 1.5, 0, 0, 0],
+            [0.6, 0.5, -1.3, 2, -0.7, 0.5, 0, -0.4],
+            [0.6, -1.5, 0, -0.5, -1.6, 0, -1.1, 1],
+        ]
+    )
+    expected = exact_inverse(np.block([[J, A.T], [A, np.zeros((3, 3))]])).diagonal()[:8]
+    J, N, A = (sparse.block_diag([M] * 30) for M in (J, N, A))
+    model = sg.GraphicalModel(J, null_space=N).constrain(A)
+    assert_allclose(model.variance(), np.tile(expected.astype(float), 30), rtol=1e-8)

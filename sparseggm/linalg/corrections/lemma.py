@@ -65,7 +65,9 @@ def correct(system: System, groups: Groups | None) -> CorrectedFactor:
     ordinary, shifting = equations.ordinary, ~equations.ordinary
     if groups is not None:
         local = groups.of_row >= 0
-        early = np.isin(pins.nodes, equations.pivots[local]) & ~np.isin(pins.nodes, loose)
+        own = np.append(equations.pivots[local], equations.by_nodes.pivots[local])
+        early = np.isin(pins.nodes, own) & (groups.of_node[pins.nodes] >= 0)
+        early &= ~np.isin(pins.nodes, loose)
         lemma.impose(local & ordinary, pooled=True)
         lemma.release_pins(pins.take(early), pooled=True)
         pins = pins.take(~early)
