@@ -468,3 +468,11 @@ def test_the_row_and_column_sums_of_an_improper_grid_stay_sparse():
     expected = squares @ (1 / np.add.outer(values[1:], values[1:])) @ squares.T
     assert_allclose(model.variance(), expected.ravel())
     assert sparse.issparse(model._precision.factor._equations.rows)
+
+
+def test_a_softly_centred_effect_beside_a_vague_intercept():
+    soft = sg.chain(120).observe(0.0, np.ones(120), noise_variance=0.01)
+    time = sg.chain(20, order=2).constrain(np.ones(20))
+    posterior, expected = regression_on({"soft": soft, "time": time})
+    assert_allclose(posterior.variance(), expected.variance, rtol=1e-10)
+    assert not len(posterior._precision.factor._rough_diagonal[1])

@@ -35,8 +35,8 @@ class Equations:
     `by_nodes` solves each row for a node or a noise. `rows` goes on to solve one for each flat
     direction k: it has pivot `width + k`, and gives 1 on `directions[k]` and 0 on the others. The
     `ordinary` rows that are left are blind to all flat directions. The lemma holds the
-    directions' own pivots, the `levels`, at zero. Rows that see the same direction mix on the way,
-    and the nodes that cease to be their pivots are `displaced`.
+    directions' own pivots, the `levels`, at zero. A row is `lent` if it is solved for a direction
+    that other rows see too, and so becomes a part of those.
     """
 
     def __init__(self, system: System, diagonal: Values) -> None:
@@ -53,7 +53,7 @@ class Equations:
         self.levels = np.empty(0, np.int32) if system.flat is None else system.flat.pivots
         self.by_nodes = reduce_rows(R, weights)
         system.refuse_repeats(R, self.by_nodes.pivots)
-        self.displaced = np.empty(0, np.int32)
+        self.lent = np.zeros(R.shape[0], bool)
         self._by_flats = Echelon(self.by_nodes.rows, self.by_nodes.pivots, 0.0)
         if system.flat is not None:
             self._solve_for_flats(system, weights.copy())
@@ -91,7 +91,6 @@ class Equations:
             unseen = np.setdiff1d(np.arange(len(levels)), echelon.pivots - self.width)
             system.refuse(IMPROPER, levels[unseen[0]])
         if echelon.has_mixed_rows and len(levels) < R.shape[0]:
-            alone = np.isin(echelon.pivots - self.width, np.flatnonzero(column_counts(seen) == 1))
-            former = np.setdiff1d(self.by_nodes.pivots[~alone], np.append(echelon.pivots, levels))
-            self.displaced = former[former < system.J.n]
+            shared = np.flatnonzero(column_counts(seen) > 1)
+            self.lent = np.isin(echelon.pivots - self.width, shared)
         self._by_flats = echelon._replace(rows=echelon.rows[:, : self.width])

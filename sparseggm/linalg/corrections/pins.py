@@ -52,9 +52,11 @@ def pins_for(equations: Equations, diagonal: Values, loose: Indices) -> Pins:
     """
     n, rows, pivots = len(diagonal), equations.rows, equations.pivots
     on_node = pivots < n
-    weak = np.flatnonzero(equations.ordinary & ~on_node)[:MOST_SPARE]
-    displaced = equations.displaced[:MOST_SPARE]  # a vague direction may miss the new pivots
-    if not (on_node.any() or len(weak) or len(loose)):
+    # Rows that have mixed may point away from a vague direction, so look at them as they were.
+    first, imposed = equations.by_nodes, equations.ordinary | equations.lent
+    weak = np.flatnonzero(imposed & (first.pivots >= n))[:MOST_SPARE]
+    displaced = first.pivots[imposed & (first.pivots < n) & (first.pivots != pivots)][:MOST_SPARE]
+    if not (imposed.any() or len(loose)):
         return NO_PINS
     variance = np.where(equations.spread < URGENT, equations.spread, 0) ** 2
     variance[pivots[on_node]] = variance[equations.levels] = 0
@@ -67,8 +69,9 @@ def pins_for(equations: Equations, diagonal: Values, loose: Indices) -> Pins:
     if len(weak):
         spread = equations.spread[:n].copy()
         spread[equations.levels] = 0
-        vaguest = find_dependent(rows[weak][:, :n], spread).pivots
+        vaguest = find_dependent(first.rows[weak][:, :n], spread).pivots
         pinned[vaguest[vaguest >= 0]] = True
+    pinned[equations.levels] = False
     nodes = np.flatnonzero(pinned).astype(np.int32)
     return Pins(nodes, np.where(weights[nodes] > 0, weights[nodes], 1.0))
 
