@@ -425,10 +425,10 @@ def test_an_all_but_fixed_node_on_each_of_many_components():
     assert_allclose(model.variance(), np.tile([1e-18, 1, 2], count), rtol=1e-8)
 
 
-def regression_on(blocks, rows=600):
+def regression_on(blocks, precision=1e-6, rows=600):
     """Return a posterior with a vague intercept and these effects, and the oracle's answer."""
     rng = np.random.default_rng(0)
-    prior = sg.join(blocks | {"intercept": sg.iid(1, precision=1e-6)})
+    prior = sg.join(blocks | {"intercept": sg.iid(1, precision=precision)})
     terms = {name: rng.integers(len(block), size=rows) for name, block in blocks.items()}
     H = prior.design(terms | {"intercept": np.ones((rows, 1))})
     posterior = prior.observe(rng.normal(size=rows), H, noise_variance=1.0)
@@ -476,3 +476,10 @@ def test_a_softly_centred_effect_beside_a_vague_intercept():
     posterior, expected = regression_on({"soft": soft, "time": time})
     assert_allclose(posterior.variance(), expected.variance, rtol=1e-10)
     assert not len(posterior._precision.factor._rough_diagonal[1])
+
+
+def test_a_few_dozen_components_share_their_solves_beside_a_flat_intercept():
+    space, sums = islands([5] * 40)
+    posterior, expected = regression_on({"space": space.constrain(sums)}, precision=0)
+    assert_allclose(posterior.variance(), expected.variance, rtol=1e-10)
+    assert sparse.issparse(posterior._precision.factor._chain.steps[0].W)

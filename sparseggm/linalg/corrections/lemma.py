@@ -18,6 +18,7 @@ from sparseggm.linalg.corrections.corrected import SHRINKAGE, CorrectedFactor
 from sparseggm.linalg.corrections.equations import Equations
 from sparseggm.linalg.corrections.pins import NO_PINS, Pins, ever_more, pins_for, rigid_pins
 from sparseggm.linalg.corrections.pooling import (
+    FEW,
     Groups,
     find_groups,
     inverse_root,
@@ -27,7 +28,6 @@ from sparseggm.linalg.corrections.pooling import (
 from sparseggm.linalg.corrections.steps import Chain, Imposed, Released, Shifted, unthreaded
 from sparseggm.linalg.corrections.system import IMPROPER, REPEATED, System, vagueness
 from sparseggm.linalg.definiteness import EPS, SINGULAR, warn_if_inaccurate
-from sparseggm.linalg.echelon import CROWD
 from sparseggm.linalg.rows import (
     Rows,
     column_counts,
@@ -82,13 +82,13 @@ def correct(system: System, groups: Groups | None) -> CorrectedFactor:
 
 
 def _without_crowded_flats(system: System, diagonal: Values) -> tuple[System, Indices]:
-    """Undeclare the flat directions that crowds of rows see, and return their pivots, to be pinned.
+    """Undeclare the flat directions that many rows see, and return their pivots, to be pinned.
 
     Solving for one, such as an intercept against all the levels, would tie the groups together.
     """
     if (flat := system.flat) is None:
         return system, NO_NODES
-    crowded = (column_counts(system.rows() @ flat.rows.T) > CROWD) & (diagonal[flat.pivots] > 0)
+    crowded = (column_counts(system.rows() @ flat.rows.T) > FEW) & (diagonal[flat.pivots] > 0)
     return system._replace(flat=flat.take(~crowded)), flat.pivots[crowded]
 
 
