@@ -15,9 +15,11 @@ from sparseggm.linalg.rows import (
     column_counts,
     held,
     is_dense,
+    largest,
     lengths,
     overlap,
     row_products,
+    scaled,
 )
 from sparseggm.linalg.updates import plus_gram, too_long
 
@@ -27,7 +29,9 @@ def log_volume(rows: Rows | None) -> float:
     if rows is None:
         return 0.0
     if not overlap(rows := held(rows)):
-        return float(np.log(row_products(rows, rows)).sum())
+        sizes = np.abs(largest(rows)[1]).clip(np.finfo(float).tiny)  # squares could overflow
+        rows = scaled(rows, 1 / sizes)
+        return float(np.log(row_products(rows, rows)).sum() + 2 * np.log(sizes).sum())
     echelon = reduce_sparingly(rows, np.ones(rows.shape[1]))
     if (echelon.pivots < 0).any():
         return -np.inf

@@ -483,3 +483,10 @@ def test_a_few_dozen_components_share_their_solves_beside_a_flat_intercept():
     posterior, expected = regression_on({"space": space.constrain(sums)}, precision=0)
     assert_allclose(posterior.variance(), expected.variance, rtol=1e-10)
     assert sparse.issparse(posterior._precision.factor._chain.steps[0].W)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("rows", [[[1, 1, 0]], [[1, 1, 0], [0, 1, 1]]])
+def test_the_density_ignores_the_units_of_the_rows(unit, rows):
+    entropy = sg.iid(3).constrain(unit * np.array(rows)).entropy()
+    assert entropy == pytest.approx((3 - len(rows)) * np.log(2 * np.pi * np.e) / 2)

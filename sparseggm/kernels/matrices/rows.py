@@ -107,7 +107,10 @@ def sum_pairs(
         total = size = 0.0
         for a in range(starts[row], starts[row + 1]):
             for b in range(a, starts[row + 1]):
-                term = weights[a] * weights[b] * data[_find(rows, columns, nodes[a], nodes[b])]
+                i, j = nodes[a], nodes[b]
+                if rows[i + 1] - rows[i] > rows[j + 1] - rows[j]:  # a hub's row is slow to search
+                    i, j = j, i
+                term = weights[a] * weights[b] * data[_find(rows, columns, i, j)]
                 total += term if a == b else 2 * term
                 size += abs(term)
         sums[row], sizes[row] = total, size
