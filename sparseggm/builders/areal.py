@@ -14,11 +14,11 @@ from sparseggm.builders.stencils import trimmed
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.matrices.assembly import adjacency_rows, sum_weights
 from sparseggm.linalg.matrix import Symmetric, allocate, checked
-from sparseggm.models.graphical import GraphicalModel
-from sparseggm.models.information import as_model
+from sparseggm.models.information.form import as_model
+from sparseggm.models.information.graphical import GraphicalModel
+from sparseggm.models.information.potential import Potential
+from sparseggm.models.information.precision import Options, Precision
 from sparseggm.models.labels import Labels, as_labels
-from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Options, Precision
 
 # An optimiser asks for the same few maps' scales again and again.
 REMEMBERED_MAPS = 4

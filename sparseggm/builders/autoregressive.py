@@ -11,7 +11,7 @@ from sparseggm.builders.parameters import positive, whole
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information.graphical import GraphicalModel
 from sparseggm.models.labels import as_labels
 from sparseggm.models.values import as_floats
 

@@ -14,7 +14,7 @@ from sparseggm.builders.parameters import whole
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information.graphical import GraphicalModel
 from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats
 from sparseggm.structure.cliques import Cliques, chordal_cliques

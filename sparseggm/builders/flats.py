@@ -5,9 +5,9 @@ from itertools import permutations
 import numpy as np
 from scipy import sparse
 
-from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import selection
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import selection
 
 
 def piece_numbers(J: Symmetric) -> np.ndarray:

@@ -21,9 +21,9 @@ from sparseggm.builders.stencils import (
     stretched,
 )
 from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information.graphical import GraphicalModel
+from sparseggm.models.information.precision import Determinant, Options, Precision
 from sparseggm.models.labels import GridLabels, Labels, as_labels
-from sparseggm.models.precision import Determinant, Options, Precision
 
 
 def grid(

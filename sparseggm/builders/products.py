@@ -10,15 +10,15 @@ from scipy import sparse
 from sparseggm import threads
 from sparseggm.kernels.matrices.assembly import kronecker_rows
 from sparseggm.linalg.arrays import for_kernels
-from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import selection
 from sparseggm.linalg.matrix import Symmetric, allocate
-from sparseggm.linalg.rows import selection
 from sparseggm.models.arrays import complement
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.information import as_model, potential_of
+from sparseggm.models.information.form import as_model, potential_of
+from sparseggm.models.information.potential import Potential
+from sparseggm.models.information.precision import Determinant, Options, Precision
 from sparseggm.models.labels import ProductLabels
-from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Determinant, Options, Precision
 
 
 def kron(a: Distribution, b: Distribution) -> Any:

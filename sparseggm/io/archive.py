@@ -14,15 +14,15 @@ import sparseggm as sg
 from sparseggm import memory
 from sparseggm.io.saved_labels import checked_indices, pack_labels, unpack_labels
 from sparseggm.io.source import DAMAGE, ZIP_MAGIC, Source
-from sparseggm.linalg.basis import Basis
-from sparseggm.linalg.rows import held, taken
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import held, taken
 from sparseggm.models.arrays import as_rows, per_row
-from sparseggm.models.constraints import independent_rows
-from sparseggm.models.information import InformationForm, as_model
+from sparseggm.models.covariance.linear import LinearGaussian
+from sparseggm.models.information.constraints import independent_rows
+from sparseggm.models.information.form import InformationForm, as_model
+from sparseggm.models.information.potential import Potential
+from sparseggm.models.information.precision import Determinant, Precision
 from sparseggm.models.labels import Labels, as_labels
-from sparseggm.models.linear import LinearGaussian
-from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Determinant, Precision
 
 VERSION = 1
 HEADER = "sparseggm"

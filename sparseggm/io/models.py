@@ -15,8 +15,8 @@ from sparseggm.io.source import ZIP_MAGIC, PathLike, Source, collection_paused, 
 from sparseggm.io.target import writing
 from sparseggm.linalg.analysis import check_options
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.graphical import GraphicalModel
-from sparseggm.models.information import InformationForm
+from sparseggm.models.information.form import InformationForm
+from sparseggm.models.information.graphical import GraphicalModel
 
 JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from scipy import sparse
 
 from sparseggm.io.source import Source
-from sparseggm.models.directed import GaussianDAG
+from sparseggm.models.directed.dag import GaussianDAG
 
 INTERCEPT = "(Intercept)"
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import sparseggm as sg
 from sparseggm.memory import format_bytes
-from sparseggm.models.information import InformationForm
+from sparseggm.models.information.form import InformationForm
 
 
 def summary(model: Any) -> dict[str, Any]:

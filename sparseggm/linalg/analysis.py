@@ -1,12 +1,12 @@
 """Everything about a factorisation that the pattern alone decides. Many factors share one."""
 
 import threading
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparseggm import memory, threads
+from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Indices
 from sparseggm.structure.bands import BandShape, natural_band, renumbered_band
 from sparseggm.structure.ordering import ORDERINGS, choose
@@ -28,15 +28,14 @@ COLUMN_FLOPS, SET_UP_FLOPS = 70, 300_000
 REMEMBERED_PATTERNS, REMEMBERED_ENTRIES = 8, 16_000_000
 
 
-class Analysis:
+class Analysis(Lazy):
     """An ordering of a pattern, with its costs. Each step is taken once, when first needed."""
 
     def __init__(self, pattern: Pattern, ordering: Ordering) -> None:
         self.pattern, self.request = pattern, ordering
         self.ordering = ordering if isinstance(ordering, str) else "given"
-        self._plans: dict[int, Plan] = {}
 
-    @cached_property
+    @once
     def band(self) -> BandShape | None:
         """The band to factorise column by column, or None if J needs fronts."""
         if self.ordering not in ("auto", "natural"):
@@ -45,19 +44,19 @@ class Analysis:
         band = natural_band(self.pattern, widest)
         return band or (renumbered_band(self.pattern, widest) if self.ordering == "auto" else None)
 
-    @cached_property
+    @once
     def tree(self) -> EliminationTree:
         order = self._fixed_order()
         if order is None:
             return choose(self.pattern, self.ordering)
         return elimination_tree(self.pattern, order)
 
-    @cached_property
+    @once
     def is_simplicial(self) -> bool:
         """Whether L is so sparse that it is best taken a column at a time, with no fronts."""
         return bool(self.band) or self.flops <= COLUMN_FLOPS * self.pattern.n + SET_UP_FLOPS
 
-    @cached_property
+    @once
     def fill(self) -> Fill:
         return list_fill(self.pattern, self.tree)
 
@@ -107,6 +106,10 @@ class Analysis:
 
     def describes(self, pattern: Pattern) -> bool:
         return all(map(_equal, self.pattern, pattern))
+
+    @once
+    def _plans(self) -> dict[int, "Plan"]:
+        return {}
 
     def _fixed_order(self) -> Indices | None:
         """Return the user's order or a long band's. Others have to be chosen."""

@@ -9,8 +9,6 @@ from sparseggm.linalg.arrays import row_numbers
 from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.matrix import checked
 
-factorise = Factor
-
 
 def cholesky(J: Any, *, ordering: Any = "auto", backend: Any = "native") -> Factor:
     """Factorise a symmetric positive definite matrix, sparse or dense.

@@ -1,6 +1,5 @@
 """Entries of J⁻¹ that may lie off the factor's pattern."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import scipy.sparse as sp
 
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices.rows import sum_pairs
+from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.definiteness import naming_pivots
@@ -29,7 +29,7 @@ ANALYSIS_PER_ENTRY = 700  # ordering and planning, per entry of J
 INVERSE_SHARE = 1 / 4  # the selected inverse's share of the cost of starting afresh
 
 
-class Covariances:
+class Covariances(Lazy):
     """The cheapest way to each kind of answer, from J and its factor L."""
 
     def __init__(self, matrix: Symmetric, analysis: Analysis, backend: Any, L: Triangle) -> None:
@@ -92,7 +92,7 @@ class Covariances:
         long = self._analysis.band and self._L.n > LONG_BAND
         return self._dissected if long and count > SOLVES_PER_DISSECTION else self._L
 
-    @cached_property
+    @once
     def _dissected(self) -> Triangle:
         from sparseggm.structure.orderings.dissection import dissect
 

@@ -8,8 +8,7 @@ import scipy.sparse as sp
 from sparseggm import memory
 from sparseggm.kernels.matrices.diagonal import add_to_diagonal
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import (
+from sparseggm.linalg.equations.rows import (
     SMALL,
     Rows,
     column_counts,
@@ -18,6 +17,7 @@ from sparseggm.linalg.rows import (
     lengths,
     sparse,
 )
+from sparseggm.linalg.matrix import Symmetric
 
 # Above this share of nonzeros, a product is quicker through dense BLAS.
 DENSE_SHARE = 0.1

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparseggm.linalg.arrays import Indices, Values, real_rows
-from sparseggm.linalg.rows import SMALL, dense
-from sparseggm.linalg.rows import sparse as as_sparse
+from sparseggm.linalg.equations.rows import SMALL, dense
+from sparseggm.linalg.equations.rows import sparse as as_sparse
 from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.values import as_floats, is_keyed
 

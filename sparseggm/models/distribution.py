@@ -203,7 +203,7 @@ class Distribution(ABC):
             )
 
     def _correlation(self, rows: Indices, columns: Indices, known: Indices) -> Values:
-        from sparseggm.linalg.rows import selection
+        from sparseggm.linalg.equations.rows import selection
 
         rest = self._condition(known, self._possible_values(known)) if len(known) else self
         rows, columns = rank_without(rows, known), rank_without(columns, known)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparseggm.kernels.cholesky.occupancy import EMPTY, ENTRY, FILL, mark_blocks
-from sparseggm.models.graphical import GraphicalModel
-from sparseggm.models.information import InformationForm
+from sparseggm.models.information.form import InformationForm
+from sparseggm.models.information.graphical import GraphicalModel
 from sparseggm.plot.canvas import BLUE, ORANGE, axes, legend
 
 if TYPE_CHECKING:

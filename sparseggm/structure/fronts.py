@@ -1,6 +1,5 @@
 """The plan of a multifrontal factorisation: a tree of dense fronts, cut into parts."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sparseggm import threads
 from sparseggm.kernels.cholesky import fronts as kernels
 from sparseggm.kernels.cholesky.fronts import FRONT, Links
 from sparseggm.kernels.support.arrays import Indices, Table
+from sparseggm.lazy import Lazy, once
 from sparseggm.structure.parts import Part, list_parts, partition, without_pivots
 from sparseggm.structure.pattern import Pattern
 from sparseggm.structure.tree import EliminationTree
@@ -17,7 +17,7 @@ from sparseggm.structure.tree import EliminationTree
 NOTHING_KEPT: Indices = np.empty(0, np.int32)
 
 
-class Plan:
+class Plan(Lazy):
     """Fronts for every column of `tree` but the nodes in `keep`, which it must eliminate last.
 
     Making a plan costs O(n) and gives its sizes. `links` and `parts` grow with the factor, so they
@@ -54,12 +54,12 @@ class Plan:
         self.position[keep] = np.arange(self.eliminated, pattern.n)
         kernels.place_columns(tree.order, owner, fronts["column"][moved], self.order, self.position)
 
-    @cached_property
+    @once
     def owner(self) -> Indices:
         """The front of each eliminated position."""
         return np.arange(len(self.fronts), dtype=np.int32).repeat(self.fronts["pivots"])
 
-    @cached_property
+    @once
     def links(self) -> Links:
         fronts, n = self.fronts, self.pattern.n
         counts = np.empty(n, np.int32)
@@ -81,7 +81,7 @@ class Plan:
         fronts["size"] = state[:, 1] + 1  # until now, only a bound for a front without pivots
         return links
 
-    @cached_property
+    @once
     def parts(self) -> list[Part]:
         """The parts, children first."""
         return list_parts(self.fronts, self.links, self.bounds, self.panel_sizes)

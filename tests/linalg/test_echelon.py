@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from sparseggm.linalg.basis import Basis
-from sparseggm.linalg.volume import log_volume
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.volume import log_volume
 
 seeds = st.integers(0, 2**32 - 1)
 

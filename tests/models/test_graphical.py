@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import sparseggm as sg
-from sparseggm.models import precision
+from sparseggm.models.information import precision
 from sparseggm.models.labels import GridLabels
 from tests import oracle
 from tests.models.forms import P3, C, assert_matches, lattice, path
@@ -21,8 +21,8 @@ STAR = [[4, -1, -1, -1], [-1, 1, 0, 0], [-1, 0, 2, 0], [-1, 0, 0, 3]]
 @pytest.fixture
 def factorisations(monkeypatch):
     """The sizes of the matrices that models have factorised."""
-    sizes, factorise = [], precision.factorise
-    monkeypatch.setattr(precision, "factorise", lambda J, *a: sizes.append(J.n) or factorise(J, *a))
+    sizes, factorise = [], precision.Factor
+    monkeypatch.setattr(precision, "Factor", lambda J, *a: sizes.append(J.n) or factorise(J, *a))
     return sizes
 
 

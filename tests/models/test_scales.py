@@ -89,7 +89,7 @@ def test_many_copies_side_by_side(kind):
 
 @KINDS
 def test_lapack_is_trusted_only_where_it_keeps_the_digits(kind, monkeypatch):
-    monkeypatch.setattr("sparseggm.linalg.pivoting.MANY", 2)
+    monkeypatch.setattr("sparseggm.linalg.equations.pivoting.MANY", 2)
     test_moments_marginals_and_samples(kind)
 
 

@@ -5,10 +5,18 @@ from typing import Any
 import numpy as np
 
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.corrections.system import OVERWHELMING
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import (
+    Rows,
+    column_counts,
+    dense,
+    held,
+    is_dense,
+    lengths,
+    product,
+)
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import Rows, column_counts, dense, held, is_dense, lengths, product
 from sparseggm.linalg.updates import too_long
 
 # Only this few rows are kept apart for their digits, since the lemma solves for each.

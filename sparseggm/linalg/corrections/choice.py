@@ -8,7 +8,7 @@ from sparseggm.linalg.corrections.lemma import correct
 from sparseggm.linalg.corrections.pooling import find_groups
 from sparseggm.linalg.corrections.substituted import SubstitutedFactor
 from sparseggm.linalg.corrections.system import System
-from sparseggm.linalg.rows import lengths
+from sparseggm.linalg.equations.rows import lengths
 
 # Substituting a row of r entries fills in about r², and imposing it takes dense columns of length
 # n. Substitution is worth its fill once more than this many rows could not share their solves.

@@ -8,8 +8,7 @@ import numpy as np
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.corrections.equations import Equations
 from sparseggm.linalg.corrections.steps import Chain, Shifted, Times
-from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import (
+from sparseggm.linalg.equations.rows import (
     Rows,
     cleaned,
     column_batches,
@@ -23,6 +22,7 @@ from sparseggm.linalg.rows import (
     unit_rows,
     widened,
 )
+from sparseggm.linalg.matrix import Symmetric
 
 # A variance that the corrections shrink by more than this has lost digits, and is computed afresh.
 SHRINKAGE = 1e4

@@ -9,8 +9,8 @@ import numpy as np
 from sparseggm.kernels.matrices.gauss_jordan import URGENT
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.corrections.system import IMPROPER, OVERWHELMING, System, vagueness
-from sparseggm.linalg.echelon import Echelon, reduce_rows
-from sparseggm.linalg.rows import (
+from sparseggm.linalg.equations.echelon import Echelon, reduce_rows
+from sparseggm.linalg.equations.rows import (
     Rows,
     column_counts,
     held,

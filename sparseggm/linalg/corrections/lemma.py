@@ -13,7 +13,6 @@ import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.corrections.corrected import SHRINKAGE, CorrectedFactor
 from sparseggm.linalg.corrections.equations import Equations
 from sparseggm.linalg.corrections.pins import NO_PINS, Pins, ever_more, pins_for, rigid_pins
@@ -28,7 +27,8 @@ from sparseggm.linalg.corrections.pooling import (
 from sparseggm.linalg.corrections.steps import Chain, Imposed, Released, Shifted, unthreaded
 from sparseggm.linalg.corrections.system import IMPROPER, REPEATED, System, vagueness
 from sparseggm.linalg.definiteness import EPS, SINGULAR, warn_if_inaccurate
-from sparseggm.linalg.rows import (
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import (
     Rows,
     column_counts,
     dense,

@@ -12,7 +12,7 @@ import numpy as np
 from sparseggm.kernels.matrices.gauss_jordan import URGENT
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.corrections.equations import Equations
-from sparseggm.linalg.echelon import find_dependent
+from sparseggm.linalg.equations.echelon import find_dependent
 from sparseggm.linalg.matrix import Symmetric
 
 # Each pin costs a solve, and few directions are ever so vague that they need a spare one.

@@ -9,8 +9,8 @@ from scipy.linalg import lapack
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.equations.rows import Rows, lengths
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import Rows, lengths
 from sparseggm.structure.pattern import Pattern
 
 # Up to this many right-hand sides, looking for components costs more than it can save.

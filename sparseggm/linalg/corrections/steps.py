@@ -13,8 +13,8 @@ import numpy as np
 
 from sparseggm import threads
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.equations.rows import Rows, dense, product, row_products
 from sparseggm.linalg.factor import Factor
-from sparseggm.linalg.rows import Rows, dense, product, row_products
 
 Times = Callable[[Rows], Rows]  # multiplies by the rows whose variances are wanted
 

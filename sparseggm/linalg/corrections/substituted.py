@@ -7,11 +7,10 @@ import numpy as np
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.corrections.system import System, vagueness
-from sparseggm.linalg.echelon import reduce_sparingly
-from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import (
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.echelon import reduce_sparingly
+from sparseggm.linalg.equations.rows import (
     Rows,
     cleaned,
     column_counts,
@@ -25,6 +24,7 @@ from sparseggm.linalg.rows import (
     transposed,
     unit_rows,
 )
+from sparseggm.linalg.matrix import Symmetric
 
 
 class SubstitutedFactor:

@@ -8,10 +8,10 @@ import numpy as np
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.matrices.gauss_jordan import URGENT
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import Rows, largest, stacked, taken
 from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.matrix import Label, Symmetric
-from sparseggm.linalg.rows import Rows, largest, stacked, taken
 
 # Rows that outweigh a node's prior, or their own noise, by this factor would round that away.
 OVERWHELMING = 1e5

@@ -23,8 +23,8 @@ from sparseggm.models.statespace.parameters import Parameters
 from sparseggm.models.statespace.passes import refuse_infinite
 
 if TYPE_CHECKING:
-    from sparseggm.models.directed import GaussianDAG
-    from sparseggm.models.graphical import GraphicalModel
+    from sparseggm.models.directed.dag import GaussianDAG
+    from sparseggm.models.information.graphical import GraphicalModel
 
 
 class Equations(NamedTuple):
@@ -72,7 +72,7 @@ class SeriesLabels(Labels):
 
 
 def prior(given: Parameters, steps: int) -> GraphicalModel:
-    from sparseggm.models.precision import Determinant
+    from sparseggm.models.information.precision import Determinant
 
     given.require_steps(steps, observed=False)
     blocks, h, logdet = _prior_blocks(given, steps)
@@ -105,7 +105,7 @@ def posterior(given: Parameters, y: Values) -> GraphicalModel:
 
 
 def directed(given: Parameters, steps: int) -> GaussianDAG:
-    from sparseggm.models.directed import GaussianDAG
+    from sparseggm.models.directed.dag import GaussianDAG
 
     given.require_steps(steps)
     d, m, n = given.d, given.m, steps * (given.d + given.m)
@@ -199,7 +199,7 @@ def _free_paths(given: Parameters, steps: int) -> Values:
 
 
 def _model(blocks: Values, h: Values, null_space: Values | None) -> GraphicalModel:
-    from sparseggm.models.graphical import GraphicalModel
+    from sparseggm.models.information.graphical import GraphicalModel
 
     steps, d = h.shape
     columns = (np.arange(steps)[:, None] + [-1, 0, 1]).ravel()[1:-1]

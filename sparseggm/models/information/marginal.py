@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
+from sparseggm.lazy import once
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.rows import column_batches, sparse
+from sparseggm.linalg.equations.rows import column_batches, sparse
 from sparseggm.models.arrays import Matrix, complement, spread_columns
-from sparseggm.models.conditioning import Conditioning, flat_stretch
-from sparseggm.models.constrained import ConstrainedModel
 from sparseggm.models.distribution import rank_without
-from sparseggm.models.graphical import GraphicalModel
-from sparseggm.models.information import InformationForm
-from sparseggm.models.integration import from_covariance, integrated
-from sparseggm.models.lazy import once
-from sparseggm.models.observations import Observations
-from sparseggm.models.potential import Potential
+from sparseggm.models.information.conditioning import Conditioning, flat_stretch
+from sparseggm.models.information.constrained import ConstrainedModel
+from sparseggm.models.information.form import InformationForm
+from sparseggm.models.information.graphical import GraphicalModel
+from sparseggm.models.information.integration import from_covariance, integrated
+from sparseggm.models.information.observations import Observations
+from sparseggm.models.information.potential import Potential
 
 if TYPE_CHECKING:
     from sparseggm.structure.separation import UndirectedSearch

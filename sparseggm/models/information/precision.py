@@ -10,16 +10,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.basis import Basis
-from sparseggm.linalg.cholesky import factorise
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import Rows, held, rows_of, scaled, stacked, unit_rows
+from sparseggm.linalg.equations.volume import log_volume
+from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.matrix import Label, Symmetric
-from sparseggm.linalg.rows import Rows, held, rows_of, scaled, stacked, unit_rows
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
-from sparseggm.linalg.volume import log_volume
 from sparseggm.models.labels import Labels
-from sparseggm.models.lazy import Lazy, once
 
 if TYPE_CHECKING:
     from sparseggm.linalg.definiteness import Probe
@@ -209,7 +209,7 @@ class Precision(Lazy):
         else:
             options = self.options if K.n == self.J.n else self.options.for_new_pattern()
             analysis = analyse(K.pattern, options.ordering)
-        return factorise(K, analysis, self.options.backend, label, probe)
+        return Factor(K, analysis, self.options.backend, label, probe)
 
 
 def unit_scale(J: Symmetric) -> Values:

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.echelon import DEPENDENT, find_dependent, reduce_sparingly
-from sparseggm.linalg.rows import (
+from sparseggm.linalg.equations.echelon import DEPENDENT, find_dependent, reduce_sparingly
+from sparseggm.linalg.equations.rows import (
     Rows,
     cleaned,
     held,
@@ -22,7 +22,7 @@ from sparseggm.linalg.rows import (
     sparse,
     transposed,
 )
-from sparseggm.linalg.volume import echelon_log_volume
+from sparseggm.linalg.equations.volume import echelon_log_volume
 
 # This many rows, spread over a design matrix, usually tell its covariates apart.
 SAMPLE = 256

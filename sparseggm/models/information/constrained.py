@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from sparseggm.linalg.echelon import reduce_rows
+from sparseggm.linalg.equations.echelon import reduce_rows
 from sparseggm.models.arrays import complement
-from sparseggm.models.graphical import GraphicalModel
-from sparseggm.models.information import InformationForm
+from sparseggm.models.information.form import InformationForm
+from sparseggm.models.information.graphical import GraphicalModel
 
 if TYPE_CHECKING:
-    from sparseggm.models.gaussian import Gaussian
+    from sparseggm.models.covariance.gaussian import Gaussian
 
 
 class ConstrainedModel(InformationForm):
@@ -38,7 +38,7 @@ class ConstrainedModel(InformationForm):
     def to_gaussian(self) -> Gaussian:
         """Return the covariance form, which is dense and singular."""
         from sparseggm.linalg.root import square_root
-        from sparseggm.models.gaussian import Gaussian, require_dense
+        from sparseggm.models.covariance.gaussian import Gaussian, require_dense
 
         require_dense(len(self))
         if (surface := self.constraints) is None:

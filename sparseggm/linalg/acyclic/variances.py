@@ -12,10 +12,10 @@ import numpy as np
 from sparseggm import memory, threads
 from sparseggm.kernels.graphs import variances as kernels
 from sparseggm.kernels.graphs.acyclic import sort_topologically
-from sparseggm.linalg.acyclic import BLAS_SPEED, CELL_COST, LEAST_BATCH, Arcs
+from sparseggm.linalg.acyclic.arcs import BLAS_SPEED, CELL_COST, LEAST_BATCH, Arcs
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.compressed import compressed
-from sparseggm.linalg.rows import Rows, dense, is_dense, selection
+from sparseggm.linalg.equations.rows import Rows, dense, is_dense, selection
 
 # Taking one arc or node in a walk over ancestors costs this much,
 ANCESTOR_COST = 100

@@ -11,16 +11,16 @@ import scipy.sparse as sp
 
 from sparseggm.errors import UnknownNodeError
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import Rows, sparse, stacked, unit_rows
 from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.linalg.rows import Rows, sparse, stacked, unit_rows
 from sparseggm.models.arrays import as_rows
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.information import as_model, potential_of
+from sparseggm.models.information.form import as_model, potential_of
+from sparseggm.models.information.potential import Potential
+from sparseggm.models.information.precision import Determinant, Options, Precision
 from sparseggm.models.labels import JoinedLabels, Labels, Node, is_one
 from sparseggm.models.labels.forms import collect, plain
-from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Determinant, Options, Precision
 
 
 def join(models: Mapping[Node, Distribution]) -> Any:

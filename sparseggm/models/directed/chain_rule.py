@@ -9,14 +9,14 @@ from scipy import sparse
 
 from sparseggm import memory
 from sparseggm.linalg.analysis import analyse
-from sparseggm.linalg.cholesky import factorise
 from sparseggm.linalg.compressed import compressed
-from sparseggm.models.directed import GaussianDAG
-from sparseggm.models.gaussian import checked_tolerance
+from sparseggm.linalg.factor import Factor
+from sparseggm.models.covariance.gaussian import checked_tolerance
+from sparseggm.models.directed.dag import GaussianDAG
 from sparseggm.models.labels import Nodes
 
 if TYPE_CHECKING:
-    from sparseggm.models.graphical import GraphicalModel
+    from sparseggm.models.information.graphical import GraphicalModel
 
 # Arcs this weak, on the correlation scale, are round-off: the DAG is the model without them too.
 ROUND_OFF = 1e-10
@@ -41,7 +41,7 @@ def chain_rule(model: GraphicalModel, order: Nodes, tolerance: float) -> Gaussia
         "The order model.elimination.order[::-1] needs few.",
     )
     mean = model._mean()
-    eliminated, L = factorise(J, analysis, label=nodes.label).triangle()
+    eliminated, L = Factor(J, analysis, label=nodes.label).triangle()
     pivots, entries = L.diagonal(), L.tocoo()
     parent, child = eliminated[entries.row], eliminated[entries.col]
     # Row p of L has the norm √J_pp.

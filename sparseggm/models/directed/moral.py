@@ -8,19 +8,19 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm import memory
-from sparseggm.linalg.acyclic import Arcs
+from sparseggm.linalg.acyclic.arcs import Arcs
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.compressed import row_numbers
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import Rows, dense, is_dense, lengths, scaled
 from sparseggm.linalg.matrix import Symmetric, checked
-from sparseggm.linalg.rows import Rows, dense, is_dense, lengths, scaled
-from sparseggm.models.information import as_model
-from sparseggm.models.observations import Observations
-from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Options, Precision
+from sparseggm.models.information.form import as_model
+from sparseggm.models.information.observations import Observations
+from sparseggm.models.information.potential import Potential
+from sparseggm.models.information.precision import Options, Precision
 
 if TYPE_CHECKING:
-    from sparseggm.models.directed import GaussianDAG
+    from sparseggm.models.directed.dag import GaussianDAG
 
 # A sum this small beside the sizes of its terms is round-off.
 CANCELLED = 1e-12

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparseggm import memory
+from sparseggm.lazy import once
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.rows import Rows, row_products
+from sparseggm.linalg.equations.rows import Rows, row_products
 from sparseggm.models.arrays import complement
-from sparseggm.models.constrained import ConstrainedModel
-from sparseggm.models.graphical import GraphicalModel
-from sparseggm.models.information import InformationForm
-from sparseggm.models.lazy import once
-from sparseggm.models.potential import Potential
+from sparseggm.models.information.constrained import ConstrainedModel
+from sparseggm.models.information.form import InformationForm
+from sparseggm.models.information.graphical import GraphicalModel
+from sparseggm.models.information.potential import Potential
 
 if TYPE_CHECKING:
-    from sparseggm.models.directed import GaussianDAG
+    from sparseggm.models.directed.dag import GaussianDAG
     from sparseggm.structure.separation import UndirectedSearch
 
 # A difference must be this share of its terms, which leaves eleven digits. Otherwise J answers.

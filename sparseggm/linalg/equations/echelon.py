@@ -13,8 +13,8 @@ import scipy.sparse as sp
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.pivoting import Pivots, dense_pivots, sparse_pivots
-from sparseggm.linalg.rows import (
+from sparseggm.linalg.equations.pivoting import Pivots, dense_pivots, sparse_pivots
+from sparseggm.linalg.equations.rows import (
     Rows,
     cleaned,
     column_counts,

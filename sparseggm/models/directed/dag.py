@@ -12,23 +12,23 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.linalg import acyclic_variances
-from sparseggm.linalg.acyclic import Arcs
+from sparseggm.lazy import Lazy, once
+from sparseggm.linalg.acyclic import variances as acyclic_variances
+from sparseggm.linalg.acyclic.arcs import Arcs
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.compressed import Compressed, compressed, to_scipy, without_nodes
-from sparseggm.linalg.rows import SMALL, Rows
+from sparseggm.linalg.equations.rows import SMALL, Rows
 from sparseggm.models.arrays import Matrix, as_rows, complement, square_in_node_order
 from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Labels, Nodes, as_labels
-from sparseggm.models.lazy import Lazy, once
 from sparseggm.models.separation import GraphQueries
 from sparseggm.structure.d_separation import DirectedSearch
 
 if TYPE_CHECKING:
     import networkx as nx
 
-    from sparseggm.models.gaussian import Gaussian
-    from sparseggm.models.graphical import GraphicalModel
+    from sparseggm.models.covariance.gaussian import Gaussian
+    from sparseggm.models.information.graphical import GraphicalModel
 
 # A node without noise may miss its value by this much, beside the sizes of its terms.
 OFF_SURFACE = 1e-9
@@ -179,12 +179,12 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
 
     @once
     def _model(self) -> Any:
-        from sparseggm.models.moral import information_form
+        from sparseggm.models.directed.moral import information_form
 
         return information_form(self)
 
     def _dense(self, indices: Indices) -> Gaussian:
-        from sparseggm.models.gaussian import Gaussian, require_dense
+        from sparseggm.models.covariance.gaussian import Gaussian, require_dense
 
         require_dense(len(indices))
         covariance = self._covariance(indices, indices)
@@ -235,7 +235,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         """The log of the product of the covariance's nonzero eigenvalues."""
         volume = np.log(self._noise[self._noise > 0]).sum()
         if len(self._determined):
-            from sparseggm.linalg.volume import log_volume
+            from sparseggm.linalg.equations.volume import log_volume
 
             # As det(I − Bᵀ) = 1, the surface stretches the noise as much as its normals do.
             volume += log_volume(self._residuals[self._determined])
@@ -298,7 +298,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         return self._model._gain(wanted, known, conditional)
 
     def _marginal(self, indices: Indices) -> Distribution:
-        from sparseggm.models.directed_views import ConstrainedJoint, GraphicalJoint
+        from sparseggm.models.directed.views import ConstrainedJoint, GraphicalJoint
 
         kind = ConstrainedJoint if len(self._determined) else GraphicalJoint
         return kind(self)._marginal(indices)
@@ -306,7 +306,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
     def _condition(self, indices: Indices, values: Values) -> Distribution:
         if len(self._determined) or not 0 < len(indices) <= FEW_NODES:
             return self._model._condition(indices, values)
-        from sparseggm.models.directed_views import Conditional
+        from sparseggm.models.directed.views import Conditional
 
         return Conditional(self, indices, values)
 

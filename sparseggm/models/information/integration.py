@@ -10,16 +10,16 @@ import numpy as np
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import lengths, product
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import lengths, product
-from sparseggm.models.conditioning import Conditioning
+from sparseggm.models.information.conditioning import Conditioning
+from sparseggm.models.information.potential import Potential
+from sparseggm.models.information.precision import Precision
 from sparseggm.models.labels import Labels
-from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Precision
 
 if TYPE_CHECKING:
-    from sparseggm.models.graphical import GraphicalModel
+    from sparseggm.models.information.graphical import GraphicalModel
     from sparseggm.structure.separation import UndirectedSearch
 
 # Up to this many nodes, J' comes quickest from their covariances.

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import held, largest, rows_of, scaled, transposed
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import held, largest, rows_of, scaled, transposed
 from sparseggm.models.arrays import as_rows
+from sparseggm.models.information.precision import unit_scale
 from sparseggm.models.labels import Labels
-from sparseggm.models.precision import unit_scale
 from sparseggm.models.values import as_floats, is_keyed
 
 # Jv may be this share of v's largest entry, at unit diagonal, when v came from an eigensolver.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.rows import Rows, held, scaled, unit_rows
+from sparseggm.linalg.equations.rows import Rows, held, scaled, unit_rows
 from sparseggm.models.arrays import as_rows, spread_columns
 from sparseggm.models.distribution import LOG_2PI
 from sparseggm.models.labels import Labels, Nodes

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import qr
 
 from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.equations.rows import row_products
 from sparseggm.linalg.root import RESOLUTION, Root, gram, root_of_product, times
-from sparseggm.linalg.rows import row_products
-from sparseggm.models.gaussian import Gaussian
+from sparseggm.models.covariance.gaussian import Gaussian
 from sparseggm.models.labels import Labels
 
 

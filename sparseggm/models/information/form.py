@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from sparseggm.lazy import Lazy
 from sparseggm.linalg.arrays import Indices, Values, read_only
-from sparseggm.linalg.rows import Rows, sparse
+from sparseggm.linalg.equations.rows import Rows, sparse
 from sparseggm.models.arrays import Matrix, as_rows, per_row
-from sparseggm.models.conditioning import Conditioning
 from sparseggm.models.distribution import Distribution
+from sparseggm.models.information.conditioning import Conditioning
+from sparseggm.models.information.observations import Observations, read_observations
+from sparseggm.models.information.potential import Potential
+from sparseggm.models.information.precision import Precision
 from sparseggm.models.labels import GridLabels, Node, Nodes
-from sparseggm.models.lazy import Lazy
-from sparseggm.models.observations import Observations, read_observations
-from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Precision
 from sparseggm.models.values import as_floats, is_keyed
 
 if TYPE_CHECKING:
-    from sparseggm.models.constrained import ConstrainedModel
-    from sparseggm.models.gaussian import Gaussian
+    from sparseggm.models.covariance.gaussian import Gaussian
+    from sparseggm.models.information.constrained import ConstrainedModel
 
 
 class InformationForm(Lazy, Distribution):
@@ -118,7 +118,7 @@ class InformationForm(Lazy, Distribution):
         A 2-D term holds coefficients, with a column per node of its block. A 1-D term holds one
         of the block's labels per row. See `join` for an example.
         """
-        from sparseggm.models.join import design
+        from sparseggm.models.information.join import design
 
         return design(self._nodes, terms)
 
@@ -144,7 +144,7 @@ class InformationForm(Lazy, Distribution):
 
     def to_gaussian(self) -> Gaussian:
         """Return the covariance form, which is dense."""
-        from sparseggm.models.gaussian import Gaussian, require_dense
+        from sparseggm.models.covariance.gaussian import Gaussian, require_dense
 
         require_dense(len(self))
         everything = np.arange(len(self), dtype=np.int32)
@@ -179,7 +179,7 @@ class InformationForm(Lazy, Distribution):
         return as_model(Conditioning(self._potential, indices).at(values))
 
     def _marginal(self, indices: Indices) -> Any:
-        from sparseggm.models.marginal import marginal_of
+        from sparseggm.models.information.marginal import marginal_of
 
         return marginal_of(self, indices)
 
@@ -227,8 +227,8 @@ def potential_of(model: Any, name: str) -> Potential:
 
 def as_model(potential: Potential) -> Any:
     """Return a potential as a ConstrainedModel if it has constraints, else a GraphicalModel."""
-    from sparseggm.models.constrained import ConstrainedModel
-    from sparseggm.models.graphical import GraphicalModel
+    from sparseggm.models.information.constrained import ConstrainedModel
+    from sparseggm.models.information.graphical import GraphicalModel
 
     kind = GraphicalModel if potential.precision.constraints is None else ConstrainedModel
     return kind._wrap(potential)

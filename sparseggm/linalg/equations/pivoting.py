@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from sparseggm import memory
 from sparseggm.kernels.matrices.gauss_jordan import URGENT, choose_pivots
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.rows import Rows, column_counts, lengths, row_argmax
+from sparseggm.linalg.equations.rows import Rows, column_counts, lengths, row_argmax
 
 # A sparse row's pivot may be this much smaller than its largest entry, if it causes less fill.
 THRESHOLD = 0.5

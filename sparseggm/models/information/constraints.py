@@ -6,9 +6,9 @@ import numpy as np
 
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.corrections.system import vagueness
-from sparseggm.linalg.echelon import DEPENDENT, find_dependent
-from sparseggm.linalg.rows import Rows, is_dense, largest, lengths, overlap, scaled
-from sparseggm.models.precision import Precision
+from sparseggm.linalg.equations.echelon import DEPENDENT, find_dependent
+from sparseggm.linalg.equations.rows import Rows, is_dense, largest, lengths, overlap, scaled
+from sparseggm.models.information.precision import Precision
 
 # A computed constraint, such as an eigenvector, has up to this share of noise where it should be 0.
 NOISE = 1e-13

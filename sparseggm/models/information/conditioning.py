@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm import memory
+from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.corrections.system import vagueness
-from sparseggm.linalg.echelon import find_dependent, reduce_sparingly
-from sparseggm.linalg.rows import Rows, largest, stacked, taken
-from sparseggm.linalg.volume import log_volume
+from sparseggm.linalg.equations.echelon import find_dependent, reduce_sparingly
+from sparseggm.linalg.equations.rows import Rows, largest, stacked, taken
+from sparseggm.linalg.equations.volume import log_volume
 from sparseggm.models.arrays import complement
-from sparseggm.models.lazy import Lazy, once
-from sparseggm.models.potential import TOLERANCE, Potential
-from sparseggm.models.precision import Precision
+from sparseggm.models.information.potential import TOLERANCE, Potential
+from sparseggm.models.information.precision import Precision
 
 
 class Demands(NamedTuple):

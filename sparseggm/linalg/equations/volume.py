@@ -8,9 +8,8 @@ import scipy.sparse as sp
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices
 from sparseggm.linalg.cholesky import cholesky
-from sparseggm.linalg.echelon import reduce_sparingly
-from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.rows import (
+from sparseggm.linalg.equations.echelon import reduce_sparingly
+from sparseggm.linalg.equations.rows import (
     Rows,
     column_counts,
     held,
@@ -21,6 +20,7 @@ from sparseggm.linalg.rows import (
     row_products,
     scaled,
 )
+from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.updates import plus_gram, too_long
 
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.basis import Basis
 from sparseggm.linalg.corrections.apart import MOST_ROWS, faint, kept_apart
-from sparseggm.linalg.rows import Rows, held, sparse, stacked, taken
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import Rows, held, sparse, stacked, taken
 from sparseggm.linalg.updates import plus_diagonal, plus_gram
-from sparseggm.models.constraints import independent_rows
 from sparseggm.models.distribution import LOG_2PI
-from sparseggm.models.lazy import Lazy, once
-from sparseggm.models.observations import Observations
-from sparseggm.models.precision import Precision
+from sparseggm.models.information.constraints import independent_rows
+from sparseggm.models.information.observations import Observations
+from sparseggm.models.information.precision import Precision
 
 # A point meets a constraint, and h ignores a flat direction, to within this share of the terms.
 TOLERANCE = 1e-8

@@ -9,25 +9,25 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.lazy import once
 from sparseggm.linalg.analysis import check_options
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.basis import Basis
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import dense
 from sparseggm.linalg.matrix import Symmetric, checked
-from sparseggm.linalg.rows import dense
 from sparseggm.models.arrays import square_in_node_order
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.information import InformationForm
+from sparseggm.models.information.form import InformationForm
+from sparseggm.models.information.null_space import read_null_space, surviving
+from sparseggm.models.information.potential import Potential
+from sparseggm.models.information.precision import Determinant, Options, Precision, pair_sums
 from sparseggm.models.labels import Labels, Nodes, as_labels
-from sparseggm.models.lazy import once
-from sparseggm.models.null_space import read_null_space, surviving
-from sparseggm.models.potential import Potential
-from sparseggm.models.precision import Determinant, Options, Precision, pair_sums
 from sparseggm.models.separation import Separation
 
 if TYPE_CHECKING:
     import networkx as nx
 
-    from sparseggm.models.directed import GaussianDAG
+    from sparseggm.models.directed.dag import GaussianDAG
     from sparseggm.structure.separation import UndirectedSearch
 
 
@@ -190,7 +190,7 @@ class GraphicalModel(InformationForm, Separation):
         array([[0.  , 0.25],
                [0.  , 0.  ]])
         """
-        from sparseggm.models.chain_rule import chain_rule
+        from sparseggm.models.directed.chain_rule import chain_rule
 
         return chain_rule(self, order, tolerance)
 

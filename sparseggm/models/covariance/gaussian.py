@@ -25,8 +25,8 @@ from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Labels, Nodes, as_labels
 
 if TYPE_CHECKING:
-    from sparseggm.models.directed import GaussianDAG
-    from sparseggm.models.graphical import GraphicalModel
+    from sparseggm.models.directed.dag import GaussianDAG
+    from sparseggm.models.information.graphical import GraphicalModel
 
 # Asymmetry up to this, on the correlation scale, is round-off.
 ASYMMETRY = 1e-10
@@ -92,7 +92,7 @@ class Gaussian(Distribution):
                 return Gaussian._trusted(mean, (rows @ rows.T).toarray(), labels)
             memory.require(8 * shape[0] * len(used), "A dense copy of A")
             rows = rows[:, used].toarray()
-        from sparseggm.models.linear import LinearGaussian
+        from sparseggm.models.covariance.linear import LinearGaussian
 
         return LinearGaussian(mean, rows, np.linalg.norm(rows, axis=1), labels)
 
@@ -143,7 +143,7 @@ class Gaussian(Distribution):
                 f"determine node {node!r}. Take a marginal without it.",
                 node,
             )
-        from sparseggm.models.graphical import GraphicalModel
+        from sparseggm.models.information.graphical import GraphicalModel
 
         J = gram(self._root.whitener().T)
         scale = np.sqrt(J.diagonal())

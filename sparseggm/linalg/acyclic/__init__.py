@@ -1,0 +1,1 @@
+"""Triangular systems along the arcs of a DAG."""

@@ -1,0 +1,1 @@
+"""Sets of linear equations: their storage, elimination, bases and volumes."""

@@ -1,0 +1,1 @@
+"""The covariance form: dense Gaussians."""

@@ -1,0 +1,1 @@
+"""The directed form: Gaussian networks on a DAG."""

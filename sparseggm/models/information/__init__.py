@@ -1,0 +1,1 @@
+"""The information form: a sparse precision matrix J and a potential h."""
