@@ -11,8 +11,8 @@ from sparseggm.kernels.support.jit import kernel, subroutine
 ROUND_OFF = 1e-14
 # The weight of a column that must be given a pivot ahead of all ordinary ones.
 URGENT = 1e100
-# The least denominator of a merit, for rows with a single entry.
-TINY = 1e-150
+# The merit of a row with a single entry.
+HIGHEST_MERIT = 1e300
 
 
 @kernel
@@ -57,7 +57,7 @@ def _nominate(
     A pivot is good if it dwarfs the rest of its row, since it then adds little to the other rows,
     and if it has not cancelled, since it then has all its digits.
     """
-    best, largest, rest = 0, 0.0, TINY
+    best, largest, rest = 0, 0.0, 0.0
     for j in range(len(weights)):
         if abs(X[row, j]) > tolerance * sizes[row, j] and abs(X[row, j]) * weights[j] > largest:
             best, largest = j, abs(X[row, j]) * weights[j]
@@ -66,7 +66,9 @@ def _nominate(
     for j in range(len(weights)):
         if j != best and weights[j] < URGENT:
             rest = max(rest, abs(X[row, j]) * weights[j])
-    return best, largest / rest * (abs(X[row, best]) / sizes[row, best])
+    # The two minima also stop the compiler from regrouping the ratios, which could underflow.
+    intact = min(abs(X[row, best]) / sizes[row, best], 1.0)
+    return best, min(largest / rest, HIGHEST_MERIT) * intact
 
 
 @subroutine
