@@ -65,7 +65,9 @@ def selinv_variances(J, count=1):
     def order(method):
         return method and cholmod.analyze(sp.csc_matrix(lower), "simplicial", method).P()
 
-    methods = [None, "amd", "metis"] if cholmod else [None]  # None: its own minimum degree
+    methods = ["amd", "metis"] if cholmod else []
+    if not cholmod or np.diff(J.indptr).max() < 5000:
+        methods.append(None)  # its own minimum degree, whose time is quadratic in a hub's degree
     return fastest(lambda m: repeated(count, lambda: selinv.selinv(lower, order(m))), methods)
 
 
