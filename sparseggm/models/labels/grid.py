@@ -41,10 +41,11 @@ class GridLabels(Labels):
         return self.shape, self.periodic
 
     def find(self, label: Any) -> int:
-        if type(label) is tuple and len(label) == 2:  # the usual case, at a third of the cost
-            (i, j), (height, width) = label, self._plane
-            if type(i) is int is type(j) and 0 <= i < height and 0 <= j < width:
-                return i * width + j
+        match label:
+            case (i, j) if type(label) is tuple and type(i) is int is type(j):
+                height, width = self._plane  # the usual case, at a third of the loop's cost
+                if 0 <= i < height and 0 <= j < width:
+                    return i * width + j
         if not isinstance(label, tuple) or len(label) != len(self.shape):
             return -1
         cell = 0
