@@ -1,12 +1,19 @@
 """Refuse work that cannot fit, before it allocates."""
 
+import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 # Asking the system takes longer than a small job does.
 ALWAYS_FITS = 32 * 2**20
+
+OVERRIDE = "SPARSEGGM_MEMORY_LIMIT"
+MEMBERSHIPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+UNLIMITED = 2**62  # version 1 writes "no limit" as nearly 2⁶³
 
 
 def fits(size: float) -> bool:
@@ -19,7 +26,8 @@ def require(size: float, what: str, advice: str = "") -> None:
     if not fits(size):
         raise MemoryError(
             f"{what} needs {format_bytes(size)} of memory, "
-            f"but {format_bytes(available())} is available. {advice}".rstrip()
+            f"but {format_bytes(available())} is available ({OVERRIDE} overrides that figure). "
+            f"{advice}".rstrip()
         )
 
 
@@ -37,31 +45,72 @@ def format_bytes(size: float) -> str:
 
 
 def available() -> int:
-    """Return the bytes left under the tightest of the machine's, process's and cgroup's limits."""
+    """Return the bytes left under the tightest of the machine's, process's and cgroup's limits.
+
+    `SPARSEGGM_MEMORY_LIMIT` replaces them all.
+    """
     import psutil
 
-    room = [psutil.virtual_memory().available]
+    process = psutil.Process()
+    used = process.memory_info()
+    if setting := os.environ.get(OVERRIDE):
+        return max(_parse_bytes(setting) - _unreclaimable(used), 0)
+    machine = psutil.virtual_memory()
+    room = [machine.available]
+    if sys.platform == "darwin":  # it compresses others' pages on demand, unless they are wired
+        room = [max(machine.available, machine.total - machine.wired - used.rss)]
     if sys.platform == "linux":
-        process = psutil.Process()
-        used = process.memory_info()
         for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 room.append(limit - taken)
-        for words in cgroup_settings("memory", "memory.max", "memory.limit_in_bytes"):
-            if words[0].isdigit():
-                room.append(int(words[0]) - used.rss)
+        for group in cgroups("memory"):
+            match group.words("memory.max", "memory.limit_in_bytes"):
+                case [limit] if limit.isdigit() and int(limit) < UNLIMITED:
+                    room.append(int(limit) - (group.unreclaimable() or _unreclaimable(used)))
     return max(min(room), 0)
 
 
-def cgroup_settings(controller: str, *names: str) -> Iterator[list[str]]:
-    """Yield the words of the named files, for this process's cgroup and each one above it."""
+def _unreclaimable(used: Any) -> int:
+    """Return a process's resident bytes, less mapped files' pages where the system tells those."""
+    return used.rss - getattr(used, "shared", 0)
+
+
+def _parse_bytes(setting: str) -> int:
+    """Read a size such as "8e9", "500 MB" or "16GiB". "inf" is more than any machine has."""
+    if parts := re.fullmatch(r"(inf|\d*\.?\d+(?:e\+?\d+)?) *(?:([kmgt])(i?))?b?", setting.lower()):
+        number, prefix, binary = parts.groups()
+        unit = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+        return int(min(float(number) * unit, sys.maxsize))
+    raise ValueError(f"{OVERRIDE} must be a size such as 16GB, or inf, not {setting!r}.")
+
+
+class Cgroup(NamedTuple):
+    """A control group, of version 1 or 2 (Linux's admin guide, "Control Group v2")."""
+
+    folder: Path
+
+    def words(self, *names: str) -> list[str]:
+        """Return the words of those of the named files that exist."""
+        words = []
+        for name in names:
+            with suppress(OSError):
+                words += (self.folder / name).read_text().split()
+        return words
+
+    def unreclaimable(self) -> int:
+        """Return the bytes of all its processes that no file backs, or 0 if it does not tell."""
+        words = self.words("memory.stat")
+        stat = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+        names = ("anon", "shmem") if "anon" in stat else ("total_rss", "total_shmem")
+        return sum(stat.get(name, 0) for name in names)
+
+
+def cgroups(controller: str) -> Iterator[Cgroup]:
+    """Yield this process's cgroup and each one above it."""
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
+        for line in MEMBERSHIPS.read_text().splitlines():
             _, controllers, path = line.split(":", 2)
-            if controllers and controller not in controllers.split(","):
-                continue
-            group = Path(path.lstrip("/"))
-            for folder in (group, *group.parents):
-                files = [Path("/sys/fs/cgroup", controllers, folder, name) for name in names]
-                if words := [w for f in files if f.exists() for w in f.read_text().split()]:
-                    yield words
+            if not controllers or controller in controllers.split(","):
+                group = Path(path.lstrip("/"))
+                for folder in (group, *group.parents):
+                    yield Cgroup(CGROUP_ROOT / controllers / folder)

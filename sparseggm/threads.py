@@ -1,32 +1,53 @@
-"""The one thread pool, and the one guard on BLAS's threads."""
+"""The one thread pool, the way to stop work on it, and the one guard on BLAS's threads."""
 
 import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from sparseggm.memory import cgroup_settings
+from sparseggm import forks
+from sparseggm.memory import cgroups
+
+if TYPE_CHECKING:
+    from threadpoolctl import LibController
 
 T = TypeVar("T")
 
 # Handing a range to a thread costs about as much as streaming this many array entries.
 SMALLEST_SHARE = 100_000
 
+# Threaded OpenBLAS packs a thread's whole share of a matrix into a buffer of fixed size (NumPy's
+# issue 19685). With AVX-512 kernels, LU overruns it at 12,000 columns and AAᵀ at 15,500 rows.
+LARGEST_THREADED = 8192
+SMALLEST_GUARDED = 256  # below this order, the guard would cost a visible share of the call
+
 _cap: int | None = None
 _this_thread = threading.local()
-_blas_lock = threading.Lock()
-_blas_holders = 0
-_blas_limit: Any = None
 
 
 def set_threads(count: int | None) -> None:
-    """Use at most `count` threads from now on; None restores the default.
+    """Use at most `count` threads from now on.
 
-    The default is `SPARSEGGM_NUM_THREADS`, else `OMP_NUM_THREADS`, else every available core.
+    Parameters
+    ----------
+    count : int or None
+        The cap. None restores the default, which is `SPARSEGGM_NUM_THREADS`, else
+        `OMP_NUM_THREADS`, else every core that the process may use.
+
+    Raises
+    ------
+    ValueError
+        If `count` is less than 1.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> sg.set_threads(1)
+    >>> sg.set_threads(None)
     """
     global _cap
     if count is not None and operator.index(count) < 1:
@@ -41,11 +62,6 @@ def count() -> int:
     return _cap or _default_count()
 
 
-def is_capped() -> bool:
-    """Return whether BLAS, left to itself, might use more threads than the caller may."""
-    return count() < _cores()
-
-
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -53,9 +69,10 @@ def _cores() -> int:
 @cache
 def _default_count() -> int:
     limits = [_cores()]
-    for quota, period in cgroup_settings("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
-        if quota.isdigit():
-            limits.append(-(-int(quota) // int(period)))
+    for group in cgroups("cpu"):
+        match group.words("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [quota, period] if quota.isdigit():
+                limits.append(-(-int(quota) // int(period)))
     asked = os.environ.get("SPARSEGGM_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
     if asked.isdigit():
         limits.append(int(asked))
@@ -68,15 +85,58 @@ def _pool(size: int) -> ThreadPoolExecutor:
 
 
 def submit(function: Callable[..., T], *args: Any) -> "Future[T]":
-    """Queue a call on the pool."""
+    """Queue a call on the pool, which runs to its end whatever becomes of the caller."""
     return _pool(count()).submit(function, *args)
+
+
+class TaskGroup:
+    """Calls on the pool that end with the `with` block.
+
+    If Ctrl-C or an error leaves it early, those that have started stop at their next `checkpoint`.
+    """
+
+    def __init__(self) -> None:
+        self._futures: list[Future[Any]] = []
+        self.is_closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.is_closed = True
+        if running := [job for job in self._futures if not job.cancel() and not job.done()]:
+            wait(running)
+        self._futures.clear()  # their tracebacks refer to this group, and may hold large arrays
+
+    def submit(self, function: Callable[..., T], *args: Any) -> "Future[T]":
+        """Queue a call on the pool."""
+        self._futures.append(submit(self._run, function, *args))
+        return self._futures[-1]
+
+    def _run(self, function: Callable[..., T], *args: Any) -> T:
+        _this_thread.group = self
+        try:
+            return function(*args)
+        finally:
+            _this_thread.group = None
+
+
+def checkpoint() -> None:
+    """Raise if this thread's work is no longer wanted. Long kernels call it now and then.
+
+    On the main thread, running any Python code lets a pending KeyboardInterrupt be raised.
+    """
+    if (group := getattr(_this_thread, "group", None)) and group.is_closed:
+        raise CancelledError
 
 
 def each(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
     """Like `map`, on the pool."""
     if count() == 1:
         return list(map(function, *arguments))
-    return list(_pool(count()).map(function, *arguments))
+    with TaskGroup() as group:
+        jobs = [group.submit(function, *args) for args in zip(*arguments, strict=False)]
+        return [job.result() for job in jobs]
 
 
 def over_ranges(kernel: Callable[..., T], n: int, *args: Any, work: int | None = None) -> list[T]:
@@ -89,38 +149,91 @@ def over_ranges(kernel: Callable[..., T], n: int, *args: Any, work: int | None =
     return each(lambda start, stop: kernel(*args, start, stop), bounds[:-1], bounds[1:])
 
 
-@cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
-    from threadpoolctl import ThreadpoolController
+def safe_blas(order: int) -> AbstractContextManager[None]:
+    """Guard dense AAᵀ, Cholesky, LU or inversion, where the result has `order` rows or columns.
 
-    return ThreadpoolController().select(user_api="blas")
+    Inside, BLAS keeps to the thread cap, or to one thread where more could crash it.
+    """
+    if order < SMALLEST_GUARDED:
+        return nullcontext()
+    return limit_blas(count() if order <= LARGEST_THREADED else 1)
+
+
+def serial_blas() -> AbstractContextManager[None]:
+    """Hold BLAS to one thread."""
+    return limit_blas(1)
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so the last holder out lifts it."""
-    global _blas_holders, _blas_limit
-    with _blas_lock:
-        if _blas_holders == 0:
-            _blas_limit = _blas().limit(limits=1)
-        _blas_holders += 1
-    try:
+def limit_blas(limit: int) -> Iterator[None]:
+    """Hold this thread's BLAS calls to at most `limit` threads. A lower setting stands."""
+    per_thread, process_wide = _blas_libraries()
+    with ExitStack() as stack:
+        for library in per_thread:
+            stack.callback(library.set_num_threads, before := library.num_threads)
+            library.set_num_threads(min(limit, before))
+        holder = object()
+        stack.callback(_shared_limit.release, holder)
+        _shared_limit.hold(holder, limit, process_wide)
         yield
-    finally:
-        with _blas_lock:
-            _blas_holders -= 1
-            if _blas_holders == 0:
-                _blas_limit.restore_original_limits()
 
 
-def _reset_after_fork() -> None:
-    global _blas_lock, _blas_holders
-    _pool.cache_clear()
-    if _blas_holders:
-        _blas_limit.restore_original_limits()
-    _blas_lock, _blas_holders = threading.Lock(), 0
+@cache
+def _blas_libraries() -> tuple[list["LibController"], list["LibController"]]:
+    """Return the libraries whose limit binds only the thread that sets it, and the others."""
+    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
+    from threadpoolctl import ThreadpoolController
+
+    blas = ThreadpoolController().select(user_api="blas")
+    per_thread = blas.select(internal_api="mkl", threading_layer="openmp").lib_controllers
+    return per_thread, [library for library in blas.lib_controllers if library not in per_thread]
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_after_fork)
+class _SharedLimit:
+    """The limit of process-wide libraries: the lowest that any holder asks for."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._holders: dict[object, tuple[int, int]] = {}  # each one's thread and limit
+        self._originals: dict[LibController, int] = {}
+
+    def hold(self, holder: object, limit: int, libraries: list["LibController"]) -> None:
+        with self.lock:
+            if not self._holders:
+                self._originals = {library: library.num_threads for library in libraries}
+            self._holders[holder] = threading.get_ident(), limit
+            self._apply()
+
+    def release(self, holder: object) -> None:
+        with self.lock:
+            if self._holders.pop(holder, None):
+                self._apply()
+
+    def is_threaded_elsewhere(self) -> bool:
+        """Return whether another thread may be in threaded BLAS, when OpenBLAS hangs a fork."""
+        me = threading.get_ident()
+        return any(thread != me and limit > 1 for thread, limit in self._holders.values())
+
+    def forget_other_threads(self) -> None:
+        for holder, (thread, _) in self._holders.copy().items():
+            if thread != threading.get_ident():
+                self.release(holder)
+
+    def _apply(self) -> None:
+        from threadpoolctl import OpenBLASController
+
+        for library, original in self._originals.items():
+            wanted = min([original, *(limit for _, limit in self._holders.values())])
+            if wanted != library.num_threads:
+                # threadpoolctl ignores every thread but the one in control, and holders take turns.
+                OpenBLASController.clear_controlling_thread(force=True)
+                library.set_num_threads(wanted)
+                OpenBLASController.clear_controlling_thread()
+
+
+_shared_limit = _SharedLimit()
+
+forks.hold(_shared_limit.lock)
+forks.wait_while(_shared_limit.is_threaded_elsewhere)
+forks.in_child(_shared_limit.forget_other_threads)
+forks.in_child(_pool.cache_clear)

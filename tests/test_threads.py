@@ -1,9 +1,16 @@
+import threading
+import time
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS)
+from threadpoolctl import threadpool_limits
 
 import sparseggm as sg
 from sparseggm import threads
+from sparseggm.linalg.engine import tasks
 
 
 @pytest.fixture(autouse=True)
@@ -12,19 +19,83 @@ def default_cap():
     sg.set_threads(None)
 
 
-def test_overlapping_guards_restore_blas():
-    def counts():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["filepath"] in guarded}
+@pytest.fixture
+def counts():
+    """Give BLAS four threads, under the main thread's control, and return a reader of the count."""
+    libraries = threads._blas_libraries()[1]
+    if not libraries:
+        pytest.skip("this BLAS has no process-wide limit")
+    with threadpool_limits(4, "blas"):
+        yield lambda: {library.num_threads for library in libraries}
 
-    guarded = {pool["filepath"] for pool in threads._blas().info()}
-    with threadpool_limits(2, "blas"):
-        first, second = threads.serial_blas(), threads.serial_blas()
-        first.__enter__()
-        second.__enter__()
-        first.__exit__(None, None, None)
+
+def test_the_lowest_limit_holds_until_the_last_thread_lifts_its_own(counts):
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        first, second = threads.limit_blas(1), threads.limit_blas(3)
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
         assert counts() == {1}
-        second.__exit__(None, None, None)
-        assert counts() == {2}
+        one.submit(first.__exit__, None, None, None).result()
+        assert counts() == {3}
+        other.submit(second.__exit__, None, None, None).result()
+        assert counts() == {4}
+        with threadpool_limits(2, "blas"), threads.limit_blas(3):  # the user has control again
+            assert counts() == {2}
+
+
+def test_blas_is_serial_on_matrices_that_would_overrun_its_buffer(counts):
+    sg.set_threads(3)
+    with threads.safe_blas(2000):
+        assert counts() == {3}
+    with threads.safe_blas(11_000):
+        assert counts() == {1}
+
+
+def limits_in_tasks(monkeypatch, read):
+    """Factorise a cube on three threads, and return what `read` gave in each task."""
+    factor, seen = tasks.factor, []
+    monkeypatch.setattr(tasks, "factor", lambda *args: seen.append(read()) or factor(*args))
+    monkeypatch.setattr("sparseggm.linalg.engine.sweeps.THREADED_WORK", 0)
+    sg.set_threads(3)
+    sg.linalg.cholesky(sg.grid((24, 24, 24), diagonal=1.0).J)
+    return seen
+
+
+def test_the_top_of_the_tree_has_as_many_blas_threads_as_the_cap(counts, monkeypatch):
+    seen = limits_in_tasks(monkeypatch, counts)
+    assert (seen[0], seen[-1], counts()) == ({1}, {3}, {4})
+
+
+def test_a_limit_per_thread_is_set_in_the_thread_that_works(monkeypatch):
+    class LikeMKL(threading.local):
+        num_threads = 8
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library = LikeMKL()
+    monkeypatch.setattr(threads, "_blas_libraries", lambda: ([library], []))
+    seen = limits_in_tasks(monkeypatch, lambda: library.num_threads)
+    assert (set(seen), seen[0], seen[-1], library.num_threads) == ({1, 3}, 1, 3, 8)
+
+
+def test_leaving_a_group_stops_its_calls():
+    started, late = threading.Event(), SimpleNamespace(ran=False)
+
+    def spin():
+        started.set()
+        for _ in range(10_000):
+            threads.checkpoint()
+            time.sleep(0.001)
+
+    sg.set_threads(1)
+    with threads.TaskGroup() as group:
+        running = group.submit(spin)
+        group.submit(setattr, late, "ran", True)
+        started.wait()
+    assert isinstance(running.exception(timeout=0), CancelledError)
+    threads.submit(threads.checkpoint).result()  # the thread is free for other work
+    assert not late.ran
 
 
 def test_answers_do_not_depend_on_the_number_of_threads():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import nullcontext
 from typing import Any, Protocol
 
 from sparseggm import memory, threads
@@ -69,9 +68,10 @@ class Threads:
         results: list[Any] = [None] * len(parts)
         letters: dict[int, Any] = {}
 
-        def run(index: int) -> None:
+        def run(index: int, blas_threads: int = 1) -> None:
             read, send = mail(parts, index, upward)
-            results[index], sent = task([letters.pop(key) for key in read], *arguments[index])
+            with threads.limit_blas(blas_threads):
+                results[index], sent = task([letters.pop(key) for key in read], *arguments[index])
             letters.update(zip(send, sent, strict=True))
 
         trunk, branches = _split(parts)
@@ -79,9 +79,8 @@ class Threads:
             _run_together(run, parts, branches, upward)
         for index in trunk if upward else reversed(trunk):
             heavy = task in (tasks.factor, tasks.invert) and parts[index].work > THREADED_WORK
-            with nullcontext() if heavy and not threads.is_capped() else threads.serial_blas():
-                # Waiting for a thread, unlike running a kernel, lets Ctrl-C through.
-                threads.submit(run, index).result() if heavy else run(index)
+            # Waiting for a thread, unlike running a kernel, lets Ctrl-C through.
+            threads.submit(run, index, threads.count()).result() if heavy else run(index)
         if not upward:
             _run_together(run, parts, branches, upward)
         return results
@@ -110,18 +109,14 @@ def _run_together(
     senders = {i: set(parts[i].children if upward else [parts[i].parent]) for i in indices}
     unfinished = set(indices)
     running: dict[Future[None], int] = {}
-    with threads.serial_blas() if indices else nullcontext():
-        try:
-            while unfinished:
-                ready = [i for i in senders if senders[i].isdisjoint(unfinished)]
-                if not upward:  # depth first, so that few letters wait in memory
-                    ready = sorted(ready, reverse=True)[: threads.count() - len(running)]
-                for index in ready:
-                    del senders[index]
-                    running[threads.submit(run, index)] = index
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    future.result()
-                    unfinished.remove(running.pop(future))
-        finally:
-            for future in running:
-                future.cancel()
+    with threads.TaskGroup() as group:
+        while unfinished:
+            ready = [i for i in senders if senders[i].isdisjoint(unfinished)]
+            if not upward:  # depth first, so that few letters wait in memory
+                ready = sorted(ready, reverse=True)[: threads.count() - len(running)]
+            for index in ready:
+                del senders[index]
+                running[group.submit(run, index)] = index
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                future.result()
+                unfinished.remove(running.pop(future))
