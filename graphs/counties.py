@@ -3,7 +3,7 @@
 Sudden infant deaths in North Carolina, 1974-78 (Cressie 1993), as bundled with libpysal, under the
 model of Besag, York and Mollié (1991).
 
-Run: python graphs/counties.py [picture.png]       (needs: pip install "sparseggm[plot]" libpysal)
+Run: python graphs/counties.py [picture.png]       (needs: pip install ".[plot]" libpysal)
 """
 
 import sys

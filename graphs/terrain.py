@@ -2,7 +2,7 @@
 
 The heights are matplotlib's sample of the Jacksboro fault, Tennessee: 344 × 403 cells, in metres.
 
-Run: python graphs/terrain.py [picture.png]        (needs: pip install "sparseggm[plot]")
+Run: python graphs/terrain.py [picture.png]        (needs: pip install ".[plot]")
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Track a target in the plane through sensor dropouts, and draw the 95% error ellipses.
 
-Run: python graphs/tracking.py [picture.png]        (needs: pip install "sparseggm[plot]")
+Run: python graphs/tracking.py [picture.png]        (needs: pip install ".[plot]")
 """
 
 import sys

@@ -33,5 +33,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise ImportError(
             f"This needs {module}, which could not be imported ({error}). "
-            f'Install it with: pip install "sparseggm[{extra}]"'
+            f'In your clone of sparseggm, run: pip install ".[{extra}]"'
         ) from error
