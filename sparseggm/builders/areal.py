@@ -14,11 +14,13 @@ from sparseggm.builders.stencils import trimmed
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.matrices.assembly import adjacency_rows, sum_weights
 from sparseggm.linalg.matrix import Symmetric, allocate, checked
+from sparseggm.models.arrays import model_labels, square_in_node_order, square_labels
 from sparseggm.models.information.form import as_model
 from sparseggm.models.information.graphical import GraphicalModel
 from sparseggm.models.information.potential import Potential
 from sparseggm.models.information.precision import Options, Precision
 from sparseggm.models.labels import Labels, as_labels
+from sparseggm.models.values import axes_of
 
 # An optimiser asks for the same few maps' scales again and again.
 REMEMBERED_MAPS = 4
@@ -117,9 +119,14 @@ def _adjacency(G: Any, weight: str | None) -> tuple[Labels, Symmetric]:
 
         nodes, given = read_adjacency(G, weight)
         W = checked(given, nodes.label, "W")
-    elif weight is None and (sparse.issparse(G) or isinstance(G, np.ndarray | list)):
-        W = checked(G, name="W")
-        nodes = as_labels(None, W.n)
+    elif weight is None and (
+        sparse.issparse(G) or isinstance(G, np.ndarray | list) or len(axes_of(G)) == 2
+    ):
+        if (labels := model_labels(None, square_labels(G))) is None:
+            W = checked(G, name="W")
+        else:
+            W = checked(square_in_node_order(G, labels, "W"), labels.label, "W")
+        nodes = as_labels(labels, W.n)
     else:
         raise TypeError(
             "G must be a networkx graph, or an adjacency matrix with no weight=, "

@@ -13,7 +13,7 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.models.information.graphical import GraphicalModel
 from sparseggm.models.labels import as_labels
-from sparseggm.models.values import as_floats
+from sparseggm.models.values import as_floats, first_axis
 
 # A partial autocorrelation this close to ±1 is a unit root, less round-off.
 UNIT_ROOT = 1e-14
@@ -37,6 +37,12 @@ def autoregressive(n: int, coefficients: Any, *, noise_variance: float = 1.0) ->
     phi = np.atleast_1d(as_floats(coefficients, "coefficients"))
     if phi.ndim != 1 or not np.isfinite(phi).all():
         raise ValueError(f"coefficients must be finite numbers, one per lag, not {coefficients!r}.")
+    index, from_one = first_axis(coefficients), list(range(1, len(phi) + 1))
+    if index and index.is_integer and not index.is_numbered and list(index.labels) != from_one:
+        raise ValueError(
+            f"coefficients is labelled {list(index.labels)}, but must have every lag from 1 in "
+            "order, with 0 for those not in use. To go by position, pass its .to_numpy()."
+        )
     a, scale = _predictor(np.append(1.0, -phi), n)
     products = {k: terms for k in range(min(len(a), n)) if (terms := a[k:] * a[: len(a) - k]).any()}
     check_size(n, 2 * n * len(products))

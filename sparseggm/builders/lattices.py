@@ -21,9 +21,12 @@ from sparseggm.builders.stencils import (
     stretched,
 )
 from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.models.arrays import model_labels, paired
 from sparseggm.models.information.graphical import GraphicalModel
 from sparseggm.models.information.precision import Determinant, Options, Precision
 from sparseggm.models.labels import GridLabels, Labels, as_labels
+from sparseggm.models.labels.matching import match_nodes, pick
+from sparseggm.models.values import as_floats, axes_of
 
 
 def grid(
@@ -115,9 +118,10 @@ def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
     """
     if isinstance(nodes, numbers.Number):
         check_size(n := whole(nodes, "The number of nodes"), n)
-        nodes = range(n)
-    labels = as_labels(nodes)
-    values = labels.align(precision, "precision", scalar=True)
+        labels = as_labels(model_labels(None, None, precision), n)
+    else:
+        labels = as_labels(nodes)
+    values = labels.align(paired(precision, nodes, "precision"), "precision", scalar=True)
     for node in np.flatnonzero(values < 0)[:1]:
         not_negative(values[node], f"The precision of node {labels[node]!r}")
     flat, steps = values == 0, np.arange(len(labels) + 1, dtype=np.int32)
@@ -141,9 +145,13 @@ def _wraps(periodic: Any, axes: int) -> np.ndarray:
 
 
 def _kept(mask: Any, sizes: Shape) -> np.ndarray:
-    kept = np.asarray(np.ma.filled(mask, False) if hasattr(mask, "recordmask") else mask)
+    if isinstance(mask, np.ndarray) and hasattr(mask, "mask"):
+        mask = np.ma.filled(mask, False)
+    kept = mask if type(mask) is np.ndarray else as_floats(mask, "mask")
     if kept.shape != sizes:
         raise ValueError(f"mask has shape {kept.shape}, but the grid has shape {sizes}.")
     if kept.dtype != bool and not np.isin(kept, (0, 1)).all():
         raise ValueError("mask must be boolean, with True for each cell to keep.")
+    for k, axis in enumerate(axes_of(mask)):
+        kept = pick(kept, match_nodes(axis, as_labels(None, sizes[k]), "mask", table=True), k)
     return kept.astype(bool, copy=False)

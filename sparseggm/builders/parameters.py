@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from sparseggm.linalg.arrays import real_array
+
 
 def real(value: Any, name: str) -> float:
     """Return one finite number. An optimiser's array of one element counts."""
-    number = np.asarray(value)
+    number = np.asanyarray(value)
     if number.size != 1 or number.dtype.kind not in "iuf":
         raise TypeError(f"{name} must be one real number, not {value!r}.")
+    if type(number) is not np.ndarray:
+        number = real_array(number, name)  # which is NaN if masked
     if not math.isfinite(number.item()):
         raise ValueError(f"{name} must be finite, not {number.item()}.")
     return float(number.item())

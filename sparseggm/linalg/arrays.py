@@ -1,5 +1,7 @@
 """Users' numbers as float64 arrays."""
 
+import sys
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,25 +11,37 @@ from numpy.typing import NDArray
 Indices = NDArray[np.int32]
 Values = NDArray[np.float64]
 
+_SCALARS = (int, float, np.generic)
+
 
 def real_array(values: Any, name: str) -> Values:
-    """Return `values` as float64, with NaN where masked. It may share the caller's memory."""
+    """Return `values` as float64, with NaN where masked or missing. It may share their memory."""
     try:
-        if isinstance(values, list | tuple) and values and _is_masked(values[0]):
-            values = np.ma.array(values)  # which keeps the masks of the rows
-        array = np.asarray(values)
-        if array.dtype.kind not in "biufO":
-            raise TypeError(
-                "it is complex" if array.dtype.kind == "c" else f"it holds {array.dtype}"
-            )
-        array = array.astype(np.float64, copy=False)
+        return _real(values)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
-    return np.where(values.mask, np.nan, array) if _is_masked(values) else array
 
 
-def _is_masked(values: Any) -> bool:
-    return type(values).__module__.startswith("numpy.ma")  # by name: importing numpy.ma is slow
+def _real(values: Any) -> Values:
+    if isinstance(values, list | tuple) and _may_hold_masks(values):
+        values = [_real(part) for part in values]  # NumPy would drop the masks of the parts
+    given = np.asanyarray(values)
+    if given.dtype.kind not in "biufO":
+        raise TypeError("it is complex" if given.dtype.kind == "c" else f"it holds {given.dtype}")
+    array = np.asarray(given)
+    if array is not given and hasattr(given, "mask"):  # NumPy's masked arrays, and astropy's
+        array = np.where(given.mask, np.nan, array)
+    if array.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
+        array = np.where(pandas.isna(array), np.nan, array)  # pd.NA is no float
+    return array.astype(np.float64, copy=False)
+
+
+def _may_hold_masks(parts: list[Any] | tuple[Any, ...]) -> bool:
+    """Say whether nested lists hold anything but numbers and plain arrays."""
+    kinds = set(map(type, parts))
+    if kinds <= {list, tuple}:
+        return bool(parts) and _may_hold_masks(list(chain.from_iterable(parts)))
+    return not all(kind is np.ndarray or issubclass(kind, _SCALARS) for kind in kinds)
 
 
 def real_rows(A: Any, name: str) -> sp.csr_array:

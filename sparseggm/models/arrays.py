@@ -1,33 +1,43 @@
 """Matrices and batches of points as users pass them, checked against a model's nodes."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparseggm.linalg.arrays import Indices, Values, real_rows
+from sparseggm.linalg.arrays import Indices, Values, real_array, real_rows
 from sparseggm.linalg.equations.rows import SMALL, dense
 from sparseggm.linalg.equations.rows import sparse as as_sparse
-from sparseggm.models.labels import Labels, as_labels
-from sparseggm.models.values import as_floats, is_keyed
+from sparseggm.models.labels import Labels, Nodes, as_labels
+from sparseggm.models.labels.forms import collect, listed_rows, plain
+from sparseggm.models.labels.matching import match_nodes, match_rows, pick
+from sparseggm.models.values import (
+    UNLABELLED,
+    Axis,
+    Data,
+    as_floats,
+    axes_of,
+    first_axis,
+    numbers_of,
+    shape_of,
+)
 
 Matrix: TypeAlias = Any  # a 2-D float64 array, or a canonical csr_array
+MatrixLike: TypeAlias = Data | sparse.sparray | sparse.spmatrix
 
 
-def as_rows(A: Any, nodes: Labels, name: str) -> tuple[Matrix, bool]:
+def as_rows(A: MatrixLike, nodes: Labels, name: str) -> tuple[Matrix, bool]:
     """Return a finite copy of A, which has a column per node, and whether it was a single row.
 
-    A Series or a mapping is one row, which is zero at the nodes that it leaves out.
+    A labelled vector is one row, which is zero at the nodes that it leaves out.
     """
-    if is_keyed(A) and not sparse.issparse(A):
-        row = np.zeros((1, len(nodes)))
-        indices, values = nodes.assignment(A)
-        row[0, indices] = values
-        return row, True
-    A = in_node_order(A, nodes)
-    rows = real_rows(A, name) if sparse.issparse(A) else as_floats(A, name)
-    shape = A.shape if sparse.issparse(A) else rows.shape
+    if sparse.issparse(A):
+        rows, shape = real_rows(A, name), shape_of(A)
+    else:
+        rows = node_columns(A, nodes, name, absent=0.0)
+        shape = rows.shape
     if len(shape) not in (1, 2) or shape[-1] != len(nodes):
         raise ValueError(
             f"{name} has shape {shape}, but must have one column per node: {len(nodes)}."
@@ -44,44 +54,145 @@ def as_rows(A: Any, nodes: Labels, name: str) -> tuple[Matrix, bool]:
     return rows, len(shape) == 1
 
 
-def as_points(x: Any, nodes: Labels, name: str) -> tuple[Values, bool]:
+def row_labels(A: MatrixLike, nodes: Labels, name: str) -> Axis | None:
+    """Return the labels of the rows that `as_rows` reads."""
+    return first_axis(_nodes_last(A, nodes, name)) if len(axes_of(A)) == 2 else None
+
+
+def as_points(x: Data, nodes: Labels, name: str) -> tuple[Values, bool]:
     """Return finite points as rows with a value per node, and whether there was a single one."""
-    if is_keyed(x):
-        return nodes.align(x, name)[None], True
-    points = as_floats(in_node_order(x, nodes), name)
-    if points.ndim != 2 or points.shape[1] != len(nodes):
-        return nodes.align(points, name, scalar=len(nodes) == 1)[None], True
+    if not axes_of(x):
+        x = node_columns(x, nodes, name)
+    elif shape_of(x) != nodes.layout.shape:
+        x = _nodes_last(x, nodes, name)
+    if len(shape := shape_of(x)) != 2 or shape[1] != len(nodes):
+        return nodes.align(x, name, scalar=len(nodes) == 1)[None], True
+    points = x if type(x) is np.ndarray else node_columns(x, nodes, name)
     if not (finite := np.isfinite(points).all(axis=1)).all():
         nodes.align(points[finite.argmin()], f"Row {finite.argmin()} of {name}")
     return points, False
 
 
-def in_node_order(table: Any, nodes: Labels, axis: int = 1) -> Any:
-    """Sort a DataFrame's axis by node, unless either side has only default labels to go by."""
-    if not hasattr(table, "columns") or len(names := list(table.axes[axis])) != len(nodes):
+def node_columns(values: Data, nodes: Labels, name: str, absent: float = np.nan) -> Values:
+    """Return a new array whose last axis, if it has labels, is in the order of the nodes.
+
+    A vector is `absent` at the nodes that it leaves out. The caller checks the shape.
+    """
+    if not (axes := axes_of(values)):
+        if isinstance(values, list | tuple) and _has_labelled_rows(values):
+            values = [node_columns(row, nodes, name, absent) for row in values]
+        return as_floats(values, name)
+    if len(axes) > 1:
+        return sort_axis(_nodes_last(values, nodes, name), nodes, name, -1)
+    order = match_nodes(axes[0], nodes, name)
+    vector = pick(numbers_of(values, name), order)
+    return vector if order is None else np.where(order < 0, absent, vector)
+
+
+def sort_axis(table: Data, nodes: Labels, name: str, axis: int) -> Values:
+    """Return a new array with one axis of a table sorted by node, if it has that many entries."""
+    numbers, axes = as_floats(table, name), axes_of(table)
+    if not axes or numbers.shape[axis] != len(nodes):
+        return numbers
+    return pick(numbers, match_nodes(axes[axis], nodes, name, table=True), axis)
+
+
+def in_node_order(table: Any, nodes: Labels, axis: int) -> Any:
+    """Sort one axis of a DataFrame by node."""
+    if not hasattr(table, "iloc") or table.ndim != 2 or table.shape[axis] != len(nodes):
         return table
-    default = range(len(nodes))
-    if nodes.find_all(names).min(initial=0) < 0 and (nodes == default or names == [*default]):
+    order = match_nodes(axes_of(table)[axis], nodes, "The table", table=True)
+    return table if order is None else table.take(order, axis)
+
+
+def _has_labelled_rows(rows: list[Any] | tuple[Any, ...]) -> bool:
+    return not set(map(type, rows)) <= UNLABELLED and any(map(axes_of, rows))
+
+
+def _nodes_last(table: Any, nodes: Labels, name: str) -> Any:
+    """Transpose a 2-D DataArray whose first dimension, and not its last, has the nodes' labels."""
+    if not hasattr(table, "dims") or len(axes := axes_of(table)) != 2:
         return table
-    return table.take(np.argsort(nodes.permutation(names, "The table")), axis)
-
-
-def square_in_node_order(table: Any, nodes: Labels) -> Any:
-    """Sort both axes of a square DataFrame. Rows with no labels of their own follow the columns."""
-    if not hasattr(table, "columns") or table.shape != (len(nodes), len(nodes)):
+    first, last = (_lists_nodes(axis, nodes) for axis in axes)
+    if last or not first:
         return table
-    table = in_node_order(table, as_labels(table.columns), 0).set_axis(table.columns)
-    return in_node_order(in_node_order(table, nodes), nodes, 0)
+    if table.shape[1] == len(nodes) and (axes[1] is None or nodes.is_numbered):
+        raise ValueError(
+            f"{name} is ambiguous: its first dimension, {table.dims[0]!r}, has the labels of the "
+            "nodes, but its last could stand for them too. Label the nodes' dimension and put it "
+            "last, or pass its .to_numpy()."
+        )
+    return table.T
 
 
-def per_row(values: Any, count: int, name: str) -> Values:
-    """Return `count` finite numbers, from as many or from one."""
-    given = as_floats(values, name)
+def _lists_nodes(axis: Axis | None, nodes: Labels) -> bool:
+    if axis is None or len(axis) != len(nodes):
+        return False
+    return bool(nodes.find_all(collect(axis.labels)).min(initial=0) >= 0)
+
+
+def square_labels(matrix: MatrixLike) -> Axis | None:
+    """Return the labels of a square table: those of its columns, or failing those of its rows."""
+    if len(axes := axes_of(matrix)) != 2 or sparse.issparse(matrix):
+        return None
+    rows, columns = axes
+    if columns is None or (columns.is_default and rows is not None):
+        return rows
+    return columns
+
+
+def square_in_node_order(matrix: MatrixLike, nodes: Labels, name: str = "The table") -> Matrix:
+    """Sort both axes of a square table by node. An axis with no labels follows the other."""
+    if (labels := square_labels(matrix)) is None:
+        return matrix
+    numbers = real_array(matrix, name)
+    if numbers.shape != (len(nodes), len(nodes)):
+        return numbers
+    for k, (axis, other) in enumerate(zip(axes_of(matrix), ("columns", "rows"), strict=True)):
+        numbers = pick(numbers, match_rows(axis, labels, name, f"its own {other}"), k)
+    order = match_nodes(labels, nodes, name, table=True)
+    return pick(pick(numbers, order), order, 1)
+
+
+def model_labels(nodes: Nodes, axis: Axis | None, *vectors: Data | None) -> Labels | None:
+    """Return a new model's labels: `nodes`, else its matrix's `axis`, else a vector's, else None.
+
+    A vector that is labelled by the numbers of the matrix's rows is matched to those instead.
+    """
+    if nodes is not None:
+        return as_labels(nodes)
+    if axis is not None and not axis.is_default:
+        return as_labels(axis.labels)
+    for vector in vectors:
+        if (axis := first_axis(vector)) is None or isinstance(vector, Mapping):
+            continue
+        if not _lists_nodes(axis, as_labels(None, len(axis))):
+            return as_labels(axis.labels)
+    return None
+
+
+def paired(values: Data | None, nodes: Nodes, name: str) -> Any:
+    """Return a new model's parameter, without its index if it shares that with `nodes`."""
+    axis = first_axis(values)
+    return as_floats(values, name) if axis and axis.equals(listed_rows(nodes)) else values
+
+
+def per_row(
+    values: Data, count: int, name: str, rows: Axis | None = None, other: str = "A"
+) -> Values:
+    """Return `count` finite numbers, from as many or from one, matched to `rows` of `other`."""
+    given = pick(numbers_of(values, name), match_rows(first_axis(values), rows, name, other))
     if given.shape not in ((), (count,)):
         raise ValueError(f"{name} has shape {given.shape}, but needs one value per row: {count}.")
     if not np.isfinite(given).all():
-        raise ValueError(f"{name} must be finite, but is not in row {np.isfinite(given).argmin()}.")
+        row = np.isfinite(given).argmin()
+        raise ValueError(f"{name} must be finite, but is not in row {row_name(row, rows)}.")
     return np.full(count, given)
+
+
+def row_name(row: int | np.integer, rows: Axis | None) -> str:
+    """Name a row for a message, by its label if it has one."""
+    return str(row) if rows is None else repr(plain(rows.labels[row]))
 
 
 def spread_columns(A: Matrix, places: Indices, n: int) -> Matrix:

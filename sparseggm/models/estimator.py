@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.arrays import as_points, drop_axes
 from sparseggm.models.labels import Labels
+from sparseggm.models.values import Data, as_floats, axes_of
 
 if TYPE_CHECKING:
     from sparseggm.models.distribution import Distribution
@@ -49,11 +48,20 @@ class Estimator:
         """Σ_tt − gain · Σ_gt. It is dense, so it is computed only on request."""
         return self._conditional.covariance(self.targets[0] if self._one_target else self.targets)
 
-    def __call__(self, data: Any) -> Any:
-        if self._one_given and np.ndim(data) == 1 and not hasattr(data, "keys"):
-            data = np.reshape(data, (-1, 1))
+    def __call__(self, data: Data) -> Any:
+        if self._one_given and self._is_column(data):
+            data = as_floats(data, "data")[:, None]
         points, single = as_points(data, self.given, "data")
         return drop_axes(points @ self._gain.T + self._offset, single, self._one_target)
+
+    def _is_column(self, data: Data) -> bool:
+        """Say whether `data` holds cases of the one given node, rather than one labelled case."""
+        if not (axes := axes_of(data)):
+            return as_floats(data, "data").ndim == 1
+        if len(axes) > 1:
+            return False
+        is_named = self.given.find(getattr(data, "name", None)) == 0
+        return axes[0] is None or (len(axes[0]) != 1 and (is_named or axes[0].is_default))
 
     def __repr__(self) -> str:
         return f"<Estimator of {self.targets!r} from {self.given!r}>"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
+from sparseggm import threads
 from sparseggm.linalg.equations.echelon import reduce_rows
 from sparseggm.models.arrays import complement
 from sparseggm.models.information.form import InformationForm
@@ -51,4 +52,6 @@ class ConstrainedModel(InformationForm):
         L = np.zeros((len(self), root.shape[1]))
         L[free] = root
         L[constraints.pivots] = -(constraints.rows @ L)
-        return Gaussian._trusted(self.mean(), L @ L.T, self._nodes)
+        with threads.safe_blas(len(L)):
+            covariance = L @ L.T
+        return Gaussian._trusted(self.mean(), covariance, self._nodes)

@@ -11,14 +11,14 @@ import scipy.sparse as sp
 from sparseggm.lazy import Lazy
 from sparseggm.linalg.arrays import Indices, Values, read_only
 from sparseggm.linalg.equations.rows import Rows, sparse
-from sparseggm.models.arrays import Matrix, as_rows, per_row
+from sparseggm.models.arrays import Matrix, MatrixLike, as_rows, node_columns, per_row, row_labels
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information.conditioning import Conditioning
 from sparseggm.models.information.observations import Observations, read_observations
 from sparseggm.models.information.potential import Potential
 from sparseggm.models.information.precision import Precision
 from sparseggm.models.labels import GridLabels, Node, Nodes
-from sparseggm.models.values import as_floats, is_keyed
+from sparseggm.models.values import Data
 
 if TYPE_CHECKING:
     from sparseggm.models.covariance.gaussian import Gaussian
@@ -71,7 +71,9 @@ class InformationForm(Lazy, Distribution):
         """
         return self._precision.logdet
 
-    def observe(self, y: Any, H: Any = None, *, nodes: Nodes = None, noise_variance: Any) -> Any:
+    def observe(
+        self, y: Data, H: MatrixLike | None = None, *, nodes: Nodes = None, noise_variance: Data
+    ) -> Any:
         """Return the posterior given y = Hx + noise, or y = x[nodes] + noise, or y = x + noise.
 
         That is J + HᵀR⁻¹H and h + HᵀR⁻¹y, where R is diagonal and holds `noise_variance`: one
@@ -88,7 +90,7 @@ class InformationForm(Lazy, Distribution):
         return self._observed(read_observations(self._nodes, y, H, nodes, noise_variance))
 
     def log_evidence(
-        self, y: Any, H: Any = None, *, nodes: Nodes = None, noise_variance: Any
+        self, y: Data, H: MatrixLike | None = None, *, nodes: Nodes = None, noise_variance: Data
     ) -> float:
         """Return log p(y), for the same arguments as `observe`.
 
@@ -100,7 +102,7 @@ class InformationForm(Lazy, Distribution):
         """
         return self._log_evidence(read_observations(self._nodes, y, H, nodes, noise_variance))
 
-    def constrain(self, A: Any, b: Any = None) -> ConstrainedModel:
+    def constrain(self, A: MatrixLike, b: Data | None = None) -> ConstrainedModel:
         """Return the model given that Ax = b exactly. b is zero by default.
 
         J need be positive definite only on that surface, and rows of A may be redundant.
@@ -110,7 +112,8 @@ class InformationForm(Lazy, Distribution):
         array([2., 2.])
         """
         rows, _ = as_rows(A, self._nodes, "A")
-        return self._constrained(rows, per_row(0.0 if b is None else b, rows.shape[0], "b"))
+        b = per_row(0.0 if b is None else b, rows.shape[0], "b", row_labels(A, self._nodes, "A"))
+        return self._constrained(rows, b)
 
     def design(self, terms: Mapping[Node, Any]) -> sp.csr_array:
         """Return the sparse H that adds up a term for each named block of a joined model.
@@ -122,25 +125,20 @@ class InformationForm(Lazy, Distribution):
 
         return design(self._nodes, terms)
 
-    def to_array(self, values: Any) -> Values:
+    def to_array(self, values: Data) -> Values:
         """Lay out one value per node on the model's grid, with NaN where there is no node.
 
         Leading axes, such as that of several samples, are kept.
         """
-        nodes = self._nodes
-        if not isinstance(nodes, GridLabels):
-            raise ValueError("to_array needs a grid model, such as sg.grid makes.")
-        flat = nodes.align(values, "values", missing=True) if is_keyed(values) else None
-        flat = as_floats(values, "values") if flat is None else flat
+        nodes, layout = self._nodes, self._nodes.layout
+        if len(layout.axes) == 1 and not isinstance(nodes, GridLabels):
+            raise ValueError("to_array needs a grid model, such as sg.grid or sg.kron makes.")
+        flat = node_columns(values, nodes, "values")
         if flat.shape[-1:] != (len(nodes),):
             raise ValueError(
                 f"values has shape {flat.shape}, but needs one value per node: {len(nodes)}."
             )
-        if type(nodes) is not GridLabels:
-            cells = np.full((*flat.shape[:-1], np.prod(nodes.shape)), np.nan)
-            cells[..., nodes.cells] = flat
-            flat = cells
-        return flat.reshape(flat.shape[:-1] + nodes.shape)
+        return layout.scatter(flat)
 
     def to_gaussian(self) -> Gaussian:
         """Return the covariance form, which is dense."""

@@ -15,7 +15,7 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import dense
 from sparseggm.linalg.matrix import Symmetric, checked
-from sparseggm.models.arrays import square_in_node_order
+from sparseggm.models.arrays import model_labels, paired, square_in_node_order, square_labels
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information.form import InformationForm
 from sparseggm.models.information.null_space import read_null_space, surviving
@@ -57,7 +57,7 @@ class GraphicalModel(InformationForm, Separation):
     h, mean
         The potential vector, or the mean J⁻¹h. Neither means zero.
     nodes
-        Labels for J's rows; 0..n-1 by default.
+        Labels for J's rows. By default they are those that J, h or mean has, or else 0..n-1.
     null_space
         An n × k matrix, sparse or dense, that declares J's flat directions. The model is then
         improper until data or constraints fix those.
@@ -86,7 +86,8 @@ class GraphicalModel(InformationForm, Separation):
         ordering: Any = "auto",
         backend: Any = "native",
     ) -> None:
-        labels = None if nodes is None else as_labels(nodes)
+        h, mean = paired(h, nodes, "h"), paired(mean, nodes, "mean")
+        labels = model_labels(nodes, square_labels(J), h, mean)
         matrix = _checked(J, labels)
         self._nodes = labels = as_labels(labels, matrix.n)
         options = Options(_read_ordering(ordering, labels), backend)
@@ -233,10 +234,9 @@ class GraphicalModel(InformationForm, Separation):
 
 
 def _checked(J: Any, labels: Labels | None) -> Symmetric:
-    if hasattr(J, "columns"):
-        J = square_in_node_order(J, as_labels(None, len(J)) if labels is None else labels)
     if labels is None:
         return checked(J)
+    J = square_in_node_order(J, labels, "J")
     matrix = checked(J, lambda index: labels[index] if index < len(labels) else index)
     if matrix.n != len(labels):
         raise ValueError(f"J is {matrix.n} × {matrix.n}, but nodes has length {len(labels)}.")

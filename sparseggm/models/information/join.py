@@ -14,13 +14,15 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import Rows, sparse, stacked, unit_rows
 from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.models.arrays import as_rows
+from sparseggm.models.arrays import as_rows, row_labels
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information.form import as_model, potential_of
 from sparseggm.models.information.potential import Potential
 from sparseggm.models.information.precision import Determinant, Options, Precision
 from sparseggm.models.labels import JoinedLabels, Labels, Node, is_one
-from sparseggm.models.labels.forms import collect, plain
+from sparseggm.models.labels.forms import collect, listed_rows, plain
+from sparseggm.models.labels.matching import match_rows, moves, unlabelled_beside
+from sparseggm.models.values import ROW_LABELS, Axis
 
 
 def join(models: Mapping[Node, Distribution]) -> Any:
@@ -74,6 +76,7 @@ def design(nodes: Labels, terms: Mapping[Node, Any]) -> sp.csr_array:
         if name not in nodes.names:
             raise UnknownNodeError(f"No block is named {name!r}. They are {nodes.names!r}.", name)
     blocks = {name: _term(name, term, nodes.blocks[name]) for name, term in terms.items()}
+    index = _match_terms(blocks, terms, nodes)
     counts = {name: block.shape[0] for name, block in blocks.items()}
     if len(set(counts.values())) > 1:
         raise ValueError(f"The terms must have the same number of rows, but have {counts}.")
@@ -82,15 +85,42 @@ def design(nodes: Labels, terms: Mapping[Node, Any]) -> sp.csr_array:
         blocks[name] if name in blocks else sp.csr_array((rows, len(labels)))
         for name, labels in nodes.blocks.items()
     ]
-    return sparse(stacked(columns, axis=1))
+    H = sparse(stacked(columns, axis=1))
+    if index is not None:
+        setattr(H, ROW_LABELS, index)
+    return H
+
+
+def _match_terms(
+    blocks: dict[Node, Rows], terms: Mapping[Node, Any], nodes: JoinedLabels
+) -> Axis | None:
+    """Put the rows of each block in the order of the first labelled term, and return its labels."""
+    titles = {name: f"The term for {name!r}" for name in terms}
+    axes = {
+        name: row_labels(term, nodes.blocks[name], titles[name]) or listed_rows(term)
+        for name, term in terms.items()
+    }
+    labelled = {name: axis for name, axis in axes.items() if axis is not None}
+    if not labelled:
+        return None
+    first = min(labelled, key=lambda name: labelled[name].is_default)
+    for name, axis in labelled.items():
+        order = match_rows(axis, axes[first], titles[name], f"the term for {first!r}")
+        if order is None or len(axis) != len(order) or not moves(order):
+            continue  # the caller refuses terms of unequal length
+        for other in terms:
+            if other not in labelled or labelled[other].is_default:
+                raise unlabelled_beside(titles[other], f"the term for {name!r}")
+        blocks[name] = blocks[name][order]
+    return axes[first]
 
 
 def _term(name: Node, term: Any, labels: Labels) -> Rows:
     title = f"The term for {name!r}"
     if is_one(term):
         raise ValueError(f"{title} must have a row per observation, but is {term!r}.")
-    if hasattr(term, "ndim"):
-        coefficients = term.ndim != 1
+    if hasattr(term, "shape"):
+        coefficients = len(term.shape) != 1
     else:  # a tuple within a list is a label, not a row
         term = list(term)
         coefficients = len(term) > 0 and not is_one(term[0])

@@ -8,10 +8,10 @@ import scipy.sparse as sp
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import held, largest, rows_of, scaled, transposed
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.models.arrays import as_rows
+from sparseggm.models.arrays import as_rows, sort_axis
 from sparseggm.models.information.precision import unit_scale
 from sparseggm.models.labels import Labels
-from sparseggm.models.values import as_floats, is_keyed
+from sparseggm.models.values import axes_of
 
 # Jv may be this share of v's largest entry, at unit diagonal, when v came from an eigensolver.
 RESIDUAL = 1e-11
@@ -23,10 +23,10 @@ EXACT = 64 * np.finfo(float).eps
 
 def read_null_space(vectors: Any, J: Symmetric, nodes: Labels) -> Basis | None:
     """Return a basis for the columns of `vectors`, or raise unless J sends them all to zero."""
-    if is_keyed(vectors) and not sp.issparse(vectors):
-        vectors = nodes.align(vectors, "null_space")
-    if not hasattr(vectors, "ndim"):
-        vectors = as_floats(vectors, "null_space")
+    if not sp.issparse(vectors):
+        is_vector = len(axes_of(vectors)) == 1
+        name = "null_space"
+        vectors = nodes.align(vectors, name) if is_vector else sort_axis(vectors, nodes, name, 0)
     if vectors.ndim not in (1, 2) or vectors.shape[0] != J.n:
         raise ValueError(
             f"null_space has shape {vectors.shape}, but must have one row per node, {J.n}, "

@@ -8,11 +8,20 @@ import numpy as np
 
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows, held, scaled, unit_rows
-from sparseggm.models.arrays import as_rows, spread_columns
+from sparseggm.models.arrays import MatrixLike, as_rows, row_labels, row_name, spread_columns
 from sparseggm.models.distribution import LOG_2PI
 from sparseggm.models.labels import Labels, Nodes
-from sparseggm.models.values import as_floats, is_keyed
+from sparseggm.models.labels.forms import listed_rows, refuse_set
+from sparseggm.models.labels.matching import (
+    Order,
+    match_listed,
+    match_rows,
+    pick,
+    unlabelled_beside,
+)
+from sparseggm.models.values import Axis, Data, axes_of, first_axis, numbers_of, shape_of
 
+NOISE = "noise_variance"
 # Beside 1 and y, smaller noise variances overflow when inverted and summed.
 LEAST_NOISE = 1e-290
 
@@ -57,28 +66,23 @@ class Observations(NamedTuple):
         return -(len(self.y) * LOG_2PI + np.log(self.noise).sum() + squares) / 2
 
 
-def read_observations(labels: Labels, y: Any, H: Any, nodes: Nodes, noise: Any) -> Observations:
-    """Check the arguments of `observe`, and drop what is missing."""
+def read_observations(
+    labels: Labels, y: Data, H: MatrixLike | None, nodes: Nodes, noise: Data
+) -> Observations:
+    """Check the arguments of `observe`, match their labels, and drop what is missing."""
     if H is not None and nodes is not None:
         raise ValueError("Pass H or nodes, not both.")
     indices: Any = None
+    index = None
     if H is not None:
+        index = row_labels(H, labels, "H")
         H = held(as_rows(H, labels, "H")[0])
-        values = _per_observation(y, H.shape[0], "y", "row of H")
-        variances = _per_observation(noise, len(values), "noise_variance", "row of H", scalar=True)
+        values, variances = _for_rows(y, noise, index, H.shape[0])
     elif nodes is not None:
-        by_position = not is_keyed(y) or (not is_keyed(noise) and np.ndim(noise) > 0)
-        indices, _ = labels.locate(nodes, ordered=by_position)
-        y = labels.matched(y, nodes, indices, "y")
-        noise = labels.matched(noise, nodes, indices, "noise_variance")
-        values = _per_observation(y, len(indices), "y", "node in nodes")
-        variances = _per_observation(noise, len(values), "noise_variance", "node in nodes", True)
+        indices, _ = labels.locate(nodes, ordered=False)
+        values, variances = _for_listed(y, noise, nodes, indices, labels)
     else:
-        values = labels.align(y, "y", missing=True, scalar=len(labels) == 1)
-        if is_keyed(noise) or np.ndim(noise):
-            variances = labels.align(noise, "noise_variance", missing=True)
-        else:
-            variances = as_floats(noise, "noise_variance")
+        values, variances = _for_all(y, noise, labels)
 
     rows = np.flatnonzero(~np.isnan(values)).astype(np.int32)
     if len(rows) < len(values):
@@ -90,8 +94,10 @@ def read_observations(labels: Labels, y: Any, H: Any, nodes: Nodes, noise: Any) 
     def refuse(bad: Any, given: Values, rule: str) -> None:
         if bad.any():
             k, where = bad.argmax(), ""
-            if given.ndim:
-                where = f" at node {labels[indices[k]]!r}" if H is None else f" in row {rows[k]}"
+            if given.ndim and H is None:
+                where = f" at node {labels[indices[k]]!r}"
+            elif given.ndim:
+                where = f" in row {row_name(rows[k], index)}"
             raise ValueError(f"{rule}, but is {given.flat[k]}{where}.")
 
     refuse(np.isinf(values), values, "y must be finite, or NaN where it is missing")
@@ -103,12 +109,69 @@ def read_observations(labels: Labels, y: Any, H: Any, nodes: Nodes, noise: Any) 
     return Observations(values, variances, indices, H, len(labels))
 
 
-def _per_observation(values: Any, count: int, name: str, each: str, scalar: bool = False) -> Values:
-    given = as_floats(values, name)
-    if given.ndim == 0 and (scalar or count == 1):
-        return given if scalar else given[None]
-    if given.shape != (count,):
-        raise ValueError(
-            f"{name} has shape {given.shape}, but needs one value per {each}: {count}."
-        )
-    return given
+def _for_rows(y: Data, noise: Data, rows: Axis | None, count: int) -> tuple[Values, Values]:
+    """Return y and the noise for each row of H. If H has no row labels, y's stand in."""
+    own = first_axis(y)
+    order = match_rows(own, rows, "y", "H")
+    if rows is None or (rows.is_default and order is None and own is not None):
+        rows = own
+    noise_order = match_rows(first_axis(noise), rows, NOISE, "H" if own is None else "y")
+    return _picked(y, order, noise, noise_order, count, "row of H")
+
+
+def _for_listed(
+    y: Data, noise: Data, nodes: Nodes, indices: Indices, labels: Labels
+) -> tuple[Values, Values]:
+    """Return y and the noise for each of the listed nodes."""
+    own, other, rows = first_axis(y), first_axis(noise), listed_rows(nodes)
+    noise_order = order = match_listed(own, rows, indices, labels, "y")
+    if other is None or not other.equals(own):
+        rows = own if rows is None and order is None else rows
+        noise_order = match_listed(other, rows, indices, labels, NOISE)
+    if order is None or (noise_order is None and shape_of(noise)):
+        refuse_set(nodes)
+    return _picked(y, order, noise, noise_order, len(indices), "node in nodes")
+
+
+def _for_all(y: Data, noise: Data, labels: Labels) -> tuple[Values, Values]:
+    """Return y and the noise for each node."""
+    values = labels.align(y, "y", missing=True, scalar=len(labels) == 1)
+    variances, own, other = numbers_of(noise, NOISE), axes_of(y), axes_of(noise)
+    if not variances.ndim:
+        return values, variances
+    if len(own) == len(other) and (len(own) > 1 or (own and own[0] and own[0].is_coordinate)):
+        # A model knows no coordinates, so the noise goes by those of y.
+        if set(dims := getattr(y, "dims", ())) == set(getattr(noise, "dims", [None])):
+            turn = [noise.dims.index(dim) for dim in dims]  # type: ignore[union-attr]
+            variances, other = variances.transpose(turn), tuple(other[k] for k in turn)
+        for k, (axis, rows) in enumerate(zip(other, own, strict=True)):
+            variances = pick(variances, match_rows(axis, rows, NOISE, "y"), k)
+        axes = tuple(rows or axis for axis, rows in zip(other, own, strict=True))
+        return values, labels.arranged(variances, axes, NOISE)
+    aligned = labels.arranged(variances, other, NOISE)
+    by_position = all(axis is None or (axis.is_default and 0 not in labels) for axis in other)
+    if own and by_position and numbers_of(y, "y").shape == variances.shape:
+        _refuse_second_reading(aligned, labels.arranged(variances, own, NOISE))
+    return values, aligned
+
+
+def _picked(
+    y: Data, order: Order, noise: Data, noise_order: Order, count: int, each: str
+) -> tuple[Values, Values]:
+    """Return `count` values of y, and as many variances or one, each put in its order."""
+    given, variances = numbers_of(y, "y"), numbers_of(noise, NOISE)
+    values = pick(given[None] if given.ndim == 0 and count == 1 else given, order)
+    variances = pick(variances, noise_order)
+    for name, part, may_be_one in (("y", values, False), (NOISE, variances, True)):
+        if part.shape != (count,) and (part.ndim or not may_be_one):
+            raise ValueError(
+                f"{name} has shape {part.shape}, but needs one value per {each}: {count}."
+            )
+    if order is not None and noise_order is None and given.shape == variances.shape:
+        _refuse_second_reading(variances, pick(variances, order))
+    return values, variances
+
+
+def _refuse_second_reading(by_position: Values, beside_y: Values) -> None:
+    if ((by_position < beside_y) | (by_position > beside_y)).any():  # NaN is neither
+        raise unlabelled_beside(NOISE, "y")

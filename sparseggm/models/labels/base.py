@@ -1,27 +1,30 @@
-"""What every kind of label shares: selecting nodes, and matching values to them."""
+"""What every kind of label shares: selecting nodes, and reading a value for each."""
 
 from __future__ import annotations
 
+import math
 import operator
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparseggm.errors import UnknownNodeError
+from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.models.labels.forms import (
     as_list,
     collect,
     is_mask,
     is_one,
+    listed_rows,
     plain,
     refuse_set,
 )
-from sparseggm.models.values import as_floats, is_keyed, is_series
+from sparseggm.models.labels.matching import match_listed, match_nodes, pick
+from sparseggm.models.values import Axes, Data, axes_of, first_axis, numbers_of
 
 Node: TypeAlias = Hashable
 Nodes: TypeAlias = Node | Iterable[Node]
@@ -30,6 +33,34 @@ Nodes: TypeAlias = Node | Iterable[Node]
 FEW = 16
 # Iteration makes this many labels at a time, to hold few Python objects.
 BATCH = 4096
+
+
+class Layout(NamedTuple):
+    """Where nodes stand in an array, which has the labels `axes` along its axes."""
+
+    axes: tuple[Labels, ...]
+    periodic: tuple[bool, ...]
+    cells: NDArray[np.integer] | None = None
+    """Each node's flat position in the array, or None if the nodes fill it in C order."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes))
+
+    def take(self, indices: NDArray[np.integer]) -> Layout:
+        return self._replace(cells=indices if self.cells is None else self.cells[indices])
+
+    def gather(self, array: Values) -> Values:
+        """Return each node's entry of an array of this shape."""
+        return array.ravel() if self.cells is None else array.ravel()[self.cells]
+
+    def scatter(self, values: Values) -> Values:
+        """Lay out a last axis with a value per node, with NaN where there is no node."""
+        if self.cells is not None:
+            filled = np.full((*values.shape[:-1], math.prod(self.shape)), np.nan)
+            filled[..., self.cells] = values
+            values = filled
+        return values.reshape(values.shape[:-1] + self.shape)
 
 
 class Labels(Sequence[Any]):
@@ -61,10 +92,24 @@ class Labels(Sequence[Any]):
         """Return the labels at `indices`, with no object for each. Look-ups need them distinct."""
         return Subset(self, np.array(indices, np.int32))
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether these are the default labels, 0..n-1."""
+        return self == range(len(self))
+
+    @property
+    def layout(self) -> Layout:
+        """The array that the nodes fill. Unless they are cells of a grid, it has one axis."""
+        return Layout((self,), (False,))
+
+    def _layout_of(self, indices: Indices) -> Layout | None:
+        """Return where some of the nodes stand, if they keep their places in a grid."""
+        return None
+
     def index(self, label: Any) -> int:  # type: ignore[override]
         """Return the position of `label`, or raise `UnknownNodeError`."""
         if (index := self.find(label)) < 0:
-            raise self._unknown(label)
+            raise self.unknown(label)
         return index
 
     def locate(self, nodes: Any, *, ordered: bool = True) -> tuple[Indices, bool]:
@@ -85,9 +130,11 @@ class Labels(Sequence[Any]):
         if isinstance(labels, np.ndarray) and labels.ndim == 0:
             return self.locate(labels[()])
         if isinstance(labels, np.ndarray) and labels.dtype == bool:
-            by_label = is_series(nodes) and not self._are_rows(nodes.keys())
-            mask = self.align(nodes, "The mask") if by_label else labels
-            return np.flatnonzero(self._per_node(mask, "The mask")).astype(np.int32), False
+            mask = labels
+            if (axes := axes_of(nodes)) or labels.shape != (len(self),):
+                mask = self.arranged(labels.astype(float), axes, "The mask")
+                self._refuse_values(np.isnan(mask), mask, "The mask")
+            return np.flatnonzero(mask).astype(np.int32), False
         return self._indices_of(labels), False
 
     def _find_subset(self, nodes: Subset) -> Indices | None:
@@ -99,7 +146,7 @@ class Labels(Sequence[Any]):
             return np.array([self.index(label) for label in labels], np.int32)
         indices = self.find_all(labels)
         if len(indices) and indices.min() < 0:
-            raise self._unknown(labels[indices.argmin()])
+            raise self.unknown(labels[indices.argmin()])
         return indices.astype(np.int32, copy=False)
 
     def group(self, nodes: Any) -> list[int] | Indices:
@@ -118,7 +165,7 @@ class Labels(Sequence[Any]):
                 return indices
         return self.locate(nodes, ordered=False)[0]
 
-    def refuse_repeats(self, indices: Indices) -> None:
+    def refuse_repeats(self, indices: NDArray[np.integer]) -> None:
         """Raise ValueError if an index occurs twice."""
         if (indices[1:] > indices[:-1]).all():
             return
@@ -136,79 +183,56 @@ class Labels(Sequence[Any]):
         return order
 
     def align(
-        self, values: Any, name: str, *, scalar: bool = False, missing: bool = False
+        self, values: Data, name: str, *, scalar: bool = False, missing: bool = False
     ) -> Values:
-        """Return a new array of one finite value per node, matching a Series or mapping by label.
+        """Return a new array of one finite value per node, from a vector, a mapping or a grid.
 
         With `scalar`, one number serves every node. With `missing`, NaN is allowed, and stands
         for masked entries and for labels that are left out.
         """
-        if is_keyed(values) and not (is_series(values) and self._are_rows(values.keys())):
-            indices, given = self._items(values, name)
-            aligned = np.full(len(self), np.nan)
-            aligned[indices] = given
-        else:
-            aligned = as_floats(values, name)
-            if scalar and aligned.ndim == 0:
-                aligned = np.full(len(self), aligned)
-            aligned = self._per_node(aligned, name)
+        numbers = numbers_of(values, name)
+        if scalar and numbers.ndim == 0:
+            numbers = np.full(len(self), numbers)
+        aligned = self.arranged(numbers, axes_of(values), name)
         self._refuse_values(np.isinf(aligned) if missing else ~np.isfinite(aligned), aligned, name)
         return aligned
 
-    def _are_rows(self, index: Any) -> bool:
-        """Say whether a pandas index is these labels in order, if that is quick to tell."""
-        return False
+    def arranged(self, numbers: Values, axes: Axes, name: str) -> Values:
+        """Return a value for each node, from numbers that have these labels along their axes."""
+        if numbers.ndim == 1 and axes:
+            numbers = pick(numbers, match_nodes(axes[0], self, name))
+        if numbers.shape == (len(self),):
+            return numbers
+        layout = self.layout
+        if numbers.shape != layout.shape:
+            grid = f", or the grid's shape {layout.shape}" if len(layout.axes) > 1 else ""
+            raise ValueError(
+                f"{name} has shape {numbers.shape}, but must have length {len(self)}: "
+                f"one value per node{grid}."
+            )
+        for k, axis in enumerate(axes):
+            numbers = pick(numbers, match_nodes(axis, layout.axes[k], name, table=True), k)
+        return layout.gather(numbers)
 
-    def assignment(self, nodes: Any, values: Any = None) -> tuple[Indices, Values]:
+    def assignment(self, nodes: Nodes | Data, values: Data | None = None) -> tuple[Indices, Values]:
         """Return distinct indices and their finite values, from a mapping or `nodes, values`."""
         if nodes is None or values is None:
-            if not is_keyed(mapping := nodes if values is None else values):
+            axes = axes_of(mapping := nodes if values is None else values)
+            if len(axes) != 1 or axes[0] is None:
                 raise TypeError("Pass a mapping from nodes to values, or nodes and then values.")
-            indices, given = self._items(mapping, "values")
-            return indices, self.take(indices).align(given, "values")
-        indices, _ = self.locate(nodes, ordered=not is_keyed(values) and np.ndim(values) > 0)
-        self.refuse_repeats(indices)
-        values = self.matched(values, nodes, indices, "values")
-        return indices, self.take(indices).align(values, "values", scalar=True)
-
-    def matched(self, values: Any, nodes: Any, indices: Indices, name: str) -> Any:
-        """Return values for `nodes`, which stand at `indices`, in a form to read by position.
-
-        A mapping or a Series goes by label, unless the Series is just a column of data.
-        """
-        if not is_keyed(values):
-            return values
-        if is_series(values) and self._is_column(values.keys(), nodes, indices):
-            refuse_set(nodes)
-            return as_floats(values, name)
-        return self.align(values, name, missing=True)[indices]
-
-    def _is_column(self, keys: Any, nodes: Any, indices: Indices) -> bool:
-        """Say whether a Series' index stands for the rows of a table, rather than for nodes."""
-        if is_series(nodes) and nodes.dtype.kind != "b" and nodes.keys().equals(keys):
-            return True
-        named = self.find_all(collect(keys))
-        if not keys.is_unique or named.min(initial=0) < 0:
-            return True
-        # Row numbers name integer nodes by chance, but hardly the very nodes that are listed.
-        numbered = keys.dtype.kind in "iu" and len(keys) == len(indices)
-        return numbered and not np.isin(named, indices).all()
-
-    def _items(self, values: Any, name: str) -> tuple[Indices, Values]:
-        indices = self._indices_of(collect(values.keys()))
-        self.refuse_repeats(indices)
-        given = as_floats(values if is_series(values) else list(values.values()), name)
-        if given.ndim != 1:
-            raise ValueError(f"{name} must map each node to one number.")
-        return indices, given
-
-    def _per_node(self, values: NDArray[Any], name: str) -> NDArray[Any]:
-        if values.shape != (len(self),):
-            raise ValueError(
-                f"{name} has shape {values.shape}, but must have length {len(self)}: "
-                "one value per node."
+            indices, given = (
+                self._indices_of(collect(axes[0].labels)),
+                numbers_of(mapping, "values"),
             )
-        return values
+        else:
+            indices, _ = self.locate(nodes, ordered=False)
+            given = numbers_of(values, "values")
+            order = match_listed(first_axis(values), listed_rows(nodes), indices, self, "values")
+            if order is None and given.ndim:
+                refuse_set(nodes)
+            given = pick(given, order)
+        self.refuse_repeats(indices)
+        return indices, self.take(indices).align(given, "values", scalar=True)
 
     def _refuse_values(self, bad: NDArray[np.bool_], values: NDArray[Any], name: str) -> None:
         if bad.any():
@@ -216,9 +240,10 @@ class Labels(Sequence[Any]):
             fault = "missing or NaN" if np.isnan(values[index]) else "infinite"
             raise ValueError(f"{name} must be finite, but is {fault} at node {self[index]!r}.")
 
-    def _unknown(self, label: Any) -> UnknownNodeError:
+    def unknown(self, label: Any, remedy: str = "") -> UnknownNodeError:
+        """Return the error for a label that is no node."""
         label = plain(label)
-        message = f"{label!r} is not a node. The nodes are {self!r}."
+        message = f"{label!r} is not a node. The nodes are {self!r}.{remedy}"
         if isinstance(label, tuple) and all(part in self for part in label):
             message += " A tuple is one label: pass a list for several nodes."
         return UnknownNodeError(message, label)
@@ -278,6 +303,10 @@ class Subset(Labels):
         rank = np.zeros(len(self.parent) + 1, np.int32)
         rank[self.indices] = np.arange(1, len(self) + 1, dtype=np.int32)
         return rank
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.parent._layout_of(self.indices) or Layout((self,), (False,))
 
     def find(self, label: Any) -> int:
         return self.rank.item(self.parent.find(label)) - 1

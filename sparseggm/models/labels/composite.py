@@ -1,5 +1,6 @@
 """The labels of composed models: pairs, made only when someone asks for them."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, chain, repeat
@@ -8,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.models.labels.base import Labels, Node
+from sparseggm.lazy import cached_property
+from sparseggm.linalg.arrays import Indices
+from sparseggm.models.labels.base import Labels, Layout, Node
 from sparseggm.models.labels.forms import as_list
 from sparseggm.models.labels.simple import ListedLabels
 
@@ -45,6 +48,17 @@ class JoinedLabels(Labels):
         block = bisect_right(self.starts, index) - 1
         name = self.names.label(block)
         return name, self.blocks[name].label(index - self.starts[block])
+
+    def _layout_of(self, indices: Indices) -> Layout | None:
+        """Nodes that all lie in one block stand as they do there."""
+        if not len(indices):
+            return None
+        k = bisect_right(self.starts, indices.min()) - 1
+        if indices.max() >= self.starts[k + 1]:
+            return None
+        block, within = self.blocks[self.names.label(k)], indices - self.starts[k]
+        is_whole = np.array_equal(within, np.arange(len(block)))
+        return (block if is_whole else block.take(within)).layout
 
 
 class ProductLabels(Labels):
@@ -88,6 +102,20 @@ class ProductLabels(Labels):
     def at(self, indices: NDArray[np.integer]) -> list[Any]:
         i, j = np.divmod(indices, max(self._stride, 1))
         return list(zip(self.first.at(i), self.second.at(j), strict=True))
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The axes of the first factor, and then those of the second."""
+        a, b = self.first.layout, self.second.layout
+        cells = None
+        if a.cells is not None or b.cells is not None:
+            i = np.arange(len(self.first)) if a.cells is None else a.cells.astype(np.int64)
+            j = np.arange(len(self.second)) if b.cells is None else b.cells
+            cells = np.add.outer(i * math.prod(b.shape), j).ravel()
+        return Layout(a.axes + b.axes, a.periodic + b.periodic, cells)
+
+    def _layout_of(self, indices: Indices) -> Layout | None:
+        return self.layout.take(indices)
 
 
 def _is_pair(label: Any) -> bool:

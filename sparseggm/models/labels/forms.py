@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm.models.values import Axis, first_axis
+
 BOOLEANS = {bool, np.bool_}
 
 
@@ -32,28 +34,56 @@ def plain(label: Any) -> Any:
 
 def as_list(labels: Iterable[Any]) -> list[Any]:
     """Return a new list of the labels. The rows of a 2-D array become tuples."""
-    if getattr(getattr(labels, "dtype", None), "kind", None) == "O":
-        labels = np.asarray(labels, object)  # pandas iterates slowly
+    if type(labels) is not list:
+        labels = _unwrapped(labels)
     if not isinstance(labels, np.ndarray) or labels.dtype.kind in "mM":  # tolist() spoils times
         return list(labels)
     return labels.tolist() if labels.ndim == 1 else list(map(tuple, labels.tolist()))
 
 
+def _unwrapped(labels: Any) -> Any:
+    """Return a container in a form that iterates over its labels, and quickly."""
+    if hasattr(labels, "dims") and labels.ndim == 1:  # xarray iterates over 0-D arrays
+        labels = labels.to_series()
+    if hasattr(labels, "iter_rows"):  # polars and pandas iterate over a table's columns
+        return labels.iter_rows()
+    if hasattr(labels, "itertuples"):
+        return labels.itertuples(index=False, name=None)
+    if isinstance(labels, np.ndarray) and np.any(getattr(labels, "mask", False)):
+        raise ValueError("Some labels are masked, and so name no node. Leave those rows out.")
+    if hasattr(labels, "dims") or getattr(getattr(labels, "dtype", None), "kind", None) == "O":
+        return np.asarray(labels, object)
+    return labels
+
+
 def collect(nodes: Any) -> list[Any] | NDArray[Any]:
     """Return several nodes as an array where they are numbers or a mask already, else a list."""
+    if type(nodes) is np.ndarray:
+        return nodes
     if isinstance(nodes, np.ndarray):
-        return np.ma.filled(nodes, False) if nodes.dtype == bool else np.asarray(nodes)
+        return np.ma.filled(nodes, False) if nodes.dtype == bool else np.asarray(_unwrapped(nodes))
     if isinstance(nodes, range):
         return np.arange(nodes.start, nodes.stop, nodes.step)
     if _is_integer_multi_index(nodes):  # pandas would make a tuple for each row
         parts = zip(nodes.levels, nodes.codes, strict=True)
         return np.array([level.to_numpy()[codes] for level, codes in parts]).T
-    if hasattr(nodes, "to_numpy") and (values := nodes.to_numpy()).dtype.kind in "biu":
-        return values
+    if hasattr(nodes, "to_numpy"):
+        values = nodes.to_numpy()
+        if values.dtype.kind in "biu" or not values.ndim:
+            return values
+        if values.size and type(values.flat[0]) in BOOLEANS and is_mask(list(values.flat)):
+            return values.astype(bool)
     labels = as_list(nodes)
     if labels and isinstance(labels[0], (list, np.ndarray)):  # the rows of a table, as tuples
         return [plain(tuple(row) if type(row) is list else row) for row in labels]
     return np.array(labels) if is_mask(labels) else labels
+
+
+def listed_rows(nodes: object) -> Axis | None:
+    """Return the index of a column of labels. That of a mask stands for nodes, not for rows."""
+    if (rows := first_axis(nodes)) is None or isinstance(rows.labels, list):
+        return None
+    return None if getattr(collect(nodes), "dtype", None) == np.bool_ else rows
 
 
 def _is_integer_multi_index(nodes: Any) -> bool:

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices
-from sparseggm.models.labels.base import Labels, Subset
+from sparseggm.models.labels.base import Labels, Layout, Subset
 from sparseggm.models.labels.forms import as_integer_rows, as_whole
+from sparseggm.models.labels.simple import RangeLabels
 
 
 class GridLabels(Labels):
@@ -80,10 +82,12 @@ class GridLabels(Labels):
     def take(self, indices: ArrayLike) -> Labels:
         return GridSubset(self, np.array(indices, np.int32))
 
-    def _per_node(self, values: NDArray[Any], name: str) -> NDArray[Any]:
-        if values.shape == self.shape and values.shape != (len(self),):
-            return values.ravel()[self.cells]
-        return super()._per_node(values, name)
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(tuple(map(RangeLabels, self.shape)), self.periodic)
+
+    def _layout_of(self, indices: Indices) -> Layout | None:
+        return self.layout.take(indices)
 
 
 class GridSubset(Subset, GridLabels):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -12,11 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm.lazy import cached_property
 from sparseggm.models.labels.base import Labels, Node
 from sparseggm.models.labels.forms import (
     as_integers,
     as_list,
     as_whole,
+    collect,
     is_one,
     plain,
     refuse_set,
@@ -45,7 +46,7 @@ def as_labels(nodes: Any, n: int | None = None) -> Labels:
 
 def _read(nodes: Iterable[Any]) -> Labels:
     is_array = getattr(nodes, "ndim", 0) == 1 and np.asarray(nodes).dtype.kind in "iu"
-    if is_array and (numbered := _numbered(np.asarray(nodes))):
+    if is_array and (numbered := _numbered(as_integers(collect(nodes)))):
         return numbered
     labels = as_list(nodes)
     kinds = set(map(type, labels))
@@ -102,9 +103,6 @@ class RangeLabels(Labels):
 
     def __eq__(self, other: object) -> bool:
         return other == range(self._n) if isinstance(other, range) else super().__eq__(other)
-
-    def _are_rows(self, index: Any) -> bool:
-        return hasattr(index, "step") and self == range(index.start, index.stop, index.step)
 
 
 class ListedLabels(Labels):
