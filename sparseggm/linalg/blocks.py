@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import sparse
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.linalg.arrays import Values, real_array, real_rows
 
 Block: TypeAlias = Any  # a 2-D float64 array or a csr_array
@@ -150,7 +150,8 @@ def _inverse(A: Block, name: str, terms: Product | None = None) -> Block:
         elif A.shape[0] > LEAF and sparse.issparse(A):
             X = _sparse_solver(A, name)(np.eye(A.shape[0]))
         else:  # not SciPy's LAPACK, whose idle threads would spin against NumPy's products
-            X = np.linalg.inv(_dense(A))
+            with threads.safe_blas(A.shape[0]):
+                X = np.linalg.inv(_dense(A))
         if _sensitivity(X, terms or abs(A).__matmul__) * SINGULAR < 1:
             return X
     raise LinAlgError(f"{name} is singular, or too close to singular to invert.")

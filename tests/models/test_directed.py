@@ -369,3 +369,19 @@ def test_no_nodes():
 def test_bad_input_is_refused(weights, options, message):
     with pytest.raises(ValueError, match=message):
         sg.GaussianDAG(weights, nodes=["a", "b", "c"], **{"noise_variance": 1} | options)
+
+
+def test_queries_along_the_arcs_need_no_room_for_the_moral_graph(monkeypatch):
+    rng, n = np.random.default_rng(0), 90
+    B = np.triu(rng.normal(size=(n, n)), 1) / n**0.5
+    dag, expected = sg.GaussianDAG(B, noise_variance=1), moments(B, np.ones(n), 0.0)
+    monkeypatch.setattr(sg.memory, "fits", lambda size: size < 40 * n * n)
+    with pytest.raises(MemoryError):
+        dag.to_model()
+    J, rest = np.linalg.inv(expected.covariance), expected.condition([0, 1], [1.0, 2.0])
+    scale = np.sqrt(J.diagonal())
+    assert_allclose(dag.partial_correlation(3, [5, 9]), -J[3, [5, 9]] / scale[3] / scale[[5, 9]])
+    assert_allclose(dag.estimator(range(2, n), [0, 1])([1.0, 2.0]), rest.mean)
+    given, A = dag.condition([0, 1], [1.0, 2.0]), rng.normal(size=(3, n - 2))
+    assert_allclose(given.predict(A)[1], rest.transform(A).variance)
+    assert_allclose(given.covariance([6, 4], [9]), rest.covariance[[4, 2]][:, [7]])

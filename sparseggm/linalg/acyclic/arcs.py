@@ -82,7 +82,9 @@ class Arcs:
         if self.dense_cost() < len(columns) * self.size:
             from scipy.linalg.lapack import dlauum
 
-            lower = dlauum(self.dense_root(noise).T, overwrite_c=True)[0].T
+            root = self.dense_root(noise)
+            with threads.safe_blas(self.n):
+                lower = dlauum(root.T, overwrite_c=True)[0].T
             place = self.n - 1 - self.position
             kernels.gather_symmetric(lower, place[rows], place[columns], block)
             return block

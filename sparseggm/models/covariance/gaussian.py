@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +10,11 @@ from scipy import linalg, sparse
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values, real_array
-from sparseggm.linalg.root import NEGLIGIBLE, Root, gram, square_root, times
+from sparseggm.linalg.pivoted import NEGLIGIBLE, PivotedCholesky, pivoted_cholesky
+from sparseggm.linalg.products import gram, times
+from sparseggm.linalg.round_off import DOUBLE, ROUND_OFF, epsilon_of, require_symmetric
 from sparseggm.models.arrays import (
     Matrix,
     as_rows,
@@ -28,8 +30,6 @@ if TYPE_CHECKING:
     from sparseggm.models.directed.dag import GaussianDAG
     from sparseggm.models.information.graphical import GraphicalModel
 
-# Asymmetry up to this, on the correlation scale, is round-off.
-ASYMMETRY = 1e-10
 # A point lies on a singular Gaussian's surface if it misses by no more than the spread that the
 # rank neglects, in standard deviations, plus the round-off of its values, relative to their size.
 MISS_IN_DEVIATIONS, MISS_IN_SIZE = 1e-6, 1e-12
@@ -47,6 +47,9 @@ class Gaussian(Distribution):
     array([2.])
     """
 
+    _epsilon = DOUBLE
+    """The relative error of the covariances that this Gaussian was made from."""
+
     def __init__(self, mean: Any, covariance: Any, *, nodes: Nodes = None) -> None:
         if sparse.issparse(covariance):
             require_dense(max(covariance.shape))
@@ -59,14 +62,19 @@ class Gaussian(Distribution):
         self._centre = self._nodes.align(mean, "mean", scalar=True)
         if hasattr(covariance, "columns"):
             C = square_in_node_order(covariance, self._nodes)
-        self._matrix = _symmetrised(as_rows(C, self._nodes, "The covariance")[0], self._nodes)
-        self._root  # noqa: B018  (refuses a matrix that is not semi-definite)
+        self._epsilon = epsilon_of(covariance)
+        C = _symmetrised(as_rows(C, self._nodes, "The covariance")[0], self._nodes, self._epsilon)
+        self._root = root = pivoted_cholesky(C, self._nodes.label, self._epsilon)
+        # The rank is settled here. Derived Gaussians must not meet the round-off beyond it again.
+        self._matrix = gram(root.L) if len(root.dependent) and self._epsilon > DOUBLE else C
 
     @classmethod
-    def _trusted(cls, mean: Values, covariance: Values, nodes: Labels) -> Gaussian:
+    def _trusted(
+        cls, mean: Values, covariance: Values, nodes: Labels, epsilon: float = DOUBLE
+    ) -> Gaussian:
         """Wrap arrays that we computed ourselves, with no check and no copy."""
         self = cls.__new__(cls)
-        self._centre, self._matrix, self._nodes = mean, covariance, nodes
+        self._centre, self._matrix, self._nodes, self._epsilon = mean, covariance, nodes, epsilon
         return self
 
     @classmethod
@@ -121,8 +129,10 @@ class Gaussian(Distribution):
             raise ValueError(f"Cannot add Gaussians of {len(self)} and {len(other)} nodes.")
         return self._plus(other if other._nodes == self._nodes else other.marginal(self._nodes))
 
-    def is_independent(self, a: Nodes, b: Nodes, *, tolerance: float = 1e-10) -> bool:
+    def is_independent(self, a: Nodes, b: Nodes, *, tolerance: float | None = None) -> bool:
         """Say whether every correlation between a and b is zero, to within `tolerance`.
+
+        The default allows for round-off: 1e-10, or 1e-6 if the covariance was float32.
 
         >>> Gaussian(0, [[1, 0], [0, 2]]).is_independent(0, 1)
         True
@@ -131,11 +141,45 @@ class Gaussian(Distribution):
         if len(both := np.intersect1d(rows, columns)):
             raise ValueError(f"Node {self._nodes[both[0]]!r} is in a and b. They must not overlap.")
         spread = np.sqrt(self._variance())
-        limit = checked_tolerance(tolerance) * np.outer(spread[rows], spread[columns])
+        if (tolerance := checked_tolerance(tolerance)) is None:
+            tolerance = max(ROUND_OFF, NEGLIGIBLE * self._epsilon)
+        limit = tolerance * np.outer(spread[rows], spread[columns])
         return bool((np.abs(self._covariance(rows, columns)) <= limit).all())
 
-    def to_model(self, *, tolerance: float = 1e-10) -> GraphicalModel:
-        """Return the information form. Partial correlations within `tolerance` make no edge."""
+    def to_model(self, *, tolerance: float | None = None) -> GraphicalModel:
+        """Return the information form. Round-off makes no edge, unless a variance depends on it.
+
+        A `tolerance` asks for an approximation, without the partial correlations up to that size.
+
+        >>> Gaussian(0, [[1, 1, 1], [1, 2, 2], [1, 2, 3]]).to_model().is_separated(0, 2, given=1)
+        True
+        """
+        from sparseggm.linalg.pruning import precision_matrix
+        from sparseggm.models.information.graphical import GraphicalModel
+
+        root, tolerance = self._full_rank_root(), checked_tolerance(tolerance)
+        J = precision_matrix(root.L, root.whitener(), self._epsilon, tolerance)
+        return GraphicalModel(J, mean=self._centre, nodes=self._nodes)
+
+    def to_dag(self, order: Nodes = None, *, tolerance: float | None = None) -> GaussianDAG:
+        """Return the directed form; see `GraphicalModel.to_dag`. Λ must not be singular."""
+        from sparseggm.models.directed.chain_rule import from_covariance
+
+        return from_covariance(self, order, tolerance)
+
+    def __repr__(self) -> str:
+        return f"<Gaussian: {len(self):,} nodes, rank {self._dimension():,}>"
+
+    @cached_property
+    def _root(self) -> PivotedCholesky:
+        return pivoted_cholesky(self._matrix, self._nodes.label, self._rank_epsilon)
+
+    @property
+    def _rank_epsilon(self) -> float:
+        """What round-off leaves of a zero variance: the square of a factor's error, or its own."""
+        return max((NEGLIGIBLE * self._epsilon) ** 2, DOUBLE)
+
+    def _full_rank_root(self) -> PivotedCholesky:
         if len(self._root.dependent):
             node = self._nodes[self._root.dependent[0]]
             raise NotPositiveDefiniteError(
@@ -143,23 +187,7 @@ class Gaussian(Distribution):
                 f"determine node {node!r}. Take a marginal without it.",
                 node,
             )
-        from sparseggm.models.information.graphical import GraphicalModel
-
-        J = gram(self._root.whitener().T)
-        scale = np.sqrt(J.diagonal())
-        J[np.abs(J) <= np.outer(checked_tolerance(tolerance) * scale, scale)] = 0
-        return GraphicalModel(J, mean=self._centre, nodes=self._nodes)
-
-    def to_dag(self, order: Nodes = None, *, tolerance: float = 1e-10) -> GaussianDAG:
-        """Return the directed form; see `GraphicalModel.to_dag`. Λ must not be singular."""
-        return self.to_model(tolerance=tolerance).to_dag(order, tolerance=tolerance)
-
-    def __repr__(self) -> str:
-        return f"<Gaussian: {len(self):,} nodes, rank {self._dimension():,}>"
-
-    @cached_property
-    def _root(self) -> Root:
-        return square_root(self._matrix, self._nodes.label)
+        return self._root
 
     @property
     def _factor(self) -> Values:
@@ -171,12 +199,13 @@ class Gaussian(Distribution):
 
     def _from_factor(self, mean: Values, F: Values, terms: Values, nodes: Labels) -> Gaussian:
         """Return N(mean, FFᵀ), taking as zero each row that is round-off beside its `terms`."""
-        F[np.square(F).sum(axis=1) <= NEGLIGIBLE * terms**2] = 0
-        return Gaussian._trusted(mean, gram(F), nodes)
+        F[np.square(F).sum(axis=1) <= NEGLIGIBLE * self._rank_epsilon * terms**2] = 0
+        return Gaussian._trusted(mean, gram(F), nodes, self._epsilon)
 
     def _plus(self, other: Gaussian) -> Gaussian:
         mean, covariance = self._centre + other._centre, self._matrix + other._matrix
-        return Gaussian._trusted(mean, covariance, self._nodes)
+        epsilon = max(self._epsilon, other._epsilon)
+        return Gaussian._trusted(mean, covariance, self._nodes, epsilon)
 
     def _whiten(self, points: Values) -> tuple[Values, Any]:
         """Return the u with x = μ + Lu for each point, as columns, and where x misses that."""
@@ -185,8 +214,10 @@ class Gaussian(Distribution):
         if not len(dependent):
             return u, np.zeros((0, len(points)), bool)
         size = np.abs(root.whiten((np.abs(points) + np.abs(self._centre)).T))
-        allowed = MISS_IN_SIZE * (np.abs(root.below) @ size + np.abs(points.T[dependent]))
-        allowed += MISS_IN_DEVIATIONS * np.sqrt(self._variance()[dependent, None])
+        size = np.abs(root.below) @ size + np.abs(points.T[dependent])
+        neglected = max(MISS_IN_DEVIATIONS, 3 * (NEGLIGIBLE * self._epsilon) ** 0.5)
+        allowed = max(MISS_IN_SIZE, self._epsilon) * size
+        allowed += neglected * np.sqrt(self._variance()[dependent, None])
         return u, np.abs(deviations[dependent] - root.below @ u) > allowed
 
     def _dimension(self) -> int:
@@ -230,8 +261,8 @@ class Gaussian(Distribution):
         return np.where(rows[:, None] == columns, 1.0, block)
 
     def _marginal(self, indices: Indices) -> Gaussian:
-        covariance = self._covariance(indices, indices)
-        return Gaussian._trusted(self._centre[indices], covariance, self._nodes.take(indices))
+        covariance, nodes = self._covariance(indices, indices), self._nodes.take(indices)
+        return Gaussian._trusted(self._centre[indices], covariance, nodes, self._epsilon)
 
     def _narrowed(self, *groups: Indices) -> tuple[Distribution, Sequence[Indices]]:
         nodes = np.unique(np.concatenate(groups))
@@ -256,13 +287,13 @@ class Gaussian(Distribution):
         explained, nodes = self._explained(indices, known._root, free), self._nodes.take(free)
         mean = self._centre[free] + u[:, 0] @ explained
         if (covariance := self._subtracted(free, explained)) is not None:
-            return Gaussian._trusted(mean, covariance, nodes)
+            return Gaussian._trusted(mean, covariance, nodes, self._epsilon)
         # The same as a projection of the factor, which stays semi-definite.
         F, std = self._factor, np.sqrt(self._variance())
         Q, _ = linalg.qr(F[indices[known._root.pivots]].T, mode="economic", check_finite=False)
         return self._from_factor(mean, F[free] - times(times(F[free], Q), Q.T), std[free], nodes)
 
-    def _explained(self, known: Indices, root: Root, others: Indices) -> Values:
+    def _explained(self, known: Indices, root: PivotedCholesky, others: Indices) -> Values:
         """Return the covariances of the whitened `known` nodes, whose root this is, with others."""
         return root.solve(self._covariance(known[root.pivots], others))
 
@@ -281,21 +312,14 @@ def require_dense(n: int) -> None:
     memory.require(32 * n * n, f"A dense Gaussian of {n:,} nodes", "Take a marginal first.")
 
 
-def checked_tolerance(tolerance: float) -> float:
-    if not 0 <= tolerance < 1:
+def checked_tolerance(tolerance: float | None) -> float | None:
+    if tolerance is not None and not 0 <= tolerance < 1:
         raise ValueError(f"tolerance is a correlation, from 0 to below 1, not {tolerance!r}.")
     return tolerance
 
 
-def _symmetrised(C: Values, nodes: Labels) -> Values:
+def _symmetrised(C: Values, nodes: Labels, epsilon: float) -> Values:
     if linalg.issymmetric(C):
         return C
-    scale = np.sqrt(np.abs(C.diagonal()))
-    if len(uneven := np.argwhere(np.abs(C - C.T) > ASYMMETRY * np.outer(scale, scale))):
-        i, j = uneven[0]
-        a, b = nodes[i], nodes[j]
-        raise ValueError(
-            f"The covariance is not symmetric: [{a!r}, {b!r}] is {C[i, j]} but [{b!r}, {a!r}] is "
-            f"{C[j, i]}. Pass both triangles."
-        )
+    require_symmetric(C, epsilon, "The covariance", lambda i, j: f"[{nodes[i]!r}, {nodes[j]!r}]")
     return (C + C.T) / 2

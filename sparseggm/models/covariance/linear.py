@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import qr
 
+from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import row_products
-from sparseggm.linalg.root import RESOLUTION, Root, gram, root_of_product, times
+from sparseggm.linalg.pivoted import RESOLUTION, PivotedCholesky, pivoted_cholesky_of_product
+from sparseggm.linalg.products import gram, times
 from sparseggm.models.covariance.gaussian import Gaussian
 from sparseggm.models.labels import Labels
 
@@ -20,6 +20,8 @@ class LinearGaussian(Gaussian):
     `terms` is the size of the terms that made each row of F, beside which its round-off is judged.
     """
 
+    _epsilon = RESOLUTION**2
+
     def __init__(self, mean: Values, F: Values, terms: Values, nodes: Labels) -> None:
         F[row_products(F, F) <= (RESOLUTION * terms) ** 2] = 0
         self._centre, self._F, self._terms, self._nodes = mean, F, terms, nodes
@@ -29,8 +31,8 @@ class LinearGaussian(Gaussian):
         return gram(self._F)
 
     @cached_property
-    def _root(self) -> Root:
-        return root_of_product(self._F, self._terms)
+    def _root(self) -> PivotedCholesky:
+        return pivoted_cholesky_of_product(self._F, self._terms)
 
     @property
     def _factor(self) -> Values:
@@ -56,7 +58,7 @@ class LinearGaussian(Gaussian):
         nodes = self._nodes.take(indices)
         return LinearGaussian(self._centre[indices], self._F[indices], self._terms[indices], nodes)
 
-    def _explained(self, known: Indices, root: Root, others: Indices) -> Values:
+    def _explained(self, known: Indices, root: PivotedCholesky, others: Indices) -> Values:
         """By QR, since dividing covariances by the root would square its condition number."""
         Q, R = qr(self._F[known[root.pivots]].T, mode="economic", check_finite=False)
         return (times(self._F[others], Q) * np.sign(R.diagonal())).T

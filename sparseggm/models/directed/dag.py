@@ -17,9 +17,9 @@ from sparseggm.linalg.acyclic import variances as acyclic_variances
 from sparseggm.linalg.acyclic.arcs import Arcs
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.compressed import Compressed, compressed, to_scipy, without_nodes
-from sparseggm.linalg.equations.rows import SMALL, Rows
+from sparseggm.linalg.equations.rows import SMALL, Rows, dense, scaled
 from sparseggm.models.arrays import Matrix, as_rows, complement, square_in_node_order
-from sparseggm.models.distribution import LOG_2PI, Distribution
+from sparseggm.models.distribution import LOG_2PI, Distribution, rank_without
 from sparseggm.models.labels import Labels, Nodes, as_labels
 from sparseggm.models.separation import GraphQueries
 from sparseggm.structure.d_separation import DirectedSearch
@@ -292,9 +292,20 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         return self, groups
 
     def _correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
-        return self._model._correlation_given_rest(rows, columns)
+        """Only these nodes' own equations and their children's say anything of them."""
+        if len(self._determined):
+            return self._model._correlation_given_rest(rows, columns)
+        left, right = (self._unit_columns(nodes) for nodes in (rows, columns))
+        return np.where(rows[:, None] == columns, 1.0, (0.0 - dense(left.T @ right)).clip(-1, 1))
+
+    def _unit_columns(self, nodes: Indices) -> Rows:
+        """Return these columns of the whitener D^(−1/2)·(I − Bᵀ), at length one."""
+        W = scaled(self._residuals[:, nodes], self._noise**-0.5)
+        return scaled(W, (W * W).sum(axis=0) ** -0.5, axis=1)
 
     def _gain(self, wanted: Indices, known: Indices, conditional: Any) -> Values:
+        if (kriging := getattr(conditional, "_kriging", None)) is not None:
+            return kriging.W[rank_without(wanted, known)] @ kriging.whitener.T
         return self._model._gain(wanted, known, conditional)
 
     def _marginal(self, indices: Indices) -> Distribution:

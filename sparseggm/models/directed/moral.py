@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.linalg.acyclic.arcs import Arcs
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.compressed import row_numbers
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import Rows, dense, is_dense, lengths, scaled
 from sparseggm.linalg.matrix import Symmetric, checked
+from sparseggm.linalg.round_off import DOUBLE
 from sparseggm.models.information.form import as_model
 from sparseggm.models.information.observations import Observations
 from sparseggm.models.information.potential import Potential
@@ -22,8 +23,9 @@ from sparseggm.models.information.precision import Options, Precision
 if TYPE_CHECKING:
     from sparseggm.models.directed.dag import GaussianDAG
 
-# A sum this small beside the sizes of its terms is round-off.
-CANCELLED = 1e-12
+# A sum this small beside the sizes of its terms is round-off. Any more could be all that J says
+# of a vague level.
+CANCELLED = 64 * DOUBLE
 # A node with this little noise, beside what its parents pass on, would round theirs away in J.
 PRECISE = 1e-7
 # Along a chain of such nodes, what is passed on can leave this range. Any noise will then do.
@@ -95,4 +97,7 @@ def _moralised(A: Rows, noise: Values, label: Any) -> Symmetric:
 
 
 def _gram(A: Rows) -> Rows:
-    return A.T @ A if is_dense(A) else A.T.tocsr() @ A
+    if not is_dense(A):
+        return A.T.tocsr() @ A
+    with threads.safe_blas(A.shape[1]):
+        return A.T @ A

@@ -7,15 +7,15 @@ multiply up along long paths it loses digits that the arcs keep.
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.lazy import once
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.equations.rows import Rows, row_products
-from sparseggm.models.arrays import complement
+from sparseggm.linalg.equations.rows import Rows, row_products, selection
+from sparseggm.models.arrays import complement, spread_columns
 from sparseggm.models.information.constrained import ConstrainedModel
 from sparseggm.models.information.form import InformationForm
 from sparseggm.models.information.graphical import GraphicalModel
@@ -70,8 +70,18 @@ class ConstrainedJoint(Joint, ConstrainedModel):
     """That of a DAG in which some node has none."""
 
 
+class Kriging(NamedTuple):
+    """Conditioning on x₂, whose covariance the `whitener` V takes to I: Σ₁₁ loses WWᵀ."""
+
+    whitener: Values
+    W: Values
+    """Σ₁₂V, the free nodes' covariances with the whitened known ones."""
+    surprise: Values
+    """Vᵀ(x₂ − μ₂), the values of those."""
+
+
 class Conditional(GraphicalModel):
-    """A DAG given a few nodes, by the inversion lemma: each moment loses what those explain."""
+    """A DAG given a few nodes, by kriging: Rue and Held (2005), section 2.3.3."""
 
     def __init__(self, dag: GaussianDAG, known: Indices, values: Values) -> None:
         self._dag, self._known, self._values = dag, known, values
@@ -94,8 +104,8 @@ class Conditional(GraphicalModel):
         return self._plain._search
 
     @once
-    def _explained(self) -> tuple[Values, Values] | None:
-        """The free nodes' covariances with the whitened known ones, and the values of those."""
+    def _kriging(self) -> Kriging | None:
+        """None where it would not fit in memory, or would lose digits."""
         dag, known = self._dag, self._known
         if not memory.fits(24 * len(dag) * len(known)):
             return None
@@ -109,12 +119,12 @@ class Conditional(GraphicalModel):
             return None
         whitener = axes / np.sqrt(shares) / std[:, None]
         W = covariance.take(self._free, axis=0) @ whitener
-        return W, (self._values - dag._mean()[known]) @ whitener
+        return Kriging(whitener, W, (self._values - dag._mean()[known]) @ whitener)
 
     @once
     def _means(self) -> Values:
-        if self._explained is not None:
-            (W, surprise), prior = self._explained, self._dag._mean()[self._free]
+        if self._kriging is not None:
+            (_, W, surprise), prior = self._kriging, self._dag._mean()[self._free]
             mean, terms = prior + W @ surprise, np.abs(prior) + np.abs(W) @ np.abs(surprise)
             if (np.abs(mean) + np.sqrt(self._dag._noise[self._free]) >= LEAST_SHARE * terms).all():
                 return mean
@@ -123,9 +133,9 @@ class Conditional(GraphicalModel):
     @once
     def _variances(self) -> Values:
         with suppress(OverflowError):
-            if self._explained is not None:
-                W, prior = self._explained[0], self._dag._variance()[self._free]
-                if ((variance := prior - row_products(W, W)) >= LEAST_SHARE * prior).all():
+            if self._kriging is not None:
+                prior = self._dag._variance()[self._free]
+                if (variance := self._reduced(prior, self._kriging.W)) is not None:
                     return variance
         return self._plain._variance()
 
@@ -137,9 +147,30 @@ class Conditional(GraphicalModel):
 
     def _covariance(self, rows: Indices, columns: Indices) -> Values:
         with suppress(OverflowError):
-            if self._explained is not None and np.array_equal(rows, columns):
-                W, nodes = self._explained[0][rows], self._free[rows]
-                prior = self._dag._covariance(nodes, nodes)
-                if ((block := prior - W @ W.T).diagonal() >= LEAST_SHARE * prior.diagonal()).all():
+            if self._kriging is not None:
+                W, square = self._kriging.W, np.array_equal(rows, columns)
+                block = self._dag._covariance(self._free[rows], self._free[columns])
+                both = rows if square else np.union1d(rows, columns)
+                prior = block.diagonal() if square else self._prior_forms(selection(both, len(W)))
+                if self._reduced(prior, explained := W[both]) is not None:
+                    with threads.safe_blas(len(rows)):
+                        block -= explained @ explained.T if square else W[rows] @ W[columns].T
                     return block
         return self._plain._covariance(rows, columns)
+
+    def _quadratic_forms(self, A: Rows) -> Values:
+        with suppress(OverflowError):
+            if self._kriging is not None:
+                forms = self._reduced(self._prior_forms(A), A @ self._kriging.W)
+                if forms is not None:
+                    return forms
+        return self._plain._quadratic_forms(A)
+
+    def _prior_forms(self, A: Rows) -> Values:
+        return self._dag._quadratic_forms(spread_columns(A, self._free, len(self._dag)))
+
+    @staticmethod
+    def _reduced(prior: Values, W: Values) -> Values | None:
+        """Return the variances less the rows' squares, or None if too few digits are left."""
+        left = prior - row_products(W, W)
+        return left if (left >= LEAST_SHARE * prior).all() else None

@@ -38,7 +38,7 @@ class ConstrainedModel(InformationForm):
 
     def to_gaussian(self) -> Gaussian:
         """Return the covariance form, which is dense and singular."""
-        from sparseggm.linalg.root import square_root
+        from sparseggm.linalg.pivoted import pivoted_cholesky
         from sparseggm.models.covariance.gaussian import Gaussian, require_dense
 
         require_dense(len(self))
@@ -48,7 +48,7 @@ class ConstrainedModel(InformationForm):
         constraints = reduce_rows(surface[0], np.where(weights > 0, weights, 1.0))
         # The pivots follow exactly from the other nodes, so rounding cannot add to the rank.
         free = complement(constraints.pivots, len(self))
-        root = square_root(self._covariance(free, free)).L
+        root = pivoted_cholesky(self._covariance(free, free)).L
         L = np.zeros((len(self), root.shape[1]))
         L[free] = root
         L[constraints.pivots] = -(constraints.rows @ L)

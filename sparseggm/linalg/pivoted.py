@@ -1,26 +1,32 @@
-"""Square roots of dense positive semi-definite matrices, by Cholesky or QR with pivoting."""
+"""Pivoted Cholesky factors of dense positive semi-definite matrices.
+
+Higham, "Analysis of the Cholesky decomposition of a semi-definite matrix" (1990).
+"""
 
 from collections.abc import Callable, Hashable
-from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
+from sparseggm import threads
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.definiteness import EPS
+from sparseggm.linalg.products import gram
+from sparseggm.linalg.round_off import DOUBLE
 
-# On the correlation scale, a conditional variance below this, times √n, is round-off.
-NEGLIGIBLE = 8 * EPS
-# On the same scale, what the root leaves unexplained beyond this shows a negative eigenvalue.
-INDEFINITE = 1e-9
+# On the correlation scale, a conditional variance below this many epsilons, times √n, is round-off.
+NEGLIGIBLE = 8
+# On the same scale, what the factor leaves unexplained shows a negative eigenvalue if it exceeds
+# this, and this many negligible variances.
+INDEFINITE, INDEFINITE_MARGIN = 1e-9, 16
 # A row of a factor F is round-off if it is this fraction of the terms that made it...
 RESOLUTION = 1e-12
 # ...and FFᵀ, which is quicker to factorise, keeps enough digits if no pivot is under this fraction.
 CLEAR = 1e-2
 
 
-class Root:
+class PivotedCholesky:
     """L, of full column rank, with LLᵀ = M.
 
     Its rows at `pivots` are the lower `triangle`, and those at `dependent` are `below`.
@@ -65,41 +71,27 @@ class Root:
         return float(square + np.log1p(np.linalg.svd(B, compute_uv=False) ** 2).sum())
 
 
-def times(A: Values, B: Values) -> Values:
-    """Return AB by SciPy's BLAS, since NumPy's threads and LAPACK's would fight for the cores."""
-    if not A.size or not B.size:
-        return A @ B
-    (a, flip_a), (b, flip_b) = ((M, 1) if M.flags.f_contiguous else (M.T, 0) for M in (A, B))
-    return blas.dgemm(1.0, b, a, trans_a=flip_b, trans_b=flip_a).T
+def pivoted_cholesky(
+    M: Values, label: Callable[[int], Hashable] = int, epsilon: float = DOUBLE
+) -> PivotedCholesky:
+    """Return the factor of a symmetric M, or raise if M is not positive semi-definite.
 
-
-def gram(F: Values) -> Values:
-    """Return FFᵀ likewise, exactly symmetric."""
-    if not F.size:
-        return F @ F.T
-    half = blas.dsyrk(1.0, F) if F.flags.f_contiguous else blas.dsyrk(1.0, F.T, trans=1)
-    whole = np.add(half, half.T, order="C")
-    np.fill_diagonal(whole, half.diagonal())
-    return whole
-
-
-def square_root(M: Values, label: Callable[[int], Hashable] = int) -> Root:
-    """Return the root of a symmetric M, or raise if M is not positive semi-definite.
-
-    Rank is judged on the correlation scale, so the units of each row do not matter.
+    Rank is judged on the correlation scale, so the units of each row do not matter. `epsilon` is
+    the relative error of M's entries.
     """
     scale = np.sqrt(np.abs(M.diagonal()))
-    divisor = np.where(scale > 0, scale, EPS)
+    divisor = np.where(scale > 0, scale, DOUBLE)
     C = M / divisor
     C /= divisor[:, None]
-    tolerance = NEGLIGIBLE * len(M) ** 0.5
-    packed, order, rank, _ = lapack.dpstrf(C.T, tol=tolerance, lower=True, overwrite_a=True)
+    tolerance = NEGLIGIBLE * epsilon * len(M) ** 0.5
+    with threads.safe_blas(len(C)):
+        packed, order, rank, _ = lapack.dpstrf(C.T, tol=tolerance, lower=True, overwrite_a=True)
     order = order.astype(np.int32) - 1
     rows = np.triu(packed.T[:rank]).T
     if len(rest := order[rank:]):
         C = M[np.ix_(rest, rest)] / divisor[rest] / divisor[rest, None]
-        unexplained = np.abs(C - rows[rank:] @ rows[rank:].T).max(axis=1)
-        if unexplained.max() > INDEFINITE:
+        unexplained = np.abs(C - gram(rows[rank:])).max(axis=1)
+        if unexplained.max() > max(INDEFINITE, INDEFINITE_MARGIN * tolerance):
             node = label(int(rest[unexplained.argmax()]))
             raise NotPositiveDefiniteError(
                 f"The covariance is not positive semi-definite: some combination of node {node!r} "
@@ -107,15 +99,16 @@ def square_root(M: Values, label: Callable[[int], Hashable] = int) -> Root:
                 node,
             )
     rows *= scale[order, None]
-    return Root(rows, order)
+    return PivotedCholesky(rows, order)
 
 
-def root_of_product(F: Values, terms: Values) -> Root:
-    """Return the root of FFᵀ, with the variances that forming the product would round away.
+def pivoted_cholesky_of_product(F: Values, terms: Values) -> PivotedCholesky:
+    """Return the factor of FFᵀ, with the variances that forming the product would round away.
 
-    `terms` holds the size of the terms that made each row of F.
+    `terms` holds the size of the terms that made each row of F. Where the product loses
+    digits, the factor is the R of Fᵀ's QR with column pivoting (Businger and Golub, 1965).
     """
-    root = square_root(gram(F))
+    root = pivoted_cholesky(gram(F))
     if (
         len(root.pivots) == min(F.shape)
         and (root.triangle.diagonal() > CLEAR * terms[root.pivots]).all()
@@ -126,4 +119,6 @@ def root_of_product(F: Values, terms: Values) -> Root:
     order = order.astype(np.int32) - 1
     pivots = packed.diagonal()
     rank = np.count_nonzero(np.abs(pivots) > RESOLUTION)
-    return Root(np.triu(packed[:rank]).T * np.sign(pivots[:rank]) * units[order, None], order)
+    return PivotedCholesky(
+        np.triu(packed[:rank]).T * np.sign(pivots[:rank]) * units[order, None], order
+    )

@@ -1,0 +1,41 @@
+"""How far users' matrices can be trusted, which depends on the type that they came in."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sparseggm.linalg.arrays import Values
+
+DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
+# A correlation this small, or a difference of two, is round-off in any type.
+ROUND_OFF = 1e-10
+
+
+def epsilon_of(matrix: Any) -> float:
+    """Return the machine epsilon of an array, a sparse matrix, a table or a list of rows."""
+    dtype = getattr(matrix, "dtype", None)
+    dtype = dtype if isinstance(dtype, np.dtype) else np.asarray(matrix).dtype
+    return SINGLE if dtype.kind == "f" and dtype.itemsize < 8 else DOUBLE
+
+
+def require_symmetric(
+    matrix: Any, epsilon: float, name: str, entry: Callable[[int, int], str]
+) -> None:
+    """Refuse a dense or sparse matrix whose triangles differ by more than round-off.
+
+    That is judged on the correlation scale. An inverse or a long product loses about three digits.
+    """
+    gap = matrix / 2 - matrix.T / 2
+    rows, columns = gap.nonzero()
+    if not len(rows):
+        return
+    scale: Values = np.sqrt(np.abs(matrix.diagonal()))
+    allowed = max(ROUND_OFF, 1000 * epsilon) / 2 * scale[rows] * scale[columns]
+    if (too_far := np.abs(gap[rows, columns]) > allowed).any():
+        i, j = int(rows[too_far.argmax()]), int(columns[too_far.argmax()])
+        upper, lower = matrix[i, j], matrix[j, i]
+        raise ValueError(
+            f"{name} is not symmetric: {entry(i, j)} = {upper} but {entry(j, i)} = {lower}."
+            + (" Pass both triangles." if upper == 0 or lower == 0 else "")
+        )
