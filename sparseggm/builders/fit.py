@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterator
+from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.builders.parameters import whole
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.models.arrays import (
+    Matrix,
+    as_rows,
+    model_labels,
+    nodes_last,
+    square_in_node_order,
+    square_labels,
+)
 from sparseggm.models.information.graphical import GraphicalModel
 from sparseggm.models.labels import Labels, as_labels
-from sparseggm.models.values import as_floats
+from sparseggm.models.values import as_floats, axes_of
 from sparseggm.structure.cliques import Cliques, chordal_cliques
 
 # A column is a function of others if they leave less than this share of its variance.
@@ -25,7 +34,7 @@ COLLINEAR = 1e-12
 CHUNK = 2**17
 
 
-def fit(data: Any, graph: Any = None, *, ddof: int = 0) -> GraphicalModel:
+def fit(data: ArrayLike, graph: Any = None, *, ddof: int = 0) -> GraphicalModel:
     """Return the most likely Gaussian that has no edge outside `graph`.
 
     It has the sample's means, and the sample's covariances on the diagonal and on every edge. That
@@ -34,7 +43,7 @@ def fit(data: Any, graph: Any = None, *, ddof: int = 0) -> GraphicalModel:
     Parameters
     ----------
     data
-        An array or a DataFrame with a row per sample. Its columns are the nodes.
+        An array, a DataFrame or a DataArray with a row per sample. Its columns are the nodes.
     graph
         A networkx graph, a list of edges, an adjacency matrix or a model; None joins every pair.
         A column that the graph leaves out is independent of the rest. If the columns have no
@@ -49,13 +58,19 @@ def fit(data: Any, graph: Any = None, *, ddof: int = 0) -> GraphicalModel:
     >>> model.is_separated(0, 2, given=1), np.allclose(model.variance(), data.var(axis=0))
     (True, True)
     """
+    own, adjacency = _read_graph(graph)
+    data = data if own is None else nodes_last(data, own, "data")
     samples, ddof = as_floats(data, "data"), whole(ddof, "ddof")
     if samples.ndim != 2 or not samples.shape[1]:
         raise ValueError(
             f"data must have a row per sample and a column per node, but has shape {samples.shape}."
         )
     count, n = samples.shape
-    nodes, links = _read_graph(graph, getattr(data, "columns", None), n)
+    named = model_labels(None, axes[-1] if (axes := axes_of(data)) else None)
+    if named is None and own and len(own) == n and not any(isinstance(v, Number) for v in own):
+        named = own
+    nodes = as_labels(named, n)
+    links = None if adjacency is None else _links(own, adjacency, nodes)
     if count < (least := max(2, ddof + 1)):
         raise NotPositiveDefiniteError(
             f"Too few samples: a variance with ddof={ddof} needs {least}, but data has {count}."
@@ -73,35 +88,36 @@ def fit(data: Any, graph: Any = None, *, ddof: int = 0) -> GraphicalModel:
     return GraphicalModel(J.to_scipy(), mean=mean, nodes=nodes)
 
 
-def _read_graph(graph: Any, columns: Any, n: int) -> tuple[Labels, Symmetric | None]:
-    """Return the columns' labels, and a matrix with the graph's pattern and the diagonal."""
-    nodes = as_labels(None if columns is None else list(columns), n)
-    if graph is None:
-        return nodes, None
-    if sparse.issparse(graph) or isinstance(graph, np.ndarray):
-        if graph.shape != (n, n):
-            raise ValueError(
-                f"An adjacency matrix must be {n} × {n}, a row for each column of data, but has "
-                f"shape {graph.shape}. Pass edges as a list."
-            )
-        own, adjacency = nodes, graph
-    elif isinstance(graph, GraphicalModel):
-        own, adjacency = graph.nodes, graph.J
-    else:
-        import networkx as nx
+def _read_graph(graph: Any) -> tuple[Labels | None, Matrix | None]:
+    """Return the graph's own nodes, if it names them, and its adjacency matrix."""
+    if graph is None or sparse.issparse(graph) or type(graph) is np.ndarray:
+        return None, graph
+    if isinstance(graph, GraphicalModel):
+        return graph.nodes, graph.J
+    if isinstance(graph, np.ndarray) or len(axes_of(graph)) == 2:  # masked, or labelled
+        own = model_labels(None, square_labels(graph))
+        columns = own or as_labels(None, graph.shape[-1])
+        return own, as_rows(square_in_node_order(graph, columns, "graph"), columns, "graph")[0]
+    import networkx as nx
 
-        from sparseggm.models.graphs import read_adjacency
+    from sparseggm.models.graphs import read_adjacency
 
-        if isinstance(graph, nx.DiGraph):
-            raise ValueError("graph is directed. Pass its moral graph, nx.moral_graph(graph).")
-        own, adjacency = read_adjacency(
-            graph if type(graph) is nx.Graph else _as_graph(graph), None
+    if isinstance(graph, nx.DiGraph):
+        raise ValueError("graph is directed. Pass its moral graph, nx.moral_graph(graph).")
+    return read_adjacency(graph if type(graph) is nx.Graph else _as_graph(graph), None)
+
+
+def _links(own: Labels | None, adjacency: Matrix, nodes: Labels) -> Symmetric:
+    """Return a matrix on `nodes` with the graph's pattern and the diagonal."""
+    n, own = len(nodes), nodes if own is None else own
+    if adjacency.shape != (len(own), len(own)):
+        raise ValueError(
+            f"An adjacency matrix must be {n} × {n}, a row for each column of data, but has "
+            f"shape {adjacency.shape}. Pass edges as a list."
         )
-    if columns is None and len(own) == n and not any(isinstance(v, numbers.Number) for v in own):
-        nodes = own
     place, (i, j) = nodes.locate(list(own))[0], adjacency.nonzero()
     half = sparse.csr_array((np.ones(len(i)), (place[i], place[j])), shape=(n, n))
-    return nodes, Symmetric.trusted(half + half.T + sparse.eye_array(n))
+    return Symmetric.trusted(half + half.T + sparse.eye_array(n))
 
 
 def _as_graph(edges: Any) -> Any:
@@ -147,7 +163,9 @@ def _correlations(Z: Values, members: Indices) -> Iterator[tuple[Indices, Values
     step = max(CHUNK // (members.shape[1] * Z.shape[1]), 1)
     for start in range(0, len(members), step):
         columns = Z[some := members[start : start + step]]
-        yield some, columns @ columns.mT
+        with threads.safe_blas(some.shape[1]):
+            S = columns @ columns.mT
+        yield some, S
 
 
 def _closed_form(Z: Values, groups: list[Cliques], nodes: Labels) -> Symmetric:
@@ -164,15 +182,18 @@ def _closed_form(Z: Values, groups: list[Cliques], nodes: Labels) -> Symmetric:
     entries = []
     for members, shared in groups:
         for some, S in _correlations(Z, members):
+            size = some.shape[1]
             try:
-                whitener = np.linalg.inv(np.linalg.cholesky(S))
+                with threads.safe_blas(size):
+                    whitener = np.linalg.inv(np.linalg.cholesky(S))
             except np.linalg.LinAlgError:
                 _refuse_collinear(some, S, nodes)
             if not np.square(whitener).sum(axis=1).max() < 1 / COLLINEAR:
                 _refuse_collinear(some, S, nodes)
             own = whitener[:, shared:]
-            size = some.shape[1]
-            entries.append(((own.mT @ own).ravel(), some.repeat(size), np.tile(some, size).ravel()))
+            with threads.safe_blas(size):
+                J = own.mT @ own
+            entries.append((J.ravel(), some.repeat(size), np.tile(some, size).ravel()))
     values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
     return Symmetric.trusted(sparse.coo_array((values, (rows, columns)), shape=(len(Z), len(Z))))
 

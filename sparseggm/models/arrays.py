@@ -11,8 +11,8 @@ from sparseggm.linalg.arrays import Indices, Values, real_array, real_rows
 from sparseggm.linalg.equations.rows import SMALL, dense
 from sparseggm.linalg.equations.rows import sparse as as_sparse
 from sparseggm.models.labels import Labels, Nodes, as_labels
-from sparseggm.models.labels.forms import collect, listed_rows, plain
-from sparseggm.models.labels.matching import match_nodes, match_rows, pick
+from sparseggm.models.labels.forms import listed_rows, plain
+from sparseggm.models.labels.matching import match_nodes, match_rows, names_nodes, pick
 from sparseggm.models.values import (
     UNLABELLED,
     Axis,
@@ -56,7 +56,7 @@ def as_rows(A: MatrixLike, nodes: Labels, name: str) -> tuple[Matrix, bool]:
 
 def row_labels(A: MatrixLike, nodes: Labels, name: str) -> Axis | None:
     """Return the labels of the rows that `as_rows` reads."""
-    return first_axis(_nodes_last(A, nodes, name)) if len(axes_of(A)) == 2 else None
+    return first_axis(nodes_last(A, nodes, name)) if len(axes_of(A)) == 2 else None
 
 
 def as_points(x: Data, nodes: Labels, name: str) -> tuple[Values, bool]:
@@ -64,7 +64,7 @@ def as_points(x: Data, nodes: Labels, name: str) -> tuple[Values, bool]:
     if not axes_of(x):
         x = node_columns(x, nodes, name)
     elif shape_of(x) != nodes.layout.shape:
-        x = _nodes_last(x, nodes, name)
+        x = nodes_last(x, nodes, name)
     if len(shape := shape_of(x)) != 2 or shape[1] != len(nodes):
         return nodes.align(x, name, scalar=len(nodes) == 1)[None], True
     points = x if type(x) is np.ndarray else node_columns(x, nodes, name)
@@ -83,7 +83,7 @@ def node_columns(values: Data, nodes: Labels, name: str, absent: float = np.nan)
             values = [node_columns(row, nodes, name, absent) for row in values]
         return as_floats(values, name)
     if len(axes) > 1:
-        return sort_axis(_nodes_last(values, nodes, name), nodes, name, -1)
+        return sort_axis(nodes_last(values, nodes, name), nodes, name, -1)
     order = match_nodes(axes[0], nodes, name)
     vector = pick(numbers_of(values, name), order)
     return vector if order is None else np.where(order < 0, absent, vector)
@@ -109,7 +109,7 @@ def _has_labelled_rows(rows: list[Any] | tuple[Any, ...]) -> bool:
     return not set(map(type, rows)) <= UNLABELLED and any(map(axes_of, rows))
 
 
-def _nodes_last(table: Any, nodes: Labels, name: str) -> Any:
+def nodes_last(table: Any, nodes: Labels, name: str) -> Any:
     """Transpose a 2-D DataArray whose first dimension, and not its last, has the nodes' labels."""
     if not hasattr(table, "dims") or len(axes := axes_of(table)) != 2:
         return table
@@ -126,9 +126,7 @@ def _nodes_last(table: Any, nodes: Labels, name: str) -> Any:
 
 
 def _lists_nodes(axis: Axis | None, nodes: Labels) -> bool:
-    if axis is None or len(axis) != len(nodes):
-        return False
-    return bool(nodes.find_all(collect(axis.labels)).min(initial=0) >= 0)
+    return axis is not None and len(axis) == len(nodes) and names_nodes(axis, nodes)
 
 
 def square_labels(matrix: MatrixLike) -> Axis | None:

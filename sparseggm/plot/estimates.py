@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.labels import GridLabels
+from sparseggm.models.labels import Labels, as_labels
 from sparseggm.models.labels.forms import as_integers
-from sparseggm.models.values import as_floats
+from sparseggm.models.labels.matching import Order, match_nodes, match_rows, names_nodes, pick
+from sparseggm.models.values import Axis, Data, first_axis, numbers_of
 from sparseggm.plot.canvas import LITERAL, axes
 
 if TYPE_CHECKING:
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 MOST_POINTS = 4000
 
 
-def field(model: Any, values: Any = None, *, ax: Any = None) -> Axes:
+def field(model: Distribution, values: Data | None = None, *, ax: Any = None) -> Axes:
     """Draw the mean and the standard deviation of a 2-D grid model, side by side.
 
     `values` draws one panel instead: "mean", "std", or an array with a value for each node. Given a
@@ -33,8 +36,7 @@ def field(model: Any, values: Any = None, *, ax: Any = None) -> Axes:
     >>> field(posterior, "std").get_title()
     'Standard deviation'
     """
-    nodes = getattr(model, "nodes", None)
-    if not isinstance(nodes, GridLabels) or len(nodes.shape) != 2:
+    if not isinstance(model, Distribution) or len((layout := model.nodes.layout).axes) != 2:
         raise ValueError("field draws a model whose nodes are the cells of a 2-D grid.")
     if isinstance(values, str) and values not in ("mean", "std"):
         raise ValueError(f'values must be "mean", "std" or an array, not {values!r}.')
@@ -43,16 +45,14 @@ def field(model: Any, values: Any = None, *, ax: Any = None) -> Axes:
     layers = [_layer(model, what) for what in shown]  # any error comes before a figure does
     panels = np.ravel(axes(ax, len(layers), (5.2 * len(layers), 4.2)))
     for panel, (per_node, title, colours) in zip(panels, layers, strict=False):
-        image = np.full(nodes.shape, np.nan)
-        image.flat[nodes.cells] = per_node
-        drawn = panel.imshow(image, cmap=colours)
+        drawn = panel.imshow(layout.scatter(per_node), cmap=colours)
         panel.figure.colorbar(drawn, cax=panel.inset_axes((1.03, 0, 0.04, 1)))
         panel.locator_params(integer=True)
         panel.set_title(title)
     return panels[0]
 
 
-def _layer(model: Any, what: Any) -> tuple[np.ndarray, str, str]:
+def _layer(model: Distribution, what: Data) -> tuple[np.ndarray, str, str]:
     if not isinstance(what, str):
         return model.nodes.align(what, "values", missing=True), "", "viridis"
     if what == "mean":
@@ -62,9 +62,9 @@ def _layer(model: Any, what: Any) -> tuple[np.ndarray, str, str]:
 
 def series(
     estimate: Any,
-    y: Any = None,
+    y: Data | None = None,
     *,
-    times: Any = None,
+    times: ArrayLike | None = None,
     state: int = 0,
     level: float = 0.95,
     ax: Axes | None = None,
@@ -85,10 +85,8 @@ def series(
     if not 0 < level < 1:
         raise ValueError(f"level is a probability between 0 and 1, not {level!r}.")
     steps, mean, variance = _moments(estimate, state)
-    if times is None:
-        times = y.index if hasattr(y, "iloc") else steps
-    x = np.asarray(times.to_timestamp() if hasattr(times, "to_timestamp") else times)
-    data = None if y is None else as_floats(y, "y")
+    is_model = isinstance(estimate, Distribution)
+    x, data = _along_time(y, times, steps, by_label=is_model)
     for name, given in (("y", data), ("times", x)):
         if given is not None and given.shape[:1] != mean.shape:
             raise ValueError(f"{name} has shape {given.shape}, but there are {len(mean)} steps.")
@@ -108,22 +106,55 @@ def series(
     return ax
 
 
-def _moments(estimate: Any, state: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _along_time(
+    y: Data | None, times: Any, steps: Labels, by_label: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the time and the data at each step. Labels that name no steps are their times."""
+
+    def order_of(axis: Axis | None, name: str) -> Order:
+        if axis is None or axis.is_default:
+            return None
+        if by_label and (isinstance(axis.labels, list) or names_nodes(axis, steps)):
+            return match_nodes(axis, steps, name)
+        if axis.is_coordinate and axis.direction <= 0:
+            raise ValueError(f"The times of {name} do not ascend. Sort it by its index.")
+        return None
+
+    order = order_of(index := first_axis(y), "y")
+    data = None if y is None else pick(numbers_of(y, "y"), order)
+    if times is None and index is not None and order is None:
+        times = index.labels
+    elif times is None:
+        numbers = as_integers(list(steps))
+        times = np.arange(len(steps)) if numbers is None else numbers
+        if numbers is None and index is not None and index.is_coordinate:
+            times = list(steps)
+    own = first_axis(times)
+    if index is None or order is not None:
+        order = order if own and own.equals(index) else order_of(own, "times")
+    else:
+        order = match_rows(own, index, "times", "y")
+    x = np.asarray(
+        times.to_timestamp() if own is None and hasattr(times, "to_timestamp") else times
+    )
+    return x if order is None else x[order[order >= 0]], data
+
+
+def _moments(estimate: Any, state: int) -> tuple[Labels, np.ndarray, np.ndarray]:
     """Return the steps, means and variances of one entry of the state."""
     if not isinstance(estimate, Distribution):
         if not isinstance(getattr(estimate, "variance", None), np.ndarray):
             raise TypeError("series draws a model, or the result of filter, smooth or forecast.")
         mean, variance = (np.c_[moment] for moment in (estimate.mean, estimate.variance))
         _check_state(state, mean.shape[1])
-        return np.arange(len(mean)), mean[:, state], variance[:, state]
-    nodes, mean, variance = estimate.nodes, estimate.mean(), estimate.variance()
-    if isinstance(nodes, GridLabels):  # nodes (t,) or (t, i)
-        steps, entries = np.divmod(nodes.cells, width := int(np.prod(nodes.shape[1:])))
-        _check_state(state, width)
-        return steps[entries == state], mean[entries == state], variance[entries == state]
-    _check_state(state, 1)
-    labels = as_integers(list(nodes))
-    return np.arange(len(nodes)) if labels is None else labels, mean, variance
+        return as_labels(None, len(mean)), mean[:, state], variance[:, state]
+    layout, mean, variance = estimate.nodes.layout, estimate.mean(), estimate.variance()
+    _check_state(state, width := math.prod(layout.shape[1:]))
+    steps, entries = np.divmod(
+        np.arange(len(mean)) if layout.cells is None else layout.cells, width
+    )
+    shown = entries == state
+    return layout.axes[0].take(steps[shown]), mean[shown], variance[shown]
 
 
 def _check_state(state: int, width: int) -> None:

@@ -7,10 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 import sparseggm as sg
-from sparseggm.models.labels import GridLabels, Labels, Node, Nodes
+from sparseggm.models.arrays import sort_axis
+from sparseggm.models.labels import Labels, Node, Nodes
 from sparseggm.plot.canvas import GREY, LITERAL, ORANGE, SKY, VERMILION, axes, legend
 from sparseggm.plot.layout import least_stress
 
@@ -32,13 +34,14 @@ def graph(
     b: Nodes = (),
     *,
     given: Nodes = (),
-    positions: Mapping[Node, Any] | None = None,
+    positions: Mapping[Node, ArrayLike] | ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the graph of a model, or a networkx graph.
 
     With `a` and `b`, it marks them and `given`, and a shortest path that `given` leaves open. The
-    title says whether they are separated. `positions` maps each node to its (x, y).
+    title says whether they are separated. `positions` has each node's (x, y): a mapping, or a
+    table with a row per node.
 
     Examples
     --------
@@ -48,7 +51,7 @@ def graph(
     """
     model = _structural(model)
     nodes, directed = model.nodes, hasattr(model, "weights")
-    placed = positions is not None or _is_plane(nodes)
+    placed = positions is not None or len(nodes.layout.axes) == 2
     if len(model) > (most := MOST_DRAWN if placed else MOST_LAID_OUT):
         raise ValueError(
             f"The graph has {len(model):,} nodes, too many to draw (the limit is {most:,}). "
@@ -99,18 +102,21 @@ def _structural(model: Any) -> Any:
     return model
 
 
-def _is_plane(nodes: Any) -> bool:
-    return isinstance(nodes, GridLabels) and len(nodes.shape) == 2
-
-
-def _places(nodes: Labels, links: Any, positions: Mapping[Node, Any] | None) -> np.ndarray:
+def _places(
+    nodes: Labels, links: sparse.csr_array, positions: Mapping[Node, ArrayLike] | ArrayLike | None
+) -> np.ndarray:
     """Return a row (x, y) for each node."""
-    if positions is not None:
+    if isinstance(positions, Mapping):
         for node in (node for node in nodes if node not in positions):
             raise ValueError(f"positions has no place for node {node!r}.")
         return np.array([positions[node] for node in nodes], float).reshape(len(nodes), 2)
-    if isinstance(nodes, GridLabels) and _is_plane(nodes):
-        rows, columns = np.unravel_index(nodes.cells, nodes.shape)
+    if positions is not None:
+        places = sort_axis(positions, nodes, "positions", 0)
+        if places.shape != (len(nodes), 2):
+            raise ValueError(f"positions has shape {places.shape}, but needs (x, y) for each node.")
+        return places
+    if len(nodes.layout.axes) == 2:
+        rows, columns = nodes.layout.places
         return np.column_stack([columns, -rows])
     return least_stress(links)
 

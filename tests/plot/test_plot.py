@@ -3,6 +3,7 @@ import io
 import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -121,3 +122,29 @@ def test_a_state_that_is_still_diffuse_has_no_line():
     walk = sg.StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
     drawn = sg.plot.series(walk.filter([np.nan, 5, 6])).lines[0].get_ydata()
     np.testing.assert_allclose(drawn, [np.nan, 5, 6])
+
+
+def test_a_field_may_be_a_product_or_a_block():
+    product = sg.kron(sg.autoregressive(2, 0.5), sg.autoregressive(3, 0.5))
+    joined = sg.join({"level": sg.iid(1), "u": product})
+    for model in (product, joined.marginal(joined.nodes[1:])):
+        image = sg.plot.field(model, np.arange(6)).images[0].get_array()
+        assert image.tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_labelled_data_are_drawn_at_their_nodes():
+    model, y = sg.iid([1990, 1991, 1992]), pd.Series({1992: 4.0, 1990: 2.0})
+    for times in (None, pd.Series({1991: 1991, 1992: 1992, 1990: 1990})):
+        mean, dots = sg.plot.series(model.observe(y, noise_variance=1), y, times=times).lines
+        assert_allclose(mean.get_xydata(), [[1990, 1], [1991, 0], [1992, 2]])
+        assert_array_equal(dots.get_ydata(), [2, np.nan, 4])
+    places = pd.DataFrame([[2, 5], [0, 3], [1, 4]], [1992, 1990, 1991])
+    drawn = sg.plot.graph(model, positions=places).collections[-1].get_offsets()
+    assert drawn.tolist() == [[0, 3], [1, 4], [2, 5]]
+
+
+def test_other_labels_are_times():
+    y = pd.Series([1.0, 2.0, 3.0], pd.period_range("2020", periods=3, freq="Y"))
+    assert_array_equal(sg.plot.series(sg.iid(3), y).lines[0].get_xdata(), y.index.to_timestamp())
+    with pytest.raises(ValueError, match="do not ascend"):
+        sg.plot.series(sg.iid(3), y.iloc[[1, 0, 2]])

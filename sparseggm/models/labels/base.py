@@ -47,6 +47,12 @@ class Layout(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes))
 
+    @property
+    def places(self) -> tuple[NDArray[np.intp], ...]:
+        """Each node's position along each axis."""
+        cells = np.arange(math.prod(self.shape)) if self.cells is None else self.cells
+        return np.unravel_index(cells, self.shape)
+
     def take(self, indices: NDArray[np.integer]) -> Layout:
         return self._replace(cells=indices if self.cells is None else self.cells[indices])
 
@@ -304,7 +310,7 @@ class Subset(Labels):
         rank[self.indices] = np.arange(1, len(self) + 1, dtype=np.int32)
         return rank
 
-    @cached_property
+    @property
     def layout(self) -> Layout:
         return self.parent._layout_of(self.indices) or Layout((self,), (False,))
 

@@ -57,8 +57,10 @@ def match_nodes(axis: Axis | None, nodes: Labels, name: str, *, table: bool = Fa
 
 def match_rows(axis: Axis | None, rows: Axis | None, name: str, other: str) -> Order:
     """Match an axis to the `rows` of the argument beside it, which is called `other`."""
-    if axis is None or axis.equals(rows):
+    if axis is None:
         return None
+    if axis.equals(rows):
+        return np.arange(len(axis))
     if rows is None:
         if isinstance(axis.labels, list):
             raise ValueError(
@@ -87,7 +89,7 @@ def match_listed(
     Its labels may name the nodes, or the rows, or be mere positions.
     """
     if axis is None or axis.equals(rows):
-        return None
+        return match_rows(axis, rows, name, "nodes")
     labels = collect(axis.labels)
     found, fits = nodes.find_all(labels), len(axis) == len(listed)
     readings = {} if rows is None else _row_readings(axis, rows)
@@ -112,11 +114,16 @@ def match_listed(
 
 def pick(values: Values, order: Order, axis: int = 0) -> Values:
     """Put one axis of `values` in `order`, with NaN where there is no entry."""
-    if order is None:
+    if order is None or (len(order) == values.shape[axis] and not moves(order)):
         return values
     if order.min(initial=0) < 0:
         values = np.insert(values, values.shape[axis], np.nan, axis)  # which -1 then takes
     return values.take(order, axis)
+
+
+def names_nodes(axis: Axis, nodes: Labels) -> bool:
+    """Say whether every label of `axis` is a node."""
+    return bool(nodes.find_all(collect(axis.labels)).min(initial=0) >= 0)
 
 
 def moves(order: Order) -> bool:

@@ -1,0 +1,51 @@
+"""Grids survive `kron` and `join`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import sparseggm as sg
+
+MASK = np.array([[True, False, True], [True, True, False]])
+FIELD, TIME = sg.grid((2, 3), diagonal=1, mask=MASK), sg.autoregressive(4, [0.5])
+CUBE = np.arange(24.0).reshape(4, 2, 3)
+
+
+def test_a_product_takes_and_gives_data_in_its_shape():
+    posterior = sg.kron(TIME, FIELD).observe(CUBE, noise_variance=1)
+    assert list(posterior.h) == [CUBE[t][cell] for t, cell in posterior.nodes]
+    assert_array_equal(posterior.to_array(posterior.h), np.where(MASK, CUBE, np.nan))
+    assert posterior.marginal(CUBE == 15).nodes == [(2, (1, 0))]
+
+
+def test_the_nodes_of_a_product_keep_their_cells():
+    model = sg.kron(FIELD, sg.kron(TIME, sg.iid(2))).condition({((0, 2), (1, 0)): 0.0})
+    array = model.to_array(np.arange(len(model)))
+    assert array.shape == (2, 3, 4, 2) and np.isfinite(array).sum() == len(model)
+    assert [array[cell + pair] for cell, pair in model.nodes] == list(range(len(model)))
+
+
+def test_a_table_is_matched_to_the_factors_of_a_product():
+    model = sg.kron(sg.iid(["north", "south"]), sg.iid(3))
+    table = pd.DataFrame([[4, 5, 6], [1, 2, 3]], ["south", "north"])
+    for y in (table, table.stack()):
+        assert model.observe(y, noise_variance=1).h.tolist() == [1, 2, 3, 4, 5, 6]
+    with pytest.raises(sg.UnknownNodeError, match="'east'"):
+        model.observe(table.rename({"south": "east"}), noise_variance=1)
+
+
+def test_the_marginal_of_a_block_has_the_blocks_grid():
+    joined = sg.join({"time": TIME, "field": FIELD, "last": sg.iid(1)})
+    cells = [("field", cell) for cell in FIELD.nodes]
+    for nodes in (cells, cells[::-1], cells[1:]):
+        block = joined.marginal(nodes).observe(CUBE[1], noise_variance=1)
+        expected = np.full((2, 3), np.nan)
+        for _, cell in nodes:
+            expected[cell] = FIELD.observe(
+                [CUBE[1][cell] for _, cell in nodes], nodes=[c for _, c in nodes], noise_variance=1
+            ).mean(cell)
+        np.testing.assert_allclose(block.to_array(block.mean()), expected)
+    for other in (joined, joined.marginal([*cells, ("last", 0)])):
+        with pytest.raises(ValueError, match="needs a grid"):
+            other.to_array(other.mean())
