@@ -97,14 +97,6 @@ def sort_axis(table: Data, nodes: Labels, name: str, axis: int) -> Values:
     return pick(numbers, match_nodes(axes[axis], nodes, name, table=True), axis)
 
 
-def in_node_order(table: Any, nodes: Labels, axis: int) -> Any:
-    """Sort one axis of a DataFrame by node."""
-    if not hasattr(table, "iloc") or table.ndim != 2 or table.shape[axis] != len(nodes):
-        return table
-    order = match_nodes(axes_of(table)[axis], nodes, "The table", table=True)
-    return table if order is None else table.take(order, axis)
-
-
 def _has_labelled_rows(rows: list[Any] | tuple[Any, ...]) -> bool:
     return not set(map(type, rows)) <= UNLABELLED and any(map(axes_of, rows))
 
@@ -139,7 +131,7 @@ def square_labels(matrix: MatrixLike) -> Axis | None:
     return columns
 
 
-def square_in_node_order(matrix: MatrixLike, nodes: Labels, name: str = "The table") -> Matrix:
+def square_in_node_order(matrix: MatrixLike, nodes: Labels, name: str) -> Matrix:
     """Sort both axes of a square table by node. An axis with no labels follows the other."""
     if (labels := square_labels(matrix)) is None:
         return matrix
@@ -167,6 +159,23 @@ def model_labels(nodes: Nodes, axis: Axis | None, *vectors: Data | None) -> Labe
         if not _lists_nodes(axis, as_labels(None, len(axis))):
             return as_labels(axis.labels)
     return None
+
+
+def linear_map(
+    A: Matrix, rows: Axis | None, b: Data | None, nodes: Nodes
+) -> tuple[Matrix, Values, Labels]:
+    """Return A, b and the labels of Ax + b, given the labels of A's `rows`."""
+    count, b = A.shape[0], 0.0 if b is None else b
+    if nodes is None and (rows is not None or not axes_of(b)):
+        shift = per_row(b, count, "b", rows)
+        names = first_axis(b) if rows and rows.is_default else rows
+        labels = model_labels(None, names) if names and names.is_unique else None
+        return A, shift, as_labels(labels, count)
+    labels = as_labels(model_labels(nodes, None, b), count)
+    if rows is not None and not rows.equals(listed_rows(nodes)):
+        order = match_nodes(rows, labels, "A", table=True)
+        A = A if order is None else A[order]
+    return A, labels.align(paired(b, nodes, "b"), "b", scalar=True), labels
 
 
 def paired(values: Data | None, nodes: Nodes, name: str) -> Any:

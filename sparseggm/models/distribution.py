@@ -11,9 +11,10 @@ import numpy as np
 
 from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.models.arrays import Matrix, as_points, as_rows, complement, drop_axes
+from sparseggm.models.arrays import Matrix, MatrixLike, as_points, as_rows, complement, drop_axes
 from sparseggm.models.estimator import Estimator
 from sparseggm.models.labels import Labels, Nodes
+from sparseggm.models.values import Data
 
 LOG_2PI = math.log(2 * math.pi)
 SMALL = 300  # all the variances of this many nodes cost less than picking out a few
@@ -115,7 +116,7 @@ class Distribution(ABC):
         self._nodes.refuse_repeats(indices)
         return self._marginal(indices)
 
-    def condition(self, nodes: Any = None, values: Any = None) -> Any:
+    def condition(self, nodes: Nodes | Data = None, values: Data | None = None) -> Any:
         """Return the distribution of the other nodes, given a mapping or `nodes, values`.
 
         >>> from sparseggm import Gaussian
@@ -124,7 +125,7 @@ class Distribution(ABC):
         """
         return self._condition(*self._nodes.assignment(nodes, values))
 
-    def predict(self, A: Any) -> tuple[Any, Any]:
+    def predict(self, A: MatrixLike) -> tuple[Any, Any]:
         """Return the mean and the variance of each row of Ax. A is sparse or dense.
 
         >>> from sparseggm import Gaussian
@@ -176,7 +177,7 @@ class Distribution(ABC):
             draws += mean
         return draws[0] if size is None else draws
 
-    def logpdf(self, x: Any) -> Any:
+    def logpdf(self, x: Data) -> Any:
         """Return the log density at a point, or at each row of x.
 
         A distribution that lives on a surface has its density there, and -inf elsewhere.

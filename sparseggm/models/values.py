@@ -63,6 +63,10 @@ class Axis:
         return kind.startswith(("date", "time", "period"))
 
     @property
+    def is_unique(self) -> bool:
+        return isinstance(self.labels, list) or self.labels.is_unique
+
+    @property
     def direction(self) -> int:
         """1 if the labels ascend, -1 if they descend, and otherwise 0."""
         if isinstance(self.labels, list) or not self.labels.is_unique:

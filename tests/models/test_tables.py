@@ -259,9 +259,24 @@ def test_an_estimator_from_one_node_takes_its_column():
     assert estimate(table.loc["q"]) == estimate(2.0)
 
 
+def test_a_linear_map_gives_the_labels_of_its_rows():
+    A, b = pd.DataFrame([[1], [2]], ["v", "u"]), pd.Series({"u": 20, "v": 10})
+    for make in (sg.Gaussian.from_linear, sg.Gaussian(0, [[1]]).transform):
+        for g in (make(A, b), make(A.to_numpy(), b[::-1]), make(A.reset_index(drop=True), b[::-1])):
+            assert g.nodes == ["v", "u"]
+            assert (g.mean().tolist(), g.variance().tolist()) == ([10, 20], [1, 4])
+        assert make(A.set_axis(["v", "v"])).nodes == [0, 1]
+
+
 def test_a_vector_gives_its_labels_to_a_plain_matrix():
     v = pd.Series({"c": 1.0, "a": 2.0, "b": 3.0})
-    for model in (sg.GraphicalModel(C, v), sg.GraphicalModel(C, mean=v), sg.iid(3, precision=v)):
+    for model in (
+        sg.GraphicalModel(C, v),
+        sg.GraphicalModel(C, mean=v),
+        sg.iid(3, precision=v),
+        sg.Gaussian(v, C),
+        sg.GaussianDAG(B, noise_variance=v),
+    ):
         assert model.nodes == ["c", "a", "b"]
     assert h_of(sg.GraphicalModel(C, v.set_axis([2, 0, 1]))) == [2, 3, 1]
     table = pd.DataFrame({"id": [2, 0, 1], "p": [1.0, 2.0, 4.0]})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,19 +12,25 @@ from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values, real_array
+from sparseggm.linalg.equations.rows import dense
 from sparseggm.linalg.pivoted import NEGLIGIBLE, PivotedCholesky, pivoted_cholesky
 from sparseggm.linalg.products import gram, times
 from sparseggm.linalg.round_off import DOUBLE, ROUND_OFF, epsilon_of, require_symmetric
 from sparseggm.models.arrays import (
     Matrix,
+    MatrixLike,
     as_rows,
     complement,
-    in_node_order,
-    per_row,
+    linear_map,
+    model_labels,
+    paired,
+    row_labels,
     square_in_node_order,
+    square_labels,
 )
 from sparseggm.models.distribution import LOG_2PI, Distribution
 from sparseggm.models.labels import Labels, Nodes, as_labels
+from sparseggm.models.values import Data, axes_of, first_axis, shape_of
 
 if TYPE_CHECKING:
     from sparseggm.models.directed.dag import GaussianDAG
@@ -42,6 +48,8 @@ WIDEST_FACTOR = 64
 class Gaussian(Distribution):
     """N(mean, covariance), held as dense arrays. The covariance may be singular.
 
+    `nodes` defaults to the labels of the covariance or the mean, or else 0..n-1.
+
     >>> g = Gaussian([0, 0], [[1, 1], [1, 2]], nodes=["signal", "reading"])
     >>> g.condition({"reading": 4.0}).mean()
     array([2.])
@@ -50,18 +58,18 @@ class Gaussian(Distribution):
     _epsilon = DOUBLE
     """The relative error of the covariances that this Gaussian was made from."""
 
-    def __init__(self, mean: Any, covariance: Any, *, nodes: Nodes = None) -> None:
+    def __init__(self, mean: Data, covariance: MatrixLike, *, nodes: Nodes = None) -> None:
         if sparse.issparse(covariance):
-            require_dense(max(covariance.shape))
-            covariance = covariance.toarray()
+            require_dense(max(shape_of(covariance)))
+            covariance = dense(covariance)
         C = real_array(covariance, "The covariance")
         C = C.reshape(1, 1) if C.ndim == 0 else C
         if C.ndim != 2 or C.shape[0] != C.shape[1]:
             raise ValueError(f"The covariance must be square, but has shape {C.shape}.")
-        self._nodes = as_labels(nodes, len(C))
-        self._centre = self._nodes.align(mean, "mean", scalar=True)
-        if hasattr(covariance, "columns"):
-            C = square_in_node_order(covariance, self._nodes)
+        self._nodes = as_labels(model_labels(nodes, square_labels(covariance), mean), len(C))
+        self._centre = self._nodes.align(paired(mean, nodes, "mean"), "mean", scalar=True)
+        if axes_of(covariance):
+            C = square_in_node_order(covariance, self._nodes, "The covariance")
         self._epsilon = epsilon_of(covariance)
         C = _symmetrised(as_rows(C, self._nodes, "The covariance")[0], self._nodes, self._epsilon)
         self._root = root = pivoted_cholesky(C, self._nodes.label, self._epsilon)
@@ -78,7 +86,7 @@ class Gaussian(Distribution):
         return self
 
     @classmethod
-    def from_linear(cls, A: Any, b: Any = None, *, nodes: Nodes = None) -> Gaussian:
+    def from_linear(cls, A: MatrixLike, b: Data | None = None, *, nodes: Nodes = None) -> Gaussian:
         """Return the law of x = Au + b, with u standard normal: N(b, AAᵀ).
 
         It keeps A, so it resolves conditional variances down to 1e-24 of the prior ones. A
@@ -88,12 +96,12 @@ class Gaussian(Distribution):
         array([[1., 2.],
                [2., 4.]])
         """
-        if len(shape := np.shape(A)) != 2:
+        if len(shape := shape_of(A)) != 2:
             raise ValueError(f"A must be a matrix with one row per node, but has shape {shape}.")
         require_dense(shape[0])
-        labels = as_labels(nodes, shape[0])
-        rows, _ = as_rows(in_node_order(A, labels, 0), as_labels(None, shape[1]), "A")
-        mean = labels.align(0.0 if b is None else b, "b", scalar=True)
+        numbers = real_array(A, "A") if axes_of(A) and not sparse.issparse(A) else A
+        rows, _ = as_rows(numbers, as_labels(None, shape[1]), "A")  # u has no labels to match
+        rows, mean, labels = linear_map(rows, first_axis(A), b, nodes)
         if sparse.issparse(rows):
             used = np.unique(rows.indices)
             if len(used) > WIDEST_FACTOR * shape[0]:
@@ -104,18 +112,18 @@ class Gaussian(Distribution):
 
         return LinearGaussian(mean, rows, np.linalg.norm(rows, axis=1), labels)
 
-    def transform(self, A: Any, b: Any = None, *, nodes: Nodes = None) -> Gaussian:
+    def transform(self, A: MatrixLike, b: Data | None = None, *, nodes: Nodes = None) -> Gaussian:
         """Return the law of Ax + b, which is N(Aμ + b, AΛAᵀ). `nodes` labels A's rows.
 
         >>> Gaussian([1, 2], [[4, 0], [0, 9]]).transform([[1, 1]], [10]).variance()
         array([13.])
         """
-        labels = None if nodes is None else as_labels(nodes)
-        rows, _ = as_rows(A if labels is None else in_node_order(A, labels, 0), self._nodes, "A")
-        count, b = rows.shape[0], 0.0 if b is None else b
-        require_dense(count)
-        labels = as_labels(labels, count)
-        shift = per_row(b, count, "b") if nodes is None else labels.align(b, "b", scalar=True)
+        rows, _ = as_rows(A, self._nodes, "A")
+        require_dense(rows.shape[0])
+        index = row_labels(A, self._nodes, "A")
+        if index is None and nodes is None and not isinstance(b, Mapping):
+            index = first_axis(b)
+        rows, shift, labels = linear_map(rows, index, b, nodes)
         terms = abs(rows) @ np.sqrt(self._variance())
         return self._from_factor(
             rows @ self._centre + shift, self._times_factor(rows), terms, labels

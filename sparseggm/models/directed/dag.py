@@ -18,10 +18,20 @@ from sparseggm.linalg.acyclic.arcs import Arcs
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.compressed import Compressed, compressed, to_scipy, without_nodes
 from sparseggm.linalg.equations.rows import SMALL, Rows, dense, scaled
-from sparseggm.models.arrays import Matrix, as_rows, complement, square_in_node_order
+from sparseggm.models.arrays import (
+    Matrix,
+    MatrixLike,
+    as_rows,
+    complement,
+    model_labels,
+    paired,
+    square_in_node_order,
+    square_labels,
+)
 from sparseggm.models.distribution import LOG_2PI, Distribution, rank_without
 from sparseggm.models.labels import Labels, Nodes, as_labels
 from sparseggm.models.separation import GraphQueries
+from sparseggm.models.values import Data, shape_of
 from sparseggm.structure.d_separation import DirectedSearch
 
 if TYPE_CHECKING:
@@ -46,7 +56,8 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
     """x[child] = intercept[child] + Σ weights[parent, child]·x[parent] + noise[child].
 
     `weights` is sparse or dense, and its nonzeros are the arcs, in any order but with no cycle.
-    A node whose `noise_variance` is zero is a function of its parents.
+    A node whose `noise_variance` is zero is a function of its parents. `nodes` defaults to the
+    labels of the other arguments, or else 0..n-1.
 
     >>> weights = [[0, 0, 1], [0, 0, 1], [0, 0, 0]]
     >>> dag = GaussianDAG(weights, noise_variance=1, nodes=["rain", "hose", "wet"])
@@ -57,14 +68,21 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
     """
 
     def __init__(
-        self, weights: Any, *, noise_variance: Any, intercept: Any = 0.0, nodes: Nodes = None
+        self,
+        weights: MatrixLike,
+        *,
+        noise_variance: Data,
+        intercept: Data = 0.0,
+        nodes: Nodes = None,
     ) -> None:
-        shape = np.shape(weights)
+        shape = shape_of(weights)
         if len(shape) != 2 or shape[0] != shape[1]:
             raise ValueError(f"weights must be square, but has shape {shape}.")
-        labels = as_labels(nodes, shape[0])
-        B, _ = as_rows(square_in_node_order(weights, labels), labels, "weights")
-        self._set_up(labels, compressed(B), noise_variance, intercept)
+        noise = paired(noise_variance, nodes, "noise_variance")
+        intercept = paired(intercept, nodes, "intercept")
+        labels = as_labels(model_labels(nodes, square_labels(weights), noise, intercept), shape[0])
+        B, _ = as_rows(square_in_node_order(weights, labels, "weights"), labels, "weights")
+        self._set_up(labels, compressed(B), noise, intercept)
 
     @classmethod
     def _trusted(
@@ -76,7 +94,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
         return self
 
     def _set_up(
-        self, nodes: Labels, children: Compressed, noise_variance: Any, intercept: Any
+        self, nodes: Labels, children: Compressed, noise_variance: Data, intercept: Data
     ) -> None:
         self._nodes = nodes
         self._intercept = self._nodes.align(intercept, "intercept", scalar=True)
@@ -146,7 +164,7 @@ class GaussianDAG(Distribution, GraphQueries, Lazy):
             )
         return self._model
 
-    def intervene(self, nodes: Any = None, values: Any = None) -> GaussianDAG:
+    def intervene(self, nodes: Nodes | Data = None, values: Data | None = None) -> GaussianDAG:
         """Return the DAG of the other nodes once these are set, by a mapping or `nodes, values`.
 
         Unlike conditioning, this changes only their descendants.
