@@ -18,7 +18,7 @@ from sparseggm import memory
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.choice import decompose
-from sparseggm.linalg.engine.triangle import PivotError
+from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.matrix import Symmetric
 
 # The decrement estimates J's relative error. Stop at the first of these; or, once round-off has

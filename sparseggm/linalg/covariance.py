@@ -12,7 +12,7 @@ from sparseggm.linalg.analysis import Analysis, analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.definiteness import naming_pivots
 from sparseggm.linalg.engine.choice import decompose
-from sparseggm.linalg.engine.triangle import Triangle, gather
+from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, gather
 from sparseggm.linalg.matrix import Symmetric
 
 BATCH = 128  # right-hand sides at once: enough for BLAS's full speed...
@@ -32,7 +32,9 @@ INVERSE_SHARE = 1 / 4  # the selected inverse's share of the cost of starting af
 class Covariances(Lazy):
     """The cheapest way to each kind of answer, from J and its factor L."""
 
-    def __init__(self, matrix: Symmetric, analysis: Analysis, backend: Any, L: Triangle) -> None:
+    def __init__(
+        self, matrix: Symmetric, analysis: Analysis, backend: Any, L: CholeskyFactor
+    ) -> None:
         self._matrix, self._analysis, self._backend, self._L = matrix, analysis, backend, L
 
     def block(self, rows: Indices, columns: Indices) -> Values:
@@ -87,13 +89,13 @@ class Covariances(Lazy):
         with naming_pivots(padded, int):
             return _forms_by_pairs(decompose(padded, new, self._backend), padded, A)
 
-    def _for_paths(self, count: int) -> Triangle:
+    def _for_paths(self, count: int) -> CholeskyFactor:
         """Return a triangle for this many solves from few nodes. A long band's paths are long."""
         long = self._analysis.band and self._L.n > LONG_BAND
         return self._dissected if long and count > SOLVES_PER_DISSECTION else self._L
 
     @once
-    def _dissected(self) -> Triangle:
+    def _dissected(self) -> CholeskyFactor:
         from sparseggm.structure.orderings.dissection import dissect
 
         pattern = self._matrix.pattern
@@ -113,7 +115,7 @@ def _with_pairs(matrix: Symmetric, A: sp.csr_array) -> Symmetric:
     return Symmetric(np.require(marks.indptr, np.int32), np.require(marks.indices, np.int32), data)
 
 
-def _forms_by_pairs(L: Triangle, matrix: Symmetric, A: sp.csr_array) -> Values:
+def _forms_by_pairs(L: CholeskyFactor, matrix: Symmetric, A: sp.csr_array) -> Values:
     """Return aᵀJ⁻¹a for each row a of A, whose pairs J stores, or NaN where the sum cancels."""
     sums, sizes = np.empty((2, A.shape[0]))
     rows = np.array(A.indptr, np.int32), np.array(A.indices, np.int32), np.array(A.data)
@@ -122,7 +124,7 @@ def _forms_by_pairs(L: Triangle, matrix: Symmetric, A: sp.csr_array) -> Values:
     return np.where(sums >= CANCELLED * sizes, sums, np.nan)
 
 
-def _forms_by_paths(L: Triangle, A: sp.csr_array) -> Values:
+def _forms_by_paths(L: CholeskyFactor, A: sp.csr_array) -> Values:
     """Return ‖L⁻¹a‖² for each row a of A."""
     A = sp.csr_array((A.data, L.positions(A.indices), A.indptr), shape=A.shape)
     # Rows that start near one another share their paths.
@@ -141,7 +143,7 @@ def _forms_by_paths(L: Triangle, A: sp.csr_array) -> Values:
     return out
 
 
-def _forms_by_whole_solves(L: Triangle, A: Values) -> Values:
+def _forms_by_whole_solves(L: CholeskyFactor, A: Values) -> Values:
     """Return ‖L⁻¹a‖² for each row a of a dense A."""
     out = np.empty(len(A))
     for batch in _batches(len(A), L.n):

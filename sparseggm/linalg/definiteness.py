@@ -12,7 +12,7 @@ import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.engine.triangle import PivotError, Triangle, gather
+from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, PivotError, gather
 from sparseggm.linalg.matrix import Label, Symmetric
 
 EPS = float(np.finfo(np.float64).eps)
@@ -48,7 +48,7 @@ def naming_pivots(matrix: Symmetric, label: Label) -> Iterator[None]:
 
 
 def check_not_singular(
-    matrix: Symmetric, triangle: Triangle, label: Label, probe: Probe | None = None
+    matrix: Symmetric, triangle: CholeskyFactor, label: Label, probe: Probe | None = None
 ) -> None:
     """Refuse a numerically singular matrix, and warn of one that costs many digits."""
     if matrix.dominance() > ACCURATE:
@@ -80,7 +80,7 @@ def check_not_singular(
         warn_if_inaccurate(eigenvalue, node)
 
 
-def _measures_accurate(triangle: Triangle, probe: Probe, row: int) -> bool:
+def _measures_accurate(triangle: CholeskyFactor, probe: Probe, row: int) -> bool:
     """Say whether a known solution, which moves the most sensitive row, comes out to six digits.
 
     The eigenvalue allows for the worst round-off, but that of a long chain mostly cancels.
@@ -103,7 +103,7 @@ def warn_if_inaccurate(eigenvalue: float, node: Hashable) -> None:
         )
 
 
-def _iterate(triangle: Triangle, root: Values, x: Values) -> float:
+def _iterate(triangle: CholeskyFactor, root: Values, x: Values) -> float:
     """Multiply x by the inverse of J at unit diagonal, and return its length."""
     x *= root
     triangle.forward(x)

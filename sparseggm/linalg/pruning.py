@@ -16,7 +16,7 @@ from sparseggm import memory
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.engine.choice import decompose
-from sparseggm.linalg.engine.triangle import PivotError
+from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.products import gram, times
 from sparseggm.linalg.round_off import DOUBLE, ROUND_OFF

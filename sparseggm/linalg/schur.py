@@ -12,7 +12,7 @@ from sparseggm.linalg import blocks
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values, row_numbers
 from sparseggm.linalg.definiteness import check_not_singular, naming_pivots
-from sparseggm.linalg.engine.frontal import FrontalTriangle
+from sparseggm.linalg.engine.multifrontal import MultifrontalFactor
 from sparseggm.linalg.engine.sweeps import Threads
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.structure.fronts import Plan, leftover_entries
@@ -70,7 +70,7 @@ def eliminate(
     return complement, (h - matrix.to_scipy() @ mode)[keep]
 
 
-def _factorise_others(matrix: Symmetric, keep: Indices, label: Label) -> FrontalTriangle:
+def _factorise_others(matrix: Symmetric, keep: Indices, label: Label) -> MultifrontalFactor:
     rest, runner = _others(keep, matrix.n), Threads()
     order = np.concatenate([rest[analyse(matrix.submatrix(rest).pattern).order], keep])
     plan = Plan(matrix.pattern, elimination_tree(matrix.pattern, order), runner.workers(), keep)
@@ -81,12 +81,12 @@ def _factorise_others(matrix: Symmetric, keep: Indices, label: Label) -> Frontal
         "Keep fewer nodes, or nodes that split the rest into small pieces.",
     )
     with naming_pivots(matrix, label):
-        L = FrontalTriangle.factorise(matrix, plan, runner)
+        L = MultifrontalFactor.factorise(matrix, plan, runner)
     check_not_singular(matrix, L, label)
     return L
 
 
-def _leftovers(L: FrontalTriangle) -> tuple[Indices, Indices, Values]:
+def _leftovers(L: MultifrontalFactor) -> tuple[Indices, Indices, Values]:
     """Return the lower triangles of the blocks that the roots leave, as triplets."""
     entries, end = leftover_entries(L.plan.fronts), 0
     (rows, columns), data = np.empty((2, entries), np.int32), np.empty(entries)

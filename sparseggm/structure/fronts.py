@@ -1,4 +1,4 @@
-"""The plan of a multifrontal factorisation: a tree of dense fronts, cut into parts."""
+"""The plan of a multifrontal factorisation: a tree of dense fronts, cut into subtrees."""
 
 from typing import Any
 
@@ -10,8 +10,8 @@ from sparseggm.kernels.cholesky import fronts as kernels
 from sparseggm.kernels.cholesky.fronts import FRONT, Links
 from sparseggm.kernels.support.arrays import Indices, Table
 from sparseggm.lazy import Lazy, once
-from sparseggm.structure.parts import Part, list_parts, partition, without_pivots
 from sparseggm.structure.pattern import Pattern
+from sparseggm.structure.subtrees import Subtree, list_subtrees, partition, without_pivots
 from sparseggm.structure.tree import EliminationTree
 
 NOTHING_KEPT: Indices = np.empty(0, np.int32)
@@ -20,8 +20,8 @@ NOTHING_KEPT: Indices = np.empty(0, np.int32)
 class Plan(Lazy):
     """Fronts for every column of `tree` but the nodes in `keep`, which it must eliminate last.
 
-    Making a plan costs O(n) and gives its sizes. `links` and `parts` grow with the factor, so they
-    are made on first use.
+    Making a plan costs O(n) and gives its sizes. `links` and `subtrees` grow with the factor, so
+    they are made on first use.
     """
 
     def __init__(
@@ -29,8 +29,8 @@ class Plan(Lazy):
     ) -> None:
         self.pattern = pattern
         fronts, owner = _merge(tree, keep)
-        fronts, part, moved = partition(fronts, workers)
-        self.bounds = np.flatnonzero(np.diff(part, prepend=-1, append=-1))
+        fronts, subtree, moved = partition(fronts, workers)
+        self.bounds = np.flatnonzero(np.diff(subtree, prepend=-1, append=-1))
         pivots, sizes = fronts["pivots"].astype(np.int64), fronts["size"].astype(np.int64)
         panels = _starts(pivots * sizes)
         fronts["column"] = _starts(pivots)[:-1]
@@ -39,12 +39,12 @@ class Plan(Lazy):
         self.fronts = fronts
         self.panel_sizes = np.diff(panels[self.bounds])
         self.link_count = int((sizes - pivots).sum())
-        # Each worker holds a front and its parent, and the parts in waiting about as much.
+        # Each worker holds a front and its parent, and the subtrees in waiting about as much.
         self.workspace_bytes = 8 * _sum_of_largest(sizes * sizes, 2 * workers)
         self.update_bytes = 8 * _sum_of_largest((sizes - pivots) ** 2, 2 * workers)
         self.link_bytes = 4 * self.link_count + 10 * len(pattern.indices)
         self.bytes = 8 * int(panels[-1]) + self.link_bytes
-        # One task holds its panels, its largest front, and the letters that pass through that.
+        # One task holds its panels, its largest front, and the blocks that pass through that.
         largest = np.maximum.reduceat(sizes * sizes, self.bounds[:-1])
         self.task_bytes = 8 * int((self.panel_sizes + 2 * largest).max())
 
@@ -82,9 +82,9 @@ class Plan(Lazy):
         return links
 
     @once
-    def parts(self) -> list[Part]:
-        """The parts, children first."""
-        return list_parts(self.fronts, self.links, self.bounds, self.panel_sizes)
+    def subtrees(self) -> list[Subtree]:
+        """The subtrees, children first."""
+        return list_subtrees(self.fronts, self.links, self.bounds, self.panel_sizes)
 
     def rows_below(self) -> Indices:
         """Return the position of each row that `links.relative` places."""

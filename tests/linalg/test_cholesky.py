@@ -12,7 +12,7 @@ from scipy.linalg import LinAlgWarning
 
 import sparseggm as sg
 from sparseggm.linalg import cholesky
-from sparseggm.linalg.engine.simplicial import SimplicialTriangle
+from sparseggm.linalg.engine.simplicial import SimplicialFactor
 from sparseggm.structure.ordering import ORDERINGS
 from tests.linalg.matrices import GRAPHS, laplacian, on_graph
 
@@ -65,7 +65,7 @@ def test_random_graphs_in_random_orders(n, degree, seed, backend, many_parts):
 def test_random_graphs_column_by_column(n, degree, seed):
     J = on_graph(nx.gnp_random_graph(n, degree / n, seed=seed), seed)
     factor = cholesky(J, ordering=np.random.default_rng(seed).permutation(n))
-    assert isinstance(factor._L, SimplicialTriangle)
+    assert isinstance(factor._L, SimplicialFactor)
     assert_matches_dense(factor, J)
 
 
@@ -74,8 +74,8 @@ def test_each_kind_of_graph_takes_its_own_path(many_parts):
         return cholesky(on_graph(GRAPHS[name]()))._L
 
     for name in ("chain", "band", "tree", "ring", "strip"):
-        assert isinstance(triangle(name), SimplicialTriangle)
-    assert len(triangle("grid").plan.parts) > 10
+        assert isinstance(triangle(name), SimplicialFactor)
+    assert len(triangle("grid").plan.subtrees) > 10
     fronts = triangle("hubs").plan.fronts
     assert ((fronts["pivots"] == 0) & ~fronts["is_ghost"]).any(), "no sink"
 

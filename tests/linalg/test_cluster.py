@@ -123,6 +123,27 @@ def test_a_front_too_large_for_any_worker_is_refused(client):
         model.logdet()
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("sg.__version__ = '0.0.7'", r"has sparseggm 0\.0\.7"),
+        ("sg.__file__ = '/another/commit/__init__.py'", r"has sparseggm .*engine e3b0c442"),
+        ("sys.modules['sparseggm'] = None", "has no sparseggm"),
+    ],
+)
+def test_a_worker_with_other_code_is_refused_before_work_starts(client, cube, change, message):
+    def run(code):
+        exec(f"import sys; {code}", vars(threading.main_thread()))
+
+    worker = next(iter(client.nthreads()))
+    client.run(run, f"import sparseggm as sg; old = vars(sg).copy(); {change}", workers=[worker])
+    try:
+        with pytest.raises(RuntimeError, match=f"worker {worker} {message}"):
+            spread(cube, client).logdet()
+    finally:
+        client.run(run, "sys.modules['sparseggm'] = sg; vars(sg).update(old)", workers=[worker])
+
+
 def test_a_closed_client_is_named(client, cube):
     with Client(client.scheduler.address, set_as_default=False) as second:
         factorised, fresh = spread(cube, second), spread(cube, second)

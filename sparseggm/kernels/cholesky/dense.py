@@ -9,6 +9,7 @@ are then in large products, whatever the front's size.
 import numpy as np
 
 from sparseggm.kernels.support.blas import LOWER, PLAIN, TRANSPOSED, dgemm, dsyrk
+from sparseggm.kernels.support.interrupts import checkpoint
 from sparseggm.kernels.support.jit import subroutine
 from sparseggm.kernels.support.pointers import Pointer, at, check_extent
 from sparseggm.kernels.support.tiles import TILE_COLUMNS, multiply_small
@@ -19,6 +20,19 @@ SCRATCH = 2 * STRIP * STRIP  # entries of workspace that these routines need
 # BLAS wins once the left operand outgrows the L2 cache and is reused enough to repay packing it.
 CACHED_ENTRIES = 12_000
 FEW_COLUMNS = 16
+
+# A large product goes to BLAS in pieces. Threaded dsyrk crashes on too many columns (see
+# `threads.LARGEST_THREADED`), and Ctrl-C has to wait for the end of a call.
+MOST_COLUMNS = 2048
+MOST_PRODUCTS = 2**32  # multiplications in one call...
+LEAST_DEPTH = 256  # ...unless its sums would then be too short to run at full speed
+LONG_CALL = 2**28  # multiplications that are worth a checkpoint
+
+
+@subroutine
+def _depth(m: int, n: int) -> int:
+    """Return how many terms of the sums of an m × n product one call may add."""
+    return LEAST_DEPTH * max(MOST_PRODUCTS // (LEAST_DEPTH * m * n), 1)
 
 
 @subroutine
@@ -35,7 +49,15 @@ def _subtract_product(
         check_extent(B, k, down, n, across)
         check_extent(C, m, 1, n, ldc)
         form = TRANSPOSED if transposed else PLAIN
-        dgemm(PLAIN, form, m, n, k, -1.0, A, lda, B, ldb, 1.0 if keep else 0.0, C, ldc)
+        for j in range(0, n, MOST_COLUMNS):
+            width = min(MOST_COLUMNS, n - j)
+            depth, c = _depth(m, width), at(C, j * ldc)
+            for t in range(0, k, depth):
+                terms, beta = min(depth, k - t), 1.0 if keep or t else 0.0
+                a, b = at(A, t * lda), at(B, t * down + j * across)
+                dgemm(PLAIN, form, m, width, terms, -1.0, a, lda, b, ldb, beta, c, ldc)
+                if m * width * terms > LONG_CALL:
+                    checkpoint()
 
 
 @subroutine
@@ -50,8 +72,18 @@ def _subtract_gram(m: int, n: int, k: int, A: Pointer, lda: int, C: Pointer, ldc
     else:
         check_extent(A, m, 1, k, lda)
         check_extent(C, m, 1, n, ldc)
-        dsyrk(LOWER, PLAIN, n, k, -1.0, A, lda, 1.0, C, ldc)
-        _subtract_product(m - n, n, k, at(A, n), lda, A, lda, True, True, at(C, n), ldc)
+        for j in range(0, n, MOST_COLUMNS):
+            width, rows, corner = min(MOST_COLUMNS, n - j), at(A, j), at(C, j * ldc + j)
+            depth = _depth(width, width)
+            for t in range(0, k, depth):
+                terms = min(depth, k - t)
+                dsyrk(LOWER, PLAIN, width, terms, -1.0, at(rows, t * lda), lda, 1.0, corner, ldc)
+                if width * width * terms > LONG_CALL:
+                    checkpoint()
+            later, below = at(rows, width), at(corner, width)
+            _subtract_product(
+                m - j - width, width, k, later, lda, rows, lda, True, True, below, ldc
+            )
 
 
 @subroutine

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.kernels.support.arrays import Indices, Table, Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel
 from sparseggm.kernels.support.pointers import at
 
@@ -20,7 +21,7 @@ FRONT = np.dtype(
         ("entry_end", np.int32),
         ("panel", np.int64),  # where its size × pivots columns of L start
         ("link", np.int64),  # where `relative` lists its other rows' places in the parent
-        ("is_ghost", np.bool_),  # it stands for the top front of another part
+        ("is_ghost", np.bool_),  # it stands for the top front of another subtree
     ],
     align=True,
 )
@@ -86,13 +87,13 @@ def list_fronts(
 
 @kernel
 def cut_tree(fronts: Table, work: Values, grain: float, sums: Values, cuts: Indices) -> None:
-    """Mark where the tree splits into parts of about `grain` work. `sums` is 3 × (fronts + 1)."""
-    subtree, uncut, siblings = sums[0], sums[1], sums[2]  # the last entries are the roots' parent's
+    """Mark the cuts that leave subtrees of about `grain` work. `sums` is 3 × (fronts + 1)."""
+    under, uncut, siblings = sums[0], sums[1], sums[2]  # the last entries are the roots' parent's
     for s in range(len(fronts)):
-        subtree[fronts[s]["parent"]] += subtree[s] + work[s]
+        under[fronts[s]["parent"]] += under[s] + work[s]
     for s in range(len(fronts)):
-        up, whole = fronts[s]["parent"], subtree[s] + work[s]
-        forks = whole >= grain and subtree[up] - whole >= grain / 2
+        up, whole = fronts[s]["parent"], under[s] + work[s]
+        forks = whole >= grain and under[up] - whole >= grain / 2
         if forks or uncut[s] + work[s] >= grain:
             cuts[s] = ALONE
             continue
@@ -107,15 +108,17 @@ def cut_tree(fronts: Table, work: Values, grain: float, sums: Values, cuts: Indi
 
 
 @kernel
-def number_parts(fronts: Table, cuts: Indices, count: int, inherit: Indices, part: Indices) -> None:
-    """Give each front its part; children's parts come first. `inherit` has one spare entry."""
+def number_subtrees(
+    fronts: Table, cuts: Indices, count: int, inherit: Indices, subtree: Indices
+) -> None:
+    """Give each front its subtree; lower subtrees come first. `inherit` has one spare entry."""
     inherit[-1] = count  # the roots that no cut claims
     for s in range(len(fronts) - 1, -1, -1):
         up = fronts[s]["parent"]
         count -= cuts[s] != JOINED
         if cuts[s] == ENDS_BUNDLE:
             inherit[up] = count
-        part[s] = inherit[s] = count if cuts[s] == ALONE else inherit[up]
+        subtree[s] = inherit[s] = count if cuts[s] == ALONE else inherit[up]
 
 
 @kernel
@@ -146,7 +149,7 @@ def count_entries(
 class Links(NamedTuple):
     relative: Indices  # for each row that a front passes up, its place in the parent
     source: Indices  # for each entry of J's lower triangle, its index in J.data...
-    target: NDArray[np.integer]  # ...and in its part's panels
+    target: NDArray[np.integer]  # ...and in its subtree's panels
 
 
 @kernel
@@ -162,7 +165,9 @@ def link_fronts(
     place is its rank among the nodes that are not eliminated.
     """
     columns, places, relative = at(indices, 0), at(position, 0), at(links.relative, 0)
+    elapsed = 0
     for i in range(len(order)):
+        elapsed = pace(elapsed, 20 * (indptr[order[i] + 1] - indptr[order[i]]))
         if i < len(owner):
             home = at(state, 3 * owner[i])
             home[0], home[1] = i, home[1] + 1

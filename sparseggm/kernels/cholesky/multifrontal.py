@@ -1,4 +1,4 @@
-"""Passes over one part of the tree of fronts (Duff and Reid 1983).
+"""Passes over one subtree of fronts (Duff and Reid 1983). An update is a contribution block.
 
 Going up, a front is added into its parent as soon as it is done; going down, it reads from its
 parent. Either way only a few blocks are alive at once, on two stacks that the levels take in turn.
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from sparseggm.kernels.cholesky.dense import backward, eliminate, forward, invert
 from sparseggm.kernels.support.arrays import Indices, Offsets, Table, Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel, subroutine
 from sparseggm.kernels.support.pointers import Pointer, at
 
 UPDATES, VECTORS, INVERSES = range(3)  # what a pass keeps for each live front
 WHOLE_BLOCK = 64  # up to this size, zeroing a square is quicker than zeroing its triangle
+ENTRY_TIME, PRODUCTS_PER_TIME = 4, 16  # nanoseconds to write a new entry; multiplications in one
 
 
 class Space(NamedTuple):
@@ -24,13 +26,13 @@ class Space(NamedTuple):
     offsets: Offsets
     opened: NDArray[np.bool_]  # the block holds numbers already
     stack: Values
-    roots: Values  # the roots' blocks, which go to or come from the part above
+    roots: Values  # the roots' blocks, which go to or come from the subtree above
     ghost: Values  # the block of the one ghost in the range of fronts
     scratch: Values
 
 
 class Inverse(NamedTuple):
-    """A part's share of J⁻¹."""
+    """A subtree's share of J⁻¹."""
 
     diagonal: Values
     entries: Values  # where J has entries
@@ -69,6 +71,12 @@ def _outline(front: Any) -> tuple[Any, Any, Any]:
 
 
 @subroutine
+def _time(m: int, p: int, k: int) -> int:
+    """Return roughly the nanoseconds of a pass with k columns over a front."""
+    return m * k * (ENTRY_TIME + p // PRODUCTS_PER_TIME) + m * p
+
+
+@subroutine
 def _block_size(front: Any, kind: int) -> int:
     rows = front["size"] - (0 if kind == INVERSES else front["pivots"])
     return rows if kind == VECTORS else rows * rows
@@ -95,14 +103,18 @@ def _clear(values: Pointer, count: int) -> None:
 
 @subroutine
 def _clear_front(panel: Pointer, m: int, p: int, update: Pointer) -> None:
-    _clear(panel, m * p)
-    q = m - p
-    if q <= WHOLE_BLOCK:
+    q, elapsed = m - p, 0
+    if m <= WHOLE_BLOCK:
+        _clear(panel, m * p)
         _clear(update, q * q)
-    else:
-        for j in range(q):
-            top = max(j - 3, 0)  # tiles reach three rows above the diagonal
-            _clear(at(update, j * q + top), q - top)
+        return
+    for j in range(m):
+        elapsed = pace(elapsed, ENTRY_TIME * m)
+        if j < p:
+            _clear(at(panel, j * m), m)
+        else:
+            top = max(j - p - 3, 0)  # tiles reach three rows above the diagonal
+            _clear(at(update, (j - p) * q + top), q - top)
 
 
 @subroutine
@@ -110,7 +122,9 @@ def _extend_add(
     update: Pointer, q: int, places: Pointer, panel: Pointer, m: int, p: int, rest: Pointer
 ) -> None:
     """Add a child's update into its parent's panel and the rest of the parent's front."""
+    elapsed = 0
     for j in range(q):
+        elapsed = pace(elapsed, ENTRY_TIME * (q - j))
         shift = 0 if places[j] < p else p
         target = at(panel, places[j] * m) if places[j] < p else at(rest, (places[j] - p) * (m - p))
         column = at(update, j * q)
@@ -124,9 +138,11 @@ def factor_fronts(
     diagonal: Values, space: Space, start: int, stop: int,
 ) -> int:  # fmt: skip
     """Fill in L and its diagonal. Return the first column without a positive pivot, or -1."""
+    elapsed = 0
     for s in range(start, stop):
         front = fronts[s]
         m, p, up = _outline(front)
+        elapsed = pace(elapsed, _time(m, p, m))
         panel, update = at(L, front["panel"]), _block(fronts, s, space, 1)
         if not space.opened[s]:
             _clear_front(panel, m, p, update)
@@ -159,11 +175,13 @@ def forward_fronts(
     space: Space, start: int, stop: int,
 ) -> None:  # fmt: skip
     """Overwrite x with L⁻¹x. Front s owns x from row rows[s] on, and is skipped if that is -1."""
+    elapsed = 0
     for s in range(start, stop):
         if rows[s] < 0:
             continue
         front = fronts[s]
         m, p, up = _outline(front)
+        elapsed = pace(elapsed, _time(m, p, k))
         rest = _block(fronts, s, space, k)
         if not space.opened[s]:
             _clear(rest, (m - p) * k)
@@ -187,11 +205,13 @@ def backward_fronts(
     space: Space, start: int, stop: int,
 ) -> None:  # fmt: skip
     """Overwrite x with L⁻ᵀx, on the same fronts as `forward_fronts`."""
+    elapsed = 0
     for s in range(stop - 1, start - 1, -1):
         if rows[s] < 0:
             continue
         front = fronts[s]
         m, p, up = _outline(front)
+        elapsed = pace(elapsed, _time(m, p, k))
         rest = _block(fronts, s, space, k)
         if up >= 0:
             pivots, places = fronts[up]["pivots"], at(relative, front["link"])
@@ -206,7 +226,9 @@ def backward_fronts(
 
 @subroutine
 def _gather(source: Pointer, size: int, places: Pointer, q: int, block: Pointer, m: int) -> None:
+    elapsed = 0
     for j in range(q):
+        elapsed = pace(elapsed, ENTRY_TIME * q)
         column, target = at(source, places[j] * size), at(block, j * m)
         for i in range(q):
             target[i] = column[places[i]]
@@ -219,9 +241,11 @@ def invert_fronts(
 ) -> None:  # fmt: skip
     """Fill in the pieces of J⁻¹ that are not empty."""
     diagonal, entries, panels = out
+    elapsed = 0
     for s in range(stop - 1, start - 1, -1):
         front = fronts[s]
         m, p, up = _outline(front)
+        elapsed = pace(elapsed, _time(m, p, m))
         S = at(space.ghost, 0) if front["is_ghost"] else at(space.stack, space.offsets[s])
         source = at(space.stack, space.offsets[up]) if up >= 0 else at(space.roots, 0)
         size = fronts[up]["size"] if up >= 0 else m - p  # a root's places are 0, 1, 2...

@@ -1,5 +1,6 @@
 """Cholesky, solves and the selected inverse, one column at a time: for factors with little fill.
 
+The factorisation is right-looking (Davis, "Direct methods for sparse linear systems", 2006).
 L is stored as (I + unit)·diag(1 / scale), which keeps square roots and divisions out of the chain
 of dependent steps. Each column lists its rows, unless L is a band.
 
@@ -13,10 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.kernels.support.arrays import Indices, Offsets, Values
+from sparseggm.kernels.support.interrupts import INTERVAL, checkpoint
 from sparseggm.kernels.support.jit import inlined, kernel
 from sparseggm.kernels.support.pointers import at
 
 SKIP = 8  # a search through a long column takes steps of this size first
+LONG_COLUMN = 16  # few factors that are stored here have longer ones
 
 
 class Columns(NamedTuple):
@@ -37,6 +40,12 @@ def _column(L: Columns, j: int) -> Column:
     if len(L.starts):
         return j, L.starts[j], L.starts[j + 1] - L.starts[j], 0
     return j, j * L.width, min(L.width, len(L.scale) - 1 - j), L.width
+
+
+@inlined
+def _batch(L: Columns, k: int) -> int:
+    """Return how many columns go between checkpoints, at k multiplications for each entry."""
+    return 1 + INTERVAL // ((len(L.unit) // max(len(L.scale), 1) + 1) * (k + 4))
 
 
 @inlined
@@ -119,8 +128,12 @@ def factor(L: Columns) -> int:
     links = _links(L, 1)
     for j in range(links):
         _eliminate(L, _link(j))
-    for j in range(links, len(L.scale)):
-        _eliminate(L, _column(L, j))
+    n, batch = len(L.scale), _batch(L, LONG_COLUMN)
+    for first in range(links, n, batch):
+        if first > links:
+            checkpoint()
+        for j in range(first, min(first + batch, n)):
+            _eliminate(L, _column(L, j))
     for j in range(len(L.scale)):  # a bad pivot spoils only the columns after it
         if not 0 < L.scale[j] < np.inf:
             return j
@@ -155,8 +168,12 @@ def forward(L: Columns, x: Values, k: int) -> None:
     links = _links(L, k)
     for j in range(links):
         _forward(L, _link(j), x, 1)
-    for j in range(links, len(L.scale)):
-        _forward(L, _column(L, j), x, 1) if k == 1 else _forward(L, _column(L, j), x, k)
+    n, batch = len(L.scale), _batch(L, k)
+    for first in range(links, n, batch):
+        if first > links:
+            checkpoint()
+        for j in range(first, min(first + batch, n)):
+            _forward(L, _column(L, j), x, 1) if k == 1 else _forward(L, _column(L, j), x, k)
 
 
 @inlined
@@ -175,8 +192,12 @@ def _forward(L: Columns, column: Column, x: Values, k: int) -> None:
 def backward(L: Columns, x: Values, k: int) -> None:
     """Overwrite the n × k rows of x with L⁻ᵀx."""
     links = _links(L, k)
-    for j in range(len(L.scale) - 1, links - 1, -1):
-        _backward(L, _column(L, j), x, 1) if k == 1 else _backward(L, _column(L, j), x, k)
+    n, batch = len(L.scale), _batch(L, k)
+    for end in range(n, links, -batch):
+        if end < n:
+            checkpoint()
+        for j in range(end - 1, max(end - batch, links) - 1, -1):
+            _backward(L, _column(L, j), x, 1) if k == 1 else _backward(L, _column(L, j), x, k)
     for j in range(links - 1, -1, -1):
         _backward(L, _link(j), x, 1)
 
@@ -197,8 +218,12 @@ def _backward(L: Columns, column: Column, x: Values, k: int) -> None:
 def invert(L: Columns, variances: Values, covariances: Values) -> None:
     """Fill in J⁻¹, laid out as `scale` and `unit` (Takahashi, Fagan and Chen 1973)."""
     links = _links(L, 1)
-    for j in range(len(L.scale) - 1, links - 1, -1):
-        _invert(L, _column(L, j), variances, covariances)
+    n, batch = len(L.scale), _batch(L, LONG_COLUMN)
+    for end in range(n, links, -batch):
+        if end < n:
+            checkpoint()
+        for j in range(end - 1, max(end - batch, links) - 1, -1):
+            _invert(L, _column(L, j), variances, covariances)
     for j in range(links - 1, -1, -1):
         _invert(L, _link(j), variances, covariances)
 

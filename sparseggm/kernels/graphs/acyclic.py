@@ -7,6 +7,7 @@ import numpy as np
 
 from sparseggm.kernels.graphs.compressed import Compressed
 from sparseggm.kernels.support.arrays import Indices, Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel
 
 
@@ -37,7 +38,9 @@ def sort_topologically(arcs: Compressed, waiting: Indices, order: Indices) -> in
 def push_down(parents: Compressed, order: Indices, X: Values) -> None:
     """Replace each column e of X by the solution of x = Bᵀx + e."""
     indptr, indices, weights = parents
+    elapsed = 0
     for v in order:
+        elapsed = pace(elapsed, X.shape[1] * (indptr[v + 1] - indptr[v]))
         for p in range(indptr[v], indptr[v + 1]):
             add_row(X, v, weights[p], indices[p])
 
@@ -46,11 +49,13 @@ def push_down(parents: Compressed, order: Indices, X: Values) -> None:
 def push_up(parents: Compressed, order: Indices, X: Values) -> None:
     """Replace each column a of X by the u = Bu + a, for which aᵀx = uᵀe."""
     indptr, indices, weights = parents
+    elapsed = 0
     for k in range(len(order) - 1, -1, -1):
         v, reached = order[k], False
         for j in range(X.shape[1]):
             reached |= X[v, j] != 0
         if reached:
+            elapsed = pace(elapsed, X.shape[1] * (indptr[v + 1] - indptr[v]))
             for p in range(indptr[v], indptr[v + 1]):
                 add_row(X, indices[p], weights[p], v)
 

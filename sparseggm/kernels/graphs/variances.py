@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from sparseggm.kernels.graphs.acyclic import add_row
 from sparseggm.kernels.graphs.compressed import Compressed
 from sparseggm.kernels.support.arrays import Indices, Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 
 # A variance must be this share of the terms that formed it, which leaves eleven digits.
@@ -52,6 +53,7 @@ def sum_over_ancestors(
 
     Gives up, and returns False, after `budget` steps. `u` and `queued` enter as zeros.
     """
+    elapsed = 0
     for row in rows:
         size = _scatter(A, row, 1.0, position, u, queued, heap, 0)
         total = 0.0
@@ -60,7 +62,8 @@ def sum_over_ancestors(
             total += u[v] * u[v] * noise[v]
             size = _scatter(parents, v, u[v], position, u, queued, heap, size - 1)
             u[v], queued[v] = 0.0, False
-            budget -= 1 + parents.indptr[v + 1] - parents.indptr[v]
+            steps = 1 + parents.indptr[v + 1] - parents.indptr[v]
+            budget, elapsed = budget - steps, pace(elapsed, 20 * steps)
         out[row] = total
         if budget < 0:
             return False
@@ -146,7 +149,9 @@ def sweep_variances(
     Gives up, and returns False, if the parents of a node all but cancel.
     """
     indptr, indices, weights = parents
+    elapsed = 0
     for v in order:
+        elapsed = pace(elapsed, len(C) * (2 + indptr[v + 1] - indptr[v]))
         mine = C[slot[v]]
         for j in range(len(C)):
             mine[j] = 0.0

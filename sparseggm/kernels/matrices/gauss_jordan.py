@@ -5,6 +5,7 @@ size does not depend on the units of any row or column, as judging it by a norm 
 """
 
 from sparseggm.kernels.support.arrays import Indices, Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel, subroutine
 
 # An entry below this fraction of its size is round-off.
@@ -28,7 +29,9 @@ def choose_pivots(
     """
     for row in range(len(X)):
         columns[row], merits[row] = _nominate(X, sizes, row, weights, tolerance)
+    elapsed = 0
     for step in range(len(rows)):
+        elapsed = pace(elapsed, X.size)
         best = 0
         for row in range(len(X)):
             best = row if merits[row] > merits[best] else best

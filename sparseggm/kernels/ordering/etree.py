@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm.kernels.support.arrays import Indices, Offsets
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel
 
 
@@ -56,7 +57,9 @@ def permute(
 @kernel
 def find_parents(graph: Permuted, ancestor: Indices, parent: Indices) -> None:
     """Liu (1986): column k adopts the root of each subtree that it touches. O(nnz log n)."""
+    elapsed = 0
     for k in range(len(parent)):
+        elapsed = pace(elapsed, 20 * (graph.middles[k] - graph.starts[k]))
         parent[k] = -1
         ancestor[k] = k
         for entry in range(np.uint32(graph.starts[k]), np.uint32(graph.middles[k])):
@@ -123,8 +126,10 @@ def count_columns(
     n = len(parent)
     for slot in range(n + 1):
         ancestor[slot], latest[slot], counts[slot] = slot, n, 0
+    elapsed = 0
     for step in range(n):
         k = np.uint32(in_postorder[step])
+        elapsed = pace(elapsed, 20 * (graph.starts[k + 1] - graph.middles[k]))
         for entry in range(np.uint32(graph.middles[k]), np.uint32(graph.starts[k + 1])):
             i = np.uint32(graph.lists[entry])
             previous = np.uint32(latest[i])

@@ -7,6 +7,7 @@ of nodes. Dissection is then the building of a k-d tree, and never looks at the 
 import numpy as np
 
 from sparseggm.kernels.support.arrays import Indices, Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel, subroutine
 
 # An empty level counts as this many nodes, so that the most central of several is the best.
@@ -22,7 +23,7 @@ def measure(
     Each component's distances start two past the last one's, so an empty level separates them.
     Returns the number of components, and of peaks: nodes with no neighbour farther away.
     """
-    head = tail = components = peaks = 0
+    head = tail = components = peaks = elapsed = 0
     level = -2
     for source in sources:
         if distance[source] >= 0:
@@ -34,6 +35,7 @@ def measure(
         while head < tail:
             i = np.uint32(queue[np.uint64(head)])
             head += 1
+            elapsed = pace(elapsed, 10 * (indptr[i + 1] - indptr[i]))
             level, is_peak = distance[i], True
             for entry in range(np.uint32(indptr[i]), np.uint32(indptr[i + 1])):
                 j = np.uint32(indices[entry])

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sparseggm.kernels.ordering.buckets import LINKS, Records, dequeue, enqueue
 from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel, subroutine
 
 Pool = NDArray[np.uint32]  # unsigned, which spares Numba's test for a negative index
@@ -229,7 +230,7 @@ def eliminate(
     by_fill: bool,
 ) -> tuple[int, int]:
     """Extend `order[:done]` until it or the pool is full, and return `done` and `free`."""
-    n, inner, lowest = len(nodes), len(order), 0
+    n, inner, lowest, elapsed = len(nodes), len(order), 0, 0
     while done < inner and free + n <= len(pool):
         while head[lowest] < 0:
             lowest += 1
@@ -246,6 +247,7 @@ def eliminate(
         for entry in range(free, end):
             i = pool[entry]
             node = nodes[i]
+            elapsed = pace(elapsed, 50 + 10 * node.length)
             if node.weight > 0:
                 node.degree = min(node.degree + clique, n - done) - node.weight
                 pool[free] = i

@@ -7,6 +7,7 @@ list is never rewritten, so it may hold eliminated nodes, and no fill may touch 
 import numpy as np
 
 from sparseggm.kernels.support.arrays import Indices, Table
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel
 from sparseggm.kernels.support.pointers import Pointer, at
 
@@ -94,6 +95,7 @@ def eliminate(
     lowest: int, highest: int,
 ) -> tuple[int, int]:  # fmt: skip
     """Extend `order[:done]` by the nodes of each degree in turn. Return `done` and `free`."""
+    elapsed = 0
     for limit in range(lowest, highest + 1):
         for first in range(len(nodes)):
             stack[0], height = first, int(0 <= nodes[first].degree <= limit)
@@ -107,6 +109,7 @@ def eliminate(
                 if pivot.length > pivot.degree:
                     _tidy(nodes, pool, p)
                 around, count = at(pool, pivot.start), pivot.degree + 0
+                elapsed = pace(elapsed, 100 * count)
                 for k in range(count):
                     nodes[np.uint32(around[k])].bit = 1 << k
                 if count < 2 or not _would_fill_a_hub(nodes, pool, around, count):

@@ -5,6 +5,7 @@ Arguments are Fortran's, in order: a flag is `ord("N")`, a matrix is a column-ma
 
 from typing import Any
 
+import scipy
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -17,6 +18,11 @@ _SCALARS = {"c": types.uint8, "i": types.int32, "d": types.float64}
 
 def bind(name: str, kinds: str, library: str = "blas") -> Any:
     """Bind a routine whose arguments are characters, ints, doubles and pointers: c, i, d, p."""
+    if scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
+        raise ImportError(
+            "sparseggm calls BLAS with 32-bit integers, but this SciPy was built with 64-bit ones "
+            "(ILP64). Install a default build of SciPy, such as its wheel from PyPI."
+        )
     # Cached code can link to a symbol, while an address would differ in the next process.
     symbol = f"sparseggm_{name}"
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))

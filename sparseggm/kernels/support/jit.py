@@ -6,16 +6,21 @@ arithmetic either, so a subroutine gives the same bits to every caller.
 """
 
 import hashlib
+import pickle
 import sys
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
-from numba.core import compiler, compiler_machinery, lowering, registry, typed_passes
+from numba.core import compiler, compiler_machinery, lowering, registry, serialize, typed_passes
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler_lock import global_compiler_lock
+
+from sparseggm import forks
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,9 +37,13 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc"},  # lets sums vectorise; NaN and infinity keep their meaning
 }
 
+forks.hold(global_compiler_lock)  # held while a kernel compiles or loads
+
 
 def kernel(function: Function) -> Function:
     """Compile a function for Python to call, on first use. It releases the GIL."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return cast(Function, _refuse_to_interpret)
     dispatcher = numba.njit(nogil=True, **_options(function))(function)
     with suppress(RuntimeError):  # no folder is writable: run uncached
         dispatcher._cache = _Cache(function)
@@ -51,6 +60,13 @@ def subroutine(function: Function, *, inline: bool = False) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a subroutine into each caller, where constant arguments simplify it."""
     return subroutine(function, inline=True)
+
+
+def _refuse_to_interpret(*_: object) -> NoReturn:
+    raise RuntimeError(
+        "sparseggm cannot run with NUMBA_DISABLE_JIT set: its kernels use pointers and vector "
+        "instructions that exist only in compiled code. Unset that variable."
+    )
 
 
 def _options(function: Callable[..., Any]) -> dict[str, Any]:
@@ -102,22 +118,21 @@ class _CompactCompiler(compiler.CompilerBase):
 class _Cache(FunctionCache):
     """Numba stamps a kernel with its own file alone, so a changed callee would leave stale code.
 
-    Here the stamp covers every kernel's source. It is part of the files' names, because a process
-    could otherwise read another's new index while the old code is still in place.
+    Here the stamp covers every kernel's source. It is in the files' names, with all else that the
+    code depends on, so that processes that share a folder never claim one file for different code.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._name = f"{function.__module__}.{function.__name__}"
-        flavour = f"{sys.implementation.cache_tag}-{numba.__version__}-{CHECKS_BOUNDS:d}"
-        base = f"{self._name}-{_stamp()}-{flavour}"
-        self._cache_file = IndexDataCacheFile(self.cache_path, base, _stamp())
+        base = f"{self._name}-{_stamp()}-{_platform()}"
+        self._cache_file = _CheckedFiles(self.cache_path, base, _stamp())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # The base class first imports all of Numba's tables, which unchecked code does not need.
         if CHECKS_BOUNDS:
             context.refresh()
-        with suppress(OSError):
+        with suppress(Exception):  # unpickling a damaged file can raise anything
             if (compiled := self._load_overload(signature, context)) is not None:
                 return compiled
         _announce_compiling()
@@ -131,10 +146,37 @@ class _Cache(FunctionCache):
                     file.unlink()
 
 
+class _CheckedFiles(IndexDataCacheFile):
+    """Stores machine code with its key and a checksum, since wrong bytes would crash."""
+
+    def load(self, key: Hashable) -> object:
+        match super().load(key):
+            case (checksum, payload) if checksum == zlib.crc32(payload):
+                stored_key, data = pickle.loads(payload)
+                return data if stored_key == key else None
+        return None
+
+    def save(self, key: Hashable, data: object) -> None:
+        payload = serialize.dumps((key, data))
+        try:
+            super().save(key, (zlib.crc32(payload), payload))
+        except Exception:  # the index is damaged: start a new one
+            self.flush()
+            super().save(key, (zlib.crc32(payload), payload))
+
+
 @cache
 def _stamp() -> str:
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
+
+
+@cache
+def _platform() -> str:
+    """Name the Python, the Numba, and the processor with the features that the code may use."""
+    processor = repr(registry.cpu_target.target_context.codegen().magic_tuple())
+    versions = f"{sys.implementation.cache_tag}-{numba.__version__}"
+    return f"{versions}-{zlib.crc32(processor.encode()):08x}-{CHECKS_BOUNDS:d}"
 
 
 @cache

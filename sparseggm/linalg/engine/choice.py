@@ -3,17 +3,17 @@
 from typing import Any
 
 from sparseggm.linalg.analysis import Analysis
-from sparseggm.linalg.engine.simplicial import SimplicialTriangle
-from sparseggm.linalg.engine.triangle import Triangle
+from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor
+from sparseggm.linalg.engine.simplicial import SimplicialFactor
 from sparseggm.linalg.matrix import Symmetric
 
 
-def decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> Triangle:
+def decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> CholeskyFactor:
     """Return L, or raise PivotError."""
     if (backend == "native" or matrix.n == 0) and analysis.is_simplicial:
-        return SimplicialTriangle.factorise(matrix, analysis)
+        return SimplicialFactor.factorise(matrix, analysis)
     # Imported here, because small models and chains never need these kernels.
-    from sparseggm.linalg.engine.frontal import FrontalTriangle
+    from sparseggm.linalg.engine.multifrontal import MultifrontalFactor
     from sparseggm.linalg.engine.sweeps import Threads
 
     runner = Threads() if isinstance(backend, str) else backend
@@ -21,5 +21,5 @@ def decompose(matrix: Symmetric, analysis: Analysis, backend: Any) -> Triangle:
     if backend == "cholmod":
         from sparseggm.linalg.engine.cholmod import cholmod_panels
 
-        return FrontalTriangle(plan, runner, cholmod_panels(matrix, plan))
-    return FrontalTriangle.factorise(matrix, plan, runner)
+        return MultifrontalFactor(plan, runner, cholmod_panels(matrix, plan))
+    return MultifrontalFactor.factorise(matrix, plan, runner)

@@ -1,4 +1,7 @@
-"""CHOLMOD, through scikit-sparse 0.4 or 0.5, as another way to fill in our panels."""
+"""CHOLMOD, through scikit-sparse 0.4 or 0.5, as another way to fill in our panels.
+
+Chen, Davis, Hager and Rajamanickam, "Algorithm 887: CHOLMOD" (2008).
+"""
 
 import re
 from typing import Any
@@ -6,11 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.errors import import_extra
 from sparseggm.kernels.cholesky.conversions import unpack_columns
+from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.engine.tasks import Panels
-from sparseggm.linalg.engine.triangle import PivotError
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.structure.fronts import Plan
 
@@ -25,7 +28,8 @@ def cholmod_panels(matrix: Symmetric, plan: Plan) -> list[Panels]:
     if plan.bytes > 2**31:  # its int32 interface would overflow
         lower.indptr, lower.indices = lower.indptr.astype(np.int64), lower.indices.astype(np.int64)
     try:
-        L = _factorise(cholmod, lower)
+        with threads.safe_blas(int(plan.fronts["size"].max(initial=0))):
+            L = _factorise(cholmod, lower)
     except cholmod.CholmodNotPositiveDefiniteError as error:
         # 0.4 has an attribute for the column. 0.5 has it in the message, unless J is all zero.
         named = re.search(r"column (\d+)", str(error))
@@ -35,11 +39,11 @@ def cholmod_panels(matrix: Symmetric, plan: Plan) -> list[Panels]:
     columns = L.indptr.astype(np.int64), np.require(L.indices, np.int32), L.data
     logs, rows = np.log(L.diagonal()), plan.rows_below()
     panels = []
-    for part in plan.parts:
-        values = np.zeros(part.panel_size)
-        if not unpack_columns(plan.fronts[part.span], rows, values, *columns):
+    for subtree in plan.subtrees:
+        values = np.zeros(subtree.panel_size)
+        if not unpack_columns(plan.fronts[subtree.span], rows, values, *columns):
             raise RuntimeError("CHOLMOD's factor does not have the predicted pattern.")
-        panels.append(Panels(part, values, 2 * float(logs[part.columns].sum())))
+        panels.append(Panels(subtree, values, 2 * float(logs[subtree.columns].sum())))
     return panels
 
 

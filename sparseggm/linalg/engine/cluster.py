@@ -1,19 +1,22 @@
 """Run the engine's tasks on a dask.distributed cluster, where the factor then stays."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter, getitem
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparseggm import memory, threads
 from sparseggm.errors import import_extra
 from sparseggm.linalg.arrays import for_kernels
-from sparseggm.linalg.engine.sweeps import Task, mail
+from sparseggm.linalg.engine.sweeps import Task, block_keys
 from sparseggm.structure.fronts import Plan
-from sparseggm.structure.parts import Part
+from sparseggm.structure.subtrees import Subtree
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # Dask stops a worker at 95% of its limit, and the interpreter and the kernels take about 250 MB.
 USABLE_SHARE, RESIDENT = 0.95, 2.5e8
@@ -24,13 +27,33 @@ class DaskBackend:
 
     Pass it as `backend=`. The factor stays on the workers until the model is released, and Dask
     computes again whatever a lost worker held. A pickled model comes back on the native backend.
+
+    Parameters
+    ----------
+    client : distributed.Client
+        An open client. Its scheduler and workers need the same sparseggm as this process, or
+        queries raise `RuntimeError` before any work starts.
+
+    Raises
+    ------
+    TypeError
+        If `client` is not a `distributed.Client`.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> from distributed import Client  # doctest: +SKIP
+    >>> backend = sg.DaskBackend(Client("tcp://scheduler:8786"))  # doctest: +SKIP
+    >>> sg.GraphicalModel([[2, -1], [-1, 2]], backend=backend).variance()  # doctest: +SKIP
+    array([0.66666667, 0.66666667])
     """
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: "Client") -> None:
         distributed = import_extra("distributed", "distributed")
         if not isinstance(client, distributed.Client):
             raise TypeError(f"DaskBackend needs a dask.distributed.Client, not {client!r}.")
-        self.client = client
+        self.client: Any = client  # its methods return values or coroutines, by its mode
+        self._checked: set[str] = set()  # the addresses that have the client's sparseggm
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, ("native",)
@@ -52,11 +75,12 @@ class DaskBackend:
             )
 
     def sweep(
-        self, task: Task, parts: Sequence[Part], arguments: Sequence[tuple[Any, ...]],
+        self, task: Task, subtrees: Sequence[Subtree], arguments: Sequence[tuple[Any, ...]],
         *, upward: bool, hold: bool = False,
     ) -> list[Any]:  # fmt: skip
         with self._connected():
-            results = self._submit(task, parts, arguments, upward)
+            self._checked_workers()  # some may have joined since the last sweep
+            results = self._submit(task, subtrees, arguments, upward)
             if not hold:
                 return self._collect(results)
             import_extra("distributed", "distributed").wait(results)
@@ -75,30 +99,54 @@ class DaskBackend:
                 future.release()
 
     def _submit(
-        self, task: Task, parts: Sequence[Part], arguments: Sequence[tuple[Any, ...]], upward: bool
+        self,
+        task: Task,
+        subtrees: Sequence[Subtree],
+        arguments: Sequence[tuple[Any, ...]],
+        upward: bool,
     ) -> list[Any]:
         """Send one graph. Inputs travel in it, since Dask cannot recompute scattered data."""
         from dask.task_spec import DataNode, List, TaskRef
         from dask.task_spec import Task as Node
 
         name, nodes = f"{task.__name__}-{uuid.uuid4().hex}", []
-        for i in range(len(parts)):
-            read, send = mail(parts, i, upward)
-            letters = List(*(TaskRef((f"letter-{name}", key)) for key in read))
+        for i in range(len(subtrees)):
+            read, send = block_keys(subtrees, i, upward)
+            blocks = List(*(TaskRef((f"block-{name}", key)) for key in read))
             inputs = [a if isinstance(a, TaskRef) else DataNode(None, a) for a in arguments[i]]
-            both = Node((name, i), _run, task, letters, *inputs)
+            both = Node((name, i), _run, task, blocks, *inputs)
             # Split up, so that each piece is sent and released on its own.
-            keys = [(f"result-{name}", i), *((f"letter-{name}", key) for key in send)]
+            keys = [(f"result-{name}", i), *((f"block-{name}", key) for key in send)]
             nodes += [both, *(Node(key, getitem, both.ref(), k) for k, key in enumerate(keys))]
-        wanted = [(f"result-{name}", i) for i in range(len(parts))]
+        wanted = [(f"result-{name}", i) for i in range(len(subtrees))]
         return list(self.client.get({node.key: node for node in nodes}, wanted, sync=False))
 
     def _workers(self) -> list[dict[str, Any]]:
         with self._connected():
-            workers = self.client.sync(self.client.scheduler.identity)["workers"]
+            workers = self._checked_workers()
         if not workers:
             raise RuntimeError("The Dask cluster has no workers: see Client.wait_for_workers.")
-        return list(workers.values())
+        return workers
+
+    def _checked_workers(self) -> list[dict[str, Any]]:
+        """Describe the workers, or raise if they or the scheduler would run other code."""
+        cluster = self.client.sync(self.client.scheduler.identity)
+        if new := {cluster["address"], *cluster["workers"]} - self._checked:
+            describe = _version_reader()
+            workers = list(new & cluster["workers"].keys())
+            # One that has just died is Dask's to replace.
+            versions = self.client.run(describe, workers=workers, on_error="ignore")
+            versions = {f"worker {address}": version for address, version in versions.items()}
+            versions["scheduler"] = self.client.run_on_scheduler(describe)
+            ours = describe()
+            for name, theirs in versions.items():
+                if theirs != ours:
+                    raise RuntimeError(
+                        f"The Dask {name} has {theirs}, but the client has {ours}. Install the "
+                        'same copy on the scheduler and every worker: pip install ".[distributed]"'
+                    )
+            self._checked |= new
+        return list(cluster["workers"].values())
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
@@ -113,11 +161,32 @@ class DaskBackend:
             yield
 
 
-def _run(task: Task, letters: list[Any], *arguments: Any) -> tuple[Any, ...]:
+def _version_reader() -> Callable[[], str]:
+    """Return a nested function, which travels by value and so runs where sparseggm is missing."""
+
+    def describe() -> str:
+        import hashlib
+        from pathlib import Path
+
+        try:
+            import sparseggm
+        except ImportError as error:
+            return f"no sparseggm ({error})"
+        # Clones of two commits may bear one version, and kernels trust the layout of their input.
+        root, digest = Path(sparseggm.__file__).parent, hashlib.sha256()
+        for folder in ("kernels", "structure", "linalg/engine"):
+            for source in sorted((root / folder).rglob("*.py")):
+                digest.update(source.read_text("utf-8").encode())
+        return f"sparseggm {sparseggm.__version__} (engine {digest.hexdigest()[:8]})"
+
+    return describe
+
+
+def _run(task: Task, blocks: list[Any], *arguments: Any) -> tuple[Any, ...]:
     """Run a task on a worker. It may write to its array arguments, which Dask still owns."""
     owned = [np.array(a) if isinstance(a, np.ndarray) else _aligned(a) for a in arguments]
     with threads.serial_blas():
-        result, sent = task([_aligned(letter) for letter in letters], *owned)
+        result, sent = task([_aligned(block) for block in blocks], *owned)
     return result, *sent
 
 

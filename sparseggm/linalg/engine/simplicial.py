@@ -1,6 +1,7 @@
-"""The factor of a chain, a band, a forest or any graph with little fill: columns, and no fronts."""
+"""The factor of a chain, a band, a forest or any graph with little fill: columns, and no fronts.
 
-from functools import cached_property
+J⁻¹ on L's pattern comes from the recurrence of Takahashi, Fagan and Chen (1973).
+"""
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,23 +9,24 @@ import scipy.sparse as sp
 from sparseggm import memory, threads
 from sparseggm.kernels.cholesky import simplicial as kernels
 from sparseggm.kernels.cholesky.simplicial import Columns
+from sparseggm.lazy import cached_property
 from sparseggm.linalg.analysis import Analysis
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.engine.triangle import PivotError, Triangle, columns_of
+from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, PivotError, columns_of
 from sparseggm.linalg.matrix import Symmetric
 
 _NO_INDICES: Indices = np.empty(0, np.int32)
 _NO_LISTS = np.empty(0, np.int64), _NO_INDICES
 
 
-class SimplicialTriangle(Triangle):
+class SimplicialFactor(CholeskyFactor):
     def __init__(
         self, L: Columns, order: Indices | None = None, position: Indices | None = None
     ) -> None:
         self.L, self.n, self.order, self.position = L, len(L.scale), order, position
 
     @classmethod
-    def factorise(cls, matrix: Symmetric, analysis: Analysis) -> "SimplicialTriangle":
+    def factorise(cls, matrix: Symmetric, analysis: Analysis) -> "SimplicialFactor":
         n, band = matrix.n, analysis.band
         memory.require(analysis.bytes / 2, "The Cholesky factor")
         if band:
@@ -45,12 +47,12 @@ class SimplicialTriangle(Triangle):
     def backward(self, x: Values) -> None:
         kernels.backward(self.L, x.ravel(), columns_of(x))
 
-    def restrict(self, positions: Indices) -> tuple[Triangle, Indices]:
+    def restrict(self, positions: Indices) -> tuple[CholeskyFactor, Indices]:
         width, starts, rows, scale, unit = self.L
         if not len(starts):
             first = positions.min(initial=self.n)
             tail = Columns(width, starts, rows, scale[first:], unit[first * width :])
-            return SimplicialTriangle(tail), positions - first
+            return SimplicialFactor(tail), positions - first
         marked = np.zeros(self.n, np.bool_)
         kernels.mark_paths(starts, rows, np.array(positions, np.int32), marked)
         kept = marked.nonzero()[0]
@@ -60,7 +62,7 @@ class SimplicialTriangle(Triangle):
         rank = np.empty(self.n, np.int32)
         rank[kept] = np.arange(len(kept))
         paths = Columns(0, ends, rank[rows[entries]], scale[kept], unit[entries])
-        return SimplicialTriangle(paths), rank[positions]
+        return SimplicialFactor(paths), rank[positions]
 
     def logdet(self) -> float:
         scale = self.L.scale

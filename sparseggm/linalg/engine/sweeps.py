@@ -1,4 +1,8 @@
-"""Run a task on every part of the tree, up or down, on this machine's threads."""
+"""Run a task on every subtree, up or down the tree, on this machine's threads.
+
+Low in the tree the subtrees run side by side, and near the root the threads share one front: the
+tree and node parallelism of Duff, "Parallel implementation of multifrontal schemes" (1986).
+"""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -7,12 +11,12 @@ from typing import Any, Protocol
 from sparseggm import memory, threads
 from sparseggm.linalg.engine import tasks
 from sparseggm.structure.fronts import Plan
-from sparseggm.structure.parts import Part
+from sparseggm.structure.subtrees import Subtree
 
 Task = Callable[..., tuple[Any, list[Any]]]
 
-# Parts above this many threads' shares of the work are too few to keep the threads busy, so they
-# run one at a time on threaded BLAS...
+# Subtrees above this many threads' shares of the work are too few to keep the threads busy, so
+# they run one at a time on threaded BLAS...
 TRUNK_SHARES = 1.5
 THREADED_WORK = 1.5e9  # ...if they have the flops to repay waking its threads
 
@@ -30,18 +34,20 @@ class Runner(Protocol):
         """Raise MemoryError unless there is room, beside the factor, to invert."""
 
     def sweep(
-        self, task: Task, parts: Sequence[Part], arguments: Sequence[tuple[Any, ...]],
+        self, task: Task, subtrees: Sequence[Subtree], arguments: Sequence[tuple[Any, ...]],
         *, upward: bool, hold: bool = False,
     ) -> list[Any]:  # fmt: skip
-        """Return each `task(letters, *arguments[i])`'s result or, if `hold`, a handle for tasks."""
+        """Return each `task(blocks, *arguments[i])`'s result or, if `hold`, a handle for tasks."""
 
     def fetch(self, held: Sequence[Any], field: str) -> list[Any]:
         """Return a field of each held result."""
 
 
-def mail(parts: Sequence[Part], index: int, upward: bool) -> tuple[list[int], list[int]]:
-    """Name the letters that a part reads and sends, each by the part at its lower end."""
-    below, above = parts[index].children, [index] if parts[index].parent >= 0 else []
+def block_keys(
+    subtrees: Sequence[Subtree], index: int, upward: bool
+) -> tuple[list[int], list[int]]:
+    """Name the blocks that a subtree reads and sends, each by the lower of its two subtrees."""
+    below, above = subtrees[index].children, [index] if subtrees[index].parent >= 0 else []
     return (below, above) if upward else (above, below)
 
 
@@ -62,57 +68,56 @@ class Threads:
         memory.require(plan.workspace_bytes, "Computing the variances")
 
     def sweep(
-        self, task: Task, parts: Sequence[Part], arguments: Sequence[tuple[Any, ...]],
+        self, task: Task, subtrees: Sequence[Subtree], arguments: Sequence[tuple[Any, ...]],
         *, upward: bool, hold: bool = False,
     ) -> list[Any]:  # fmt: skip
-        results: list[Any] = [None] * len(parts)
-        letters: dict[int, Any] = {}
+        results: list[Any] = [None] * len(subtrees)
+        blocks: dict[int, Any] = {}
 
         def run(index: int, blas_threads: int = 1) -> None:
-            read, send = mail(parts, index, upward)
+            read, send = block_keys(subtrees, index, upward)
             with threads.limit_blas(blas_threads):
-                results[index], sent = task([letters.pop(key) for key in read], *arguments[index])
-            letters.update(zip(send, sent, strict=True))
+                results[index], sent = task([blocks.pop(key) for key in read], *arguments[index])
+            blocks.update(zip(send, sent, strict=True))
 
-        trunk, branches = _split(parts)
+        trunk, branches = _split(subtrees)
         if upward:
-            _run_together(run, parts, branches, upward)
+            _run_together(run, subtrees, branches, upward)
         for index in trunk if upward else reversed(trunk):
-            heavy = task in (tasks.factor, tasks.invert) and parts[index].work > THREADED_WORK
-            # Waiting for a thread, unlike running a kernel, lets Ctrl-C through.
-            threads.submit(run, index, threads.count()).result() if heavy else run(index)
+            heavy = task in (tasks.factor, tasks.invert) and subtrees[index].work > THREADED_WORK
+            run(index, threads.count() if heavy else 1)
         if not upward:
-            _run_together(run, parts, branches, upward)
+            _run_together(run, subtrees, branches, upward)
         return results
 
     def fetch(self, held: Sequence[Any], field: str) -> list[Any]:
         return [getattr(result, field) for result in held]
 
 
-def _split(parts: Sequence[Part]) -> tuple[list[int], list[int]]:
-    """Return the trunk, children first, and the other parts, heaviest first."""
-    if threads.count() == 1 or len(parts) == 1:
-        return list(range(len(parts))), []
-    subtree = [part.work for part in parts]
-    limit = TRUNK_SHARES * sum(subtree) / threads.count()
-    for index, part in enumerate(parts):
-        subtree[index] += sum(subtree[child] for child in part.children)
-    trunk = [index for index, work in enumerate(subtree) if work > limit]
-    branches = [index for index, work in enumerate(subtree) if work <= limit]
-    return trunk, sorted(branches, key=lambda index: -parts[index].work)
+def _split(subtrees: Sequence[Subtree]) -> tuple[list[int], list[int]]:
+    """Return the trunk, children first, and the other subtrees, heaviest first."""
+    if threads.count() == 1 or len(subtrees) == 1:
+        return list(range(len(subtrees))), []
+    below = [subtree.work for subtree in subtrees]  # with all that is under it, after the loop
+    limit = TRUNK_SHARES * sum(below) / threads.count()
+    for index, subtree in enumerate(subtrees):
+        below[index] += sum(below[child] for child in subtree.children)
+    trunk = [index for index, work in enumerate(below) if work > limit]
+    branches = [index for index, work in enumerate(below) if work <= limit]
+    return trunk, sorted(branches, key=lambda index: -subtrees[index].work)
 
 
 def _run_together(
-    run: Callable[[int], None], parts: Sequence[Part], indices: list[int], upward: bool
+    run: Callable[[int], None], subtrees: Sequence[Subtree], indices: list[int], upward: bool
 ) -> None:
-    """Run these parts on the pool, each as soon as its letters have been sent."""
-    senders = {i: set(parts[i].children if upward else [parts[i].parent]) for i in indices}
+    """Run these subtrees on the pool, each as soon as its blocks have been sent."""
+    senders = {i: set(subtrees[i].children if upward else [subtrees[i].parent]) for i in indices}
     unfinished = set(indices)
     running: dict[Future[None], int] = {}
     with threads.TaskGroup() as group:
         while unfinished:
             ready = [i for i in senders if senders[i].isdisjoint(unfinished)]
-            if not upward:  # depth first, so that few letters wait in memory
+            if not upward:  # depth first, so that few blocks wait in memory
                 ready = sorted(ready, reverse=True)[: threads.count() - len(running)]
             for index in ready:
                 del senders[index]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparseggm import threads
 from sparseggm.kernels.ordering import coarsening, separators
 from sparseggm.kernels.ordering.coarsening import Level
 from sparseggm.kernels.ordering.separators import HALO, LEFT, RIGHT, SEPARATOR, Sides, Workspace
@@ -62,6 +63,7 @@ def bisect(graph: Pattern, inner: int) -> Bisection | None:
 def _separate(level: Level, total: int, depth: int, stride: int, work: Workspace) -> _Trial:
     trials, n = [], len(level.weight)
     for step in STRIDES if depth == TRIAL_DEPTH and total >= TRIALS_FROM else [stride]:
+        threads.checkpoint()
         coarse, group = _coarsen(level, step, int(HEAVIEST * total))
         if COARSEST < len(coarse.weight) < STALLED * n:
             cost, side, totals = _separate(coarse, total, depth + 1, step, work)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparseggm import threads
 from sparseggm.kernels.ordering import quotient
 from sparseggm.kernels.support.arrays import Indices
 from sparseggm.structure.pattern import Pattern
@@ -30,6 +31,7 @@ def greedy_order(
         nodes["length"][inner:] = 0
     order, done = np.empty(inner, np.int32), 0
     while done < inner:
+        threads.checkpoint()
         if free + room > len(pool):
             full, pool = pool, np.empty_like(pool)
             free = quotient.compact(nodes, full, pool)

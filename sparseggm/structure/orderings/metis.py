@@ -1,4 +1,8 @@
-"""METIS's multilevel nested dissection, through pymetis."""
+"""METIS's multilevel nested dissection, through pymetis.
+
+Karypis and Kumar, "A fast and high quality multilevel scheme for partitioning irregular graphs"
+(1998).
+"""
 
 import numpy as np
 

@@ -15,7 +15,7 @@ class PivotError(Exception):
     """Elimination met a pivot that is not positive, at the row `args[0]`."""
 
 
-class Triangle(ABC):
+class CholeskyFactor(ABC):
     """L, with L·Lᵀ = J[order][:, order]. Rows are in that order unless a method says otherwise."""
 
     n: int
@@ -31,8 +31,11 @@ class Triangle(ABC):
         """Overwrite x with L⁻ᵀx."""
 
     @abstractmethod
-    def restrict(self, positions: Indices) -> tuple["Triangle", Indices]:
-        """Return a triangle for solves that start and end on these rows, and their rows in it."""
+    def restrict(self, positions: Indices) -> tuple["CholeskyFactor", Indices]:
+        """Return a factor for solves that start and end on these rows, and their rows in it.
+
+        Such solves touch only the rows' ancestors in the elimination tree (Gilbert 1994).
+        """
 
     @abstractmethod
     def logdet(self) -> float:

@@ -1,4 +1,8 @@
-"""The multifrontal factor: dense panels of L, part by part, wherever a runner keeps them."""
+"""The multifrontal factor: dense panels of L, subtree by subtree, wherever a runner keeps them.
+
+Duff and Reid, "The multifrontal solution of indefinite sparse symmetric linear equations" (1983).
+J⁻¹ on L's pattern follows Campbell and Davis, "Computing the sparse inverse subset" (1995).
+"""
 
 import copy
 from typing import Any
@@ -11,14 +15,14 @@ from sparseggm.kernels.cholesky.conversions import pack_panels
 from sparseggm.kernels.matrices.rows import fill_mirrors
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine import tasks
+from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, PivotError, gather
 from sparseggm.linalg.engine.sweeps import Runner, Task
-from sparseggm.linalg.engine.triangle import PivotError, Triangle, gather
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.structure.fronts import Plan
-from sparseggm.structure.parts import pruned
+from sparseggm.structure.subtrees import pruned
 
 
-class FrontalTriangle(Triangle):
+class MultifrontalFactor(CholeskyFactor):
     def __init__(self, plan: Plan, runner: Runner, panels: list[Any]) -> None:
         self.plan, self.runner, self.panels = plan, runner, panels
         self.n = plan.eliminated
@@ -26,12 +30,12 @@ class FrontalTriangle(Triangle):
         self._visit(np.ones(len(plan.fronts), np.bool_))
 
     @classmethod
-    def factorise(cls, matrix: Symmetric, plan: Plan, runner: Runner) -> "FrontalTriangle":
+    def factorise(cls, matrix: Symmetric, plan: Plan, runner: Runner) -> "MultifrontalFactor":
         runner.check_factor_fits(plan)
         values = gather(matrix.data, plan.links.source)
-        arguments = [(part, values[part.entries]) for part in plan.parts]
+        arguments = [(subtree, values[subtree.entries]) for subtree in plan.subtrees]
         try:
-            panels = runner.sweep(tasks.factor, plan.parts, arguments, upward=True, hold=True)
+            panels = runner.sweep(tasks.factor, plan.subtrees, arguments, upward=True, hold=True)
         except PivotError as error:
             raise PivotError(plan.order[error.args[0]]) from None
         return cls(plan, runner, panels)
@@ -42,7 +46,7 @@ class FrontalTriangle(Triangle):
     def backward(self, x: Values) -> None:
         self._substitute(tasks.backward, x, upward=False)
 
-    def restrict(self, positions: Indices) -> tuple[Triangle, Indices]:
+    def restrict(self, positions: Indices) -> tuple[CholeskyFactor, Indices]:
         restricted = copy.copy(self)
         starts = restricted._visit(self.plan.reach(positions))
         owner = self.plan.owner[positions]
@@ -56,8 +60,8 @@ class FrontalTriangle(Triangle):
 
     def covariances(self, matrix: Symmetric) -> Values:
         values, source = np.zeros(len(matrix.data)), self.plan.links.source
-        for part, entries in zip(self.plan.parts, self._invert("entries"), strict=True):
-            values[source[part.entries]] = entries
+        for subtree, entries in zip(self.plan.subtrees, self._invert("entries"), strict=True):
+            values[source[subtree.entries]] = entries
         threads.over_ranges(fill_mirrors, self.n, *matrix.pattern, values, work=len(values))
         return values
 
@@ -69,8 +73,8 @@ class FrontalTriangle(Triangle):
         indptr = np.append(0, np.cumsum(ends - np.arange(self.n)))
         indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
         rows = plan.rows_below()
-        for part, piece in zip(plan.parts, pieces, strict=True):
-            pack_panels(plan.fronts[part.span], rows, piece, indptr, indices, data)
+        for subtree, piece in zip(plan.subtrees, pieces, strict=True):
+            pack_panels(plan.fronts[subtree.span], rows, piece, indptr, indices, data)
         indptr = indptr.astype(np.int32 if len(data) < 2**31 else np.int64)
         return sp.csc_array((data, indices, indptr), shape=(self.n, self.n))
 
@@ -79,11 +83,11 @@ class FrontalTriangle(Triangle):
         starts = np.zeros(len(visited) + 1, np.int32)
         np.cumsum(self.plan.fronts["pivots"] * visited, out=starts[1:])
         self.n = int(starts[-1])
-        parts = self.plan.parts
-        reached = [index for index, part in enumerate(parts) if visited[part.span].any()]
-        self._parts, self._shares = pruned(parts, reached), []
+        subtrees = self.plan.subtrees
+        reached = [index for index, subtree in enumerate(subtrees) if visited[subtree.span].any()]
+        self._subtrees, self._shares = pruned(subtrees, reached), []
         for index in reached:
-            span = parts[index].span
+            span = subtrees[index].span
             first, end = starts[span.start], starts[span.stop]
             rows = np.where(visited[span], starts[span] - first, np.int32(-1))
             self._shares.append((self.panels[index], rows, slice(first, end)))
@@ -92,11 +96,11 @@ class FrontalTriangle(Triangle):
     def _substitute(self, task: Task, x: Values, upward: bool) -> None:
         if x.size:
             arguments = [(panels, rows, x[share]) for panels, rows, share in self._shares]
-            results = self.runner.sweep(task, self._parts, arguments, upward=upward)
+            results = self.runner.sweep(task, self._subtrees, arguments, upward=upward)
             for (_, _, share), result in zip(self._shares, results, strict=True):
                 x[share] = result  # free where the task worked in place
 
     def _invert(self, wanted: str) -> list[Values]:
         self.runner.check_inverse_fits(self.plan)
         arguments = [(panels, wanted) for panels in self.panels]
-        return self.runner.sweep(tasks.invert, self.plan.parts, arguments, upward=False)
+        return self.runner.sweep(tasks.invert, self.plan.subtrees, arguments, upward=False)
