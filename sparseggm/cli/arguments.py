@@ -24,7 +24,7 @@ EXAMPLES = {
         "graphs/garden.json -o garden.png --between season slippery --given rain",
         "graphs/chain.mtx -o factor.png --kind sparsity",
     ],
-    "convert": ["graphs/garden.json garden.npz"],
+    "convert": ["graphs/garden.json garden.npz", "graphs/garden.json J.mtx --precision-only"],
 }
 
 
@@ -82,6 +82,11 @@ def parser() -> Parser:
 
     convert = _command(commands, "convert", "save a model in another format", output=None)
     convert.add_argument("output", metavar="OUT", help="a .npz, .mtx, .mtx.gz or .json file")
+    convert.add_argument(
+        "--precision-only",
+        action="store_true",
+        help="write J alone, without the mean, labels, null space, constraints or arcs",
+    )
     return top
 
 

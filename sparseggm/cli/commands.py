@@ -13,7 +13,7 @@ import sparseggm as sg
 from sparseggm.cli.evidence import posterior
 from sparseggm.cli.terminal import Progress, unwinding_on_interrupt
 from sparseggm.errors import import_extra
-from sparseggm.io.models import load_structure
+from sparseggm.io.models import load_structure, precision_of
 from sparseggm.io.names import Names, split
 from sparseggm.io.target import writing
 
@@ -154,7 +154,7 @@ def plot(model: Any, options: Namespace, progress: Progress) -> None:
 def convert(model: Any, options: Namespace, progress: Progress) -> None:
     progress.stage("writing")
     with unwinding_on_interrupt():
-        sg.save(options.output, model)
+        sg.save(options.output, precision_of(model) if options.precision_only else model)
 
 
 COMMANDS: dict[str, Any] = {

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-import warnings
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,7 @@ from sparseggm.linalg.analysis import check_options
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.information.form import InformationForm
 from sparseggm.models.information.graphical import GraphicalModel
+from sparseggm.models.labels import as_labels
 
 JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 
@@ -104,21 +105,42 @@ def load_structure(path: PathLike, symmetrise: bool, ordering: Any, backend: Any
 
 
 @collection_paused()
-def save(path: PathLike, model: Distribution) -> None:
+def save(path: PathLike, model: Distribution | sparse.sparray) -> None:
     """Write a model in the format that the suffix names. If that fails, any old file stays whole.
 
-    ".npz" keeps everything about any model. ".json" keeps a `GaussianDAG` whose labels are
-    strings. ".mtx" or ".mtx.gz" keeps only J, and warns of what that leaves out. See `load`.
+    Parameters
+    ----------
+    path : str or path
+        ".npz" keeps any model, and ".json" a `GaussianDAG` whose labels are strings. ".mtx" or
+        ".mtx.gz" holds only J, so it suits a proper model with mean zero on nodes 0..n-1.
+    model : model or sparse matrix
+        A matrix, such as ``model.J``, stands for the model that has that J and nothing else.
+
+    Raises
+    ------
+    ValueError
+        If the format would lose part of the model, such as its mean or its labels.
+
+    Examples
+    --------
+    >>> import sparseggm as sg, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(f"{folder}/J.mtx", sg.grid((2, 2), diagonal=1.0).J)
+    ...     load(f"{folder}/J.mtx").nodes
+    [0, 1, 2, 3]
     """
+    if sparse.issparse(model):
+        model = GraphicalModel(model)
     if not isinstance(model, Distribution):
         raise TypeError(
             "save takes a path and then a graphical, constrained, covariance-form or directed "
-            f"model, not a {type(model).__name__}."
+            f"model, or a sparse J, not a {type(model).__name__}."
         )
     suffix = suffix_of(path)
     if str(path).lower().endswith(".npz"):
         from sparseggm.io.archive import write_archive as write
     elif suffix == ".mtx":
+        _refuse_losses(path, model)
         write = _write_precision
     elif suffix == ".json" and isinstance(model, sg.GaussianDAG):
         from sparseggm.io.network import write_network as write
@@ -131,19 +153,29 @@ def save(path: PathLike, model: Distribution) -> None:
         write(stream, model)
 
 
-def _write_precision(stream: Any, model: Any) -> None:
-    graphical = model if isinstance(model, InformationForm) else model.to_model()
-    extras = {
-        "h": graphical.h.any(),
-        "the node labels": graphical.nodes != range(len(graphical)),
-        "the null space": graphical.null_space is not None,
-        "the constraints": graphical.constraints is not None,
-        "the directions of the arcs": isinstance(model, sg.GaussianDAG),
+def precision_of(model: Any) -> sparse.csc_array:
+    """Return the J of a model of any form."""
+    return (model if isinstance(model, InformationForm) else model.to_model()).J
+
+
+def _write_precision(stream: BinaryIO, model: Distribution) -> None:
+    matrix_market.write_matrix(stream, precision_of(model))
+
+
+def _refuse_losses(path: PathLike, model: Any) -> None:
+    """Raise unless J alone gives the model back."""
+    has_J = isinstance(model, InformationForm)
+    parts = {
+        "mean": (model.h if has_J else model.mean()).any(),
+        "node labels": model.nodes != as_labels(None, len(model)),
+        "null space": has_J and model.null_space is not None,
+        "constraints": has_J and model.constraints is not None,
+        "arcs": isinstance(model, sg.GaussianDAG) and model.weights.nnz,
     }
-    if lost := [name for name, present in extras.items() if present]:
-        warnings.warn(
-            f"Matrix Market holds only J, so it drops {' and '.join(lost)}. "
-            "Save as .npz to keep everything.",
-            stacklevel=4,
+    if lost := [name for name, present in parts.items() if present]:
+        raise ValueError(
+            f"Matrix Market holds only J, so {os.fspath(path)} would lose the model's "
+            f"{' and '.join(lost)}. Save as .npz to keep everything. To write J alone, call "
+            f"sg.save(path, model{'' if has_J else '.to_model()'}.J), or in the shell use "
+            "'sparseggm convert IN OUT --precision-only'."
         )
-    matrix_market.write_matrix(stream, graphical.J)

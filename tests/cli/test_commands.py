@@ -169,10 +169,10 @@ def test_pictures_of_estimates(run, kind):
     assert "<svg" in Path("m.svg").read_text()
 
 
-@pytest.mark.filterwarnings("default::UserWarning")
-def test_convert_says_what_it_drops(run):
+def test_convert_drops_parts_of_a_model_only_on_request(run):
     status, _, err = run("convert graphs/garden.json J.mtx")
-    assert status == 0 and err.startswith("sparseggm: warning: ") and err.count("\n") == 1
+    assert status == 2 and "--precision-only" in err and not Path("J.mtx").exists()
+    assert run("convert graphs/garden.json J.mtx --precision-only") == (0, "", "")
     assert_allclose(sg.load("J.mtx").variance(), sg.load("graphs/garden.json").variance())
 
 

@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import os
+import re
 from pathlib import Path
 
 import networkx as nx
@@ -109,12 +110,46 @@ def test_scipy_reads_our_matrix_market_exactly(mmread, tmp_path, name):
     assert (sg.load(tmp_path / name).J.toarray() == C).all()
 
 
+@pytest.mark.parametrize("name", ["J.mtx", "J.mtx.gz"])
 @pytest.mark.parametrize(
-    ("name", "lost"), [("labelled", "h and the node labels"), ("icar", "null space.*constraints")]
+    ("build", "lost"),
+    [
+        (MODELS["labelled"], "mean and node labels"),
+        (lambda: sg.GraphicalModel(C, mean=[0, 0, 1e-30]), "mean"),
+        (lambda: sg.GraphicalModel(C, nodes=[1, 0, 2]), "node labels"),
+        (lambda: sg.GraphicalModel(C).marginal([0, 2]), "node labels"),
+        (lambda: sg.grid((2, 3), diagonal=1), "node labels"),
+        (lambda: sg.chain(4), "null space"),
+        (lambda: sg.GraphicalModel(C).constrain([1, 1, 1]), "constraints"),
+        (lambda: sg.Gaussian([1, 0, 0], C), "mean"),
+        (lambda: sg.GaussianDAG(np.triu(C, 1), noise_variance=1), "arcs"),
+    ],
 )
-def test_matrix_market_says_what_it_drops(tmp_path, name, lost):
-    with pytest.warns(UserWarning, match=lost):
-        sg.save(tmp_path / "J.mtx", MODELS[name]())
+def test_a_lossy_save_is_refused_with_advice_that_works(write, name, build, lost):
+    path, model = write(name, "old"), build()
+    with pytest.raises(ValueError, match=rf"model's {lost}\. .*--precision-only") as refusal:
+        sg.save(path, model)
+    assert path.read_text() == "old"
+    exec(re.search(r"call (.*), or", str(refusal.value))[1], {"sg": sg}, locals())
+    J = model.J.toarray() if hasattr(model, "J") else np.linalg.inv(model.covariance(model.nodes))
+    assert_allclose(sg.load(path).J.toarray(), J, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: sg.chain(4, diagonal=0.5),
+        lambda: sg.autoregressive(5, [0.5]),
+        lambda: sg.GraphicalModel(C, nodes=[0, 1, 2]).observe([0], nodes=[1], noise_variance=2),
+        lambda: sg.GraphicalModel(C).marginal([0, 1]),
+        lambda: sg.Gaussian([0, 0], [[2, 1], [1, 3]]),
+    ],
+)
+def test_matrix_market_takes_a_model_that_is_only_its_precision(tmp_path, build):
+    sg.save(tmp_path / "J.mtx", model := build())
+    assert_allclose(
+        sg.load(tmp_path / "J.mtx").covariance(model.nodes), model.covariance(model.nodes)
+    )
 
 
 @pytest.mark.parametrize("format", ["csr", "csc", "coo", "bsr", "dia"])
