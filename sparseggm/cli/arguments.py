@@ -125,7 +125,9 @@ def _sets_given(command: Parser) -> None:
 
 def _graph_options(command: Parser) -> None:
     command.add_argument(
-        "--symmetrise", action="store_true", help="make edges of a graph file's one-way links"
+        "--symmetrise",
+        action="store_true",
+        help="make edges of a graph file's one-way links or arcs",
     )
 
 

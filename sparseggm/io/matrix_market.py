@@ -4,23 +4,24 @@ SciPy's reader takes "1,5" for 1, doubles a symmetric file that holds both trian
 declared size and can crash.
 """
 
-import math
 import re
+from io import BytesIO
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from sparseggm import threads
+from sparseggm.io.names import as_integer
 from sparseggm.io.source import FileError, Source, quote
-from sparseggm.io.tables.long import in_chunks
 
 LARGEST_SIZE = 2**31 - 1
 
 BANNER = re.compile(rb"(?:\xef\xbb\xbf)?\s*%{1,2} ?MatrixMarket([^\r\n]*)", re.IGNORECASE)
 CONTENT_LINE = re.compile(rb"[\r\n][ \t]*([^%\s][^\r\n]*)")  # neither blank nor a comment
-REST_OF_LINE = re.compile(rb"[^\r\n]*")
-REAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eEdD][+-]?[0-9]+)?")
+# Fortran's exponents, and line ends. NumPy would take the other bytes for blanks.
+AS_NUMPY_READS = bytes.maketrans(b"dD\r\x1c\x1d\x1e\x1f\x85\xa0", b"ee\n??????")
 
 
 class Header(NamedTuple):
@@ -99,7 +100,7 @@ def _kind(source: Source, banner: re.Match[bytes]) -> list[str]:
 
 def read_matrix(source: Source, header: Header) -> sparse.coo_array:
     """Read the entries, with both triangles. Repeated entries add up; a pattern's are 1."""
-    indices, values = _Scanner(source, header).scan()
+    indices, values = _entries(source, header)
     if len(values) < header.entries:
         raise source.error(
             f"the file ends after {len(values):,} of the {header.entries:,} entries that line "
@@ -151,75 +152,51 @@ def line_of_entry(source: Source, header: Header, entry: int) -> int:
     return source.line_at(match.start(1) if match else len(source.data) - 1)
 
 
-class _Scanner:
-    """A kernel reads the plain lines. It leaves comments, faults and hard roundings to Python."""
+def _entries(source: Source, header: Header) -> tuple[np.ndarray, np.ndarray]:
+    """Return the indices, from 0 and with a row for each axis, and the values."""
+    limits = np.array(() if header.dense else header.shape)
+    fields = ["row", "column"][: len(limits)] + ["value"] * (not header.pattern)
+    table = np.empty((0, len(fields)))
+    if CONTENT_LINE.search(source.data, header.end):
+        lines = BytesIO(source.data.translate(AS_NUMPY_READS))
+        lines.seek(header.end)
+        try:
+            # Indices too are read as floats: some files hold 2.0, and NumPy 2.0 takes 2.5 for 2.
+            table = np.loadtxt(lines, [("entry", float, (len(fields),))], "%", ndmin=1)["entry"]
+        except ValueError:
+            line = source.line_at(lines.tell() - 1)  # NumPy stops reading at the fault
+            raise _fault(source, line, fields, limits) from None
+    indices = table.T[: len(limits)].copy()
+    values = np.ones(len(table)) if header.pattern else table[:, -1]
+    in_range = (indices >= 1) & (indices <= limits[:, None]) & (indices == indices.round())
+    for entry in np.flatnonzero(~(in_range.all(axis=0) & np.isfinite(values)))[:1]:
+        raise _fault(source, line_of_entry(source, header, entry), fields, limits)
+    return indices.astype(np.int32) - 1, values
 
-    def __init__(self, source: Source, header: Header) -> None:
-        self.source, self.start = source, header.end
-        self.data = source.data if source.data.endswith(b"\n") else source.data + b"\n"
-        self.limits = np.array(() if header.dense else header.shape, np.int64)
-        self.has_value = not header.pattern
-        self.fields = ["row", "column"][: len(self.limits)] + ["value"] * self.has_value
 
-    def scan(self) -> tuple[np.ndarray, np.ndarray]:
-        indices, values = zip(*in_chunks(self._chunk, self.data, self.start), strict=True)
-        return np.concatenate(indices, axis=1), np.concatenate(values)
-
-    def _chunk(self, at: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        from sparseggm.kernels.text.scanning import scan_entries
-
-        room = (stop - at) // (2 * len(self.fields)) + 2  # a field takes two bytes or more
-        indices, values = np.empty((len(self.limits), room), np.int32), np.empty(room)
-        text, bits, count = np.frombuffer(self.data, np.uint8), values.view(np.int64), 0
-        while at < stop:
-            count, at = scan_entries(
-                text, self.limits, self.has_value, indices, bits, count, at, stop
-            )
-            if at < stop:
-                line = next(REST_OF_LINE.finditer(self.data, at))[0]
-                if words := _words(line):
-                    indices[:, count], values[count] = self._entry(words, at)
-                    count += 1
-                at += len(line)
-        return indices[:, :count], values[:count] if self.has_value else np.ones(count)
-
-    def _entry(self, words: list[str], at: int) -> tuple[list[int], float]:
-        def fault(message: str) -> FileError:
-            return self.source.error(message, self.source.line_at(at))
-
-        if len(words) != len(self.fields):
-            raise fault(f"expected '{' '.join(self.fields)}', but found {quote(' '.join(words))}.")
-        for word, limit, field in zip(words, self.limits.tolist(), self.fields, strict=False):
-            if not (_real(word).is_integer() and 1 <= _real(word) <= limit):
-                raise fault(f"expected a {field} from 1 to {limit}, but found {quote(word)}.")
-        value = _real(words[-1])
-        if not math.isfinite(value):
-            advice = " Write a decimal point, not a comma." if "," in words[-1] else ""
-            raise fault(f"the value {quote(words[-1])} is not a finite number.{advice}")
-        return [int(_real(word)) - 1 for word in words[: len(self.limits)]], value
+def _fault(source: Source, line: int, fields: list[str], limits: np.ndarray) -> FileError:
+    """Say what is wrong with the entry on a line."""
+    words = _words(source.data.splitlines()[line - 1])
+    if len(words) != len(fields):
+        found = quote(" ".join(words))
+        return source.error(f"expected '{' '.join(fields)}', but found {found}.", line)
+    for word, limit, field in zip(words, limits.tolist(), fields, strict=False):
+        if not 1 <= (as_integer(word) or 0) <= limit:
+            message = f"expected a {field} from 1 to {limit}, but found {quote(word)}."
+            return source.error(message, line)
+    advice = " Write a decimal point, not a comma." if "," in words[-1] else ""
+    return source.error(f"the value {quote(words[-1])} is not a finite number.{advice}", line)
 
 
 def _words(line: bytes) -> list[str]:
-    return line.partition(b"%")[0].decode(errors="replace").split()
-
-
-def _real(word: str) -> float:
-    return float(word.lower().replace("d", "e")) if REAL.fullmatch(word) else math.nan
+    return [word.decode(errors="replace") for word in line.partition(b"%")[0].split()]
 
 
 def write_matrix(stream: BinaryIO, J: sparse.csc_array) -> None:
     """Write the lower triangle of a symmetric matrix, at full precision."""
-    from sparseggm.io.results import printed, write_blocks
+    from scipy.io import mmwrite
+    from threadpoolctl import ThreadpoolController
 
-    n = J.shape[0]
-    columns = np.arange(n, dtype=np.int32).repeat(np.diff(J.indptr))
-    lower = np.flatnonzero(J.indices >= columns)
-
-    def lines(block: slice) -> bytes:
-        k = lower[block]
-        return printed(np.column_stack([J.indices[k] + 1, columns[k] + 1, J.data[k]]), "0 0 0\n")
-
-    stream.write(
-        f"%%MatrixMarket matrix coordinate real symmetric\n{n} {n} {len(lower)}\n".encode()
-    )
-    write_blocks(stream, lines, len(lower), 3)
+    mmwrite(BytesIO(), [[0]])  # threadpoolctl sees SciPy's writer only after its first use
+    with ThreadpoolController().select(user_api="scipy").limit(limits=threads.count()):
+        mmwrite(stream, J, symmetry="symmetric")

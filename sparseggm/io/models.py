@@ -98,7 +98,8 @@ def load_structure(path: PathLike, symmetrise: bool, ordering: Any, backend: Any
     from sparseggm.io.graphs.arcs import undirected
     from sparseggm.io.graphs.formats import read_arcs
 
-    edges = undirected(source, read_arcs(source)._replace(weights=None), symmetrise)
+    arcs = read_arcs(source)._replace(weights=None, link_attributes=())
+    edges = undirected(source, arcs, symmetrise)
     shape = (len(edges.nodes),) * 2
     W = sparse.coo_array((np.ones(len(edges.tails)), (edges.tails, edges.heads)), shape=shape)
     return GraphicalModel(W + W.T, nodes=edges.nodes, ordering=ordering or "auto")

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable
-from functools import cached_property
 
 import numpy as np
 
 from sparseggm.errors import UnknownNodeError
+from sparseggm.lazy import cached_property
 from sparseggm.models.labels import GridLabels, Labels
 from sparseggm.models.labels.simple import RangeLabels
 
@@ -37,7 +37,11 @@ def as_cell(label: Hashable) -> str:
 def as_cells(labels: Iterable[Hashable]) -> list[str]:
     """Apply `as_cell` to many labels, most of which need nothing but `str`."""
     texts = list(map(str, labels := list(labels)))
-    return texts if PLAIN_CELLS.fullmatch("".join(texts)) else list(map(as_cell, labels))
+    if PLAIN_CELLS.fullmatch(joined := "".join(texts)):
+        return texts
+    if '"' not in joined and all(type(label) is tuple and label for label in labels):
+        return [f'"{text}"' for text in texts]
+    return list(map(as_cell, labels))
 
 
 def as_integer(text: str) -> int | None:

@@ -1,20 +1,15 @@
-"""Rows of numbers as text, at full precision."""
+"""Rows of numbers as CSV, at full precision."""
 
 import operator
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from typing import BinaryIO
 
 import numpy as np
 
-from sparseggm import threads
-from sparseggm.io.names import as_cell, as_cells
-from sparseggm.kernels.text.printing import WIDEST, print_rows
-from sparseggm.models.labels import GridLabels, Labels
-from sparseggm.models.labels.base import Subset
-from sparseggm.models.labels.simple import RangeLabels
+from sparseggm.io.names import as_cells
+from sparseggm.models.labels import Labels
 
-# Numbers that one task prints. Only a few tasks' text is held at a time.
-BLOCK = 2**17
+BLOCK = 2**17  # numbers whose text is held at a time
 
 
 def write_header(stream: BinaryIO, headings: Iterable[Hashable]) -> None:
@@ -26,36 +21,14 @@ def write_rows(stream: BinaryIO, values: np.ndarray, nodes: Labels | None = None
     """Write the rows of a 2-D array, each after its node if `nodes` is given."""
     if not np.isfinite(values).all():
         raise ValueError("A result is too large for a 64-bit float. Rescale the model.")
-    layout = ",".join("0" * values.shape[1]) + "\n"
-
-    def lines(rows: slice) -> bytes:
-        if nodes is None:
-            return printed(values[rows], layout)
-        return _labelled(values[rows], layout, nodes[rows])
-
-    write_blocks(stream, lines, *values.shape)
-
-
-def write_blocks(stream: BinaryIO, lines: Callable[[slice], bytes], rows: int, width: int) -> None:
-    """Write the `lines` of one slice of the rows after another, printing several at a time."""
+    rows, width = values.shape
+    layout = ("" if nodes is None else ",") + ",".join(["%r"] * width) + "\n"
     step = BLOCK // max(width, 1) + 1
-    blocks, batch = [slice(k, k + step) for k in range(0, rows, step)], 2 * threads.count()
-    for first in range(0, len(blocks), batch):
-        stream.writelines(threads.each(lines, blocks[first : first + batch]))
-
-
-def _labelled(values: np.ndarray, layout: str, nodes: Subset) -> bytes:
-    if isinstance(whole := nodes.parent, RangeLabels | GridLabels):  # these labels are numbers too
-        parts = np.unravel_index(nodes.indices, getattr(whole, "shape", len(whole)))
-        return printed(np.column_stack([*parts, values]), f"{as_cell(whole[0])},{layout}")
-    numbers = printed(values, "," + layout).decode().splitlines(keepends=True)
-    return "".join(map(operator.add, as_cells(nodes), numbers)).encode()
-
-
-def printed(values: np.ndarray, layout: str) -> bytes:
-    """Print each row like `layout`, which is a row of zeros."""
-    numbers, pieces = np.array(values, np.float64, order="C"), layout.split("0")
-    glue = np.frombuffer("".join(pieces).encode(), np.uint8)
-    cuts = np.cumsum([0, *map(len, pieces)])
-    text = np.empty(WIDEST * numbers.size + len(glue) * len(numbers), np.uint8)
-    return text[: print_rows(numbers.view(np.int64), glue, cuts, text)].tobytes()
+    for start in range(0, rows, step):
+        block = values[start : start + step]
+        text = (layout * len(block)) % tuple(block.ravel().tolist())
+        text = text.replace(".0,", ",").replace(".0\n", "\n")
+        if nodes is not None:
+            cells = as_cells(nodes[start : start + step])
+            text = "".join(map(operator.add, cells, text.splitlines(keepends=True)))
+        stream.write(text.encode())

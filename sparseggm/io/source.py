@@ -4,7 +4,6 @@ import gc
 import gzip
 import os
 import re
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,7 +67,7 @@ class Source:
 
     def line_at(self, offset: int) -> int:
         """Return the number of the line that holds a byte."""
-        return 1 + max(self.data.count(b"\n", 0, offset), self.data.count(b"\r", 0, offset))
+        return len(self.data[: offset + 1].splitlines())
 
     def natural(self, word: str, meaning: str, line: int | None) -> int:
         """Read a count or an index."""
@@ -79,10 +78,6 @@ class Source:
     def error(self, message: str, line: int | None = None) -> FileError:
         """Return an error to raise."""
         return FileError(f"{self.name}{f', line {line}' if line else ''}: {message}")
-
-    def warn(self, message: str, line: int | None = None) -> None:
-        """Say that part of the file may not have been read as its author meant."""
-        warnings.warn(str(self.error(message, line)), stacklevel=2)
 
     @contextmanager
     def blamed(self, *kinds: type[Exception], line: int = 0, note: str = "") -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -18,6 +18,8 @@ from sparseggm.models.values import as_floats
 
 # What networkx's dictionaries take for each node and each edge, with attributes.
 BYTES_PER_ITEM = 400
+
+Attributes = dict[str, Any]
 
 
 def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Values]:
@@ -59,30 +61,40 @@ def read_adjacency(G: nx.Graph, weight: str | None) -> tuple[Labels, sparse.csr_
 
 def undirected_graph(nodes: Labels, J: Any, h: Values) -> nx.Graph:
     """Return the graph that `read_undirected` reads."""
-    attributes = ({"J": d, "h": v} for d, v in zip(J.diagonal().tolist(), h.tolist(), strict=True))
     rows = Compressed(J.indptr, J.indices, J.data)
     upper = entries(rows, rows.indices > row_numbers(rows))
-    return _filled(nx.Graph(), nodes, attributes, upper, "J")
+    pairs = zip(J.diagonal().tolist(), h.tolist(), strict=True)
+    on_nodes = ({"J": d, "h": v} for d, v in pairs)
+    on_edges = ({"J": value} for value in upper.data.tolist())
+    return fill_graph(nx.Graph(), nodes, on_nodes, row_numbers(upper), upper.indices, on_edges)
 
 
 def directed_graph(nodes: Labels, B: Compressed, noise: Values, intercept: Values) -> nx.DiGraph:
     """Return the graph that `read_directed` reads."""
     pairs = zip(noise.tolist(), intercept.tolist(), strict=True)
-    attributes = ({"noise_variance": d, "intercept": c} for d, c in pairs)
-    return _filled(nx.DiGraph(), nodes, attributes, B, "weight")
+    on_nodes = ({"noise_variance": d, "intercept": c} for d, c in pairs)
+    on_edges = ({"weight": value} for value in B.data.tolist())
+    return fill_graph(nx.DiGraph(), nodes, on_nodes, row_numbers(B), B.indices, on_edges)
 
 
-def _filled(G: Any, nodes: Labels, attributes: Iterable[Any], edges: Compressed, name: str) -> Any:
-    """Add nodes and edges to an empty graph."""
-    memory.require(BYTES_PER_ITEM * (len(nodes) + len(edges.data)), "This networkx graph")
-    labels = list(nodes)
+def fill_graph(
+    G: nx.Graph,
+    nodes: Sequence[Hashable],
+    node_attributes: Iterable[Attributes],
+    tails: np.ndarray,
+    heads: np.ndarray,
+    edge_attributes: Iterable[Attributes],
+) -> nx.Graph:
+    """Add nodes to G, and edges between those at the positions `tails` and `heads`.
+
+    Any nodes past the end of `node_attributes` have none.
+    """
+    memory.require(BYTES_PER_ITEM * (len(nodes) + len(tails)), "This networkx graph")
+    labels = np.fromiter(nodes, object, len(nodes))
     G.add_nodes_from(labels)
-    G._node.update(zip(labels, attributes, strict=True))
-    # Straight into the dictionaries: networkx's own methods check and copy each edge.
-    after, before = list(G._adj.values()), list((G._pred if G.is_directed() else G._adj).values())
-    tails, heads, values = row_numbers(edges).tolist(), edges.indices.tolist(), edges.data.tolist()
-    for tail, head, value in zip(tails, heads, values, strict=True):
-        after[tail][labels[head]] = before[head][labels[tail]] = {name: value}
+    for label, attributes in zip(labels, node_attributes, strict=False):
+        G.nodes[label].update(attributes)
+    G.add_edges_from(zip(labels[tails], labels[heads], edge_attributes, strict=True))
     return G
 
 

@@ -162,6 +162,12 @@ def test_bare_graphs_answer_separation(run, data):
     assert run(f"separated {data}/graphs/baltk4.GWT 1 96 --symmetrise")[0] == 1
 
 
+def test_arcs_are_not_asked_about_as_if_they_were_edges(run):
+    Path("arcs.csv").write_text("parent,child\nrain,wet\nhose,wet\n")
+    status, out, err = run("separated arcs.csv rain hose --given wet")
+    assert (status, out) == (2, "") and "line 2: the graph is directed" in err
+
+
 @pytest.mark.parametrize("kind", ["field", "series"])
 def test_pictures_of_estimates(run, kind):
     sg.save("m.npz", sg.grid((4, 3), diagonal=1))

@@ -1,5 +1,4 @@
 import gzip
-import re
 import warnings
 from pathlib import Path
 
@@ -72,21 +71,24 @@ def test_a_matrix_numbers_its_nodes_from_zero(write):
     assert list(G) == [0, 1, 2, 3] and list(G.edges(data=True)) == [(0, 1, {}), (1, 2, {})]
 
 
+@given(st.permutations(range(5)), st.sampled_from([0, 1]), st.booleans())
+def test_inla_nodes_follow_their_ids_whatever_the_order_of_records(write, order, first, binary):
+    expected = nx.relabel_nodes(nx.Graph({0: [3], 1: [], 2: [3, 4]}), lambda k: k + first)
+    records = [[k + first, len(expected[k + first]), *expected[k + first]] for k in order]
+    numbers = [5, *(number for record in records for number in record)]
+    content = np.array([-1, *numbers], "<i4").tobytes() if binary else " ".join(map(str, numbers))
+    G = sg.read_graph(write("g.graph", content))
+    assert list(G) == sorted(expected) and G.adj == expected.adj
+
+
 def test_nodes_follow_the_records_and_codes_keep_their_zeros(write):
-    assert list(sg.read_graph(write("g.graph", "3\n2 1 0\n1 0\n0 1 2\n"))) == [2, 1, 0]
     assert list(sg.read_graph(write("g.gal", "2\n10 1\n01\n01 1\n10\n"))) == ["10", "01"]
     assert list(sg.read_graph(write("g.csv", "New York,b\nb,3\n"))) == ["New York", "b", "3"]
 
 
-def test_a_first_row_that_may_be_a_header_draws_a_warning(write):
-    with pytest.warns(UserWarning, match="line 1: 'left right' is read as nodes"):
-        assert len(sg.read_graph(write("g.csv", "left,right\n{a},b\nb,c\n"))) == 5
-
-
-@pytest.mark.parametrize("word", ["NA", "#REF!", "3.6E+10"])
-def test_a_word_among_numbers_draws_a_warning(write, word):
-    with pytest.warns(UserWarning, match=re.escape(f"'{word}' is read as a node")):
-        assert word in sg.read_graph(write("g.csv", f"from,to\n1,2\n{word},3\n"))
+def test_the_two_spellings_of_an_accent_are_one_node(write):
+    G = sg.read_graph(write("g.csv", "from,to\nBern,Zu\u0308rich\nZürich,Chur\n"))
+    assert list(G) == ["Bern", "Zu\u0308rich", "Chur"] and nx.is_connected(G)
 
 
 def test_weights_and_attributes_are_kept(write, tmp_path):
@@ -167,10 +169,15 @@ def test_faults_name_their_cause(write, name, content, message):
 def test_public_graphs(data, name, nodes, edges, islands):
     G = sg.read_graph(data / name)
     assert (len(G), G.number_of_edges(), nx.number_of_isolates(G)) == (nodes, edges, islands)
+    assert list(G) == sorted(G) or not name.endswith(".graph")
 
 
 def test_other_public_files_are_not_taken_for_graphs(data):
     for path in [*data.glob("*/*.csv"), data / "networks/ecoli70.json"]:
+        if path.name == "nc_sids_edges.csv":
+            expected = nx.Graph(np.loadtxt(path, int, delimiter=",", skiprows=1).tolist())
+            assert sg.read_graph(path).adj == expected.adj
+            continue
         with pytest.raises(FileError, match=r"not an edge list|not a graph file"):
             sg.read_graph(path)
 
@@ -185,10 +192,10 @@ def test_one_way_links_become_edges_only_on_request(data):
 
 
 def test_unequal_weights_are_averaged_only_on_request(data):
-    with pytest.warns(UserWarning, match="weights are not symmetric"):
-        G = sg.read_graph(data / "graphs/wmat.dat")
-    assert set(G) == set(range(1, 50)) and G.number_of_edges() == 116 and G.edges[1, 2] == {}
+    with pytest.raises(FileError, match=r"line 4: .* different weights.*symmetrise=True"):
+        sg.read_graph(data / "graphs/wmat.dat")
     G = sg.read_graph(data / "graphs/wmat.dat", symmetrise=True)
+    assert set(G) == set(range(1, 50)) and G.number_of_edges() == 116
     assert G.edges[1, 2]["weight"] == pytest.approx((0.25 + 0.3333) / 2)
 
 
@@ -209,7 +216,6 @@ def test_every_truncation_is_refused(write, name):
             sg.read_graph(write(name, SAMPLES[name][:length]))
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", SAMPLES)
 @settings(max_examples=150)
 @given(data=st.data())

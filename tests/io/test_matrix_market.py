@@ -9,7 +9,6 @@ from scipy import sparse
 
 from sparseggm.io import matrix_market
 from sparseggm.io.source import FileError, Source
-from sparseggm.io.tables import long
 from tests.io.mutations import mutated
 
 BANNER = "%%MatrixMarket matrix coordinate real symmetric\n"
@@ -59,6 +58,7 @@ def test_every_spelling_gives_the_same_matrix(write, content):
         ("2 1 -1", "2 1", "line 5: expected 'row column value'"),
         ("2 1 -1", "2 1-1", "line 5: expected 'row column value'"),
         ("2 1 -1", "2 0 -1", "line 5: expected a column from 1 to 3"),
+        ("2 1 -1", "2.5 1 -1", "line 5: expected a row from 1 to 3"),
         ("2 1 -1", "4 1 -1", "line 5: expected a row from 1 to 3"),
         ("2 1 -1", f"{2**64 + 1} 1 -1", "line 5: expected a row from 1 to 3"),
         ("3 3 4e0\n", "", "line 7: the file ends after 4 of the 5 entries"),
@@ -85,12 +85,13 @@ def test_a_truncated_gzip_file_is_refused(write):
         read(write("J.mtx.gz", gzip.compress(CLEAN.encode())[:-9]))
 
 
-def test_chunks_join_up_and_keep_their_line_numbers(write, monkeypatch):
-    for size in range(1, 30):
-        monkeypatch.setattr(long, "CHUNK", size)
-        assert read(write("J.mtx", CLEAN)).toarray().tolist() == J
-        with pytest.raises(FileError, match="line 7"):
-            read(write("J.mtx", CLEAN.replace("-1.25", "x")))
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("fault", ["x", "inf"])
+def test_a_fault_deep_in_a_long_file_names_its_line(write, ending, fault):
+    lines = [BANNER.strip(), "9 9 70000", *["1 1 1", "% note"] * 70_000]
+    lines[120_000] = f"1 1 {fault}"
+    with pytest.raises(FileError, match=f"line 120001: the value '{fault}'"):
+        read(write("J.mtx", ending.join(lines)))
 
 
 def test_public_matrices_match_scipy(mmread, data, write):

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import sparseggm as sg
+from sparseggm.io.matrix_market import write_matrix
 from sparseggm.io.source import FileError
 from tests.io.mutations import mutated
 
@@ -177,6 +178,13 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         sg.save(path, sg.iid(3))
     assert len(sg.load(path)) == 2 and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("n", [2, 20_000])
+def test_a_full_disk_is_reported_through_scipys_writer(n):
+    with open("/dev/full", "wb", buffering=0) as stream, pytest.raises(OSError, match="No space"):
+        write_matrix(stream, sparse.eye_array(n, format="csc"))
 
 
 def test_a_save_keeps_links_and_permissions(tmp_path):

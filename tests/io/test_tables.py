@@ -1,5 +1,6 @@
 import csv
 import io
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,31 @@ def observed(write, content, nodes=NODES, **layout):
 )
 def test_every_spelling_gives_the_same_values(write, content):
     assert read_potential(write("h.csv", content), NODES, Layout()).tolist() == VALUES
+
+
+@pytest.mark.parametrize("mark", ["", "# "])
+@pytest.mark.parametrize("delimiter", ",; \t")
+def test_columns_are_found_by_name_in_any_order(write, delimiter, mark):
+    columns = {"id": "012", "Node": "120", "value": "201", "note": ["name", "label", "id"]}
+    for order in permutations(columns):
+        rows = [order, *zip(*map(columns.get, order), strict=True)]
+        text = mark + "\n".join(map(delimiter.join, rows))
+        assert observed(write, text, as_labels(None, 3)) == [(1, 2), (2, 0), (0, 1)]
+
+
+def test_one_heading_places_both_columns(write):
+    nodes = as_labels(None, 3)
+    assert observed(write, "Year,2024\nvalue,station\n,0\n2,1\n", nodes) == [(1, 2)]
+    assert observed(write, "height,node\n2,1\n", nodes) == [(1, 2)]
+    assert observed(write, "a,node,value\n7,b,2\n") == [("b", 2)]
+
+
+def test_a_single_column_must_be_the_one_wanted(write):
+    assert observed(write, "h\n4\nNA\nNA\n", value_column="h") == [("a", 4)]
+    with pytest.raises(FileError, match="line 1: no header names a column 'h'"):
+        observed(write, "g\n4\n5\n6\n", value_column="h")
+    with pytest.raises(FileError, match="line 1: the table needs columns of nodes and of values"):
+        observed(write, "node\n2\n0\n1\n", as_labels(None, 3))
 
 
 def test_arrays_give_values_by_position(write, tmp_path):

@@ -1,19 +1,36 @@
 """What every graph format reads into, and how that becomes undirected edges."""
 
-from collections.abc import Hashable, Sequence
+import unicodedata
+from collections.abc import Collection, Hashable, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from sparseggm.io.names import as_integer, plain_integers
 from sparseggm.io.source import Source
 from sparseggm.io.tables.cells import Cells
-from sparseggm.io.tables.long import ID, NUMBER, WORD, scan_rows
-from sparseggm.io.tables.numbers import decimal_mark, read_numbers
+from sparseggm.io.tables.numbers import read_numbers
 
 # A table with a place for every possible key beats sorting, up to this many places for each key.
 DENSE_KEYS = 4
+
+ONE_WAY = {
+    "neighbour": "the graph is not symmetric: {a} lists {b} as a neighbour, but {b} does not list "
+    "{a} ({count} one-way links in all). If the file is whole, as with k nearest neighbours, pass "
+    "symmetrise=True or --symmetrise to make them edges.",
+    "arc": "the graph is directed: it has an arc from {a} to {b}, and none back. Without their "
+    "directions, arcs state other independences, so a network belongs in a GaussianDAG. To make "
+    "edges of them all the same, pass symmetrise=True or --symmetrise.",
+}
+UNEQUAL_WEIGHTS = (
+    "the edge between {a} and {b} is listed with different weights, as when rows are "
+    "standardised. Pass symmetrise=True to average them."
+)
+UNEQUAL_VALUES = (
+    "the edge between {a} and {b} is listed with different values of {name!r}. Pass "
+    "symmetrise=True or --symmetrise to read the edge without that attribute."
+)
 
 
 class Arcs(NamedTuple):
@@ -22,11 +39,13 @@ class Arcs(NamedTuple):
     nodes: Sequence[Hashable]
     tails: np.ndarray
     heads: np.ndarray
-    weights: np.ndarray | None = None
+    weights: np.ndarray | None = None  # NaN where a link has none
     lines: np.ndarray | None = None
-    mutual: bool = True  # the format lists each edge in both directions
-    node_attributes: Sequence[tuple[int, dict]] = ()
-    edge_attributes: Sequence[tuple[int, int, dict]] = ()
+    # What a link means: an edge; half of one, which the other end lists too; or an arc.
+    kind: Literal["edge", "neighbour", "arc"] = "neighbour"
+    node_attributes: Sequence[dict] = ()  # none, or one for each node
+    link_attributes: Sequence[dict] = ()  # none, or one for each link
+    incidental: Collection[str] = ()  # attributes that may differ between an edge's listings
 
 
 def as_ids(words: list[str]) -> list:
@@ -45,33 +64,21 @@ def as_ids(words: list[str]) -> list:
     return integers
 
 
-def between(ends: np.ndarray, weights: np.ndarray | None, lines: np.ndarray) -> Arcs:
-    """Return the arcs of rows of two words or integers, with the nodes as they first appear."""
-    keys = ends.ravel()
-    if keys.dtype == object and (integers := plain_integers(keys.tolist())) is not None:
-        keys = integers
-    if keys.dtype != object:
+def between(ends: np.ndarray, lines: np.ndarray) -> Arcs:
+    """Return the arcs of rows of two words, with the nodes as they first appear."""
+    words = ends.ravel().tolist()
+    if (keys := plain_integers(words)) is not None:
         firsts, places = distinct(keys)
         ids = keys[firsts].tolist()
     else:
-        spellings, places = _numbered(keys.tolist())
-        if (ids := as_ids(spellings)) is not spellings:  # 7 and 7.0 are one node
-            ids, merged = _numbered(ids)
-            places = merged[places]
-    return Arcs(ids, places[::2], places[1::2], weights, lines)
-
-
-def scan_arcs(text: str, top: Cells, columns: list[int], width: int) -> Arcs | None:
-    """Read a long table's columns of two ids and perhaps a weight, if its rows are all alike."""
-    (tail, head, *weight), cells = columns, [NUMBER] * width
-    numbered = plain_integers(top.column(tail) + top.column(head)) is not None
-    cells[tail] = cells[head] = ID if numbered else WORD
-    scanned = scan_rows(text, top, cells, decimal_mark(top, weight[0]) if weight else ".")
-    if not scanned or (weight and np.isnan(scanned[weight[0]]).any()):
-        return None
-    ends = np.array([scanned[tail], scanned[head]], np.int64 if numbered else object).T
-    lines = top.lines[0] + np.arange(len(ends))
-    return between(ends, scanned[weight[0]] if weight else None, lines)
+        spellings, places = _numbered(words)
+        ids = as_ids(spellings)
+        # 7 and 7.0 are one node, as are the two ways in which Unicode spells an accent.
+        same = [unicodedata.normalize("NFC", word) for word in ids] if ids is spellings else ids
+        if same != spellings:
+            firsts, merged = distinct(_numbered(same)[1])
+            ids, places = [ids[k] for k in firsts], merged[places]
+    return Arcs(ids, places[::2], places[1::2], lines=lines)
 
 
 def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,34 +121,35 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
     tails, heads = arcs.tails[kept].astype(np.int64), arcs.heads[kept].astype(np.int64)
     first, edge = distinct(np.minimum(tails, heads) * n + np.maximum(tails, heads))
 
-    def ends(k: int) -> tuple[str, str, int]:
-        line = 0 if arcs.lines is None else arcs.lines[kept[k]]
-        return repr(arcs.nodes[tails[k]]), repr(arcs.nodes[heads[k]]), line
+    def refuse(links: Sequence[int] | np.ndarray, message: str, **details: object) -> None:
+        if len(links) and not symmetrise:
+            k = links[0]
+            a, b = repr(arcs.nodes[tails[k]]), repr(arcs.nodes[heads[k]])
+            line = 0 if arcs.lines is None else arcs.lines[kept[k]]
+            raise source.error(message.format(a=a, b=b, count=len(links), **details), line)
 
-    listed = np.bincount(edge)
-    if arcs.mutual and not symmetrise:
+    if arcs.kind != "edge":
         upward = np.bincount(edge, tails < heads)
-        one_way = np.flatnonzero((upward == 0) | (upward == listed))
-        if len(one_way):
-            a, b, line = ends(first[one_way[0]])
-            raise source.error(
-                f"the graph is not symmetric: {a} lists {b} as a neighbour, but {b} does not list "
-                f"{a} ({len(one_way)} one-way links in all). If the file is whole, as with k "
-                "nearest neighbours, pass symmetrise=True or --symmetrise to make them edges.",
-                line,
-            )
+        refuse(first[(upward == 0) | (upward == np.bincount(edge))], ONE_WAY[arcs.kind])
     weights = None
     if arcs.weights is not None:
         given = arcs.weights[kept]
-        weights = np.bincount(edge, given / listed[edge])
-        unequal = np.flatnonzero(~np.isclose(given, given[first][edge], rtol=1e-10, atol=0))
-        if len(unequal) and not symmetrise:
-            a, b, line = ends(unequal[0])
-            source.warn(
-                f"the weights are not symmetric (see {a} and {b}), so the graph is read without "
-                "them. Pass symmetrise=True to average them.",
-                line,
-            )
-            weights = None
-    tails, heads = tails[first], heads[first]
-    return arcs._replace(tails=tails, heads=heads, weights=weights, lines=None, mutual=False)
+        weights = given[first]
+        unequal = ~np.isclose(given, weights[edge], rtol=1e-10, atol=0, equal_nan=True)
+        refuse(np.flatnonzero(unequal), UNEQUAL_WEIGHTS)
+        known = ~np.isnan(given)
+        shares = given[known] / np.bincount(edge[known])[edge[known]]
+        weights[edge[unequal]] = np.bincount(edge[known], shares)[edge[unequal]]
+    attributes = []
+    if arcs.link_attributes:
+        listed = [arcs.link_attributes[k] for k in kept.tolist()]
+        attributes = [listed[k] for k in first.tolist()]
+        for k in np.delete(np.arange(len(kept)), first).tolist():
+            own, again = attributes[edge[k]], listed[k]
+            for name, value in again.items():
+                if repr(own.setdefault(name, value)) != repr(value):  # NaN is unequal to itself
+                    refuse([] if name in arcs.incidental else [k], UNEQUAL_VALUES, name=name)
+                    own[name] = None
+        attributes = [{k: x for k, x in own.items() if x is not None} for own in attributes]
+    edges = Arcs(arcs.nodes, tails[first], heads[first], weights, kind="edge")
+    return edges._replace(node_attributes=arcs.node_attributes, link_attributes=attributes)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
+import operator
 import re
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
-from io import BytesIO
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparseggm import memory
 from sparseggm.io import matrix_market
-from sparseggm.io.graphs.arcs import Arcs, as_ids, undirected
+from sparseggm.io.graphs.arcs import Arcs, undirected
 from sparseggm.io.graphs.edge_lists import read_edge_list
+from sparseggm.io.graphs.graphml import read_graphml
 from sparseggm.io.graphs.neighbours import INLA_BINARY, read_gal, read_gwt, read_inla
 from sparseggm.io.names import Names
 from sparseggm.io.source import PathLike, Source, collection_paused
@@ -45,20 +47,34 @@ def read_graph(
     nodes: Iterable[Hashable] | None = None,
     encoding: str = "utf-8",
 ) -> nx.Graph:
-    """Read an undirected graph, with its nodes in the file's order and its islands kept.
+    """Read an undirected graph, with its islands kept.
 
     Ids are integers if all are written as such, and text otherwise; a matrix's are 0..n-1.
     Weights become the edge attribute "weight".
 
     Parameters
     ----------
-    format : "inla", "gal", "gwt", "edges", "mtx" or "graphml"
+    path : str or path
+        The file, which may be gzipped.
+    format : {"inla", "gal", "gwt", "edges", "mtx", "graphml"}, optional
         By default the suffix decides, or failing that the first line.
-    symmetrise
-        Make an edge of each one-way link, and average unequal weights.
-    nodes
+    symmetrise : bool
+        Make an edge of each one-way link or arc, and average unequal weights.
+    nodes : iterable, optional
         Every node, in the order wanted, such as the id column of a table. It may add islands,
         which GWT files and edge lists leave out.
+    encoding : str
+        Of the text.
+
+    Returns
+    -------
+    networkx.Graph
+        Its nodes are in the file's order, or for R-INLA in the order of their ids.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or ambiguous, or is not symmetric and `symmetrise` is false.
 
     Examples
     --------
@@ -70,53 +86,38 @@ def read_graph(
     >>> list(G.nodes), list(G.edges)
     ([1, 2, 3], [(1, 2)])
     """
+    import networkx as nx
+
+    from sparseggm.models.graphs import fill_graph
+
     source = Source(path, encoding)
     edges = undirected(source, read_arcs(source, format, nodes is not None), symmetrise)
-    labels = list(edges.nodes)
+    G, labels = nx.Graph(), edges.nodes
     if nodes is not None:
         names = Names(as_labels(nodes))
         with source.blamed(KeyError, note="nodes= must name each node of the file."):
-            labels = list(as_labels([names.label(str(label)) for label in labels]))
-    G = _graph(labels if nodes is None else list(names.nodes), labels, edges)
-    for node, attributes in edges.node_attributes:
-        G.nodes[labels[node]].update(attributes)
-    for a, b, attributes in edges.edge_attributes:
-        G.edges[labels[a], labels[b]].update(attributes)
-    return G
+            labels = as_labels([names.label(str(label)) for label in labels])
+        G.add_nodes_from(names.nodes)
+    return fill_graph(
+        G, labels, edges.node_attributes, edges.tails, edges.heads, _edge_attributes(edges)
+    )
 
 
-def _graph(nodes: list[Hashable], labels: list[Hashable], edges: Arcs) -> nx.Graph:
-    """Fill a graph's dictionaries as `add_edges_from` does, without its checks on each edge."""
-    import networkx as nx
-
-    G, m = nx.Graph(), len(edges.tails)
-    G._node.update({node: {} for node in nodes})
-    G._adj.update({node: {} for node in nodes})
-    weights = [] if edges.weights is None else edges.weights.tolist()
-    attributes = [{"weight": weight} for weight in weights] or [{} for _ in range(m)]
-    # Edge k has ends 2k and 2k + 1. Taking them node by node spares the cache.
-    ends = np.column_stack([edges.tails, edges.heads]).ravel()
-    own = np.sort(ends << 32 | np.arange(2 * m)) & 0xFFFFFFFF  # a stable argsort, but quicker
-    rows = _objects(map(G._adj.get, labels))[ends[own]]
-    neighbours, shared = _objects(labels)[ends[own ^ 1]], _objects(attributes)[own // 2]
-    for row, neighbour, data in zip(rows, neighbours, shared, strict=True):
-        row[neighbour] = data
-    return G
+def _edge_attributes(edges: Arcs) -> Iterable[dict]:
+    weights = np.full(len(edges.tails), np.nan) if edges.weights is None else edges.weights
+    weighted = ({} if math.isnan(w) else {"weight": w} for w in weights.tolist())
+    return map(operator.or_, edges.link_attributes, weighted) if edges.link_attributes else weighted
 
 
-def _objects(items: Iterable[object]) -> np.ndarray:
-    return np.fromiter(items, object)
-
-
-def read_arcs(source: Source, format: str | None = None, islands_named: bool = False) -> Arcs:
-    """Read a graph's links as arrays."""
+def read_arcs(source: Source, format: str | None = None, nodes_named: bool = False) -> Arcs:
+    """Read a graph's links as arrays. With `nodes_named`, the caller will check the ids."""
     readers: dict[str, Callable[[Source], Arcs]] = {
         "inla": read_inla,
         "gal": read_gal,
-        "gwt": partial(read_gwt, islands_named=islands_named),
-        "edges": read_edge_list,
+        "gwt": partial(read_gwt, islands_named=nodes_named),
+        "edges": partial(read_edge_list, nodes_named=nodes_named),
         "mtx": _read_adjacency,
-        "graphml": _read_graphml,
+        "graphml": read_graphml,
     }
     if format is not None and format not in readers:
         raise ValueError(f"Unknown format {format!r}. Choose from {', '.join(readers)}.")
@@ -146,24 +147,3 @@ def _read_adjacency(source: Source) -> Arcs:
     W.sum_duplicates()
     W.eliminate_zeros()
     return Arcs(range(W.shape[0]), W.row, W.col, None if header.pattern else W.data)
-
-
-def _read_graphml(source: Source) -> Arcs:
-    import networkx as nx
-
-    with source.blamed(SyntaxError, LookupError, TypeError, AttributeError, nx.NetworkXError):
-        G = nx.read_graphml(BytesIO(source.data))
-        index = {node: k for k, node in enumerate(G)}
-        links = [(index[a], index[b], data) for a, b, data in G.edges(data=True) if a != b]
-        weights = np.array([data.pop("weight", np.nan) for _, _, data in links], float)
-    ids = as_ids(list(G))
-    tails, heads = np.array([link[:2] for link in links], int).reshape(-1, 2).T
-    return Arcs(
-        ids if len(set(ids)) == len(G) else list(G),
-        tails,
-        heads,
-        None if np.isnan(weights).all() else np.nan_to_num(weights, nan=1.0),  # networkx's default
-        mutual=G.is_directed(),
-        node_attributes=list(enumerate(G.nodes.values())),
-        edge_attributes=links,
-    )

@@ -6,11 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from sparseggm.io.graphs.arcs import Arcs, as_ids, between, distinct, read_weights, scan_arcs
+from sparseggm.io.graphs.arcs import Arcs, as_ids, between, distinct, read_weights
 from sparseggm.io.names import as_integer, plain_integers
 from sparseggm.io.source import Source, quote
-from sparseggm.io.tables.cells import Cells, split_cells
-from sparseggm.io.tables.long import try_scanning
+from sparseggm.io.tables.cells import split_cells
 from sparseggm.models.labels import as_labels
 
 INLA_BINARY = b"\xff\xff\xff\xff"  # -1 as an int32
@@ -46,7 +45,12 @@ def read_inla(source: Source) -> Arcs:
         raise source.error(message, lines[records[k]])
     neighbours = np.delete(numbers[:at], np.r_[0, records, records + 1])
     counts = numbers[records + 1].astype(int)
-    return _linked(source, ids.tolist(), counts, neighbours, lines[records])
+    arcs = _linked(source, ids.tolist(), counts, neighbours, lines[records])
+    # R-INLA stores each record at its id, so the order of the records means nothing.
+    places = ids.astype(int) - first
+    return arcs._replace(
+        nodes=range(first, n + first), tails=places[arcs.tails], heads=places[arcs.heads]
+    )
 
 
 def _inla_numbers(source: Source) -> tuple[np.ndarray, np.ndarray]:
@@ -93,9 +97,13 @@ def read_gal(source: Source) -> Arcs:
 
 def read_gwt(source: Source, islands_named: bool) -> Arcs:
     """Read a header, then lines "id neighbour weight"."""
-    text = source.text()
-    scanned = try_scanning(lambda first_lines: _scan_gwt(source, first_lines, text), text)
-    table, arcs = scanned or _read_gwt(source, text)
+    table = split_cells(source, source.text(), " ")
+    body = table.take(slice(1, None))
+    for line, cells in map(body.row, np.flatnonzero(body.widths != 3)):
+        found = quote(" ".join(cells))
+        raise source.error(f"expected 'id neighbour weight', but found {found}.", line)
+    arcs = between(np.column_stack([body.array(0), body.array(1)]), body.lines)
+    arcs = arcs._replace(weights=read_weights(body, 2))
     n = _size(source, [row.cells for row in table.top()], table.lines[:1].tolist())
     # The nodes come in the order of their own records, rather than of their first mention.
     ends = np.append(arcs.tails, arcs.heads)
@@ -112,22 +120,6 @@ def read_gwt(source: Source, islands_named: bool) -> Arcs:
         raise source.error(message, table.lines[0])
     tails, heads = places.reshape(2, -1)
     return arcs._replace(nodes=ids, tails=tails, heads=heads)
-
-
-def _scan_gwt(source: Source, first_lines: str, text: str) -> tuple[Cells, Arcs] | None:
-    table = split_cells(source, first_lines, " ")
-    arcs = scan_arcs(text, table.take(slice(1, None)), [0, 1, 2], 3) if len(table) > 1 else None
-    return arcs and (table, arcs)
-
-
-def _read_gwt(source: Source, text: str) -> tuple[Cells, Arcs]:
-    table = split_cells(source, text, " ")
-    body = table.take(slice(1, None))
-    for line, cells in map(body.row, np.flatnonzero(body.widths != 3)):
-        found = quote(" ".join(cells))
-        raise source.error(f"expected 'id neighbour weight', but found {found}.", line)
-    ends = np.array([body.column(0), body.column(1)], object).T
-    return table, between(ends, read_weights(body, 2), body.lines)
 
 
 def _rows(text: str) -> tuple[list[list[str]], list[int]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from io import StringIO
 from itertools import chain, islice
@@ -22,6 +23,7 @@ SEPARATORS = re.compile("[ ,;\t]+")
 QUOTED = re.compile(r'"[^"]*"')
 UNCOMMENTED_LINE = re.compile(r"^(?![#%]).*\S.*", re.MULTILINE)
 CELL_ERROR = re.compile("#(?:N/A|[A-Z/0]+[!?])")  # a spreadsheet's #REF! starts no comment
+COMMENTED_HEADER = re.compile(r"(?:[#%].*\n|\n)*?([#%]+)(.*)\n++([^#%].*)")
 LEADING_TUPLE = re.compile(r'^ *(\([^"\n]*?\))(?=[\t;|, ])(?![^(\n]*\))', re.MULTILINE)
 
 
@@ -63,7 +65,11 @@ class Cells:
 
     def column(self, k: int) -> list[str]:
         """Return each row's k-th cell, which is empty in a short row."""
-        return self.texts[np.where(k < self.widths, self.starts + k, -1)].tolist()
+        return self.array(k).tolist()
+
+    def array(self, k: int) -> np.ndarray:
+        """Return a `column` as an array of objects."""
+        return self.texts[np.where(k < self.widths, self.starts + k, -1)]
 
     def without_row_names(self, header: tuple[str, ...]) -> Cells:
         """Drop the names that R's write.table puts before the rows, and leaves out of the header.
@@ -93,8 +99,10 @@ def split_cells(source: Source, text: str, delimiter: str | None = None) -> Cell
     delimiter = delimiter or _delimiter(text)
     rows, lines = _rows(source, text.replace("\t", " ") if delimiter == " " else text, delimiter)
     sizes = np.fromiter(map(len, rows), int, len(rows))
-    texts = np.array([*map(str.strip, chain.from_iterable(rows)), ""], object)
     ends = np.cumsum(sizes)
+    texts = np.fromiter(
+        map(str.strip, chain(chain.from_iterable(rows), [""])), object, sizes.sum() + 1
+    )
     starts = ends - sizes
     # Trim the empty cells that end each row, the empty rows, and the empty columns on the left.
     filled = np.append(-1, np.flatnonzero(texts.astype(bool)))
@@ -103,6 +111,16 @@ def split_cells(source: Source, text: str, delimiter: str | None = None) -> Cell
     indents = filled[filled.searchsorted(starts)] - starts
     margin = indents.min() if len(indents) else 0
     return Cells(source, delimiter, text, texts, starts + margin, widths - margin, lines)
+
+
+def with_header_uncommented(text: str, is_header: Callable[[list[str]], bool]) -> str:
+    """Take the # off a header that np.savetxt has written as the last comment above the data."""
+    if match := COMMENTED_HEADER.match(text):
+        headings, cells = (SEPARATORS.split(line.strip()) for line in match.group(2, 3))
+        if len(headings) == len(cells) and is_header(headings):
+            delimiter = _delimiter(match[3])
+            return text[: match.start(1)] + delimiter.join(headings) + text[match.end(2) :]
+    return text
 
 
 def _rows(source: Source, text: str, delimiter: str) -> tuple[list[tuple[str, ...]], np.ndarray]:

@@ -8,8 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparseggm.io.names import Names
-from sparseggm.io.source import quote
-from sparseggm.io.tables.cells import CELL_ERROR, SEPARATORS, Cells, Row
+from sparseggm.io.source import Source, quote
+from sparseggm.io.tables.cells import (
+    CELL_ERROR,
+    SEPARATORS,
+    Row,
+    split_cells,
+    with_header_uncommented,
+)
 from sparseggm.io.tables.numbers import MISSING, is_number
 
 NODE_HEADINGS = ("node", "id", "label", "name")
@@ -22,11 +28,14 @@ class Headings:
     """
 
     def __init__(
-        self, table: Cells, names: Names, node_column: str | None, value_column: str | None
+        self, source: Source, names: Names, node_column: str | None, value_column: str | None
     ) -> None:
-        self.source, self.delimiter, self.names = table.source, table.delimiter, names
+        self.source, self.names = source, names
         self.node_column, self.value_column = node_column, value_column
         self.node_headings = [node_column] if node_column else NODE_HEADINGS
+        self.value_headings = [value_column or "value"]
+        table = split_cells(source, with_header_uncommented(source.text(), self._are_headings))
+        self.delimiter = table.delimiter
         if "#" in table.text:
             table = table.take(~np.array(list(map(self._is_comment, table.column(0))), bool))
         top = table.top()
@@ -41,7 +50,16 @@ class Headings:
     def is_one_column(self) -> bool:
         """Say whether the rows hold values alone."""
         alone = self.body.widths.max() == 1 and self._has_value(self.body.row(0))
-        return alone and not (self.header and self._is_header(self.header))
+        if not alone or (self.header and self._is_header(self.header)):
+            return False
+        heading = self.above[-1] if self.above else Row(int(self.body.lines[0]), ())
+        if self.node_column or _position(heading, NODE_HEADINGS) is not None:
+            raise self.source.error("the table needs columns of nodes and of values.", heading.line)
+        if self.value_column and _position(heading, self.value_headings) is None:
+            raise self.source.error(
+                f"no header names a column {self.value_column!r}.", heading.line
+            )
+        return True
 
     def columns(self) -> tuple[int, int]:
         """Return the columns of the nodes and of the values."""
@@ -90,10 +108,11 @@ class Headings:
     def _start(self, top: list[Row]) -> int:
         """Return the position of the first row of data."""
         known = next((k for k, row in enumerate(top) if self._names_a_node(row)), len(top))
-        for heads in (
-            self._heads_nodes,
-            _heads_row_names,
-        ):  # a gap in the data can pass for the second
+        for k, row in enumerate(top[: known + 1]):
+            if self._are_headings(row.cells) and self._heads_nodes(row):
+                return k + 1
+        # The surer signs come first, since a gap in the data can pass for the last.
+        for heads in (self._heads_nodes, self._heads_values, _heads_row_names):
             if headers := [k for k, row in enumerate(top[:known]) if heads(row)]:
                 return headers[-1] + 1
         return next((k for k, row in enumerate(top[:known]) if self._has_value(row)), known)
@@ -102,7 +121,16 @@ class Headings:
         return cell.startswith("#") and not CELL_ERROR.match(cell) and cell not in self.names.nodes
 
     def _is_header(self, row: Row) -> bool:
-        return self._heads_nodes(row) or _heads_row_names(row)
+        return self._heads_nodes(row) or self._heads_values(row) or _heads_row_names(row)
+
+    def _are_headings(self, cells: Sequence[str]) -> bool:
+        """Say whether the cells name both columns."""
+        row = Row(0, tuple(cells))
+        return None not in (_position(row, self.node_headings), _position(row, self.value_headings))
+
+    def _heads_values(self, row: Row) -> bool:
+        named = _position(row, self.value_headings) is not None
+        return named and len(row.cells) == 2 and not any(map(is_number, row.cells))
 
     def _heads_nodes(self, row: Row) -> bool:
         column = _position(row, self.node_headings)

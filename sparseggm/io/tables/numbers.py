@@ -31,31 +31,21 @@ def is_number(cell: str) -> bool:
 
 def read_numbers(table: Cells, column: int, decimal: str | None = None) -> np.ndarray:
     """Return a column as floats, with NaN for the cells that are empty or say NA."""
-    cells, filled = _filled(table, column)
-    mark = _decimal_mark(table.take(filled), cells, decimal)
-    plain = str.maketrans(f"{mark}−dD", ".-ee", SPACES + ",.".replace(mark, ""))
+    cells = table.column(column)
+    filled = ~np.fromiter(map(MISSING.__contains__, cells), bool, len(cells))
+    cells = list(compress(cells, filled.tolist()))
+    text = "\0".join([*cells, ""])
+    mark = _decimal_mark(table.take(filled), cells, text, decimal)
+    plain = str.maketrans(f"{mark}−dD\0", ".-ee ", SPACES + ",.".replace(mark, ""))
     values = np.full(len(table), np.nan)
-    values[filled] = np.array("\n".join(cells).translate(plain).split(), float)
+    values[filled] = np.fromstring(text.translate(plain), sep=" ")
     for line, row in map(table.row, np.flatnonzero(np.isinf(values))):
         raise table.source.error(f"the value {quote(row[column])} is not a finite number.", line)
     return values
 
 
-def decimal_mark(table: Cells, column: int, decimal: str | None = None) -> str:
-    """Return the one mark under which every cell of a column is a number, or is missing."""
-    cells, filled = _filled(table, column)
-    return _decimal_mark(table.take(filled), cells, decimal)
-
-
-def _filled(table: Cells, column: int) -> tuple[list[str], np.ndarray]:
-    """Return the cells of a column that are not missing, and a mask of their rows."""
-    cells = table.column(column)
-    filled = ~np.fromiter(map(MISSING.__contains__, cells), bool, len(cells))
-    return list(compress(cells, filled.tolist())), filled
-
-
-def _decimal_mark(rows: Cells, cells: list[str], decimal: str | None) -> str:
-    text = "\0".join([*cells, ""])
+def _decimal_mark(rows: Cells, cells: list[str], text: str, decimal: str | None) -> str:
+    """Return the one mark under which every cell is a number. `text` is the cells, joined."""
     read = {mark: next(NUMBERS[mark].finditer(text))[0].count("\0") for mark in decimal or ".,"}
     if (k := max(read.values())) < len(cells):
         fault = (
@@ -72,7 +62,7 @@ def _decimal_mark(rows: Cells, cells: list[str], decimal: str | None) -> str:
         k = text.count("\0", 0, text.index(other))
         raise rows.source.error(
             f"the {other!r} in {quote(cells[k])} may be a decimal mark or group thousands. "
-            "Write the number another way, or name the decimal mark with --decimal.",
+            "Write the number another way or, for --observe and --potential, pass --decimal.",
             rows.lines[k],
         )
     return usual

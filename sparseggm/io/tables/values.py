@@ -1,6 +1,5 @@
 """Files that give values to nodes: observations and potentials."""
 
-import re
 import sys
 from io import BytesIO
 from typing import NamedTuple
@@ -9,14 +8,12 @@ import numpy as np
 
 from sparseggm.io import matrix_market
 from sparseggm.io.names import Names
-from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, quote
-from sparseggm.io.tables.cells import Cells, split_cells
+from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, collection_paused, quote
+from sparseggm.io.tables.cells import Cells
 from sparseggm.io.tables.headings import Headings
-from sparseggm.io.tables.long import ID, NUMBER, WORD, scan_rows, try_scanning
-from sparseggm.io.tables.numbers import decimal_mark, is_number, read_numbers
+from sparseggm.io.tables.numbers import is_number, read_numbers
 from sparseggm.models.labels import Labels
 
-NUMERIC_NAME = re.compile(rf"{ID}|\({ID}(?:, ?{ID})+\)")
 NPY_MAGIC, XLS_MAGIC = b"\x93NUMPY", b"\xd0\xcf\x11\xe0"
 
 
@@ -71,6 +68,7 @@ def _source(path: PathLike, encoding: str) -> Source:
     return Source(path, encoding)
 
 
+@collection_paused()
 def _read(source: Source, nodes: Labels, layout: Layout) -> Entries:
     if source.data.startswith(NPY_MAGIC):
         with source.blamed(*DAMAGE, TypeError):
@@ -93,13 +91,7 @@ def _read(source: Source, nodes: Labels, layout: Layout) -> Entries:
 
 
 def _read_table(source: Source, names: Names, layout: Layout) -> Entries:
-    def headings(text: str) -> Headings:
-        return Headings(split_cells(source, text), names, layout.node_column, layout.value_column)
-
-    text = source.text()
-    if entries := try_scanning(lambda top: _scan(text, headings(top), layout.decimal), text):
-        return entries
-    table = headings(text)
+    table = Headings(source, names, layout.node_column, layout.value_column)
     if table.is_one_column():
         return _by_position(table.body, len(names.nodes), layout.decimal)
     return _by_name(table, layout.decimal)
@@ -134,25 +126,3 @@ def _by_name(table: Headings, decimal: str | None) -> Entries:
         except (KeyError, ValueError) as error:
             raise body.source.error(str(error), body.lines[k]) from None
     return Entries(indices, values, body.lines)
-
-
-def _scan(text: str, table: Headings, decimal: str | None) -> Entries | None:
-    """Read the long text that begins with `table`, if it is regular and has no fault."""
-    top, nodes = table.body, table.names.nodes
-    if table.is_one_column():
-        columns = scan_rows(text, top, [NUMBER], decimal_mark(top, 0, decimal))
-        if not columns or len(columns[0]) != len(nodes):
-            return None
-        return Entries(np.arange(len(nodes)), columns[0], top.lines[0] + np.arange(len(nodes)))
-    node, value = table.columns()
-    name = re.sub("[0-9]+", ID, first := top.column(node)[0])
-    if not NUMERIC_NAME.fullmatch(name) or first in nodes:
-        name = WORD
-    cells = [NUMBER] * max(top.widths.max(), node + 1, value + 1)
-    cells[node] = f'"{name}"' if top.delimiter in name else name
-    if not (columns := scan_rows(text, top, cells, decimal_mark(top, value, decimal))):
-        return None
-    indices = (table.names.find_plain if name == WORD else nodes.find_all)(columns[node])
-    if indices.min() < 0 or table.may_split_numbers(indices):
-        return None
-    return Entries(indices, columns[value], top.lines[0] + np.arange(len(indices)))
