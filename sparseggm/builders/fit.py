@@ -199,7 +199,7 @@ def _closed_form(Z: Values, groups: list[Cliques], nodes: Labels) -> Symmetric:
 
 
 def _iterated(Z: Values, links: Symmetric, nodes: Labels) -> Symmetric:
-    from sparseggm.linalg.completion import NoCompletionError, inverse_of_completion
+    from sparseggm.linalg.covariance_selection import UnboundedLikelihoodError, select_covariance
 
     edges = np.column_stack(sparse.triu(links.to_scipy(), 1).coords)
     correlations = []
@@ -208,8 +208,8 @@ def _iterated(Z: Values, links: Symmetric, nodes: Labels) -> Symmetric:
             _refuse_collinear(some, S, nodes)
         correlations.append(S[:, 0, 1])
     try:
-        return inverse_of_completion(len(Z), edges, np.concatenate(correlations))
-    except NoCompletionError as error:
+        return select_covariance(len(Z), edges, np.concatenate(correlations))
+    except UnboundedLikelihoodError as error:
         node = nodes[error.args[0]]
         raise NotPositiveDefiniteError(
             f"Too few samples for this graph, or collinear columns: with these {Z.shape[1]} "

@@ -9,7 +9,8 @@ from numpy.linalg import LinAlgError
 from scipy import sparse
 
 from sparseggm import memory, threads
-from sparseggm.linalg.arrays import Values, real_array, real_rows
+from sparseggm.linalg.arrays import Indices, Values, real_array, real_rows
+from sparseggm.linalg.fill import require_product
 
 Block: TypeAlias = Any  # a 2-D float64 array or a csr_array
 Product: TypeAlias = Callable[[Values], Values]
@@ -54,7 +55,8 @@ def block_inverse(E: Any, F: Any, G: Any, H: Any) -> Values:
 def inversion_lemma(E: Any, F: Any, G: Any, H: Any) -> Values:
     """Return the dense (E − F H⁻¹ G)⁻¹, as E⁻¹ + E⁻¹ F (H − G E⁻¹ F)⁻¹ G E⁻¹.
 
-    This pays when E is diagonal or sparse and H is small. Both must be invertible.
+    This is the Woodbury identity. It pays when E is diagonal or sparse and H is small. Both must
+    be invertible.
 
     >>> inversion_lemma([[1, 0], [0, 1]], [[1], [1]], [[1, 1]], [[4]])
     array([[1.5, 0.5],
@@ -106,13 +108,35 @@ def through(F: Block, H: Block, G: Block) -> Block:
     name = "The block to eliminate"
     if not sparse.issparse(H):
         return F @ (_inverse(H, name) @ G)
+    from scipy.sparse.csgraph import connected_components
+
     solve = _sparse_solver(H, name)
-    used, G = np.unique(G.indices), G.tocsc()
+    used = np.unique(G.indices)
+    count, piece = connected_components(H, directed=False)
+    sizes = np.bincount(piece).astype(np.int32)
+    # The pieces of H share their solves, which may be far fewer than one for each column of G.
+    if count > 1 and sizes.max() < len(used) and memory.fits(64.0 * len(piece) * sizes.max()):
+        return _product(F, _product(_inverse_by_pieces(solve, piece, sizes), G))
+    G = G.tocsc()
     batches = np.array_split(used, 1 + len(used) * H.shape[0] // BATCH_ENTRIES)
     reached = int(np.count_nonzero(np.diff(F.indptr)))
     memory.require(24 * len(used) * reached, "The Schur complement")
     pieces = [F @ sparse.csr_array(solve(G[:, batch].toarray())) for batch in batches]
     return sparse.hstack(pieces, "csr") @ sparse.eye_array(G.shape[1], format="csr")[used]
+
+
+def _inverse_by_pieces(solve: Product, piece: Indices, sizes: Indices) -> Block:
+    """Return a block-diagonal inverse. Solve k gives the k-th column of every block."""
+    order, starts = np.argsort(piece, kind="stable"), sizes.cumsum() - sizes
+    turn = np.argsort(order) - starts[piece]
+    X = solve(1.0 * (turn[:, None] == np.arange(sizes.max())))
+    rows, k = X.nonzero()
+    return sparse.csr_array((X[rows, k], (rows, order[starts[piece[rows]] + k])), (len(X),) * 2)
+
+
+def _product(A: Block, B: Block) -> Block:
+    require_product(A, B, 24, "The Schur complement")
+    return A @ B
 
 
 def _checked(*given: Any) -> list[Block]:

@@ -1,5 +1,6 @@
 """Entries of J⁻¹ that may lie off the factor's pattern."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import scipy.sparse as sp
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices.rows import sum_pairs
 from sparseggm.lazy import Lazy, once
-from sparseggm.linalg.analysis import Analysis, analyse
+from sparseggm.linalg.analysis import NARROW, Analysis, analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.definiteness import naming_pivots
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, gather
+from sparseggm.linalg.fill import require_product
 from sparseggm.linalg.matrix import Symmetric
 
 BATCH = 128  # right-hand sides at once: enough for BLAS's full speed...
@@ -30,7 +32,10 @@ INVERSE_SHARE = 1 / 4  # the selected inverse's share of the cost of starting af
 
 
 class Covariances(Lazy):
-    """The cheapest way to each kind of answer, from J and its factor L."""
+    """The cheapest way to each kind of answer, from J and its factor L.
+
+    Solves with L need almost no memory, so they answer wherever a quicker way would not fit.
+    """
 
     def __init__(
         self, matrix: Symmetric, analysis: Analysis, backend: Any, L: CholeskyFactor
@@ -41,8 +46,10 @@ class Covariances(Lazy):
         """Return J⁻¹[rows][:, columns], by solves along the tree's paths from those nodes."""
         if len(rows) < len(columns):
             return self.block(columns, rows).T
+        square = len(rows) == len(columns) and (rows == columns).all()
         memory.require(
-            16.0 * len(rows) * len(columns), f"A {len(rows):,} × {len(columns):,} covariance"
+            (16.0 if square else 8.0) * len(rows) * len(columns),
+            f"A {len(rows):,} × {len(columns):,} covariance",
         )
         L = self._for_paths(len(columns))
         paths, places = L.restrict(L.positions(np.concatenate([columns, rows])))
@@ -53,7 +60,7 @@ class Covariances(Lazy):
             paths.forward(x)
             paths.backward(x)
             out[:, batch] = x[places[len(columns) :]]
-        return (out + out.T) / 2 if len(rows) == len(columns) and (rows == columns).all() else out
+        return (out + out.T) / 2 if square else out
 
     def forms(self, A: Any) -> Values:
         """Return the diagonal of A·J⁻¹·Aᵀ."""
@@ -63,7 +70,8 @@ class Covariances(Lazy):
         forms = np.full(A.shape[0], np.nan)
         short = np.diff(A.indptr) <= SHORT_ROW
         if short.sum() > BATCH:
-            forms[short] = self._forms_from_inverse(A if short.all() else A[short])
+            with suppress(MemoryError):
+                forms[short] = self._forms_from_inverse(A if short.all() else A[short])
         if (left := np.isnan(forms)).any():
             forms[left] = _forms_by_paths(self._for_paths(left.sum()), A[left])
         return forms
@@ -77,6 +85,8 @@ class Covariances(Lazy):
             afresh = own.flops + ANALYSIS_PER_ENTRY * len(self._matrix.data)
         if solves < INVERSE_SHARE * afresh:
             return np.nan
+        if own.band and np.diff(A.indptr).max() > 1 + max(NARROW, own.band.width):
+            return np.nan  # such a row's pairs fit no narrow band
         padded = _with_pairs(self._matrix, A)
         if padded is self._matrix:
             return _forms_by_pairs(self._L, padded, A)
@@ -84,7 +94,7 @@ class Covariances(Lazy):
             return np.nan
         new = analyse(padded.pattern)  # new edges cross the old separators
         # A band that stays one is cheap. Any other has short paths once it is dissected.
-        if not new.band and (own.band or solves < new.flops or not memory.fits(new.bytes)):
+        if not new.band and (own.band or solves < new.flops):
             return np.nan
         with naming_pivots(padded, int):
             return _forms_by_pairs(decompose(padded, new, self._backend), padded, A)
@@ -92,7 +102,10 @@ class Covariances(Lazy):
     def _for_paths(self, count: int) -> CholeskyFactor:
         """Return a triangle for this many solves from few nodes. A long band's paths are long."""
         long = self._analysis.band and self._L.n > LONG_BAND
-        return self._dissected if long and count > SOLVES_PER_DISSECTION else self._L
+        if long and count > SOLVES_PER_DISSECTION:
+            with suppress(MemoryError):
+                return self._dissected
+        return self._L
 
     @once
     def _dissected(self) -> CholeskyFactor:
@@ -104,9 +117,10 @@ class Covariances(Lazy):
 
 def _with_pairs(matrix: Symmetric, A: sp.csr_array) -> Symmetric:
     """Return J with a stored zero for each pair of nodes that only a row of A joins."""
-    memory.require(40 * np.square(np.diff(A.indptr), dtype=float).sum(), "Pairing the rows' nodes")
     joins = sp.csr_array((np.ones(A.nnz, np.bool_), A.indices, A.indptr), shape=A.shape)
-    pairs = (joins.T.tocsr() @ joins).tocsc()  # converting sorts it
+    uses = joins.T.tocsr()
+    require_product(uses, joins, 40, "Pairing the rows' nodes")
+    pairs = (uses @ joins).tocsc()  # converting sorts it
     marks = matrix._replace(data=np.full(len(matrix.data), 2, np.int8)).to_scipy() + pairs
     if marks.nnz == len(matrix.data):
         return matrix

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import sparseggm as sg
-from sparseggm.linalg import completion
+from sparseggm.linalg import covariance_selection
 from sparseggm.structure.cliques import chordal_cliques
 from sparseggm.structure.pattern import Pattern
 
@@ -67,7 +67,7 @@ def test_grids_with_few_samples_or_strong_correlations(side, diagonal, count):
 
 
 def test_a_large_graph_needs_no_dense_step(monkeypatch):
-    monkeypatch.delattr(completion._Problem, "newton")
+    monkeypatch.delattr(covariance_selection._Problem, "newton")
     truth = sg.grid((20, 20), diagonal=0.1)
     model = sg.fit(truth.sample(2000, rng=0), truth)
     assert model.nodes == truth.nodes
@@ -151,3 +151,10 @@ def test_bad_columns(column, graph, message):
 def test_bad_arguments(shape, options, error, message):
     with pytest.raises(error, match=message):
         sg.fit(np.random.default_rng(0).normal(size=shape), **options)
+
+
+def test_it_needs_no_room_for_newton(monkeypatch):
+    data = np.random.default_rng(0).normal(size=(60, 12)).cumsum(axis=1)
+    expected = sg.fit(data, nx.cycle_graph(12)).J.toarray()
+    monkeypatch.setattr("sparseggm.memory.fits", lambda size: size < 32 * 24**2)
+    assert_allclose(sg.fit(data, nx.cycle_graph(12)).J.toarray(), expected, rtol=1e-6)

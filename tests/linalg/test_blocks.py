@@ -6,7 +6,7 @@ from numpy.linalg import LinAlgError, inv
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from sparseggm.linalg import block_inverse, blocks, inversion_lemma
+from sparseggm.linalg import block_inverse, blocks, inversion_lemma, schur_complement
 
 both = pytest.mark.parametrize("function", [block_inverse, inversion_lemma])
 formats = st.sampled_from([np.array, sparse.csr_array, sparse.coo_matrix, sparse.lil_array])
@@ -95,3 +95,14 @@ def test_a_result_too_large_is_refused(function):
     n = 10**6
     with pytest.raises(MemoryError, match="dense inverse"):
         function(sparse.eye_array(n), np.ones((n, 1)), np.ones((1, n)), [[1]])
+
+
+def test_eliminating_many_small_pieces_needs_no_dense_block(monkeypatch):
+    rng, n = np.random.default_rng(0), 900
+    M = sparse.diags_array(
+        [rng.normal(size=n - 1), np.full(n, 5), rng.normal(size=n - 1)], offsets=[-1, 0, 1]
+    )
+    keep = rng.permutation(n)[: n // 2]
+    expected = np.linalg.inv(np.linalg.inv(M.toarray())[np.ix_(keep, keep)])
+    monkeypatch.setattr("sparseggm.memory.fits", lambda size: size < n * n)
+    assert_allclose(schur_complement(M, keep).toarray(), expected, atol=1e-12)

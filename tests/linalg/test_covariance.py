@@ -4,7 +4,9 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
+from sparseggm import memory
 from sparseggm.linalg import cholesky
+from sparseggm.linalg.fill import require_product
 from tests.linalg.matrices import GRAPHS, laplacian, on_graph
 
 
@@ -42,3 +44,29 @@ def test_a_few_far_pairs_order_nothing_again(monkeypatch):
 def test_rows_of_the_wrong_length_are_refused():
     with pytest.raises(ValueError, match=r"shape \(k, 2\)"):
         cholesky(np.eye(2)).quadratic_forms(np.ones((1, 1)))
+
+
+def windows(n, width):
+    return sp.diags_array([1.0] * width, offsets=range(width), shape=(n - width, n), format="csr")
+
+
+@pytest.mark.parametrize("name", ["chain", "tree", "grid"])
+@pytest.mark.parametrize("width", [1, 2, 9, 25])
+def test_solves_answer_where_nothing_else_fits(name, width, monkeypatch):
+    monkeypatch.setattr("sparseggm.linalg.covariance.SHORTEST_PATH", 10**9)
+    monkeypatch.setattr("sparseggm.linalg.covariance.LONG_BAND", 10)
+    J = on_graph(GRAPHS[name]())
+    factor, A = cholesky(J), sp.vstack([windows(J.shape[0], width)] * 4, "csr")
+    monkeypatch.setattr(memory, "fits", lambda size: False)
+    expected = (A * np.linalg.solve(J.toarray(), A.T.toarray()).T).sum(axis=1)
+    assert_allclose(factor.quadratic_forms(A), expected, rtol=1e-9)
+
+
+def test_a_product_needs_room_for_its_entries_alone(monkeypatch):
+    monkeypatch.setattr("sparseggm.linalg.fill.BATCH_PRODUCTS", 5000)
+    A = windows(500, 20)
+    entries = np.count_nonzero(A.T.toarray() @ A.toarray())
+    monkeypatch.setattr(memory, "fits", lambda size: size <= entries)
+    require_product(A.T.tocsr(), A, 1, "Pairing")
+    with pytest.raises(MemoryError, match="Pairing"):
+        require_product(A.T.tocsr(), A, 2, "Pairing")

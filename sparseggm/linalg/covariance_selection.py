@@ -1,8 +1,12 @@
-"""The sparse J whose inverse has given entries on J's own pattern: Dempster's covariance selection.
+"""The sparse J whose inverse has given entries on J's own pattern: covariance selection.
 
 J minimises the convex function tr(SJ) - log det J, whose gradient G is S - J⁻¹ on the pattern. So a
 step of L-BFGS costs one factorisation and one selected inverse, and nothing is dense. Where those
 steps make slow progress, as when a solution barely exists, Newton's method takes over.
+
+The problem is Dempster's, "Covariance selection" (1972). The sparse gradient is that of Dahl,
+Vandenberghe and Roychowdhury, "Covariance selection for nonchordal graphs via chordal embedding"
+(2008).
 """
 
 from __future__ import annotations
@@ -14,7 +18,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.choice import decompose
@@ -33,7 +37,7 @@ LAST_STEPS = 300
 LARGEST_PRECISION = 1e12
 
 
-class NoCompletionError(ArithmeticError):
+class UnboundedLikelihoodError(ArithmeticError):
     """J grows without bound; the argument is the row where it is largest."""
 
 
@@ -43,10 +47,10 @@ class _Point(NamedTuple):
     gradient: Values
 
 
-def inverse_of_completion(n: int, edges: Indices, correlations: Values) -> Symmetric:
+def select_covariance(n: int, edges: Indices, correlations: Values) -> Symmetric:
     """Return the J on `edges` whose inverse has these entries there, and a unit diagonal."""
     if (np.abs(correlations) > 1 - 1 / LARGEST_PRECISION).any():
-        raise NoCompletionError(edges[np.abs(correlations).argmax(), 0])
+        raise UnboundedLikelihoodError(edges[np.abs(correlations).argmax(), 0])
     problem, unknowns = _Problem(n, edges, correlations), n + len(edges)
     point = problem.evaluate(problem.start())
     history: deque[tuple[Values, Values]] = deque(maxlen=HISTORY)
@@ -71,7 +75,7 @@ def inverse_of_completion(n: int, edges: Indices, correlations: Values) -> Symme
         else:
             history.clear()
         point = following
-    raise NoCompletionError(point.J[:n].argmax())
+    raise UnboundedLikelihoodError(point.J[:n].argmax())
 
 
 class _Problem:
@@ -137,20 +141,26 @@ class _Problem:
         return direction
 
     def newton(self, point: _Point) -> Values | None:
-        """Return Newton's direction, or None if J is too near singular to find one."""
-        memory.require(32 * len(self.S) ** 2, f"Newton's method in {len(self.S):,} unknowns")
-        covariance = np.linalg.inv(self.matrix(point.J).to_scipy().toarray())
+        """Return Newton's direction, or None if J is too near singular or there is no room."""
+        if not memory.fits(32 * len(self.S) ** 2):
+            return None
+        with threads.safe_blas(self.n):
+            covariance = np.linalg.inv(self.matrix(point.J).to_scipy().toarray())
         left, right = covariance[:, self.rows], covariance[:, self.columns]
         hessian = left[self.rows] * right[self.columns]
         hessian += left[self.columns] * right[self.rows]
         try:
-            factor = scipy.linalg.cho_factor(hessian.T, overwrite_a=True)
+            with threads.safe_blas(len(hessian)):
+                factor = scipy.linalg.cho_factor(hessian.T, overwrite_a=True)
         except np.linalg.LinAlgError:
             return None
         return -2 * scipy.linalg.cho_solve(factor, point.gradient / self.counts) / self.counts
 
     def is_bounded(self, point: _Point) -> bool:
-        """Say whether tr(JGJG) < 1, which proves that J⁻¹ + G is a completion, so one exists."""
+        """Say whether tr(JGJG) < 1, which proves that J⁻¹ + G is a definite completion of S.
+
+        A solution exists if and only if there is such a completion.
+        """
         J, G = (self.matrix(v).to_scipy() for v in (point.J, point.gradient / self.counts))
         return bool((J @ G).multiply(G @ J).sum() < 1)
 
