@@ -62,14 +62,14 @@ def grid(
     sizes, precision = _sizes(shape), positive(precision, "precision")
     diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
     wraps = _wraps(periodic, len(sizes))
-    nodes: Labels = GridLabels(sizes, wraps)
+    nodes: Labels = (cells := GridLabels(sizes, wraps))
     kept = np.ones(miniature(sizes, order), bool) if mask is None else _kept(mask, sizes)
     L = shifted_laplacian(kept, wraps, diagonal, precision if order == 1 else 1.0)
     J = L if order == 1 else power(L, len(sizes), order, precision)
     if mask is None:
         J = stretched(J, sizes, order)
     else:
-        nodes = nodes.take(np.flatnonzero(kept))
+        nodes = cells.masked(np.flatnonzero(kept))
     flat = None
     if not diagonal:
         flat = polynomials(J.n, 1) if mask is None else levels(piece_numbers(L))

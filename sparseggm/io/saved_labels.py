@@ -9,6 +9,7 @@ from sparseggm.linalg.matrix import INDEX_LIMIT
 from sparseggm.models.labels import GridLabels, JoinedLabels, Labels, ProductLabels, as_labels
 from sparseggm.models.labels.base import Subset
 from sparseggm.models.labels.forms import plain
+from sparseggm.models.labels.grid import GridSubset
 from sparseggm.models.labels.simple import ListedLabels, RangeLabels
 
 
@@ -19,7 +20,10 @@ def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     if isinstance(nodes, Subset) and not isinstance(nodes.parent, ListedLabels):
         name = f"subset{len(arrays)}"
         arrays[name] = nodes.indices
-        return {"subset": [pack_labels(nodes.parent, arrays), name]}
+        packed = {"subset": [pack_labels(nodes.parent, arrays), name]}
+        if isinstance(nodes, GridSubset) and nodes.domain is not None:
+            arrays[f"{name}.domain"] = nodes.domain
+        return packed
     if isinstance(nodes, GridLabels):
         return {"grid": nodes.shape} | ({"periodic": nodes.periodic} if any(nodes.periodic) else {})
     if isinstance(nodes, ProductLabels):
@@ -51,7 +55,11 @@ def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labe
                 return GridLabels(shape, periodic)
         case {"subset": [parent, str(name)]}:
             whole = unpack_labels(parent, arrays)
-            return whole.take(checked_indices(arrays[name], whole))
+            indices, domain = checked_indices(arrays[name], whole), arrays.get(f"{name}.domain")
+            if domain is None or not isinstance(whole, GridLabels):
+                return whole.take(indices)
+            masked = whole.masked(checked_indices(domain, whole))
+            return masked.take(masked.locate(whole.take(indices))[0])
         case {"product": [first, second]}:
             return ProductLabels(unpack_labels(first, arrays), unpack_labels(second, arrays))
         case {"join": [*blocks]}:

@@ -1,4 +1,7 @@
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -64,3 +67,57 @@ def test_bad_points(points, message):
 def test_other_models_are_refused():
     with pytest.raises(TypeError, match="cells of a grid"):
         sg.interpolation(sg.iid(["a"]), [0])
+
+
+MASK = np.array([[1, 1, 1, 1], [1, 1, 1, 1], [1, 1, 1, 0]], bool)
+
+
+def without_a_cell(model, cell):
+    others = [node for node in model.nodes if node != cell]
+    return model.condition({cell: 7.0}), model.marginal(others[::-1])
+
+
+@pytest.mark.parametrize("mask", [None, MASK])
+def test_a_cell_that_was_left_out_is_not_taken_for_masked(mask, tmp_path):
+    whole = sg.grid((3, 4), diagonal=1, mask=mask)
+    points = [[1.5, 2.5], [0.2, 2.9], [1.0, 1 - 1e-15]]
+    expected = sg.interpolation(whole, points).toarray()
+    for model in without_a_cell(whole, (1, 0)):
+        sg.save(tmp_path / "m.npz", model)
+        block = sg.join({"u": model, "v": sg.iid(2)}).marginal([("u", v) for v in model.nodes])
+        for copy in (model, sg.load(tmp_path / "m.npz"), pickle.loads(pickle.dumps(model)), block):
+            columns = [whole.nodes.index(node) for node in model.nodes]
+            assert_allclose(
+                sg.interpolation(copy, points).toarray(), expected[:, columns], atol=1e-14
+            )
+            with pytest.raises(ValueError, match=r"Point 1, .* cell \(1, 0\), which is no longer"):
+                sg.interpolation(copy, [[0, 0], [0.5, 0.5]])
+
+
+def test_a_chain_without_a_node():
+    for model in without_a_cell(sg.chain(4, diagonal=1), 1):
+        assert_allclose(sg.interpolation(model, [0, 2.25]) @ list(model.nodes), [0, 2.25])
+        with pytest.raises(ValueError, match="cell 1, which"):
+            sg.interpolation(model, [1.5])
+
+
+def test_a_cell_observed_without_noise_still_counts():
+    model = sg.chain(3, diagonal=1).observe(6.0, nodes=1, noise_variance=0)
+    assert_allclose(model.predict(sg.interpolation(model, [0.5])), [[4.5], [1 / 8]])
+
+
+def test_a_product_keeps_its_factors_mask():
+    space = sg.grid((3, 4), diagonal=1, mask=MASK)
+    cube = sg.kron(sg.chain(2, diagonal=1), space)
+    expected = np.kron([[0.75, 0.25]], sg.interpolation(space, [1.5, 2.5]).toarray())
+    assert_allclose(sg.interpolation(cube, [0.25, 1.5, 2.5]).toarray(), expected)
+    with pytest.raises(ValueError, match=r"cell \(1, 1, 2\)"):
+        sg.interpolation(cube.condition({(1, (1, 2)): 0.0}), [0.25, 1.5, 2.5])
+
+
+def test_labelled_points_are_matched_to_labelled_data():
+    model, points = sg.chain(2), pd.Series({"west": 0.0, "east": 1.0})
+    y = pd.Series({"east": 4.0, "west": 1.0})
+    assert_allclose(
+        model.observe(y, sg.interpolation(model, points), noise_variance=1).mean(), [2, 3]
+    )

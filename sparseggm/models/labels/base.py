@@ -42,6 +42,8 @@ class Layout(NamedTuple):
     periodic: tuple[bool, ...]
     cells: NDArray[np.integer] | None = None
     """Each node's flat position in the array, or None if the nodes fill it in C order."""
+    domain: NDArray[np.integer] | None = None
+    """The cells that a mask kept, or None for all. Those that are not nodes have been left out."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -107,12 +107,18 @@ class ProductLabels(Labels):
     def layout(self) -> Layout:
         """The axes of the first factor, and then those of the second."""
         a, b = self.first.layout, self.second.layout
-        cells = None
-        if a.cells is not None or b.cells is not None:
-            i = np.arange(len(self.first)) if a.cells is None else a.cells.astype(np.int64)
-            j = np.arange(len(self.second)) if b.cells is None else b.cells
-            cells = np.add.outer(i * math.prod(b.shape), j).ravel()
-        return Layout(a.axes + b.axes, a.periodic + b.periodic, cells)
+        height, width = math.prod(a.shape), math.prod(b.shape)
+
+        def pairs(
+            i: NDArray[np.integer] | None, j: NDArray[np.integer] | None
+        ) -> NDArray[np.integer] | None:
+            if i is None and j is None:
+                return None
+            i = np.arange(height) if i is None else i.astype(np.int64)
+            return np.add.outer(i * width, np.arange(width) if j is None else j).ravel()
+
+        cells, domain = pairs(a.cells, b.cells), pairs(a.domain, b.domain)
+        return Layout(a.axes + b.axes, a.periodic + b.periodic, cells, domain)
 
     def _layout_of(self, indices: Indices) -> Layout | None:
         return self.layout.take(indices)

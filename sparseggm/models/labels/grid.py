@@ -82,6 +82,11 @@ class GridLabels(Labels):
     def take(self, indices: ArrayLike) -> Labels:
         return GridSubset(self, np.array(indices, np.int32))
 
+    def masked(self, cells: ArrayLike) -> Labels:
+        """Return these cells as a grid of their own, for which the others do not exist."""
+        domain = np.array(cells, np.int32)
+        return GridSubset(self, domain, domain)
+
     @cached_property
     def layout(self) -> Layout:
         return Layout(tuple(map(RangeLabels, self.shape)), self.periodic)
@@ -91,14 +96,25 @@ class GridLabels(Labels):
 
 
 class GridSubset(Subset, GridLabels):
-    """Some cells of a grid."""
+    """Some cells of a grid. `domain` holds those that its mask kept, if it has one."""
 
+    parent: GridLabels
     __iter__ = Labels.__iter__
 
-    def __init__(self, parent: GridLabels, indices: Indices) -> None:
+    def __init__(self, parent: GridLabels, indices: Indices, domain: Indices | None = None) -> None:
         super().__init__(parent, indices)
-        self.shape, self.periodic = parent.shape, parent.periodic
+        self.shape, self.periodic, self.domain = parent.shape, parent.periodic, domain
 
     @property
     def cells(self) -> Indices:
         return self.indices
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.parent.layout._replace(cells=self.indices, domain=self.domain)
+
+    def take(self, indices: ArrayLike) -> Labels:
+        return GridSubset(self.parent, self.indices[np.asarray(indices, np.intp)], self.domain)
+
+    def _parts(self) -> tuple[Any, ...]:
+        return self.parent, self.indices, self.domain
