@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 Indices = NDArray[np.int32]
 Values = NDArray[np.float64]
 
-_SCALARS = (int, float, np.generic)
+_LISTS = (list, tuple)
+_PLAIN = {float, int, bool, type(None), np.ndarray}
 
 
 def real_array(values: Any, name: str) -> Values:
@@ -23,7 +24,7 @@ def real_array(values: Any, name: str) -> Values:
 
 
 def _real(values: Any) -> Values:
-    if isinstance(values, list | tuple) and _may_hold_masks(values):
+    if isinstance(values, _LISTS) and _may_hold_masks(values):
         values = [_real(part) for part in values]  # NumPy would drop the masks of the parts
     given = np.asanyarray(values)
     if given.dtype.kind not in "biufO":
@@ -39,9 +40,11 @@ def _real(values: Any) -> Values:
 def _may_hold_masks(parts: list[Any] | tuple[Any, ...]) -> bool:
     """Say whether nested lists hold anything but numbers and plain arrays."""
     kinds = set(map(type, parts))
-    if kinds <= {list, tuple}:
-        return bool(parts) and _may_hold_masks(list(chain.from_iterable(parts)))
-    return not all(kind is np.ndarray or issubclass(kind, _SCALARS) for kind in kinds)
+    if kinds <= _PLAIN:
+        return False
+    if kinds <= set(_LISTS):
+        return _may_hold_masks(list(chain.from_iterable(parts)))
+    return not all(kind in _PLAIN or issubclass(kind, np.generic) for kind in kinds)
 
 
 def real_rows(A: Any, name: str) -> sp.csr_array:

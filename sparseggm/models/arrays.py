@@ -15,11 +15,13 @@ from sparseggm.models.labels.forms import listed_rows, plain
 from sparseggm.models.labels.matching import match_nodes, match_rows, names_nodes, pick
 from sparseggm.models.values import (
     UNLABELLED,
+    Axes,
     Axis,
     Data,
     as_floats,
     axes_of,
     first_axis,
+    is_data_array,
     numbers_of,
     shape_of,
 )
@@ -103,7 +105,7 @@ def _has_labelled_rows(rows: list[Any] | tuple[Any, ...]) -> bool:
 
 def nodes_last(table: Any, nodes: Labels, name: str) -> Any:
     """Transpose a 2-D DataArray whose first dimension, and not its last, has the nodes' labels."""
-    if not hasattr(table, "dims") or len(axes := axes_of(table)) != 2:
+    if not is_data_array(table) or len(axes := axes_of(table)) != 2:
         return table
     first, last = (_lists_nodes(axis, nodes) for axis in axes)
     if last or not first:
@@ -119,6 +121,17 @@ def nodes_last(table: Any, nodes: Labels, name: str) -> Any:
 
 def _lists_nodes(axis: Axis | None, nodes: Labels) -> bool:
     return axis is not None and len(axis) == len(nodes) and names_nodes(axis, nodes)
+
+
+def on_axes_of(table: Any, values: Any, name: str, other: str) -> tuple[Values, Axes]:
+    """Return `values` arranged as `table`, called `other`, and the labels that they then have."""
+    if is_data_array(table) and is_data_array(values) and set(table.dims) == set(values.dims):
+        values = values.transpose(*table.dims)
+    numbers, axes = numbers_of(values, name), []
+    for k, (axis, target) in enumerate(zip(axes_of(values), axes_of(table), strict=True)):
+        numbers = pick(numbers, match_rows(axis, target, name, other), k)
+        axes.append(axis if target is None else target)
+    return numbers, tuple(axes)
 
 
 def square_labels(matrix: MatrixLike) -> Axis | None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.arrays import Values, real_array
 from sparseggm.models.arrays import as_points, drop_axes
 from sparseggm.models.labels import Labels
-from sparseggm.models.values import Data, as_floats, axes_of
+from sparseggm.models.values import Data, axes_of
 
 if TYPE_CHECKING:
     from sparseggm.models.distribution import Distribution
@@ -50,14 +50,14 @@ class Estimator:
 
     def __call__(self, data: Data) -> Any:
         if self._one_given and self._is_column(data):
-            data = as_floats(data, "data")[:, None]
+            data = real_array(data, "data")[:, None]
         points, single = as_points(data, self.given, "data")
         return drop_axes(points @ self._gain.T + self._offset, single, self._one_target)
 
     def _is_column(self, data: Data) -> bool:
         """Say whether `data` holds cases of the one given node, rather than one labelled case."""
         if not (axes := axes_of(data)):
-            return as_floats(data, "data").ndim == 1
+            return real_array(data, "data").ndim == 1
         if len(axes) > 1:
             return False
         is_named = self.given.find(getattr(data, "name", None)) == 0

@@ -5,6 +5,7 @@ pandas, xarray and polars are recognised by their attributes, and never imported
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -18,6 +19,7 @@ from sparseggm.linalg.arrays import Values, real_array
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
 # Numbers in any container. Series, DataFrames and DataArrays are all array-like.
 Data: TypeAlias = ArrayLike | Mapping[Any, float]
@@ -44,7 +46,9 @@ class Axis:
     @cached_property
     def is_numbered(self) -> bool:
         """Whether the labels are 0..n-1."""
-        return self.is_integer and np.array_equal(np.asarray(self.labels), np.arange(len(self)))
+        if not (self.is_integer and self.direction > 0):
+            return False
+        return not len(self) or bool(self.labels[0] == 0 and self.labels[-1] == len(self) - 1)
 
     @property
     def is_default(self) -> bool:
@@ -77,15 +81,26 @@ class Axis:
         """Say whether two objects share one index."""
         if other is None or isinstance(self.labels, list) != isinstance(other.labels, list):
             return False
-        if isinstance(self.labels, list):
-            return self.labels == other.labels
-        return self.labels.equals(other.labels)
+        labels = self.like(other).labels
+        return labels == other.labels if isinstance(labels, list) else labels.equals(other.labels)
+
+    def like(self, other: Axis) -> Axis:
+        """Return these labels, with any levels in the order that `other` has them by name."""
+        mine, theirs = (list(getattr(axis.labels, "names", [])) for axis in (self, other))
+        if isinstance(self.labels, list) or mine == theirs or Counter(mine) != Counter(theirs):
+            return self
+        return Axis(self.labels.reorder_levels(theirs))
 
 
 Axes: TypeAlias = tuple[Axis | None, ...]
 
 
-def axes_of(values: object) -> Axes:
+def is_data_array(values: object) -> bool:
+    """Say whether this is xarray's. Ask its class, since a table's columns are attributes too."""
+    return hasattr(type(values), "indexes")
+
+
+def axes_of(values: Any) -> Axes:
     """Return the labels of each axis, None where it has none, or () for a plain array."""
     if type(values) in UNLABELLED:
         return ()
@@ -93,15 +108,25 @@ def axes_of(values: object) -> Axes:
         return (getattr(values, ROW_LABELS), None) if hasattr(values, ROW_LABELS) else ()
     if isinstance(values, Mapping):
         return (Axis(list(values)),)
-    if hasattr(values, "dims") and hasattr(values, "indexes"):  # xarray
-        indexes = values.indexes
-        return tuple(Axis(indexes[dim]) if dim in indexes else None for dim in values.dims)
-    if hasattr(values, "iloc") and hasattr(values, "axes"):  # pandas
+    if is_data_array(values):
+        return tuple(_coordinates(values, dim) for dim in values.dims)
+    if hasattr(type(values), "iloc"):  # pandas
         return tuple(map(Axis, values.axes))
-    if hasattr(values, "schema") and hasattr(values, "columns"):  # polars, whose rows have no index
+    if hasattr(type(values), "iter_rows"):  # polars, whose rows have no index
         names = list(values.columns)
         return None, None if names == [f"column_{k}" for k in range(len(names))] else Axis(names)
     return ()
+
+
+def _coordinates(array: xr.DataArray, dim: Hashable) -> Axis | None:
+    """Return a dimension's index, or else its other coordinates that could be labels."""
+    if dim not in array.indexes:
+        names = [k for k, c in array.coords.items() if c.dims == (dim,) and c.dtype.kind != "f"]
+        if not names:
+            return None
+        indexes: dict[Hashable, Any] = {dim: names}
+        array = array.set_index(indexes)
+    return Axis(array.indexes[dim])
 
 
 def first_axis(values: object) -> Axis | None:

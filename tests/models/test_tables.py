@@ -144,6 +144,52 @@ def test_rows_that_y_leaves_out_are_not_observed():
         MODEL.observe({"r": 3.0, "p": 1.0, "q": 0.0}, np.eye(3), noise_variance=1)
 
 
+def test_a_short_column_is_refused():
+    table = pd.DataFrame({"node": ABC, "y": [1.0, 2.0, 3.0]})
+    for where in ({"nodes": table.node}, {"H": pd.DataFrame(np.eye(3))}):
+        with pytest.raises((ValueError, sg.UnknownNodeError)):
+            MODEL.observe(table.y[:2], noise_variance=1, **where)
+        assert h_of(MODEL.observe(table.y[1:], noise_variance=1, **where)) == [0, 2, 3]
+
+
+def test_the_levels_of_an_index_are_matched_by_name():
+    index = pd.MultiIndex.from_product([[0, 1], [0, 1]], names=["site", "day"])
+    y, H = pd.Series([1.0, 2.0, 3.0, 4.0], index), pd.DataFrame(np.eye(4), index)
+    assert h_of(sg.iid(4).observe(y.swaplevel().sort_index(), H, noise_variance=1)) == [1, 2, 3, 4]
+
+
+def test_numerals_in_another_order_are_not_read_by_position():
+    model, x = sg.iid(2, precision=[1, 9]), np.array([[1.0, 2.0]])
+    for table in (pd.DataFrame(x, columns=["0", "1"]), pl.DataFrame(x)):
+        assert model.logpdf(table) == model.logpdf(x)
+        with pytest.raises(sg.UnknownNodeError):
+            model.logpdf(table[list(table.columns)[::-1]])
+
+
+def test_labels_may_be_the_names_of_attributes():
+    names = ["dims", "indexes", "levels", "mask", "iter_rows"]
+    model, y = sg.iid(names), pd.Series([1.0, 2.0, 3.0, 4.0, 5.0], names)[::-1]
+    assert h_of(model.observe(y, noise_variance=1)) == [1, 2, 3, 4, 5]
+    assert model.predict(y.to_frame().T)[1] == [55]
+    assert model.marginal(y > 4).nodes == ["iter_rows"]
+
+
+def test_a_dimension_with_no_index_has_its_other_coordinates():
+    coords = {"site": ("obs", ["c", "a", "b"]), "height": ("obs", [0.5, 0.25, 2.5])}
+    y = xr.DataArray([3.0, 1.0, 2.0], dims="obs", coords=coords)
+    assert h_of(MODEL.observe(y, noise_variance=1)) == [1, 2, 3]
+    y = y.assign_coords(day=("obs", [5, 5, 6]))
+    assert h_of(MODEL.observe(y[::-1], nodes=y.site, noise_variance=1)) == [1, 2, 3]
+    with pytest.raises(sg.UnknownNodeError):
+        MODEL.observe(y, noise_variance=1)
+
+
+def test_a_polars_table_gives_its_moments():
+    table = pl.DataFrame({"u": [1.0, 2.0, 6.0], "v": [1.0, 4.0, 1.0]})
+    g = sg.Gaussian(table["v", "u"].mean(), table.corr())
+    assert g.nodes == ["u", "v"] and g.mean().tolist() == [3, 2]
+
+
 def test_a_plain_term_is_refused_beside_terms_that_move():
     joined = sg.join({"u": MODEL, "v": MODEL, "w": MODEL})
     ids = pd.Series(["a", "b"], ["p", "q"])

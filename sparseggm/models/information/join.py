@@ -22,7 +22,7 @@ from sparseggm.models.information.precision import Determinant, Options, Precisi
 from sparseggm.models.labels import JoinedLabels, Labels, Node, is_one
 from sparseggm.models.labels.forms import collect, listed_rows, plain
 from sparseggm.models.labels.matching import match_rows, moves, unlabelled_beside
-from sparseggm.models.values import ROW_LABELS, Axis
+from sparseggm.models.values import ROW_LABELS, Axis, axes_of
 
 
 def join(models: Mapping[Node, Distribution]) -> Any:
@@ -95,6 +95,8 @@ def _match_terms(
     blocks: dict[Node, Rows], terms: Mapping[Node, Any], nodes: JoinedLabels
 ) -> Axis | None:
     """Put the rows of each block in the order of the first labelled term, and return its labels."""
+    if not any(map(axes_of, terms.values())):
+        return None
     titles = {name: f"The term for {name!r}" for name in terms}
     axes = {
         name: row_labels(term, nodes.blocks[name], titles[name]) or listed_rows(term)

@@ -8,7 +8,14 @@ import numpy as np
 
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows, held, scaled, unit_rows
-from sparseggm.models.arrays import MatrixLike, as_rows, row_labels, row_name, spread_columns
+from sparseggm.models.arrays import (
+    MatrixLike,
+    as_rows,
+    on_axes_of,
+    row_labels,
+    row_name,
+    spread_columns,
+)
 from sparseggm.models.distribution import LOG_2PI
 from sparseggm.models.labels import Labels, Nodes
 from sparseggm.models.labels.forms import listed_rows, refuse_set
@@ -136,18 +143,13 @@ def _for_listed(
 def _for_all(y: Data, noise: Data, labels: Labels) -> tuple[Values, Values]:
     """Return y and the noise for each node."""
     values = labels.align(y, "y", missing=True, scalar=len(labels) == 1)
-    variances, own, other = numbers_of(noise, NOISE), axes_of(y), axes_of(noise)
+    variances = numbers_of(noise, NOISE)
     if not variances.ndim:
         return values, variances
-    if len(own) == len(other) and (len(own) > 1 or (own and own[0] and own[0].is_coordinate)):
-        # A model knows no coordinates, so the noise goes by those of y.
-        if set(dims := getattr(y, "dims", ())) == set(getattr(noise, "dims", [None])):
-            turn = [noise.dims.index(dim) for dim in dims]  # type: ignore[union-attr]
-            variances, other = variances.transpose(turn), tuple(other[k] for k in turn)
-        for k, (axis, rows) in enumerate(zip(other, own, strict=True)):
-            variances = pick(variances, match_rows(axis, rows, NOISE, "y"), k)
-        axes = tuple(rows or axis for axis, rows in zip(other, own, strict=True))
-        return values, labels.arranged(variances, axes, NOISE)
+    own, other = axes_of(y), axes_of(noise)
+    on_coordinates = len(own) > 1 or any(axis and axis.is_coordinate for axis in own)
+    if on_coordinates and len(other) == len(own):  # which the model does not know, but y does
+        return values, labels.arranged(*on_axes_of(y, noise, NOISE, "y"), NOISE)
     aligned = labels.arranged(variances, other, NOISE)
     by_position = all(axis is None or (axis.is_default and 0 not in labels) for axis in other)
     if own and by_position and numbers_of(y, "y").shape == variances.shape:

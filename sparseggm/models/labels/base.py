@@ -207,6 +207,8 @@ class Labels(Sequence[Any]):
 
     def arranged(self, numbers: Values, axes: Axes, name: str) -> Values:
         """Return a value for each node, from numbers that have these labels along their axes."""
+        if axes and axes[0] is None and numbers.shape == (1, len(self)) != self.layout.shape:
+            numbers, axes = numbers[0], axes[1:]  # polars gives a table's means as one row
         if numbers.ndim == 1 and axes:
             numbers = pick(numbers, match_nodes(axes[0], self, name))
         if numbers.shape == (len(self),):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.models.values import Axis, first_axis
+from sparseggm.models.values import Axis, first_axis, is_data_array
 
 BOOLEANS = {bool, np.bool_}
 
@@ -43,15 +43,11 @@ def as_list(labels: Iterable[Any]) -> list[Any]:
 
 def _unwrapped(labels: Any) -> Any:
     """Return a container in a form that iterates over its labels, and quickly."""
-    if hasattr(labels, "dims") and labels.ndim == 1:  # xarray iterates over 0-D arrays
+    if is_data_array(labels) and labels.ndim == 1:  # xarray iterates over 0-D arrays
         labels = labels.to_series()
-    if hasattr(labels, "iter_rows"):  # polars and pandas iterate over a table's columns
-        return labels.iter_rows()
-    if hasattr(labels, "itertuples"):
-        return labels.itertuples(index=False, name=None)
     if isinstance(labels, np.ndarray) and np.any(getattr(labels, "mask", False)):
         raise ValueError("Some labels are masked, and so name no node. Leave those rows out.")
-    if hasattr(labels, "dims") or getattr(getattr(labels, "dtype", None), "kind", None) == "O":
+    if is_data_array(labels) or getattr(getattr(labels, "dtype", None), "kind", None) == "O":
         return np.asarray(labels, object)
     return labels
 
@@ -73,6 +69,10 @@ def collect(nodes: Any) -> list[Any] | NDArray[Any]:
             return values
         if values.size and type(values.flat[0]) in BOOLEANS and is_mask(list(values.flat)):
             return values.astype(bool)
+        if str(getattr(nodes, "dtype", "")).lower() == "boolean":
+            raise ValueError("The mask has missing values. Fill them in with True or False.")
+        if values.ndim == 2:  # a table would iterate over its columns
+            return as_list(values)
     labels = as_list(nodes)
     if labels and isinstance(labels[0], (list, np.ndarray)):  # the rows of a table, as tuples
         return [plain(tuple(row) if type(row) is list else row) for row in labels]
@@ -87,7 +87,7 @@ def listed_rows(nodes: object) -> Axis | None:
 
 
 def _is_integer_multi_index(nodes: Any) -> bool:
-    if not hasattr(nodes, "levels") or any(level.dtype.kind != "i" for level in nodes.levels):
+    if not hasattr(type(nodes), "levels") or any(level.dtype.kind != "i" for level in nodes.levels):
         return False
     return all(codes.min(initial=0) >= 0 for codes in nodes.codes)  # -1 is a missing value
 

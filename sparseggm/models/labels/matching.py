@@ -48,7 +48,7 @@ def match_nodes(axis: Axis | None, nodes: Labels, name: str, *, table: bool = Fa
     if fits and axis.is_default:
         return None
     if fits and nodes.is_numbered:  # such nodes have no names or coordinates to match
-        if table and (found.max() < 0 or axis.direction):
+        if table and (found.max() < 0 or axis.direction) and not _spells_other_order(axis):
             return None
         if axis.is_coordinate and axis.direction > 0:
             return None
@@ -68,7 +68,7 @@ def match_rows(axis: Axis | None, rows: Axis | None, name: str, other: str) -> O
             )
         return None
     readings = _row_readings(axis, rows)
-    if not readings and len(axis) == len(rows) and (axis.is_default or rows.is_default):
+    if not readings and (axis.is_default or (rows.is_default and len(axis) == len(rows))):
         return match_rows(axis, None, name, other)
     if not readings:
         known = set(rows.labels)
@@ -143,7 +143,9 @@ def _row_readings(axis: Axis, rows: Axis) -> dict[str, NDArray[np.integer]]:
     """Return the ways to read an axis whose labels are all among `rows`, and otherwise none."""
     if isinstance(rows.labels, list) or not rows.labels.is_unique:
         return {}
-    found = rows.labels.get_indexer(axis.labels)
+    if axis.is_default and len(axis) != len(rows):  # too short by mistake, more likely than not
+        return {}
+    found = rows.labels.get_indexer(axis.like(rows).labels)
     if found.min(initial=0) < 0 or np.bincount(found).max(initial=0) > 1:
         return {}
     readings = {"row label": _inverse(found, len(rows))}
@@ -161,6 +163,15 @@ def _agreed(readings: dict[str, NDArray[np.integer]], name: str, remedy: str) ->
                 f"differ. {remedy} {BY_POSITION}"
             )
     return order if set(readings) != {"position"} else None
+
+
+def _spells_other_order(axis: Axis) -> bool:
+    """Say whether the labels are 0..n-1 as text, as CSV files and polars give them, shuffled."""
+    if not isinstance(axis.labels[0], str):
+        return False
+    words = [str(label).removeprefix("column_") for label in axis.labels]
+    numerals = list(map(str, range(len(axis))))
+    return words != numerals and set(words) == set(numerals)
 
 
 def _remedy(axis: Axis, name: str) -> str:
