@@ -49,3 +49,10 @@ def test_the_marginal_of_a_block_has_the_blocks_grid():
     for other in (joined, joined.marginal([*cells, ("last", 0)])):
         with pytest.raises(ValueError, match="needs a grid"):
             other.to_array(other.mean())
+
+
+def test_a_product_and_a_block_interpolate_as_a_grid_does():
+    product, points = sg.kron(TIME, sg.grid((2, 3), diagonal=1)), [[0.5, 1, 1.25], [3, 0.1, 2]]
+    joined = sg.join({"level": sg.iid(1), "u": product})
+    for model in (product, joined.marginal(joined.nodes[1:])):
+        np.testing.assert_allclose(sg.interpolation(model, points) @ CUBE.ravel(), [7.25, 20.3])
