@@ -54,7 +54,13 @@ def test_blas_is_serial_on_matrices_that_would_overrun_its_buffer(counts):
 def limits_in_tasks(monkeypatch, read):
     """Factorise a cube on three threads, and return what `read` gave in each task."""
     factor, seen = tasks.factor, []
-    monkeypatch.setattr(tasks, "factor", lambda *args: seen.append(read()) or factor(*args))
+
+    def spy(*args):
+        seen.append(read())
+        with threads.serial_blas():  # OpenBLAS 0.3.27 crashes on more threads than cores
+            return factor(*args)
+
+    monkeypatch.setattr(tasks, "factor", spy)
     monkeypatch.setattr("sparseggm.linalg.engine.sweeps.THREADED_WORK", 0)
     sg.set_threads(3)
     sg.linalg.cholesky(sg.grid((24, 24, 24), diagonal=1.0).J)
