@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from sparseggm.linalg import analysis
+from sparseggm.linalg import recent
 
 # OpenBLAS's and OpenMP's threads spin for a while after a call, and would slow the next contender.
 PAUSE = 0.25
@@ -26,7 +26,7 @@ def race(benchmark):
 
         def prepare(name, contender):
             results.pop(name, None)
-            analysis.forget()
+            recent.forget()
             setup, function = contender if isinstance(contender, tuple) else (None, contender)
             args = [setup()] if setup else []
             gc.collect()
@@ -59,7 +59,7 @@ def repeated(count, function, *args):
 
     def run():
         for _ in range(count):
-            analysis.forget()
+            recent.forget()
             result = function(*args)
         return result
 

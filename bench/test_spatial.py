@@ -6,7 +6,7 @@ from scipy import sparse
 
 import sparseggm as sg
 from bench.peers import cholmod, fastest, without_openmp
-from sparseggm.linalg.analysis import forget
+from sparseggm.linalg.recent import forget
 
 
 def test_intrinsic_variances(race):

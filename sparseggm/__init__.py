@@ -23,24 +23,24 @@ if TYPE_CHECKING:
     from sparseggm.io.models import load as load
     from sparseggm.io.models import save as save
     from sparseggm.linalg.engine.cluster import DaskBackend as DaskBackend
-    from sparseggm.models.covariance.gaussian import Gaussian as Gaussian
-    from sparseggm.models.directed.dag import GaussianDAG as GaussianDAG
+    from sparseggm.models.constrained import ConstrainedModel as ConstrainedModel
+    from sparseggm.models.dag import GaussianDAG as GaussianDAG
     from sparseggm.models.distribution import kl_divergence as kl_divergence
-    from sparseggm.models.information.constrained import ConstrainedModel as ConstrainedModel
-    from sparseggm.models.information.graphical import GraphicalModel as GraphicalModel
-    from sparseggm.models.information.join import join as join
+    from sparseggm.models.gaussian import Gaussian as Gaussian
+    from sparseggm.models.graphical import GraphicalModel as GraphicalModel
+    from sparseggm.models.join import join as join
     from sparseggm.models.statespace import StateSpaceModel as StateSpaceModel
     from sparseggm.threads import set_threads as set_threads
 
 # Names load on first use, so that a script imports only what it calls.
 _SUBPACKAGES = ("linalg", "plot")
 _HOMES = {
-    "join": "models.information.join",
-    "ConstrainedModel": "models.information.constrained",
-    "GraphicalModel": "models.information.graphical",
+    "join": "models.join",
+    "ConstrainedModel": "models.constrained",
+    "GraphicalModel": "models.graphical",
     "kl_divergence": "models.distribution",
-    "Gaussian": "models.covariance.gaussian",
-    "GaussianDAG": "models.directed.dag",
+    "Gaussian": "models.gaussian",
+    "GaussianDAG": "models.dag",
     "StateSpaceModel": "models.statespace",
     "DaskBackend": "linalg.engine.cluster",
     "set_threads": "threads",

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from sparseggm.builders.flats import levels, piece_numbers, single_nodes
+from sparseggm.builders.null_spaces import levels, piece_numbers, single_nodes
 from sparseggm.builders.parameters import positive, real
+from sparseggm.builders.squares import edge_differences
 from sparseggm.builders.stencils import trimmed
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.matrices.assembly import adjacency_rows, sum_weights
+from sparseggm.labels import Labels, as_labels
+from sparseggm.labels.arrays import model_labels, square_in_node_order, square_labels
+from sparseggm.labels.values import axes_of
+from sparseggm.laws.information.canonical import CanonicalForm
+from sparseggm.laws.information.explicit import Explicit
+from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.equations.rows import no_rows
 from sparseggm.linalg.matrix import Symmetric, allocate, checked
-from sparseggm.models.arrays import model_labels, square_in_node_order, square_labels
-from sparseggm.models.information.form import as_model
-from sparseggm.models.information.graphical import GraphicalModel
-from sparseggm.models.information.potential import Potential
-from sparseggm.models.information.precision import Options, Precision
-from sparseggm.models.labels import Labels, as_labels
-from sparseggm.models.values import axes_of
+from sparseggm.linalg.precision import Precision
+from sparseggm.linalg.recent import recall
+from sparseggm.linalg.structure import Structure
+from sparseggm.linalg.terms import Gram, Terms
+from sparseggm.models.distribution import wrap
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import prior_model
 
-# An optimiser asks for the same few maps' scales again and again.
-REMEMBERED_MAPS = 4
 # The range of rho is only for a message, so this many Lanczos steps must do.
 LANCZOS_STEPS = 300
 
@@ -58,7 +63,9 @@ def car(
     degree = _degrees(W, nodes)
     D = degree if diagonal == "degree" else np.ones(len(nodes))
     J = _scaled_difference(np.full(W.n, precision), D, rho, W)
-    model = GraphicalModel._trusted(J, nodes, single_nodes(D == 0))
+    own = (1 - abs(rho)) * degree if diagonal == "degree" else 1 - abs(rho) * degree
+    terms = Terms.of(J.n, Gram(edge_differences, J), diagonal=precision * own)
+    model = prior_model(J, nodes, terms, single_nodes(D == 0))
     if ((abs(rho) * degree >= D) & (degree > 0)).any():  # else diagonal dominance settles it
         try:
             model.logdet()  # the model keeps this factor, so a valid rho pays nothing
@@ -89,26 +96,30 @@ def icar(G: Any, *, precision: float = 1.0, scaled: bool = False, weight: str | 
     scale = positive(precision, "precision")
     nodes, W = _adjacency(G, weight)
     degree = _degrees(W, nodes)
-    variances = _typical_variances(*(part.tobytes() for part in W)) if scaled else np.ones(W.n)
-    return _intrinsic(W, degree, nodes, scale * variances)
+    variances = np.ones(W.n)
+    if scaled:
+        variances = recall(("ICAR scales", W), lambda: _typical_variances(W, degree, nodes))
+    return wrap(Explicit(_intrinsic(W, degree, nodes, scale * variances)))
 
 
-def _intrinsic(W: Symmetric, degree: np.ndarray, nodes: Labels, scales: np.ndarray) -> Any:
-    """Return the constrained model. `scales` is constant on each component."""
+def _intrinsic(W: Symmetric, degree: Values, nodes: Labels, scales: Values) -> CanonicalForm:
+    """Return the constrained form. `scales` is constant on each component."""
     J = _scaled_difference(scales, np.where(degree > 0, degree, 1.0), 1.0, W)
     pieces = levels(piece_numbers(J))
-    flat = pieces and pieces.take(degree[pieces.pivots] > 0)
-    precision = Precision(J, nodes, Options(), flat, constraints=flat and flat.rows)
-    return as_model(Potential(precision, b=np.zeros(J.n - precision.dimension)))
+    null_space = pieces.take(degree[pieces.pivots] > 0)
+    islands = None if degree.all() else scales * (degree == 0)
+    terms = Terms.of(J.n, Gram(edge_differences, J), diagonal=islands)
+    structure = Structure(J.pattern, "auto", null_space, null_space.rows, no_rows(J.n))
+    precision = Precision(J, structure, terms, nodes.label)
+    return CanonicalForm(precision, nodes, terms, b=np.zeros(len(null_space.pivots)))
 
 
-@lru_cache(REMEMBERED_MAPS)
-def _typical_variances(indptr: bytes, indices: bytes, data: bytes) -> np.ndarray:
+def _typical_variances(W: Symmetric, degree: Values, nodes: Labels) -> Values:
     """Return, at each node, the geometric mean of its component's variances at precision 1."""
-    W = Symmetric(*map(np.array, map(np.frombuffer, (indptr, indices, data), ("i4", "i4", "f8"))))
-    nodes = as_labels(None, W.n)
-    variances = _intrinsic(W, _degrees(W, nodes), nodes, np.ones(W.n)).variance()
-    pieces = piece_numbers(W)
+    variances, pieces = (
+        _intrinsic(W, degree, nodes, np.ones(W.n)).precision.variance,
+        piece_numbers(W),
+    )
     return np.exp(np.bincount(pieces, np.log(variances)) / np.bincount(pieces))[pieces]
 
 

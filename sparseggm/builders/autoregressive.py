@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from sparseggm.builders.parameters import positive, whole
+from sparseggm.builders.squares import moving_sums
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.labels import as_labels
+from sparseggm.labels.values import as_floats, first_axis
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.models.information.graphical import GraphicalModel
-from sparseggm.models.labels import as_labels
-from sparseggm.models.values import as_floats, first_axis
+from sparseggm.linalg.precision import Determinant
+from sparseggm.linalg.terms import Factors, Gram, Terms
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import prior_model
 
 # A partial autocorrelation this close to ±1 is a unit root, less round-off.
 UNIT_ROOT = 1e-14
@@ -43,7 +48,8 @@ def autoregressive(n: int, coefficients: Any, *, noise_variance: float = 1.0) ->
             f"coefficients is labelled {list(index.labels)}, but must have every lag from 1 in "
             "order, with 0 for those not in use. To go by position, pass its .to_numpy()."
         )
-    a, scale = _predictor(np.append(1.0, -phi), n)
+    predictors = _predictors(np.append(1.0, -phi))[: n + 1]
+    a, scale = predictors[-1]
     products = {k: terms for k in range(min(len(a), n)) if (terms := a[k:] * a[: len(a) - k]).any()}
     check_size(n, 2 * n * len(products))
     bands = {lag: _band(terms / (scale * variance), n - lag) for lag, terms in products.items()}
@@ -51,15 +57,27 @@ def autoregressive(n: int, coefficients: Any, *, noise_variance: float = 1.0) ->
     J = sparse.csr_array((0, 0))
     if n:
         J = sparse.diags_array([bands[abs(lag)] for lag in lags], offsets=lags)
-    return GraphicalModel._trusted(Symmetric.trusted(J), as_labels(None, n))
+    start = predictors[:-1]
+    logdet = -sum(math.log(own / scale) for _, own in start) - n * math.log(scale * variance)
+    later = Gram(moving_sums, n, a[::-1], 1 / (scale * variance))
+    squares = Terms.of(n, Gram(_first_errors, n, start, variance), later)
+    return prior_model(Symmetric.trusted(J), as_labels(None, n), squares, None, Determinant(logdet))
 
 
-def _predictor(a: Values, n: int) -> tuple[Values, float]:
-    """Return the best prediction-error filter with at most n lags, and its relative variance.
+def _first_errors(n: int, predictors: list[tuple[Values, float]], variance: float) -> Factors:
+    """Return the prediction errors of the first steps, which have fewer lags than the others."""
+    D = sparse.lil_array((len(predictors), n))
+    for step, (a, _) in enumerate(predictors):
+        D[step, : step + 1] = a[::-1]
+    return Factors(D.tocsr(), 1 / (variance * np.array([scale for _, scale in predictors])))
+
+
+def _predictors(a: Values) -> list[tuple[Values, float]]:
+    """Return the best prediction-error filter of each order from 0, and its relative variance.
 
     Levinson's recursion runs down to order 0, which also tests that the process is stationary.
     """
-    given, scale, best = -a[1:], 1.0, (a, 1.0)
+    given, scale, found = -a[1:], 1.0, [(a, 1.0)]
     while len(a) > 1:
         if not abs(a[-1]) < 1 - UNIT_ROOT:
             modulus = np.abs(np.roots(np.append(1.0, -given))).max()
@@ -69,9 +87,8 @@ def _predictor(a: Values, n: int) -> tuple[Values, float]:
             )
         kept = (1 - a[-1]) * (1 + a[-1])
         a, scale = (a - a[-1] * a[::-1])[:-1] / kept, scale / kept
-        if len(a) > n:
-            best = a, scale
-    return best
+        found.append((a, scale))
+    return found[::-1]
 
 
 def _band(terms: Values, length: int) -> Values:

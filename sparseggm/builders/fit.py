@@ -13,9 +13,8 @@ from scipy import sparse
 from sparseggm import memory, threads
 from sparseggm.builders.parameters import whole
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.models.arrays import (
+from sparseggm.labels import Labels, as_labels
+from sparseggm.labels.arrays import (
     Matrix,
     as_rows,
     model_labels,
@@ -23,9 +22,10 @@ from sparseggm.models.arrays import (
     square_in_node_order,
     square_labels,
 )
-from sparseggm.models.information.graphical import GraphicalModel
-from sparseggm.models.labels import Labels, as_labels
-from sparseggm.models.values import as_floats, axes_of
+from sparseggm.labels.values import as_floats, axes_of
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.models.graphical import GraphicalModel
 from sparseggm.structure.cliques import Cliques, chordal_cliques
 
 # A column is a function of others if they leave less than this share of its variance.

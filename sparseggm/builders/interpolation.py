@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparseggm.kernels.matrices.interpolation import OUTSIDE, ROUND_OFF, multilinear_rows
+from sparseggm.labels.base import Labels, Layout, Subset
+from sparseggm.labels.values import ROW_LABELS, Data, as_floats, first_axis
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import allocate
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.labels.base import Labels, Layout, Subset
-from sparseggm.models.values import ROW_LABELS, Data, as_floats, first_axis
 
 
 def interpolation(model: Distribution, points: Data) -> sparse.csr_array:

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from sparseggm.builders.flats import levels, piece_numbers, polynomials, single_nodes
+from sparseggm.builders.null_spaces import levels, piece_numbers, polynomials, single_nodes
 from sparseggm.builders.parameters import not_negative, positive, whole
+from sparseggm.builders.squares import edge_differences, laplacian_power, moving_sums
 from sparseggm.builders.stencils import (
     Shape,
     miniature,
@@ -20,13 +21,17 @@ from sparseggm.builders.stencils import (
     shifted_laplacian,
     stretched,
 )
+from sparseggm.labels import GridLabels, Labels, as_labels
+from sparseggm.labels.arrays import model_labels, paired
+from sparseggm.labels.matching import match_nodes, pick
+from sparseggm.labels.values import as_floats, axes_of
+from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, check_size
-from sparseggm.models.arrays import model_labels, paired
-from sparseggm.models.information.graphical import GraphicalModel
-from sparseggm.models.information.precision import Determinant, Options, Precision
-from sparseggm.models.labels import GridLabels, Labels, as_labels
-from sparseggm.models.labels.matching import match_nodes, pick
-from sparseggm.models.values import as_floats, axes_of
+from sparseggm.linalg.precision import Determinant, Precision
+from sparseggm.linalg.structure import Structure
+from sparseggm.linalg.terms import Gram, Terms
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import prior_model
 
 
 def grid(
@@ -70,14 +75,31 @@ def grid(
         J = stretched(J, sizes, order)
     else:
         nodes = cells.masked(np.flatnonzero(kept))
-    flat = None
+    null_space = None
     if not diagonal:
-        flat = polynomials(J.n, 1) if mask is None else levels(piece_numbers(L))
+        null_space = polynomials(J.n, 1) if mask is None else levels(piece_numbers(L))
     if order == 1:
-        return GraphicalModel._trusted(J, nodes, flat)
-    root = Precision(stretched(L, sizes, order) if mask is None else L, nodes, Options(), flat)
-    determinant = Determinant(root.rank * math.log(precision), [(order, root)])
-    return GraphicalModel._trusted(J, nodes, flat, determinant)
+        terms = Terms.of(J.n, Gram(edge_differences, J), diagonal=_all(precision * diagonal, J.n))
+        return prior_model(J, nodes, terms, null_space)
+    L = stretched(L, sizes, order) if mask is None else L
+    structure = Structure.of(L.pattern, null_space)
+    root = Precision(L, structure, _binomial_terms(L, diagonal, 1, 1.0))
+    determinant = Determinant(structure.rank * math.log(precision), [(order, root)])
+    terms = _binomial_terms(L, diagonal, order, precision)
+    return prior_model(J, nodes, terms, null_space, determinant)
+
+
+def _binomial_terms(L: Symmetric, diagonal: float, order: int, precision: float) -> Terms:
+    """Return precision·(Laplacian + diagonal·I)^order, with a term for each power of the first."""
+    weights = [precision * comb(order, k) * diagonal ** (order - k) for k in range(order + 1)]
+    grams = [
+        Gram(laplacian_power, L, k, weight) for k, weight in enumerate(weights) if k and weight
+    ]
+    return Terms.of(L.n, *grams, diagonal=_all(weights[0], L.n))
+
+
+def _all(value: float, n: int) -> Values | None:
+    return np.broadcast_to(value, n) if value else None
 
 
 def chain(
@@ -97,13 +119,17 @@ def chain(
     diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
     small = shifted_differences(miniature((n,), order)[0], order, diagonal, precision)
     J, nodes = stretched(small, (n,), order), as_labels(None, n)
+    stencil = np.diff(np.eye(min(order, n) + 1), min(order, n), axis=0)[0]
+    terms = Terms.of(
+        n, Gram(moving_sums, n, stencil, precision), diagonal=_all(precision * diagonal, n)
+    )
     if diagonal:
-        return GraphicalModel._trusted(J, nodes)
+        return prior_model(J, nodes, terms)
     determinant = None
     if n > order:  # det DDᵀ has a closed form, while a factor loses digits as n^(2·order)
         logs = (math.log(comb(n + j, 2 * j + 1)) - math.log(comb(2 * j, j)) for j in range(order))
         determinant = Determinant((n - order) * math.log(precision) + sum(logs))
-    return GraphicalModel._trusted(J, nodes, polynomials(n, order), determinant)
+    return prior_model(J, nodes, terms, polynomials(n, order), determinant)
 
 
 def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
@@ -126,7 +152,8 @@ def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
         not_negative(values[node], f"The precision of node {labels[node]!r}")
     flat, steps = values == 0, np.arange(len(labels) + 1, dtype=np.int32)
     J = Symmetric(steps, steps[:-1].copy(), values)
-    return GraphicalModel._trusted(J.canonical() if flat.any() else J, labels, single_nodes(flat))
+    J = J._replace(data=values.copy()).canonical() if flat.any() else J
+    return prior_model(J, labels, Terms(diagonal=values), single_nodes(flat))
 
 
 def _sizes(shape: Any) -> Shape:

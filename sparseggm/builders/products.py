@@ -9,16 +9,21 @@ from scipy import sparse
 
 from sparseggm import threads
 from sparseggm.kernels.matrices.assembly import kronecker_rows
+from sparseggm.labels import ProductLabels
+from sparseggm.labels.arrays import complement
+from sparseggm.laws.information.canonical import CanonicalForm
+from sparseggm.laws.information.explicit import Explicit
+from sparseggm.laws.information.join import shared_backend
 from sparseggm.linalg.arrays import for_kernels
 from sparseggm.linalg.equations.basis import Basis
-from sparseggm.linalg.equations.rows import selection
+from sparseggm.linalg.equations.rows import no_rows, selection
 from sparseggm.linalg.matrix import Symmetric, allocate
-from sparseggm.models.arrays import complement
-from sparseggm.models.distribution import Distribution
-from sparseggm.models.information.form import as_model, potential_of
-from sparseggm.models.information.potential import Potential
-from sparseggm.models.information.precision import Determinant, Options, Precision
-from sparseggm.models.labels import ProductLabels
+from sparseggm.linalg.precision import Determinant, Precision
+from sparseggm.linalg.recent import recall
+from sparseggm.linalg.structure import Structure
+from sparseggm.linalg.terms import Factors, Gram, Terms
+from sparseggm.models.distribution import Distribution, wrap
+from sparseggm.models.information import canonical_form_of
 
 
 def kron(a: Distribution, b: Distribution) -> Any:
@@ -34,31 +39,50 @@ def kron(a: Distribution, b: Distribution) -> Any:
     >>> model.variance([("north", 1), ("south", 1)])
     array([2. , 0.5])
     """
-    first, second = potential_of(a, "a"), potential_of(b, "b")
+    first, second = canonical_form_of(a, "a"), canonical_form_of(b, "b")
     if first.b.any() or second.b.any():
         raise ValueError(
             f"{'a' if first.b.any() else 'b'} has a constraint Ax = b with b nonzero, which has no "
             "separable form. Constrain the product instead."
         )
     p, q = first.precision, second.precision
-    J = Symmetric(*_product(p.matrix, q.matrix, q.J.n))
-    backends = [part.options.backend for part in (p, q) if part.options.backend != "native"]
-    A, B = (None if C is None else Basis.spanning(C) for C in (p.constraints, q.constraints))
-    constraints = _in_either(A, B, p.J.n, q.J.n)
+    m, n, left, right = p.J.n, q.J.n, p.structure, q.structure
+    J, nodes = (
+        Symmetric(*_product(p.matrix, q.matrix, n)).canonical(),
+        ProductLabels(first.nodes, second.nodes),
+    )
+    A = recall(
+        ("product", left.A, right.A),
+        lambda: _in_either(Basis.spanning(left.A), Basis.spanning(right.A)).rows,
+    )
+    structure = Structure(
+        J.pattern, "auto", _in_either(left.null_space, right.null_space), A, no_rows(m * n)
+    )
+    if left.zeros is not None or right.zeros is not None:
+        structure.zeros = sparse.kron(left.stored(), right.stored(), "csr")
+    terms = Terms.of(J.n, Gram(_product_of_terms, p, q))
+    determinant = Determinant(0.0, [(right.rank, p), (left.rank, q)])
     precision = Precision(
-        J.canonical(),
-        ProductLabels(p.nodes, q.nodes),
-        Options("auto", *backends[:1]),
-        flat=_in_either(p.null_space, q.null_space, p.J.n, q.J.n),
-        constraints=constraints and constraints.rows,
-        determinant=Determinant(0.0, [(q.rank, p), (p.rank, q)]),
+        J, structure, terms, nodes.label, shared_backend([p, q]), determinant=determinant
     )
     h = np.outer(first.full_h, second.full_h).ravel() if first.full_h.any() else None
-    zeros = np.zeros(J.n - precision.dimension)
-    return as_model(Potential(precision, h, b=zeros))
+    return wrap(Explicit(CanonicalForm.of(precision, nodes, h, b=np.zeros(A.shape[0]))))
 
 
-def _product(A: Any, B: Any, width: int) -> tuple[np.ndarray, ...]:
+def _product_of_terms(p: Precision, q: Precision) -> Factors:
+    """(DᵀWD) ⊗ (EᵀVE) = (D ⊗ E)ᵀ(W ⊗ V)(D ⊗ E)."""
+    (D, W), (E, V) = p.factors(), q.factors()
+    return Factors(_kron(D, E), _kron(W, V))
+
+
+def _kron(A: sparse.csr_array, B: sparse.csr_array) -> sparse.csr_array:
+    indptr, indices, data = _product(A, B, B.shape[1])
+    return sparse.csr_array((data, indices, indptr), np.multiply(A.shape, B.shape))
+
+
+def _product(
+    A: Symmetric | sparse.csr_array, B: Symmetric | sparse.csr_array, width: int
+) -> tuple[np.ndarray, ...]:
     """Return the compressed rows of A ⊗ B, where B has `width` columns."""
     parts = [
         for_kernels(part, kind)
@@ -73,23 +97,23 @@ def _product(A: Any, B: Any, width: int) -> tuple[np.ndarray, ...]:
 
 
 def _kron_basis(A: Basis, B: Basis) -> Basis:
-    m, n = A.rows.shape[1], B.rows.shape[1]
-    indptr, indices, data = _product(A.rows, B.rows, n)
-    pivots = np.add.outer(A.pivots * n, B.pivots).ravel().astype(np.int32)
-    rows = sparse.csr_array((data, indices, indptr), (len(pivots), m * n))
+    if not (A and B):
+        return Basis.empty(A.rows.shape[1] * B.rows.shape[1])
+    pivots = np.add.outer(A.pivots * B.rows.shape[1], B.pivots).ravel().astype(np.int32)
+    rows = _kron(A.rows, B.rows)
     rows.sort_indices()
     return Basis(rows, pivots)
 
 
-def _in_either(A: Basis | None, B: Basis | None, m: int, n: int) -> Basis | None:
-    """Return a basis for the rows of A ⊗ I and I ⊗ B together, on m × n nodes."""
-    if m * n == 0 or (A is None and B is None):
-        return None
-    B_pivots = np.empty(0, np.int32) if B is None else B.pivots
+def _in_either(A: Basis, B: Basis) -> Basis:
+    """Return a basis for the rows of A ⊗ I and I ⊗ B together."""
+    m, n = A.rows.shape[1], B.rows.shape[1]
+    if not (A or B):
+        return Basis.empty(m * n)
     # A ⊗ eⱼ at B's pivots follows from the rest, so only the other j are kept.
-    first = A and _kron_basis(A, _unit_rows(complement(B_pivots, n), n))
-    second = B and _kron_basis(_unit_rows(np.arange(m), m), B)
-    if first is None or second is None:
+    first = _kron_basis(A, _unit_rows(complement(B.pivots, n), n))
+    second = _kron_basis(_unit_rows(np.arange(m), m), B)
+    if not (first and second):
         return first or second
     # The first rows are zero at the second's pivots, and one subtraction makes the reverse true.
     reduced = second.rows - second.rows[:, first.pivots] @ first.rows

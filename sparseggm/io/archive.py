@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from io import BytesIO
 from typing import Any, BinaryIO
 from zipfile import BadZipFile
@@ -14,15 +15,19 @@ import sparseggm as sg
 from sparseggm import memory
 from sparseggm.io.saved_labels import checked_indices, pack_labels, unpack_labels
 from sparseggm.io.source import DAMAGE, ZIP_MAGIC, Source
+from sparseggm.labels import Labels, as_labels
+from sparseggm.labels.arrays import as_rows, per_row
+from sparseggm.laws.covariance.linear import LinearLaw
+from sparseggm.laws.information.canonical import CanonicalForm
+from sparseggm.laws.information.constraints import independent_rows
+from sparseggm.laws.information.explicit import Explicit
 from sparseggm.linalg.equations.basis import Basis
-from sparseggm.linalg.equations.rows import held, taken
-from sparseggm.models.arrays import as_rows, per_row
-from sparseggm.models.covariance.linear import LinearGaussian
-from sparseggm.models.information.constraints import independent_rows
-from sparseggm.models.information.form import InformationForm, as_model
-from sparseggm.models.information.potential import Potential
-from sparseggm.models.information.precision import Determinant, Precision
-from sparseggm.models.labels import Labels, as_labels
+from sparseggm.linalg.equations.rows import choose_storage, no_rows, select_rows
+from sparseggm.linalg.precision import Determinant, Precision, assembled_terms
+from sparseggm.linalg.terms import Factors, Gram, Term, Terms
+from sparseggm.models.distribution import wrap
+from sparseggm.models.information import InformationModel
+from sparseggm.tolerances import FEASIBLE
 
 VERSION = 1
 HEADER = "sparseggm"
@@ -34,14 +39,17 @@ def write_archive(stream: BinaryIO, model: Any) -> None:
     """Write a model of any form."""
     arrays: Arrays = {}
     header = {"version": VERSION, "nodes": pack_labels(model.nodes, arrays)}
-    if isinstance(model, InformationForm):
-        potential, ordering = model._potential, model._precision.options.ordering
-        named = isinstance(ordering, str)
-        header |= {"form": "information", "ordering": ordering if named else None}
-        header |= _pack(potential.precision, "", arrays)
-        arrays |= {} if named else {"order": ordering}
-        arrays |= {"h": potential.sparse_h, "y": potential.y, "b": potential.b}
-        arrays |= {} if potential.centre is None else {"mean": potential.centre}
+    if isinstance(model, InformationModel):
+        form = model._law.canonical
+        ordering = form.structure.ordering
+        header |= {
+            "form": "information",
+            "ordering": ordering if isinstance(ordering, str) else None,
+        }
+        header |= _pack(form.precision, form.terms, "", arrays)
+        arrays |= {} if isinstance(ordering, str) else {"order": ordering}
+        arrays |= {"h": form.sparse_h, "y": form.y / np.sqrt(form.precision.noise), "b": form.b}
+        arrays |= {} if form.centre is None else {"mean": form.centre}
     elif isinstance(model, sg.GaussianDAG):
         header["form"] = "directed"
         arrays |= _parts("weights", model.weights)
@@ -49,25 +57,33 @@ def write_archive(stream: BinaryIO, model: Any) -> None:
     else:
         header["form"] = "covariance"
         arrays |= {"mean": model.mean(), "covariance": model.covariance(model.nodes)}
-        arrays |= {"factor": model._root.L} if isinstance(model, LinearGaussian) else {}
+        arrays |= {"factor": model._law.root.L} if isinstance(model._law, LinearLaw) else {}
     arrays[HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez(stream, **arrays)  # type: ignore[arg-type]
 
 
-def _pack(p: Precision, prefix: str, arrays: Arrays) -> dict[str, Any]:
+def _pack(p: Precision, terms: Terms, prefix: str, arrays: Arrays) -> dict[str, Any]:
     """Add a precision's matrices to `arrays`, and return its part of the header."""
+    structure, null_space = p.structure, p.structure.sparse_null_space
     arrays |= _parts(f"{prefix}J", p.J)
-    for name, rows in zip("NGA", (p.flat and p.flat.rows, p.G, p.constraints), strict=True):
-        arrays |= _parts(prefix + name, sparse.csr_array((0, p.J.n) if rows is None else rows))
-    if p.flat is not None:
-        arrays[f"{prefix}N.pivots"] = p.flat.pivots
+    for name, rows in zip("NGA", (null_space.rows, p.whitened, structure.A), strict=True):
+        arrays |= _parts(prefix + name, sparse.csr_array(rows))
+    if null_space:
+        arrays[f"{prefix}N.pivots"] = null_space.pivots
+    if structure.zeros is not None:
+        arrays |= _parts(f"{prefix}zeros", structure.zeros)
+    if not terms.assembled:
+        D, W, targets = terms.stacked(p.J.n)
+        arrays |= _parts(f"{prefix}D", D) | _parts(f"{prefix}W", W)
+        vectors = {"t": targets if targets.any() else None, "d": terms.diagonal, "g": terms.h}
+        arrays |= {prefix + name: vector for name, vector in vectors.items() if vector is not None}
     if p.determinant is None:
         return {}
-    terms = [
-        {"power": power} | _pack(part, f"{prefix}{k}.", arrays)
-        for k, (power, part) in enumerate(p.determinant.terms)
+    parts = [
+        {"power": power} | _pack(part, part.terms.with_linear_term(), f"{prefix}{k}.", arrays)
+        for k, (power, part) in enumerate(p.determinant.parts)
     ]
-    return {"determinant": {"constant": float(p.determinant.constant), "terms": terms}}
+    return {"determinant": {"constant": float(p.determinant.constant), "terms": parts}}
 
 
 def _parts(name: str, matrix: Any) -> Arrays:
@@ -122,7 +138,7 @@ def _model(header: dict[str, Any], arrays: Arrays, ordering: Any, backend: Any) 
     if header["form"] == "directed":
         noise, intercept = arrays["noise_variance"], arrays["intercept"]
         return sg.GaussianDAG(
-            _matrix(arrays, "weights", nodes),
+            _matrix(arrays, "weights", len(nodes)),
             noise_variance=noise,
             intercept=intercept,
             nodes=nodes,
@@ -132,35 +148,68 @@ def _model(header: dict[str, Any], arrays: Arrays, ordering: Any, backend: Any) 
     if ordering is None:
         ordering = header["ordering"] or nodes.take(checked_indices(arrays["order"], nodes))
     saved = _unpack(header, "", arrays, nodes, ordering=ordering, backend=backend)
-    G, A = saved.G, saved.constraints
-    h = nodes.align(arrays["h"], "h")
-    y = per_row(arrays["y"], 0 if G is None else G.shape[0], "y")
-    b = per_row(arrays["b"], 0 if A is None else A.shape[0], "b")
+    A, h = saved.structure.A, nodes.align(arrays["h"], "h")
+    y, b = per_row(arrays["y"], len(saved.noise), "y"), per_row(arrays["b"], A.shape[0], "b")
     centre = nodes.align(arrays["mean"], "mean") if "mean" in arrays else None
-    if A is not None and not (kept := independent_rows(A, b, saved, 0)).all():
-        saved, b = saved.constrained(taken(A, kept)), b[kept]
-    return as_model(Potential(saved, h if h.any() else None, y, b, centre))
+    if not (kept := independent_rows(A, b, saved, 0)).all():
+        saved, b = saved.constrained(select_rows(A, kept)), b[kept]
+    terms = saved.terms
+    if terms.assembled:
+        terms = (
+            terms.with_linear_term(h)
+            if centre is None or len(y)
+            else terms.with_linear_term(mean=centre)
+        )
+    return wrap(Explicit(CanonicalForm(saved, nodes, terms, h if h.any() else None, y, b, centre)))
 
 
 def _unpack(
     header: dict[str, Any], prefix: str, arrays: Arrays, nodes: Labels, **options: Any
 ) -> Precision:
     """Return the very precision that was saved, so that its answers round as they did."""
-    J = _matrix(arrays, f"{prefix}J", nodes)
-    N, G, A = (as_rows(_matrix(arrays, prefix + name, nodes), nodes, name)[0] for name in "NGA")
+    J = _matrix(arrays, f"{prefix}J", len(nodes))
+    N, G, A = (
+        as_rows(_matrix(arrays, prefix + name, len(nodes)), nodes, name)[0] for name in "NGA"
+    )
     plain = sg.GraphicalModel(J, nodes=nodes, null_space=N.T, **options)._precision
-    pivots = arrays.get(f"{prefix}N.pivots")
-    flat = plain.flat if pivots is None else _basis(N, checked_indices(pivots, nodes))
-    G, A = G if G.shape[0] else None, held(A) if A.shape[0] else None
+    structure = replace(
+        plain.structure, A=choose_storage(A), G=G if G.shape[0] else no_rows(len(nodes))
+    )
+    if (pivots := arrays.get(f"{prefix}N.pivots")) is not None:
+        structure.candidates = _basis(N, checked_indices(pivots, nodes))
+    if f"{prefix}zeros.data" in arrays:
+        zeros = _matrix(arrays, f"{prefix}zeros", len(nodes))
+        structure.zeros = abs(zeros) + abs(zeros.T)
+    terms = assembled_terms(plain.J, structure)
+    if f"{prefix}D.data" in arrays:
+        terms = _terms(prefix, arrays, plain)
     saved = header.get("determinant")
     determinant = None if saved is None else _determinant(saved, prefix, arrays)
-    return Precision(plain.J, nodes, plain.options, flat, G, A, determinant)
+    return replace(
+        plain, structure=structure, terms=terms, noise=np.ones(G.shape[0]), determinant=determinant
+    )
 
 
-def _basis(N: sparse.csr_array, pivots: np.ndarray) -> Basis | None:
+def _terms(prefix: str, arrays: Arrays, plain: Precision) -> Terms:
+    """Return the saved terms, after checking on a random vector that they add up to J."""
+    n = plain.J.n
+    D = _matrix(arrays, f"{prefix}D", n)
+    W = _matrix(arrays, f"{prefix}W", D.shape[0])
+    t, d, g = (
+        per_row(arrays[prefix + name], size, name) if prefix + name in arrays else None
+        for name, size in zip("tdg", (D.shape[0], n, n), strict=True)
+    )
+    terms = Terms((Term(Gram(Factors, D, W), slice(0, n), y=t),), d, g, data=D.nnz)
+    x = np.random.default_rng(0).random((n, 1)) / plain.J.unit_scale()[:, None]
+    if not (np.abs(terms.times(x) - plain.rows @ x) <= FEASIBLE * (abs(plain.rows) @ x)).all():
+        raise ValueError("the terms D, W and d do not add up to J.")
+    return terms
+
+
+def _basis(N: sparse.csr_array, pivots: np.ndarray) -> Basis:
     if len(pivots) != N.shape[0] or (N[:, pivots] != sparse.eye_array(len(pivots))).nnz:
         raise ValueError("N is not the identity at its pivots.")
-    return Basis(N, pivots.astype(np.int32)) if len(pivots) else None
+    return Basis(N, pivots.astype(np.int32))
 
 
 def _determinant(header: dict[str, Any], prefix: str, arrays: Arrays) -> Determinant:
@@ -171,9 +220,9 @@ def _determinant(header: dict[str, Any], prefix: str, arrays: Arrays) -> Determi
     return Determinant(per_row(header["constant"], 1, "The determinant").item(), terms)
 
 
-def _matrix(arrays: Arrays, name: str, nodes: Labels) -> sparse.csr_array:
+def _matrix(arrays: Arrays, name: str, width: int) -> sparse.csr_array:
     data, indices, indptr = (arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr"))
-    return _in_bounds(sparse.csr_array((data, indices, indptr), (len(indptr) - 1, len(nodes))))
+    return _in_bounds(sparse.csr_array((data, indices, indptr), (len(indptr) - 1, width)))
 
 
 def _in_bounds(matrix: Any) -> Any:

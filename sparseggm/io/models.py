@@ -13,11 +13,11 @@ import sparseggm as sg
 from sparseggm.io import matrix_market
 from sparseggm.io.source import ZIP_MAGIC, PathLike, Source, collection_paused, suffix_of
 from sparseggm.io.target import writing
+from sparseggm.labels import as_labels
 from sparseggm.linalg.analysis import check_options
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.information.form import InformationForm
-from sparseggm.models.information.graphical import GraphicalModel
-from sparseggm.models.labels import as_labels
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import InformationModel
 
 JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 
@@ -156,7 +156,7 @@ def save(path: PathLike, model: Distribution | sparse.sparray) -> None:
 
 def precision_of(model: Any) -> sparse.csc_array:
     """Return the J of a model of any form."""
-    return (model if isinstance(model, InformationForm) else model.to_model()).J
+    return (model if isinstance(model, InformationModel) else model.to_model()).J
 
 
 def _write_precision(stream: BinaryIO, model: Distribution) -> None:
@@ -165,7 +165,7 @@ def _write_precision(stream: BinaryIO, model: Distribution) -> None:
 
 def _refuse_losses(path: PathLike, model: Any) -> None:
     """Raise unless J alone gives the model back."""
-    has_J = isinstance(model, InformationForm)
+    has_J = isinstance(model, InformationModel)
     parts = {
         "mean": (model.h if has_J else model.mean()).any(),
         "node labels": model.nodes != as_labels(None, len(model)),

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from sparseggm.errors import UnknownNodeError
+from sparseggm.labels import GridLabels, Labels
+from sparseggm.labels.simple import RangeLabels
 from sparseggm.lazy import cached_property
-from sparseggm.models.labels import GridLabels, Labels
-from sparseggm.models.labels.simple import RangeLabels
 
 # A spreadsheet would run these. A leading apostrophe makes them text.
 FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
@@ -109,7 +109,7 @@ def _loosely(label: Hashable) -> Hashable:
 class Names:
     """Finds the nodes that a user's text names.
 
-    >>> from sparseggm.models.labels import as_labels
+    >>> from sparseggm.labels import as_labels
     >>> Names(as_labels(["01001", ("u", 2)])).labels("1001, (u, 2)")
     ['01001', ('u', 2)]
     """

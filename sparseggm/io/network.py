@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from scipy import sparse
 
 from sparseggm.io.source import Source
-from sparseggm.models.directed.dag import GaussianDAG
+from sparseggm.models.dag import GaussianDAG
 
 INTERCEPT = "(Intercept)"
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import numpy as np
 
 from sparseggm.io.names import as_cells
-from sparseggm.models.labels import Labels
+from sparseggm.labels import Labels
 
 BLOCK = 2**17  # numbers whose text is held at a time
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from sparseggm.labels import GridLabels, JoinedLabels, Labels, ProductLabels, as_labels
+from sparseggm.labels.base import Subset
+from sparseggm.labels.forms import plain
+from sparseggm.labels.grid import GridSubset
+from sparseggm.labels.simple import ListedLabels, RangeLabels
 from sparseggm.linalg.matrix import INDEX_LIMIT
-from sparseggm.models.labels import GridLabels, JoinedLabels, Labels, ProductLabels, as_labels
-from sparseggm.models.labels.base import Subset
-from sparseggm.models.labels.forms import plain
-from sparseggm.models.labels.grid import GridSubset
-from sparseggm.models.labels.simple import ListedLabels, RangeLabels
 
 
 def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> dict[str, Any]:

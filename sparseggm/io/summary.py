@@ -3,13 +3,14 @@
 from typing import Any
 
 import sparseggm as sg
+from sparseggm.laws.information.explicit import Explicit
 from sparseggm.memory import format_bytes
-from sparseggm.models.information.form import InformationForm
+from sparseggm.models.information import InformationModel
 
 
 def summary(model: Any) -> dict[str, Any]:
     """Return facts about a model by name, without factorising it or adding in its dense rows."""
-    if isinstance(model, InformationForm):
+    if isinstance(model, InformationModel):
         return {"form": "information"} | _costs(model)
     if isinstance(model, sg.GaussianDAG):
         facts = {"form": "directed", "nodes": len(model), "arcs": model.weights.nnz}
@@ -17,19 +18,15 @@ def summary(model: Any) -> dict[str, Any]:
     return {"form": "covariance", "nodes": len(model), "memory": format_bytes(8 * len(model) ** 2)}
 
 
-def _costs(model: InformationForm) -> dict[str, Any]:
-    from sparseggm.structure.separation import UndirectedSearch
-
-    p = model._precision
-    search = UndirectedSearch(p.J.pattern)
-    pieces = (search if p.G is None else search.coupled(p.G)).components([])
-    counts = model._counts()
+def _costs(model: InformationModel) -> dict[str, Any]:
+    pieces = Explicit(model._law.canonical).search.components([])
+    counts, analysis = model._precision.counts(), model._precision.structure.analysis
     return counts | {
         "components": int(pieces.max(initial=-1)) + 1,
-        "ordering": p.analysis.method,
-        "factor entries": p.analysis.nnz,
-        "fill": p.analysis.nnz - counts["edges"] - len(model),
-        "width": p.analysis.width,
-        "flops": p.analysis.flops,
-        "memory": format_bytes(p.analysis.bytes),
+        "ordering": analysis.method,
+        "factor entries": analysis.nnz,
+        "fill": analysis.nnz - counts["edges"] - len(model),
+        "width": analysis.width,
+        "flops": analysis.flops,
+        "memory": format_bytes(analysis.bytes),
     }

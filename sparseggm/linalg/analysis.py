@@ -1,31 +1,31 @@
 """Everything about a factorisation that the pattern alone decides. Many factors share one."""
 
-import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from sparseggm import memory, threads
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Indices
+from sparseggm.linalg.recent import are_equal, recall
 from sparseggm.structure.bands import BandShape, natural_band, renumbered_band
 from sparseggm.structure.ordering import ORDERINGS, choose
 from sparseggm.structure.pattern import Pattern
 from sparseggm.structure.tree import EliminationTree, Fill, elimination_tree, list_fill
 
 if TYPE_CHECKING:
+    from sparseggm.linalg.engine.cluster import DaskBackend
     from sparseggm.structure.fronts import Plan
 
 Ordering = str | Indices
+Backend: TypeAlias = "str | DaskBackend"
 
 NARROW = 16  # up to this bandwidth, fronts cost more to find than they save
 TINY = 1_500_000  # a band with this n·width² is factorised before an ordering could be found
 # Up to so many flops per column, and as many more as fronts cost to set up, columns are quicker.
 COLUMN_FLOPS, SET_UP_FLOPS = 70, 300_000
 
-# Recent analyses are kept, so that an optimiser's loop pays for one. An entry of J holds on to
-# about 30 bytes.
-REMEMBERED_PATTERNS, REMEMBERED_ENTRIES = 8, 16_000_000
+BYTES_PER_ENTRY = 22  # what an analysis holds for each entry of J, beyond the pattern
 
 
 class Analysis(Lazy):
@@ -105,7 +105,7 @@ class Analysis(Lazy):
         return plan.bytes + plan.workspace_bytes
 
     def describes(self, pattern: Pattern) -> bool:
-        return all(map(_equal, self.pattern, pattern))
+        return all(map(are_equal, self.pattern, pattern))
 
     @once
     def _plans(self) -> dict[int, "Plan"]:
@@ -122,30 +122,14 @@ class Analysis(Lazy):
         return np.arange(self.pattern.n, dtype=np.int32) if is_natural else None
 
 
-_recent: list[Analysis] = []
-_recent_lock = threading.Lock()
-
-
 def analyse(pattern: Pattern, ordering: Ordering = "auto") -> Analysis:
     """Return the analysis of a pattern, reusing a recent one. A given order is a permutation."""
     analysis = Analysis(pattern, ordering)
     if not isinstance(ordering, str) or analysis.band:
         return analysis
     memory.require(120 * pattern.n + 12 * len(pattern.indices), "Ordering this model")
-    same = (old for old in tuple(_recent) if old.ordering == ordering and old.describes(pattern))
-    analysis = next(same, analysis)
-    if _recent_lock.acquire(blocking=False):  # never waits, so a fork cannot leave it stuck
-        _recent[:] = [analysis, *(old for old in _recent if old is not analysis)]
-        del _recent[REMEMBERED_PATTERNS:]
-        while sum(len(old.pattern.indices) for old in _recent) > REMEMBERED_ENTRIES:
-            _recent.pop()
-        _recent_lock.release()
-    return analysis
-
-
-def forget() -> None:
-    """Drop the remembered analyses."""
-    _recent.clear()
+    size = BYTES_PER_ENTRY * len(pattern.indices)
+    return recall(("analysis", pattern, ordering), lambda: analysis, size)
 
 
 def check_options(ordering: object, backend: object) -> None:
@@ -155,7 +139,3 @@ def check_options(ordering: object, backend: object) -> None:
         raise ValueError(f"ordering must be {names} or a sequence of nodes, not {ordering!r}.")
     if backend not in ("native", "cholmod") and not hasattr(backend, "sweep"):
         raise ValueError(f"backend must be 'native', 'cholmod' or a DaskBackend, not {backend!r}.")
-
-
-def _equal(first: Indices, second: Indices) -> bool:
-    return first is second or np.array_equal(first, second)

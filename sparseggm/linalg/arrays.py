@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int32]
 Values = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+NO_INDICES, NO_VALUES = np.empty(0, np.int32), np.empty(0)
 
 _LISTS = (list, tuple)
 _PLAIN = {float, int, bool, type(None), np.ndarray}

@@ -5,8 +5,9 @@ the smallest eigenvalue of J at unit diagonal, against the round-off that its ei
 """
 
 import warnings
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +15,46 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, PivotError, gather
 from sparseggm.linalg.matrix import Label, Symmetric
+from sparseggm.tolerances import EPS, INACCURATE, SINGULAR
 
-EPS = float(np.finfo(np.float64).eps)
-ACCURATE = 1e6 * EPS  # above this eigenvalue, answers keep six digits
-# Eigenvalue over round-off is under 1 for singular matrices, and over 800 with four good digits.
-SINGULAR = 30.0
+# A direction is weak if its eigenvalue is within this factor of its round-off: then J's terms, if
+# they are known, give better answers than J does.
+WEAK = 1 / INACCURATE
+# A bound on the least eigenvalue that is above this settles the matter.
+SAFE = 5 * WEAK * EPS
 # A singular matrix stretches a random vector less than this about once in 1e7.
 CLEAR = 1e7
-# Other answers can be a few times further off than the one whose error is measured.
-MEASURED = 3e-7
 
-Probe = Callable[[], tuple[Values, Values]]  # returns some b, and the exact J⁻¹b
+
+class Weakest(NamedTuple):
+    """An estimate of J's least eigenvalue at unit diagonal.
+
+    If it is small, `round_off` is what its eigenvector meets, and `row` is where that is largest.
+    """
+
+    eigenvalue: float
+    round_off: float = 0.0
+    row: int = 0
+
+    @property
+    def is_weak(self) -> bool:
+        return not self.eigenvalue > WEAK * self.round_off
+
+    def check(self, label: Label) -> None:
+        """Refuse a numerically singular matrix, and warn of one that costs many digits."""
+        if not self.is_weak:
+            return
+        node = label(self.row)
+        if not self.eigenvalue > SINGULAR * self.round_off:
+            raise NotPositiveDefiniteError(
+                "J is not positive definite: it is numerically singular, with a flat direction at "
+                f"node {node!r}. An improper prior needs its null_space, and then data or "
+                "constraints. If the model is proper, its variances span more digits than a J can "
+                "hold: observe that part, or ask the GaussianDAG or StateSpaceModel that it came "
+                "from.",
+                node,
+            )
+        warn_if_inaccurate(EPS / self.eigenvalue, node)
 
 
 @contextmanager
@@ -47,57 +77,39 @@ def naming_pivots(matrix: Symmetric, label: Label) -> Iterator[None]:
         ) from None
 
 
-def check_not_singular(
-    matrix: Symmetric, triangle: CholeskyFactor, label: Label, probe: Probe | None = None
-) -> None:
-    """Refuse a numerically singular matrix, and warn of one that costs many digits."""
-    if matrix.dominance() > ACCURATE:
-        return
+def least_eigenvalue(matrix: Symmetric, L: CholeskyFactor) -> Weakest:
+    """Bound it by Gershgorin's theorem or by the trace of J⁻¹, or else use inverse iteration."""
+    if (bound := matrix.dominance()) > SAFE:
+        return Weakest(bound)
     diagonal = matrix.diagonal()
-    diagonal = diagonal if triangle.order is None else gather(diagonal, triangle.order)
+    diagonal = diagonal if L.order is None else gather(diagonal, L.order)
     with np.errstate(all="ignore"):
-        if triangle.scaled_trace(diagonal) < 1 / ACCURATE:
-            return
+        if SAFE * (trace := L.scaled_trace(diagonal)) < 1:
+            return Weakest(1 / max(trace, 1))
         root = np.sqrt(diagonal)
-        x = np.random.default_rng(0).random(triangle.n) - 0.5
-        if _iterate(triangle, root, x) < CLEAR:
-            return
+        x = np.random.default_rng(0).random(L.n) - 0.5
+        if (stretch := _iterate(L, root, x)) < CLEAR:
+            return Weakest(1 / max(stretch, 1))
         x /= np.linalg.norm(x)
-        eigenvalue = 1 / _iterate(triangle, root, x)
-        rows = triangle.numbering()
+        eigenvalue = 1 / _iterate(L, root, x)
+        rows = L.numbering()
         round_off = EPS * np.square(x * eigenvalue) @ np.diff(matrix.indptr)[rows]
-    row = int(rows[np.abs(x).argmax()])
-    node = label(row)
-    if not eigenvalue > SINGULAR * round_off:
-        raise NotPositiveDefiniteError(
-            f"J is not positive definite: it is numerically singular, with a flat direction at "
-            f"node {node!r}. An improper prior needs its null_space, and then data or constraints. "
-            "If the model is proper, its variances span more digits than a J can hold: observe "
-            "that part, or ask the GaussianDAG or StateSpaceModel that it came from.",
-            node,
-        )
-    if eigenvalue < ACCURATE and not (probe and _measures_accurate(triangle, probe, row)):
-        warn_if_inaccurate(eigenvalue, node)
+    return Weakest(eigenvalue, float(round_off), int(rows[np.abs(x).argmax()]))
 
 
-def _measures_accurate(triangle: CholeskyFactor, probe: Probe, row: int) -> bool:
-    """Say whether a known solution, which moves the most sensitive row, comes out to six digits.
-
-    The eigenvalue allows for the worst round-off, but that of a long chain mostly cancels.
-    """
-    b, exact = probe()
-    close = np.abs(triangle.solve(b) - exact) <= MEASURED * np.abs(exact)
-    return bool(exact[row] and close[exact != 0].all())
+def entry_round_off(matrix: Symmetric) -> Values:
+    """Return r such that rounding and factorising J move xᵀJx by up to about Σ rᵢxᵢ²."""
+    return EPS * (matrix.indptr[1:] - matrix.indptr[:-1]) * np.abs(matrix.diagonal())
 
 
-def warn_if_inaccurate(eigenvalue: float, node: Hashable) -> None:
-    """Warn of an eigenvalue, at unit diagonal, that costs many digits."""
-    if eigenvalue < ACCURATE:
+def warn_if_inaccurate(error: float, node: Hashable) -> None:
+    """Warn of a relative error that costs many digits."""
+    if error > INACCURATE:
         from scipy.linalg import LinAlgWarning
 
         warnings.warn(
             f"J is ill-conditioned near node {node!r}: "
-            f"answers may have relative errors of {EPS / eigenvalue:.0e}.",
+            f"answers may have relative errors of {error:.0e}.",
             LinAlgWarning,
             stacklevel=2,
         )

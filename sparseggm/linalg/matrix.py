@@ -10,11 +10,11 @@ import scipy.sparse as sp
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices import rows
 from sparseggm.linalg.arrays import Indices, Values, for_kernels, read_only, real_array
+from sparseggm.linalg.round_off import epsilon_of, require_symmetric
 from sparseggm.structure.pattern import Pattern
 
 Label = Callable[[int], Hashable]  # names a row in error messages
 
-ROUND_OFF = 1e-10  # asymmetry up to this, on the correlation scale, is averaged away
 INDEX_LIMIT = 2**31 - 1
 _HASH_KEY = int.from_bytes(os.urandom(8), signed=True)  # so that no input can be built to collide
 
@@ -66,6 +66,12 @@ class Symmetric(NamedTuple):
         self._over_rows(rows.read_diagonal, diagonal)
         return diagonal
 
+    def unit_scale(self) -> Values:
+        """Return √|Jᵢᵢ|, or 1 where that is zero."""
+        scale = np.sqrt(np.abs(self.diagonal()))
+        scale[scale == 0] = 1
+        return scale
+
     def dominance(self) -> float:
         """Return Gershgorin's lower bound on the eigenvalues, at unit diagonal."""
         return min(self._over_rows(rows.read_diagonal, np.empty(0)))
@@ -84,7 +90,7 @@ class Symmetric(NamedTuple):
 
     def entry_rows(self) -> Indices:
         """Return the row of each stored entry."""
-        return np.arange(self.n, dtype=np.int32).repeat(self.indptr[1:] - self.indptr[:-1])
+        return self.pattern.entry_rows()
 
     def submatrix(self, keep: Indices) -> "Symmetric":
         """Return these distinct rows and columns, in this order."""
@@ -153,22 +159,25 @@ def checked(J: Any, label: Label = int, name: str = "J") -> Symmetric:
         first = np.isfinite(matrix.data).argmin()
         where = entry(matrix.entry_rows()[first], matrix.indices[first])
         raise ValueError(f"{name} must be finite, but {where} = {matrix.data[first]}.")
-    return matrix if matrix.is_symmetric() else _averaged(matrix, entry, name)
+    return matrix if matrix.is_symmetric() else _averaged(matrix, epsilon_of(J), entry, name)
 
 
-def _averaged(matrix: Symmetric, entry: Callable[[int, int], str], name: str) -> Symmetric:
-    half = matrix.to_scipy().T / 2
-    gap = (half - half.T).tocoo()
-    scale = np.sqrt(np.abs(matrix.diagonal()))
-    too_far = np.abs(gap.data) > ROUND_OFF / 2 * scale[gap.row] * scale[gap.col]
-    if too_far.any():
-        i, j = gap.row[too_far.argmax()], gap.col[too_far.argmax()]
-        upper, lower = 2 * half[i, j], 2 * half[j, i]
-        raise ValueError(
-            f"{name} is not symmetric: {entry(i, j)} = {upper} but {entry(j, i)} = {lower}."
-            + (" Pass both triangles." if upper == 0 or lower == 0 else "")
-        )
-    return Symmetric.trusted(half + half.T)
+def stored_zeros(J: object) -> sp.csr_array | None:
+    """Return ones wherever a checked matrix, or its transpose, stores a zero off the diagonal."""
+    if not isinstance(J, sp.sparray | sp.spmatrix) or J.format in ("lil", "dok") or J.data.all():
+        return None
+    entries = J.tocoo()
+    i, j = (index[(entries.data == 0) & (entries.row != entries.col)] for index in entries.coords)
+    marks = sp.csr_array((np.ones(len(i), bool), (i, j)), shape=J.shape)
+    return (marks + marks.T).astype(float) if len(i) else None
+
+
+def _averaged(
+    matrix: Symmetric, epsilon: float, entry: Callable[[int, int], str], name: str
+) -> Symmetric:
+    whole = matrix.to_scipy().T
+    require_symmetric(whole, epsilon, name, entry)
+    return Symmetric.trusted(whole / 2 + whole.T / 2)
 
 
 def _copy_dense(J: Any, label: Label, name: str) -> Symmetric:

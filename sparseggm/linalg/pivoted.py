@@ -6,7 +6,7 @@ Higham, "Analysis of the Cholesky decomposition of a semi-definite matrix" (1990
 from collections.abc import Callable, Hashable
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy  # which loads scipy.linalg only on first use
 
 from sparseggm import threads
 from sparseggm.errors import NotPositiveDefiniteError
@@ -52,13 +52,13 @@ class PivotedCholesky:
         """Divide by the triangle, or its transpose."""
         if not X.size:
             return np.zeros(X.shape)
-        return lapack.dtrtrs(self.triangle, X, lower=True, trans=transposed)[0]
+        return scipy.linalg.lapack.dtrtrs(self.triangle, X, lower=True, trans=transposed)[0]
 
     def whitener(self) -> Values:
         """Return W with WL = I, so that WᵀW is a generalised inverse of M."""
         W = np.zeros((len(self.pivots), len(self.pivots) + len(self.dependent)), order="F")
         if W.size:
-            W[:, self.pivots] = lapack.dtrtri(self.triangle, lower=True)[0]
+            W[:, self.pivots] = scipy.linalg.lapack.dtrtri(self.triangle, lower=True)[0]
         return W
 
     @cached_property
@@ -85,7 +85,9 @@ def pivoted_cholesky(
     C /= divisor[:, None]
     tolerance = NEGLIGIBLE * epsilon * len(M) ** 0.5
     with threads.safe_blas(len(C)):
-        packed, order, rank, _ = lapack.dpstrf(C.T, tol=tolerance, lower=True, overwrite_a=True)
+        packed, order, rank, _ = scipy.linalg.lapack.dpstrf(
+            C.T, tol=tolerance, lower=True, overwrite_a=True
+        )
     order = order.astype(np.int32) - 1
     rows = np.triu(packed.T[:rank]).T
     if len(rest := order[rank:]):
@@ -115,7 +117,7 @@ def pivoted_cholesky_of_product(F: Values, terms: Values) -> PivotedCholesky:
     ):
         return root
     units = np.where(terms > 0, terms, 1.0)
-    packed, order, *_ = lapack.dgeqp3((F / units[:, None]).T, lwork=64 * (len(F) + 1))
+    packed, order, *_ = scipy.linalg.lapack.dgeqp3((F / units[:, None]).T, lwork=64 * (len(F) + 1))
     order = order.astype(np.int32) - 1
     pivots = packed.diagonal()
     rank = np.count_nonzero(np.abs(pivots) > RESOLUTION)

@@ -39,3 +39,9 @@ def require_symmetric(
             f"{name} is not symmetric: {entry(i, j)} = {upper} but {entry(j, i)} = {lower}."
             + (" Pass both triangles." if upper == 0 or lower == 0 else "")
         )
+
+
+def checked_tolerance(tolerance: float | None) -> float | None:
+    if tolerance is not None and not 0 <= tolerance < 1:
+        raise ValueError(f"tolerance is a correlation, from 0 to below 1, not {tolerance!r}.")
+    return tolerance

@@ -11,7 +11,7 @@ from sparseggm.kernels.cholesky.conversions import list_leftovers
 from sparseggm.linalg import blocks
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values, row_numbers
-from sparseggm.linalg.definiteness import check_not_singular, naming_pivots
+from sparseggm.linalg.definiteness import least_eigenvalue, naming_pivots
 from sparseggm.linalg.engine.multifrontal import MultifrontalFactor
 from sparseggm.linalg.engine.sweeps import Threads
 from sparseggm.linalg.matrix import Label, Symmetric
@@ -82,7 +82,7 @@ def _factorise_others(matrix: Symmetric, keep: Indices, label: Label) -> Multifr
     )
     with naming_pivots(matrix, label):
         L = MultifrontalFactor.factorise(matrix, plan, runner)
-    check_not_singular(matrix, L, label)
+    least_eigenvalue(matrix, L).check(label)
     return L
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sparseggm.linalg.arrays import Values, real_array
-from sparseggm.models.arrays import as_points, drop_axes
-from sparseggm.models.labels import Labels
-from sparseggm.models.values import Data, axes_of
-
-if TYPE_CHECKING:
-    from sparseggm.models.distribution import Distribution
+from sparseggm import memory
+from sparseggm.labels import Labels
+from sparseggm.labels.arrays import as_points, drop_axes
+from sparseggm.labels.values import Data, axes_of
+from sparseggm.laws.base import Law
+from sparseggm.linalg.arrays import Indices, Values, real_array
 
 
 class Estimator:
@@ -23,7 +22,7 @@ class Estimator:
         self,
         gain: Values,
         offset: Values,
-        conditional: Distribution,
+        conditional: tuple[Law, Indices],
         targets: Labels,
         given: Labels,
         single: tuple[bool, bool],
@@ -46,7 +45,9 @@ class Estimator:
     @property
     def error_covariance(self) -> Any:
         """Σ_tt − gain · Σ_gt. It is dense, so it is computed only on request."""
-        return self._conditional.covariance(self.targets[0] if self._one_target else self.targets)
+        law, places = self._conditional
+        memory.require(8 * len(places) ** 2, f"The dense covariance of {len(places):,} errors")
+        return drop_axes(law.covariance(places, places), self._one_target, self._one_target)
 
     def __call__(self, data: Data) -> Any:
         if self._one_given and self._is_column(data):

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm import memory
+from sparseggm.labels import Labels, as_labels
+from sparseggm.labels.values import as_floats
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.compressed import Compressed, entries, from_arrays, row_numbers, to_scipy
-from sparseggm.models.labels import Labels, as_labels
-from sparseggm.models.values import as_floats
 
 # What networkx's dictionaries take for each node and each edge, with attributes.
 BYTES_PER_ITEM = 400

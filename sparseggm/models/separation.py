@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sparseggm.labels import Labels, Node, Nodes
+from sparseggm.labels.base import FEW
 from sparseggm.linalg.arrays import Indices
-from sparseggm.models.labels import Labels, Node, Nodes
-from sparseggm.models.labels.base import FEW
 
 if TYPE_CHECKING:
     from sparseggm.structure.separation import Search, UndirectedSearch

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sparseggm.labels import Labels, as_labels
+from sparseggm.labels.forms import as_integers
+from sparseggm.labels.matching import Order, match_nodes, match_rows, names_nodes, pick
+from sparseggm.labels.values import Axis, Data, first_axis, numbers_of
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.labels import Labels, as_labels
-from sparseggm.models.labels.forms import as_integers
-from sparseggm.models.labels.matching import Order, match_nodes, match_rows, names_nodes, pick
-from sparseggm.models.values import Axis, Data, first_axis, numbers_of
 from sparseggm.plot.canvas import LITERAL, axes
 
 if TYPE_CHECKING:

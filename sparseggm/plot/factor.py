@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sparseggm.kernels.cholesky.occupancy import EMPTY, ENTRY, FILL, mark_blocks
-from sparseggm.models.information.form import InformationForm
-from sparseggm.models.information.graphical import GraphicalModel
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import InformationModel
 from sparseggm.plot.canvas import BLUE, ORANGE, axes, legend
 
 if TYPE_CHECKING:
@@ -30,11 +30,11 @@ def sparsity(model: Any, *, ordering: Any = None, ax: Axes | None = None) -> Axe
     >>> sparsity(sg.grid((10, 10)), ordering="natural").get_title()
     'J: 460 entries.  L: 1,009 entries.'
     """
-    if not isinstance(model, InformationForm):
+    if not isinstance(model, InformationModel):
         raise TypeError(f"sparsity draws a model with a sparse J, not a {type(model).__name__}.")
     if ordering is not None:
         model = GraphicalModel(model.J, nodes=model.nodes, ordering=ordering)
-    J, tree, n = model._precision.J, model._precision.analysis.tree, len(model)
+    J, tree, n = model._precision.J, model._precision.structure.analysis.tree, len(model)
     block = max(-(-n // MOST_SQUARES), 1)
     image = np.full((max(-(-n // block), 1),) * 2, EMPTY, np.uint8)
     position, visitor = np.empty(n, np.int32), np.full(n, -1, np.int32)

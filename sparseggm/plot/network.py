@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 import sparseggm as sg
-from sparseggm.models.arrays import sort_axis
-from sparseggm.models.labels import Labels, Node, Nodes
+from sparseggm.labels import Labels, Node, Nodes
+from sparseggm.labels.arrays import sort_axis
 from sparseggm.plot.canvas import GREY, LITERAL, ORANGE, SKY, VERMILION, axes, legend
 from sparseggm.plot.layout import least_stress
 

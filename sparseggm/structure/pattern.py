@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sparseggm.kernels.support.arrays import Indices
 
 
@@ -14,6 +16,10 @@ class Pattern(NamedTuple):
     @property
     def n(self) -> int:
         return len(self.indptr) - 1
+
+    def entry_rows(self) -> Indices:
+        """Return the row of each entry."""
+        return np.arange(self.n, dtype=np.int32).repeat(self.indptr[1:] - self.indptr[:-1])
 
     def degrees(self) -> Indices:
         """Count each node's neighbours, if all nodes have a loop or none has."""

@@ -6,7 +6,7 @@ import pytest
 
 from sparseggm.io import results
 from sparseggm.io.names import Names
-from sparseggm.models.labels import GridLabels, as_labels
+from sparseggm.labels import GridLabels, as_labels
 
 
 def written(values, nodes=None):

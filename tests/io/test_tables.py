@@ -10,7 +10,7 @@ from hypothesis import given, settings
 
 from sparseggm.io.source import FileError
 from sparseggm.io.tables.values import Layout, read_observations, read_potential
-from sparseggm.models.labels import GridLabels, as_labels
+from sparseggm.labels import GridLabels, as_labels
 from tests.io.mutations import mutated
 
 NODES = as_labels(["a", "b", "c"])

@@ -1,7 +1,7 @@
 import pytest
 
 from sparseggm import threads
-from sparseggm.linalg import analysis
+from sparseggm.linalg import recent
 
 
 @pytest.fixture
@@ -14,6 +14,6 @@ def many_parts(monkeypatch):
     monkeypatch.setattr("sparseggm.linalg.engine.sweeps.THREADED_WORK", 1e5)
     monkeypatch.setattr(threads, "SMALLEST_SHARE", 10)
     monkeypatch.setattr(threads, "_cap", 3)
-    analysis.forget()
+    recent.forget()
     yield
-    analysis.forget()
+    recent.forget()

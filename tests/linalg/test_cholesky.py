@@ -28,16 +28,20 @@ def assert_matches_dense(factor, J):
     for shape in [(n,), (n, 0), (n, 1), (n, 3), (n, 70)]:
         b = rng.standard_normal(shape)
         assert_allclose(factor.solve(b), inverse @ b, **CLOSE)
-    assert_allclose(factor.inverse_on_pattern().toarray(), inverse * (dense != 0), **CLOSE)
+    assert_allclose(
+        factor._solver.selected_inverse(factor._solver.J.pattern), inverse[dense != 0], **CLOSE
+    )
     selected = factor.selected_inverse().tocoo()
     assert_allclose(selected.data, inverse[selected.coords], **CLOSE)
     assert selected.toarray()[dense != 0].all()
     order, L = factor.triangle()
     assert_allclose(L.toarray(), np.linalg.cholesky(dense[np.ix_(order, order)]), **CLOSE)
     rows, columns = rng.permutation(n)[:4], rng.permutation(n)[:7]
-    assert_allclose(factor.inverse_block(rows, columns), inverse[np.ix_(rows, columns)], **CLOSE)
+    assert_allclose(
+        factor._solver.inverse_block(rows, columns), inverse[np.ix_(rows, columns)], **CLOSE
+    )
     A = rng.standard_normal((9, n)) * (rng.random((9, n)) < 3 / max(n, 1))
-    assert_allclose(factor.quadratic_forms(A), ((A @ inverse) * A).sum(axis=1), **CLOSE)
+    assert_allclose(factor._solver.quadratic_forms(A), ((A @ inverse) * A).sum(axis=1), **CLOSE)
 
 
 @pytest.mark.parametrize("name", GRAPHS)
@@ -101,17 +105,17 @@ def test_log_determinants_of_the_collection(name, data, backend):
 def test_samples_have_the_covariance(backend, many_parts):
     J = on_graph(nx.grid_2d_graph(3, 20))
     factor = cholesky(J, backend=backend)
-    draws = factor.sample(40_000, np.random.default_rng(0))
+    draws = factor._solver.sample(40_000, np.random.default_rng(0))
     whitened = draws @ np.linalg.cholesky(J.toarray())
     assert abs(whitened.T @ whitened / len(draws) - np.eye(60)).max() < 0.03
-    assert_allclose(factor.sample(40_000, np.random.default_rng(0)), draws, rtol=0, atol=0)
+    assert_allclose(factor._solver.sample(40_000, np.random.default_rng(0)), draws, rtol=0, atol=0)
 
 
 def test_refactor_reuses_the_analysis_only_for_the_same_pattern(backend):
     graph = GRAPHS["cube"]()
     first = cholesky(on_graph(graph), backend=backend)
     same = first.refactor(on_graph(graph, 5))
-    assert same._analysis is first._analysis
+    assert same._solver.analysis is first._solver.analysis
     assert_matches_dense(same, on_graph(graph, 5))
     assert_matches_dense(first, on_graph(graph))
     graph.add_edge((0, 0, 0), (8, 8, 7))
@@ -134,8 +138,8 @@ def test_many_entries_of_a_long_chain():
     nodes = np.random.default_rng(0).permutation(n)[:200]
     expected = rho ** abs(nodes[:, None] - nodes)
     factor = cholesky(J)
-    assert_allclose(factor.inverse_block(nodes, nodes), expected, rtol=1e-7)
-    paths, _ = factor._covariances._dissected.restrict(np.int32([0]))
+    assert_allclose(factor._solver.inverse_block(nodes, nodes), expected, rtol=1e-7)
+    paths, _ = factor._solver._covariances._dissected.restrict(np.int32([0]))
     assert paths.n < n / 100
 
 

@@ -78,7 +78,7 @@ def test_answers_equal_the_local_engines(client, cube):
         assert_allclose(remote.variance(), local.variance(), **SAME)
         assert_allclose(remote.logdet(), local.logdet(), **SAME)
         assert_allclose(remote.covariance(nodes), local.covariance(nodes), **SAME)
-        assert isinstance(remote._precision.factor._L.runner, sg.DaskBackend)
+        assert isinstance(remote._precision.solver.L.runner, sg.DaskBackend)
     assert_allclose(model.sample(3, rng=1), cube.sample(3, rng=1), **SAME)
     assert_allclose(model.edge_covariance().data, cube.edge_covariance().data, **SAME)
 
@@ -198,7 +198,7 @@ def test_a_factor_twice_a_workers_memory(capsys):
         processes = client.run(os.getpid)
         model = spread(local, client)
         logdet, variance = model.logdet(), model.variance()
-        factor = 8 * model._precision.factor._L.plan.panel_sizes.sum()
+        factor = 8 * model._precision.solver.L.plan.panel_sizes.sum()
         workers, here = client.run(peak_memory), peak_memory() - before
         assert client.run(os.getpid) == processes, "a worker ran out of memory and was restarted"
     with capsys.disabled():

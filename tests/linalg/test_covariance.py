@@ -22,7 +22,7 @@ def test_many_short_rows_and_a_long_one(name, reach, solve_cost, backend, many_p
     np.put_along_axis(A, columns, rng.standard_normal((400, 3)), axis=1)
     A[7], A[8] = 1, 0
     expected = (A * np.linalg.solve(J.toarray(), A.T).T).sum(axis=1)
-    assert_allclose(cholesky(J, backend=backend).quadratic_forms(A), expected, rtol=1e-9)
+    assert_allclose(cholesky(J, backend=backend)._solver.quadratic_forms(A), expected, rtol=1e-9)
 
 
 def test_differences_of_nearly_equal_nodes_keep_their_digits():
@@ -30,7 +30,9 @@ def test_differences_of_nearly_equal_nodes_keep_their_digits():
     J = laplacian(nx.path_graph(n)).tolil()
     J[0, 0] += 1e-6
     differences = sp.eye_array(n - 1, n) - sp.eye_array(n - 1, n, k=1)
-    assert_allclose(cholesky(J).quadratic_forms(differences), -1 / J.diagonal(1), rtol=1e-11)
+    assert_allclose(
+        cholesky(J)._solver.quadratic_forms(differences), -1 / J.diagonal(1), rtol=1e-11
+    )
 
 
 def test_a_few_far_pairs_order_nothing_again(monkeypatch):
@@ -38,12 +40,7 @@ def test_a_few_far_pairs_order_nothing_again(monkeypatch):
     factor = cholesky(on_graph(nx.grid_2d_graph(200, 200)))
     monkeypatch.setattr("sparseggm.linalg.covariance.analyse", None)
     A = sp.eye_array(150, n) - sp.eye_array(150, n, k=n - 150)
-    assert_allclose(factor.quadratic_forms(A), (A @ factor.solve(A.T)).diagonal())
-
-
-def test_rows_of_the_wrong_length_are_refused():
-    with pytest.raises(ValueError, match=r"shape \(k, 2\)"):
-        cholesky(np.eye(2)).quadratic_forms(np.ones((1, 1)))
+    assert_allclose(factor._solver.quadratic_forms(A), (A @ factor.solve(A.T)).diagonal())
 
 
 def windows(n, width):
@@ -59,7 +56,7 @@ def test_solves_answer_where_nothing_else_fits(name, width, monkeypatch):
     factor, A = cholesky(J), sp.vstack([windows(J.shape[0], width)] * 4, "csr")
     monkeypatch.setattr(memory, "fits", lambda size: False)
     expected = (A * np.linalg.solve(J.toarray(), A.T.toarray()).T).sum(axis=1)
-    assert_allclose(factor.quadratic_forms(A), expected, rtol=1e-9)
+    assert_allclose(factor._solver.quadratic_forms(A), expected, rtol=1e-9)
 
 
 def test_a_product_needs_room_for_its_entries_alone(monkeypatch):

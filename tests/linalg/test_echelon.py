@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from sparseggm.linalg.equations.basis import Basis
-from sparseggm.linalg.equations.volume import log_volume
+from sparseggm.linalg.equations.gram_determinant import log_gram_determinant
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -25,7 +25,7 @@ def test_a_basis_spans_the_rows_and_is_the_identity_at_its_pivots(seed):
     found = basis.rows.toarray()
     assert np.array_equal(found[:, basis.pivots], np.eye(np.linalg.matrix_rank(rows)))
     assert_allclose(basis.remainder(rows.T), 0, atol=1e-9)
-    volumes = [log_volume(basis.rows), basis.log_volume()]
+    volumes = [log_gram_determinant(basis.rows), basis.log_gram_determinant()]
     assert_allclose(volumes, np.linalg.slogdet(found @ found.T)[1], atol=1e-9)
 
 
@@ -36,7 +36,7 @@ def test_the_part_that_rows_do_not_see(seed):
     H = random_rows(rng, rng.integers(1, 20), 40)
     unseen = basis.orthogonal_to(sparse.csr_array(H))
     count = len(basis.pivots) - np.linalg.matrix_rank(H @ basis.rows.T, tol=1e-9)
-    assert count == (0 if unseen is None else len(unseen.pivots))
+    assert count == len(unseen.pivots)
     if count:
         assert_allclose(H @ unseen.rows.T, 0, atol=1e-9)
         assert_allclose(basis.remainder(unseen.rows.T.toarray()), 0, atol=1e-9)

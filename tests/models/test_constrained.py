@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 
 import sparseggm as sg
+from sparseggm.linalg.solvers.substitution import Substituted
 from tests import oracle
 from tests.models.forms import P3, assert_matches, lattice, path, seeds
 
@@ -94,7 +95,7 @@ def test_many_short_constraints_on_one_component(declared):
     prior = sg.GraphicalModel(J, null_space=np.ones(n) if declared else None).constrain(A, b)
     posterior = prior.observe(y, H, noise_variance=1)
     expected = oracle.moments(J + H.T @ H, H.T @ y, A, b)
-    assert type(posterior._precision.factor).__name__ == "SubstitutedFactor"
+    assert isinstance(posterior._precision.solver, Substituted)
     assert_matches(posterior, expected)
     x = posterior.sample(rng=rng)
     assert_allclose(posterior.logpdf(x), expected.logpdf(x))
@@ -156,7 +157,7 @@ def test_many_exact_data_stay_sparse_beside_a_long_constraint():
         noisy.observe(y, H[:, :-n], noise_variance=1),
     )
     assert_allclose(exact.variance()[:-n], noisy.variance(), rtol=1e-6)
-    assert exact._precision.factor._Z.nnz < 20 * n
+    assert exact._precision.solver._Z.nnz < 20 * n
 
 
 def test_constraints_that_leave_a_single_point():
@@ -380,14 +381,14 @@ def test_many_dense_constraints_on_a_flat_model(repeats):
     assert_allclose(model.entropy(), expected.entropy())
 
 
-def test_a_long_path_measures_its_error_before_it_warns():
+def test_long_walks_keep_their_digits():
     n = 300_000
     W, i = sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1), np.arange(n, dtype=float)
     expected = (i * (i + 1) + (n - 1 - i) * (n - i)) / (2 * n) - (n * n - 1) / (6 * n)
     assert_allclose(sg.icar(W).variance(), expected, rtol=1e-7)
-    walk = sg.chain(3000, order=2, precision=0.37)
-    with pytest.warns(RuntimeWarning, match="ill-conditioned"):
-        walk.constrain(walk.null_space.T).variance()
+    walk, D = sg.chain(1500, order=2, precision=0.37), np.diff(np.eye(1500), 2, axis=0)
+    expected = np.square(np.linalg.pinv(D)).sum(axis=1) / 0.37
+    assert_allclose(walk.constrain(walk.null_space.T).variance(), expected, rtol=1e-7)
 
 
 @pytest.mark.parametrize("noise", [1e-4, 1.0, 1e3])
@@ -398,7 +399,7 @@ def test_a_long_observed_row_on_each_of_many_components(noise):
     A, y = sums[:7].multiply(np.arange(640) % 3).toarray(), rng.normal(size=40)
     posterior = prior.constrain(A, 1.0).observe(y, H, noise_variance=noise)
     expected = oracle.moments(prior.J + H.T @ H / noise, H.T @ y / noise, A, np.ones(7))
-    assert sparse.issparse(posterior._precision.factor._chain.steps[0].W)  # pooled
+    assert sparse.issparse(posterior._precision.solver._corrected.corrections[0].W)  # pooled
     assert_allclose(posterior.mean(), expected.mean, atol=1e-7)
     assert_allclose(posterior.variance(), expected.variance, rtol=1e-7)
 
@@ -443,7 +444,7 @@ def test_centred_effects_beside_a_vague_intercept_need_no_solve_for_each_node(si
     blocks = {"space": space.constrain(sums), "time": sg.chain(20, order=2).constrain(np.ones(20))}
     posterior, expected = regression_on({first: blocks[first]} | blocks)
     assert_allclose(posterior.variance(), expected.variance, rtol=1e-10)
-    assert not len(posterior._precision.factor._rough_diagonal[1])
+    assert not posterior._precision.solver._diagonal[1].any()
 
 
 def test_a_walk_confounded_with_the_intercept_does_not_make_a_centred_effect_vague():
@@ -454,7 +455,7 @@ def test_a_walk_confounded_with_the_intercept_does_not_make_a_centred_effect_vag
     A, b = reduced.constraints
     expected = oracle.moments(reduced.J, reduced.h, A.toarray(), b)
     assert_allclose(posterior.variance()[:150], expected.variance[:150], rtol=1e-7)
-    assert not len(posterior._precision.factor._rough_diagonal[1])
+    assert not posterior._precision.solver._diagonal[1].any()
 
 
 def test_the_row_and_column_sums_of_an_improper_grid_stay_sparse():
@@ -467,7 +468,7 @@ def test_the_row_and_column_sums_of_an_improper_grid_stay_sparse():
     squares = vectors[:, 1:] ** 2
     expected = squares @ (1 / np.add.outer(values[1:], values[1:])) @ squares.T
     assert_allclose(model.variance(), expected.ravel())
-    assert sparse.issparse(model._precision.factor._equations.rows)
+    assert sparse.issparse(model._precision.solver._border.rows)
 
 
 def test_a_softly_centred_effect_beside_a_vague_intercept():
@@ -475,14 +476,14 @@ def test_a_softly_centred_effect_beside_a_vague_intercept():
     time = sg.chain(20, order=2).constrain(np.ones(20))
     posterior, expected = regression_on({"soft": soft, "time": time})
     assert_allclose(posterior.variance(), expected.variance, rtol=1e-10)
-    assert not len(posterior._precision.factor._rough_diagonal[1])
+    assert not posterior._precision.solver._diagonal[1].any()
 
 
 def test_a_few_dozen_components_share_their_solves_beside_a_flat_intercept():
     space, sums = islands([5] * 40)
     posterior, expected = regression_on({"space": space.constrain(sums)}, precision=0)
     assert_allclose(posterior.variance(), expected.variance, rtol=1e-10)
-    assert sparse.issparse(posterior._precision.factor._chain.steps[0].W)
+    assert sparse.issparse(posterior._precision.solver._corrected.corrections[0].W)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])

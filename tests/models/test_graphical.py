@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import sparseggm as sg
-from sparseggm.models.information import precision
-from sparseggm.models.labels import GridLabels
+from sparseggm.labels import GridLabels
+from sparseggm.linalg import recent
+from sparseggm.linalg.solvers import cholesky
 from tests import oracle
 from tests.models.forms import P3, C, assert_matches, lattice, path
 
@@ -21,8 +22,8 @@ STAR = [[4, -1, -1, -1], [-1, 1, 0, 0], [-1, 0, 2, 0], [-1, 0, 0, 3]]
 @pytest.fixture
 def factorisations(monkeypatch):
     """The sizes of the matrices that models have factorised."""
-    sizes, factorise = [], precision.Factor
-    monkeypatch.setattr(precision, "Factor", lambda J, *a: sizes.append(J.n) or factorise(J, *a))
+    sizes, factorise = [], cholesky.decompose
+    monkeypatch.setattr(cholesky, "decompose", lambda J, *a: sizes.append(J.n) or factorise(J, *a))
     return sizes
 
 
@@ -305,6 +306,6 @@ def test_a_list_of_masked_rows_keeps_its_masks():
 def test_new_values_keep_the_analysis_however_many_patterns_came_between(monkeypatch):
     model = sg.grid((60, 60), diagonal=1.0)
     logdet = model.logdet()
-    sg.linalg.analysis.forget()
+    recent.forget()
     monkeypatch.setattr("sparseggm.linalg.analysis.choose", None)
     assert model.with_parameters(2 * model.J).logdet() == pytest.approx(logdet + 3600 * np.log(2))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from sparseggm import UnknownNodeError
-from sparseggm.models.labels import GridLabels, JoinedLabels, ProductLabels, as_labels
+from sparseggm.labels import GridLabels, JoinedLabels, ProductLabels, as_labels
 
 ABC = as_labels(["a", "b", "c"], 3)
 CELLS = list(product(range(5), range(7)))

@@ -19,7 +19,7 @@ def test_a_marginal_is_the_schur_complement_with_its_true_fill(few, seed):
     marginal = sg.GraphicalModel(J).marginal(keep)
     expected = oracle.schur_complement(J, keep)
     assert isinstance(marginal, sg.GraphicalModel) and marginal.nodes == keep.tolist()
-    with patch("sparseggm.models.information.integration.FEW_NODES", few):
+    with patch("sparseggm.laws.information.integration.FEW_NODES", few):
         assert_allclose(marginal.J.toarray(), expected, atol=1e-12)
     for i, j in zip(*np.triu_indices(5, 1), strict=True):
         joined = abs(expected[i, j]) > 1e-13
@@ -31,7 +31,7 @@ def test_a_few_nodes_need_no_second_factorisation(monkeypatch):
     model = sg.GraphicalModel(lattice(20, 0.1), np.ones(400))
     model.logdet()
     monkeypatch.setattr("sparseggm.linalg.schur.eliminate", None)
-    monkeypatch.setattr("sparseggm.models.information.marginal.Conditioning", None)
+    monkeypatch.setattr("sparseggm.laws.information.marginal.Conditioning", None)
     keep = [0, 1, 20, 399]  # 1 and 20 shield the corner
     marginal, S = model.marginal(keep), oracle.schur_complement(model.J.toarray(), keep)
     expected = oracle.moments(model.J, model.h).marginal(keep)

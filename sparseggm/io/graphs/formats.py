@@ -19,7 +19,7 @@ from sparseggm.io.graphs.graphml import read_graphml
 from sparseggm.io.graphs.neighbours import INLA_BINARY, read_gal, read_gwt, read_inla
 from sparseggm.io.names import Names
 from sparseggm.io.source import PathLike, Source, collection_paused
-from sparseggm.models.labels import as_labels
+from sparseggm.labels import as_labels
 
 if TYPE_CHECKING:
     import networkx as nx

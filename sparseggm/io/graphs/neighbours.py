@@ -10,7 +10,7 @@ from sparseggm.io.graphs.arcs import Arcs, as_ids, between, distinct, read_weigh
 from sparseggm.io.names import as_integer, plain_integers
 from sparseggm.io.source import Source, quote
 from sparseggm.io.tables.cells import split_cells
-from sparseggm.models.labels import as_labels
+from sparseggm.labels import as_labels
 
 INLA_BINARY = b"\xff\xff\xff\xff"  # -1 as an int32
 # A GWT file omits its islands, but one that is nearly all islands has a wrong size.

@@ -12,7 +12,7 @@ from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, collection_
 from sparseggm.io.tables.cells import Cells
 from sparseggm.io.tables.headings import Headings
 from sparseggm.io.tables.numbers import is_number, read_numbers
-from sparseggm.models.labels import Labels
+from sparseggm.labels import Labels
 
 NPY_MAGIC, XLS_MAGIC = b"\x93NUMPY", b"\xd0\xcf\x11\xe0"
 

@@ -191,3 +191,25 @@ def laplacian_rows(
             if index[axis] < shape[axis]:
                 break
             index[axis] = 0
+
+
+@kernel
+def edge_rows(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    columns: np.ndarray,
+    signs: np.ndarray,
+    weights: np.ndarray,
+) -> int:
+    """Write eᵢ + sign(Jᵢⱼ)·eⱼ and |Jᵢⱼ| for each entry above the diagonal. Return their number."""
+    edge = np.uint64(0)
+    for row in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            if indices[entry] > row:
+                first, second = edge + edge, edge + edge + np.uint64(1)
+                columns[first], columns[second] = row, indices[entry]
+                signs[first], signs[second] = 1.0, 1.0 if data[entry] > 0 else -1.0
+                weights[edge] = abs(data[entry])
+                edge += np.uint64(1)
+    return int(np.int64(edge))

@@ -16,10 +16,10 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.pivoting import Pivots, dense_pivots, sparse_pivots
 from sparseggm.linalg.equations.rows import (
     Rows,
-    cleaned,
+    choose_storage,
     column_counts,
     dense,
-    held,
+    drop_small,
     in_form_of,
     is_dense,
     largest,
@@ -29,9 +29,8 @@ from sparseggm.linalg.equations.rows import (
     sparse,
     unit_rows,
 )
+from sparseggm.tolerances import DEPENDENT
 
-# A row depends on the others if it cancels to this fraction of the terms that made it.
-DEPENDENT = 1e-10
 # The rows left are pivoted densely once they have no more than this many cells for each nonzero.
 # While progress is slow, the bound doubles with every round, up to the second figure.
 SPARSE_ENOUGH, NEVER_DENSE = 16, 256
@@ -54,7 +53,7 @@ class Round(NamedTuple):
         M, reach = self.multiples, self.multiple_sizes
         if not is_dense(B):
             M, reach = sparse(M), sparse(reach)
-        return cleaned(
+        return drop_small(
             scaled(B, self.keep) + M @ B[self.rows],
             scaled(sizes, self.keep) + reach @ sizes[self.rows],
         )
@@ -152,7 +151,7 @@ class _Elimination:
         crowd: float = np.inf,
         finish: bool = True,
     ) -> None:
-        self.X = held(X)
+        self.X = choose_storage(X)
         self.sizes = abs(self.X) if sizes is None else in_form_of(self.X, sizes)
         self.weights, self.tolerance, self.crowd, self.finish = weights, tolerance, crowd, finish
         self.active, self.pivots = np.arange(X.shape[0]), np.full(X.shape[0], -1, np.int32)
@@ -242,5 +241,5 @@ class _Elimination:
         rows = scaled(X, free, axis=1) + unit_rows(self.pivots * live, len(free), like=X)
         if live.all():
             return rows
-        left_over = scaled(cleaned(X, self.sizes, self.tolerance)[0], self.weights == 0, axis=1)
+        left_over = scaled(drop_small(X, self.sizes, self.tolerance)[0], self.weights == 0, axis=1)
         return scaled(rows, live) + scaled(left_over, ~live)

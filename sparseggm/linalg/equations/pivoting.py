@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.kernels.matrices.gauss_jordan import URGENT, choose_pivots
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.equations.rows import Rows, column_counts, lengths, row_argmax
@@ -58,8 +58,10 @@ def dense_pivots(X: Values, sizes: Values, weights: Values, tolerance: float) ->
     """Choose all the independent rows. The others cancel to within `tolerance` of their sizes."""
     count, width = X.shape
     memory.require(48 * X.size, f"Reducing {count:,} linear equations")
-    if MANY <= count <= width and (pivots := _by_lapack(X, sizes, weights)):
-        return pivots
+    if MANY <= count <= width:
+        with threads.safe_blas(count):
+            if pivots := _by_lapack(X, sizes, weights):
+                return pivots
     most = min(count, width)
     work = np.zeros((2, count, width + most))
     work[0, :, :width], work[1, :, :width] = X, sizes

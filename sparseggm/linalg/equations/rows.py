@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.kernels.matrices.gauss_jordan import ROUND_OFF
-from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.arrays import Indices, Mask, Values
 from sparseggm.linalg.matrix import Symmetric
 
 Rows: TypeAlias = Any  # a 2-D float64 array, or a csr_array with sorted rows and no stored zeros
@@ -41,7 +41,7 @@ def sparse(A: Rows) -> sp.csr_array:
     return sp.csr_array((A[stored], columns, indptr), shape=A.shape)
 
 
-def held(A: Rows) -> Rows:
+def choose_storage(A: Rows) -> Rows:
     """Return A in the form that suits it."""
     return dense(A) if _suits_dense(A.shape[0] * A.shape[1], [A]) else sparse(A)
 
@@ -56,6 +56,17 @@ def rows_of(J: Symmetric) -> Rows:
     if J.n**2 <= SMALL:
         return J.to_dense()
     return sp.csr_array((J.data, J.indices, J.indptr), shape=(J.n, J.n))
+
+
+def no_rows(n: int) -> Rows:
+    return np.empty((0, n))
+
+
+def pair_sums(first: Indices, second: Indices, scale: Values) -> sp.csr_array:
+    """Return a row sᵢeᵢ + sⱼeⱼ for each pair of nodes i < j."""
+    indices = np.column_stack([first, second]).ravel()
+    indptr = np.arange(0, len(indices) + 1, 2, dtype=indices.dtype)
+    return sp.csr_array((scale[indices], indices, indptr), shape=(len(first), len(scale)))
 
 
 def selection(nodes: Any, n: int) -> sp.csr_array:
@@ -75,6 +86,7 @@ def unit_rows(nodes: Any, n: int, like: Rows = None) -> Rows:
 
 def stacked(blocks: Sequence[Rows], axis: int = 0) -> Rows:
     """Return the blocks one below another, or side by side for axis 1."""
+    blocks = [A for A in blocks if A.shape[axis]] or blocks[:1]
     if len(blocks) == 1:
         return blocks[0]
     if _suits_dense(sum(A.shape[0] * A.shape[1] for A in blocks), blocks):
@@ -86,7 +98,7 @@ def transposed(A: Rows) -> Rows:
     return A.T if is_dense(A) else A.T.tocsr()
 
 
-def widened(A: Rows, width: int) -> Rows:
+def pad_columns(A: Rows, width: int) -> Rows:
     """Return A with zero columns appended, up to `width`."""
     if A.shape[1] == width:
         return A
@@ -95,10 +107,10 @@ def widened(A: Rows, width: int) -> Rows:
     return sp.csr_array((A.data, A.indices, A.indptr), shape=(A.shape[0], width))
 
 
-def taken(A: Rows, mask: Any) -> Rows | None:
-    """Return the rows under a mask, or None if there are none."""
+def select_rows(A: Rows, mask: Mask) -> Rows:
+    """Return the rows under a mask."""
     count = np.count_nonzero(mask)
-    return None if not count else A if count == len(mask) else A[mask]
+    return A if count == len(mask) else A[mask] if count else no_rows(A.shape[1])
 
 
 def scaled(A: Rows, factors: Any, axis: int = 0) -> Rows:
@@ -156,7 +168,7 @@ def row_products(A: Rows, B: Rows) -> Values:
     return np.einsum("ij,ij->i", A, B) if is_dense(A) else (A * B) @ np.ones(A.shape[1])
 
 
-def cleaned(X: Rows, sizes: Rows, tolerance: float = ROUND_OFF) -> tuple[Rows, Rows]:
+def drop_small(X: Rows, sizes: Rows, tolerance: float = ROUND_OFF) -> tuple[Rows, Rows]:
     """Drop X's round-off, given the sizes of the terms that made each entry. Return both.
 
     They come back with the very same pattern.
@@ -173,7 +185,7 @@ def cleaned(X: Rows, sizes: Rows, tolerance: float = ROUND_OFF) -> tuple[Rows, R
 
 def product(A: Rows, B: Rows) -> tuple[Rows, Rows]:
     """Return AB without the entries that cancel to round-off, and the sizes of the others."""
-    return cleaned(A @ B, abs(A) @ abs(B))
+    return drop_small(A @ B, abs(A) @ abs(B))
 
 
 def column_batches(count: int, n: int) -> list[slice]:

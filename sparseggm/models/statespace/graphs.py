@@ -16,15 +16,24 @@ from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains.sensors import Sensors, separate
 from sparseggm.kernels.chains.statespace import System, propagate
+from sparseggm.labels import GridLabels, JoinedLabels, Labels
+from sparseggm.laws.information.canonical import CanonicalForm
+from sparseggm.laws.information.explicit import Explicit
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.compressed import compressed
-from sparseggm.models.labels import GridLabels, JoinedLabels, Labels
+from sparseggm.linalg.matrix import checked
+from sparseggm.linalg.precision import Determinant, Precision
+from sparseggm.linalg.round_off import DOUBLE
+from sparseggm.linalg.structure import Structure
+from sparseggm.linalg.terms import Factors, Gram, Term, Terms
+from sparseggm.models.distribution import wrap
+from sparseggm.models.null_space import read_null_space
 from sparseggm.models.statespace.parameters import Parameters
 from sparseggm.models.statespace.passes import refuse_infinite
 
 if TYPE_CHECKING:
-    from sparseggm.models.directed.dag import GaussianDAG
-    from sparseggm.models.information.graphical import GraphicalModel
+    from sparseggm.models.dag import GaussianDAG
+    from sparseggm.models.graphical import GraphicalModel
 
 
 class Equations(NamedTuple):
@@ -45,6 +54,20 @@ class Equations(NamedTuple):
         weighted = self.rows.mT / self.variances[:, None]
         J = weighted @ self.rows
         return (J + J.mT) / 2, np.vecdot(weighted, self.values[:, None])
+
+    def term(self, steps: int, d: int) -> Term:
+        """Return the squared residuals of so many steps, where z starts at each step's d states."""
+        _, m, width = self.rows.shape
+        y = np.broadcast_to(self.values, (steps, m)).ravel() if self.values.any() else None
+        return Term(Gram(self._factors, steps, d), slice(0, (steps - 1) * d + width), y=y)
+
+    def _factors(self, steps: int, d: int) -> Factors:
+        _, m, width = self.rows.shape
+        columns = (d * np.arange(steps).repeat(m)[:, None] + np.arange(width)).ravel()
+        data = np.broadcast_to(self.rows, (steps, m, width)).flatten()
+        shape = steps * m, (steps - 1) * d + width
+        D = sparse.csr_array((data, columns, width * np.arange(steps * m + 1)), shape)
+        return Factors(D, np.broadcast_to(1 / self.variances, (steps, m)).ravel())
 
 
 class SeriesLabels(Labels):
@@ -72,40 +95,38 @@ class SeriesLabels(Labels):
 
 
 def prior(given: Parameters, steps: int) -> GraphicalModel:
-    from sparseggm.models.information.precision import Determinant
-
     given.require_steps(steps, observed=False)
-    blocks, h, logdet = _prior_blocks(given, steps)
+    blocks, h, logdet, terms = _prior_blocks(given, steps)
     paths = _free_paths(given, steps) if given.diffuse else None
-    model = _model(blocks, h, paths)
+    form = _form(blocks, h, terms, paths)
     # Over many steps J itself may be too ill-conditioned to give its mean and determinant.
     mean = np.zeros(h.shape)
     mean[0] = given.start[-1]
     propagate(given.system.transition, mean)
-    model._potential.centre = mean.ravel() if np.isfinite(mean).all() else None
+    form.centre = mean.ravel() if np.isfinite(mean).all() else None
     # The equations are unit triangular, so only their noises and the flat paths' volume count.
-    if paths is not None:
-        flat = model._precision.flat
-        if flat is None or len(flat.pivots) < given.d:  # rounding has merged explosive paths
-            return model
-        logdet += flat.log_volume() + 2 * np.linalg.slogdet(paths[flat.pivots])[1]
-    model._precision.determinant = Determinant(logdet)
-    return model
+    if paths is None:
+        form.precision.determinant = Determinant(logdet)
+    elif len((flat := form.structure.null_space).pivots) == given.d:  # or rounding merged paths
+        logdet += flat.log_gram_determinant() + 2 * np.linalg.slogdet(paths[flat.pivots])[1]
+        form.precision.determinant = Determinant(logdet)
+    return wrap(Explicit(form))
 
 
 def posterior(given: Parameters, y: Values) -> GraphicalModel:
     if not len(y):
         raise ValueError("y must have at least one step.")
     refuse_infinite(y)
-    blocks, h, _ = _prior_blocks(given, len(y))
+    blocks, h, _, terms = _prior_blocks(given, len(y))
     sensors = _independent(given.system.observation, given.system.observation_cov, y)
     J_data, h_data = sensors.information("observation_cov at step {}")
     blocks[:, 1] += J_data
-    return _model(blocks, h + h_data, None)
+    terms.append(sensors.term(len(y), given.d))
+    return wrap(Explicit(_form(blocks, h + h_data, terms, None)))
 
 
 def directed(given: Parameters, steps: int) -> GaussianDAG:
-    from sparseggm.models.directed.dag import GaussianDAG
+    from sparseggm.laws.directed.law import DirectedLaw
 
     given.require_steps(steps)
     d, m, n = given.d, given.m, steps * (given.d + given.m)
@@ -128,7 +149,7 @@ def directed(given: Parameters, steps: int) -> GaussianDAG:
         arcs.append((weights[is_arc], parents[is_arc], children[is_arc]))
     weights, parents, children = map(np.concatenate, zip(*arcs, strict=True))
     B = sparse.csr_array((weights, (parents, children)), shape=(n, n))
-    return GaussianDAG._trusted(SeriesLabels(steps, d, m), compressed(B), variances, intercept)
+    return wrap(DirectedLaw(SeriesLabels(steps, d, m), compressed(B), variances, intercept))
 
 
 def _independent(C: Values, R: Values, y: Values) -> Equations:
@@ -163,25 +184,27 @@ def _dynamics(given: Parameters, steps: int) -> Equations:
     return _residuals(A, G.mT @ G)
 
 
-def _prior_blocks(given: Parameters, steps: int) -> tuple[Values, Values, float]:
-    """Return each step's blocks of J (left of the diagonal, on it, right of it), h, and the sum of
-    the noises' log precisions."""
-    d = given.d
+def _prior_blocks(given: Parameters, steps: int) -> tuple[Values, Values, float, list[Term]]:
+    """Return each step's blocks of J (left of the diagonal, on it, right of it), h, the sum of the
+    noises' log precisions, and J's terms."""
+    d, terms = given.d, []
     memory.require(128 * steps * d * d, f"A graphical model of {steps:,} steps")
     blocks, h, logdet = np.zeros((steps, 3, d, d)), np.zeros((steps, d)), 0.0
     if not given.diffuse:
         start = _start(given)
         blocks[:1, 1], h[:1] = start.information("the covariance of x[0]")
         logdet -= np.log(start.variances).sum()
+        terms.append(start.term(1, d))
     if steps > 1:
         dynamics = _dynamics(given, steps)
         pairs, _ = dynamics.information("B·transition_cov·Bᵀ at step {}")
         logdet -= (steps - 1) * np.log(dynamics.variances).sum(axis=1).mean()
+        terms.append(dynamics.term(steps - 1, d))
         blocks[:-1, 1] += pairs[:, :d, :d]
         blocks[1:, 1] += pairs[:, d:, d:]
         blocks[:-1, 2] = pairs[:, :d, d:]
         blocks[1:, 0] = pairs[:, :d, d:].mT
-    return blocks, h, logdet
+    return blocks, h, logdet, terms
 
 
 def _free_paths(given: Parameters, steps: int) -> Values:
@@ -198,11 +221,13 @@ def _free_paths(given: Parameters, steps: int) -> Values:
     return paths.reshape(given.d, -1).T
 
 
-def _model(blocks: Values, h: Values, null_space: Values | None) -> GraphicalModel:
-    from sparseggm.models.information.graphical import GraphicalModel
-
+def _form(blocks: Values, h: Values, parts: list[Term], paths: Values | None) -> CanonicalForm:
     steps, d = h.shape
     columns = (np.arange(steps)[:, None] + [-1, 0, 1]).ravel()[1:-1]
     starts = np.clip(3 * np.arange(steps + 1) - 1, 0, len(columns))
     J = sparse.bsr_array((blocks.reshape(-1, d, d)[1:-1], columns, starts), shape=(h.size, h.size))
-    return GraphicalModel(J.tocsr(), h.ravel(), nodes=GridLabels(h.shape), null_space=null_space)
+    nodes, terms = GridLabels(h.shape), Terms(tuple(parts))
+    J = checked(J.tocsr(), nodes.label)
+    null_space = None if paths is None else read_null_space(paths, J, nodes, DOUBLE)
+    precision = Precision(J, Structure.of(J.pattern, null_space), terms, nodes.label)
+    return CanonicalForm(precision, nodes, terms, nodes.align(h.ravel(), "h"))

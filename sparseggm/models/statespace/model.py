@@ -18,8 +18,8 @@ from sparseggm.models.statespace.passes import Job, Pass, RoundOffError
 from sparseggm.models.statespace.results import Forecast, Smoothed, States
 
 if TYPE_CHECKING:
-    from sparseggm.models.directed.dag import GaussianDAG
-    from sparseggm.models.information.graphical import GraphicalModel
+    from sparseggm.models.dag import GaussianDAG
+    from sparseggm.models.graphical import GraphicalModel
 
 
 class StateSpaceModel:

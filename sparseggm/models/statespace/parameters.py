@@ -9,9 +9,9 @@ import numpy as np
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains.semidefinite import ASYMMETRIC, Regressions, take_roots
 from sparseggm.kernels.chains.statespace import System
+from sparseggm.labels.values import as_floats
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace.stationary import careful_root, plain_covariance, require_stable
-from sparseggm.models.values import as_floats
 
 # A transition with this share of nonzeros, as in ARMA models, is quicker without its zeros.
 SPARSE_SHARE = 1 / 8
@@ -160,7 +160,7 @@ class Parameters:
                     f"initial has {len(initial)} nodes, but transition has {self.d} states."
                 )
             states = np.arange(self.d, dtype=np.int32)
-            start[:-1], start[-1] = _root(initial._covariance(states, states)), initial.mean()
+            start[:-1], start[-1] = _root(initial._law.covariance(states, states)), initial.mean()
         elif initial == "stationary":
             start[:-1] = self._stationary_root()
         elif initial != "diffuse":

@@ -1,0 +1,37 @@
+"""The sums of squares that the ready-made priors are made of."""
+
+import numpy as np
+from scipy import sparse
+
+from sparseggm.kernels.matrices.assembly import edge_rows
+from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.terms import Factors
+
+
+def edge_differences(J: Symmetric) -> Factors:
+    """Return Σ |Jᵢⱼ|·(xᵢ ± xⱼ)² over the edges, which is xᵀJx but for some of J's diagonal."""
+    most = len(J.data) // 2
+    indices, data, weights = np.empty(2 * most, np.int32), np.empty(2 * most), np.empty(most)
+    count = edge_rows(*J, indices, data, weights)
+    indptr = np.arange(0, 2 * count + 1, 2, dtype=np.int32)
+    D = sparse.csr_array((data[: 2 * count], indices[: 2 * count], indptr), (count, J.n))
+    return Factors(D, weights[:count])
+
+
+def laplacian_power(L: Symmetric, power: int, weight: float) -> Factors:
+    """Return weight·(EᵀE)^power, where E takes the difference across each of L's edges."""
+    D = E = edge_differences(L).D
+    assert E is not None
+    for k in range(1, power):
+        D = (E.T.tocsr() if k % 2 else E) @ D
+    return Factors(D, weight)
+
+
+def moving_sums(n: int, stencil: Values, weight: float) -> Factors:
+    """Return a weighted square of the stencil at each place where it fits on a line of n nodes."""
+    count, offsets = max(n - len(stencil) + 1, 0), np.flatnonzero(stencil).astype(np.int32)
+    indices = (np.arange(count, dtype=np.int32)[:, None] + offsets).ravel()
+    indptr = np.arange(count + 1, dtype=np.int32) * len(offsets)
+    D = sparse.csr_array((np.tile(stencil[offsets], count), indices, indptr), (count, n))
+    return Factors(D, weight)

@@ -1,0 +1,156 @@
+"""A DAG's marginals and conditionals: information forms that take their moments from the arcs.
+
+J is built only for what cannot do without it. It costs a factorisation, and where the weights
+multiply up along long paths it loses digits that the arcs keep.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from sparseggm import memory, threads
+from sparseggm.labels.arrays import complement, spread_columns
+from sparseggm.laws.base import Law
+from sparseggm.laws.information.canonical import CanonicalForm
+from sparseggm.laws.information.explicit import Explicit
+from sparseggm.laws.information.law import InformationLaw
+from sparseggm.lazy import once
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.equations.rows import Rows, row_products, selection
+
+Moral = Callable[[], InformationLaw]  # returns the DAG's information form
+
+# A difference must be this share of its terms, which leaves eleven digits. Otherwise J answers.
+LEAST_SHARE = 1e-5
+
+
+class Joint(Explicit):
+    """All of a DAG, as the parent of its marginals."""
+
+    def __init__(self, dag: Law, moral: Moral, form: str) -> None:
+        self._dag, self._moral, self.nodes, self.form = dag, moral, dag.nodes, form
+
+    @property
+    def canonical(self) -> CanonicalForm:  # type: ignore[override]
+        return self._moral().canonical
+
+    def mean(self) -> Values:
+        return self._dag.mean()
+
+    def variance(self) -> Values:
+        return self._dag.variance()
+
+    def covariance(self, rows: Indices, columns: Indices) -> Values:
+        return self._dag.covariance(rows, columns)
+
+    def quadratic_forms(self, A: Rows) -> Values:
+        return self._dag.quadratic_forms(A)
+
+    def deviations(self, size: int, rng: np.random.Generator) -> Values:
+        return self._dag.deviations(size, rng)
+
+    def condition(self, indices: Indices, values: Values) -> InformationLaw:
+        return cast(InformationLaw, self._dag.condition(indices, values))
+
+
+class Kriging(NamedTuple):
+    """Conditioning on x₂, whose covariance the `whitener` V takes to I: Σ₁₁ loses WWᵀ."""
+
+    whitener: Values
+    W: Values
+    """Σ₁₂V, the free nodes' covariances with the whitened known ones."""
+    surprise: Values
+    """Vᵀ(x₂ − μ₂), the values of those."""
+
+
+class Conditional(Explicit):
+    """A DAG given a few nodes, by kriging: Rue and Held (2005), section 2.3.3."""
+
+    form = "graphical"
+
+    def __init__(
+        self, dag: Law, moral: Moral, noise: Values, known: Indices, values: Values
+    ) -> None:
+        self._dag, self._moral, self._known, self._values = dag, moral, known, values
+        self._free = complement(known, len(dag))
+        self.nodes, self._noise = dag.nodes.take(self._free), noise
+
+    @once
+    def canonical(self) -> CanonicalForm:  # type: ignore[override]
+        return self._moral().condition(self._known, self._values).canonical
+
+    @once
+    def kriging(self) -> Kriging | None:
+        """None where it would not fit in memory, or would lose digits."""
+        dag, known = self._dag, self._known
+        if not memory.fits(24 * len(dag) * len(known)):
+            return None
+        try:
+            covariance = dag.covariance(np.arange(len(dag), dtype=np.int32), known)
+        except OverflowError:  # the conditional may still be in range
+            return None
+        std = np.sqrt(covariance[known].diagonal())
+        shares, axes = np.linalg.eigh(covariance[known] / std / std[:, None])
+        if not shares[0] > LEAST_SHARE:
+            return None
+        whitener = axes / np.sqrt(shares) / std[:, None]
+        W = covariance.take(self._free, axis=0) @ whitener
+        return Kriging(whitener, W, (self._values - dag.mean()[known]) @ whitener)
+
+    @once
+    def _means(self) -> Values:
+        if self.kriging is not None:
+            (_, W, surprise), prior = self.kriging, self._dag.mean()[self._free]
+            mean, terms = prior + W @ surprise, np.abs(prior) + np.abs(W) @ np.abs(surprise)
+            if (np.abs(mean) + np.sqrt(self._noise[self._free]) >= LEAST_SHARE * terms).all():
+                return mean
+        return super().mean()
+
+    @once
+    def _variances(self) -> Values:
+        with suppress(OverflowError):
+            if self.kriging is not None:
+                prior = self._dag.variance()[self._free]
+                if (variance := self._reduced(prior, self.kriging.W)) is not None:
+                    return variance
+        return super().variance()
+
+    def mean(self) -> Values:
+        return self._means
+
+    def variance(self) -> Values:
+        return self._variances
+
+    def covariance(self, rows: Indices, columns: Indices) -> Values:
+        with suppress(OverflowError):
+            if self.kriging is not None:
+                W, square = self.kriging.W, np.array_equal(rows, columns)
+                block = self._dag.covariance(self._free[rows], self._free[columns])
+                both = rows if square else np.union1d(rows, columns)
+                prior = block.diagonal() if square else self._prior_forms(selection(both, len(W)))
+                if self._reduced(prior, explained := W[both]) is not None:
+                    with threads.safe_blas(len(rows)):
+                        block -= explained @ explained.T if square else W[rows] @ W[columns].T
+                    return block
+        return super().covariance(rows, columns)
+
+    def quadratic_forms(self, A: Rows) -> Values:
+        with suppress(OverflowError):
+            if self.kriging is not None:
+                forms = self._reduced(self._prior_forms(A), A @ self.kriging.W)
+                if forms is not None:
+                    return forms
+        return super().quadratic_forms(A)
+
+    def _prior_forms(self, A: Rows) -> Values:
+        return self._dag.quadratic_forms(spread_columns(A, self._free, len(self._dag)))
+
+    @staticmethod
+    def _reduced(prior: Values, W: Values) -> Values | None:
+        """Return the variances less the rows' squares, or None if too few digits are left."""
+        left = prior - row_products(W, W)
+        return left if (left >= LEAST_SHARE * prior).all() else None

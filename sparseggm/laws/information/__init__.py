@@ -1,0 +1,1 @@
+"""The information form: a sparse precision matrix, with its observations and constraints."""

@@ -1,0 +1,222 @@
+"""The canonical form: its density, and how data and constraints change it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparseggm.labels import Labels
+from sparseggm.laws.base import LOG_2PI
+from sparseggm.laws.information.constraints import independent_rows
+from sparseggm.laws.information.observations import Observations
+from sparseggm.lazy import Lazy, once
+from sparseggm.linalg.arrays import NO_VALUES, Mask, Values
+from sparseggm.linalg.dense_rows import MOST_ROWS, for_the_border, weakly_informative
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.rows import (
+    Rows,
+    choose_storage,
+    lengths,
+    scaled,
+    select_rows,
+    sparse,
+    stacked,
+)
+from sparseggm.linalg.precision import Precision, assembled_terms
+from sparseggm.linalg.structure import Structure
+from sparseggm.linalg.terms import Factors, Gram, Term, Terms, add
+from sparseggm.linalg.updates import plus_diagonal, plus_gram, totals
+from sparseggm.tolerances import EPS, FEASIBLE
+
+# A mode is refined, up to so many times, while it may be this many standard deviations off.
+MOST_REFINEMENTS, REFINED = 4, 1e-8
+# Earlier observed rows stay among the terms up to this many entries for each of J's, or up to the
+# second figure. A call counts as the third at least, so that a stream has a bounded cost.
+DATA_PER_ENTRY, LEAST_DATA, DATA_PER_CALL = 4, 1_000_000, 10_000
+
+
+class CanonicalForm(Lazy):
+    """exp(hᵀx − xᵀJx/2 − (y − Gx)ᵀR⁻¹(y − Gx)/2) on Ax = b. `precision` holds J, G, R and A.
+
+    h is None where it is zero. `terms` add up to J and h. `centre` is the mode, if that is known
+    without a solve.
+    """
+
+    def __init__(
+        self,
+        precision: Precision,
+        nodes: Labels,
+        terms: Terms,
+        h: Values | None = None,
+        y: Values = NO_VALUES,
+        b: Values = NO_VALUES,
+        centre: Values | None = None,
+    ) -> None:
+        self.precision, self.nodes, self.terms = precision, nodes, terms
+        self.h, self.y, self.b, self.centre = h, y, b, centre
+
+    @classmethod
+    def of(
+        cls,
+        precision: Precision,
+        nodes: Labels,
+        h: Values | None = None,
+        mean: Values | None = None,
+        b: Values = NO_VALUES,
+    ) -> CanonicalForm:
+        """Return the form with this h, or with this mean before any constraints."""
+        terms, y = precision.terms.with_linear_term(h, mean), np.zeros(len(precision.noise))
+        if mean is not None:
+            h, y = terms.times(mean[:, None])[:, 0], precision.structure.G @ mean
+        return cls(precision, nodes, terms, h, y, b, None if len(b) else mean)
+
+    @property
+    def structure(self) -> Structure:
+        return self.precision.structure
+
+    @property
+    def sparse_h(self) -> Values:
+        return np.zeros(self.precision.J.n) if self.h is None else self.h
+
+    @property
+    def full_h(self) -> Values:
+        """The h that goes with J + GᵀR⁻¹G."""
+        if not len(self.y):
+            return self.sparse_h
+        return self.sparse_h + self.structure.G.T @ (self.y / self.precision.noise)
+
+    @once
+    def mode(self) -> Values:
+        """A most likely point: the mean, unless the model is improper."""
+        if self.centre is not None:
+            return self.centre
+        targets = np.concatenate([self.b, self.y])[:, None]
+        if self.h is None and not targets.any():
+            return self.sparse_h
+        x = self.precision.solver.mode(self.sparse_h[:, None], targets)
+        if not self.terms.assembled:
+            self._refine(x, targets)
+        if self.h is not None and self.structure.candidates and self.structure.improper:
+            self._refuse_tilt(self.structure.improper, self.h, x[:, 0])
+        return x[:, 0]
+
+    def mean(self) -> Values:
+        self.precision.solver.require_proper()
+        return self.mode
+
+    def logpdf(self, X: Values) -> Values:
+        """Return the log density at each column of X."""
+        D = X - self.mode[:, None]
+        density = self._log_density(self.precision.logdet, D)
+        if len(self.b):
+            density[self._off_the_surface(X, D)] = -np.inf
+        return density
+
+    def log_evidence(self, data: Observations) -> float:
+        """Return log p(y) = log p(x) + log p(y | x) − log p(x | y), at the posterior mean x.
+
+        Every term is a sum of squared residuals, so nothing large cancels.
+        """
+        posterior = self.observed(data)
+        x = posterior.mean()
+        prior = self._log_density(self.precision.prior_logdet, (x - self.mode)[:, None])[0]
+        noisy, exact = data.split_exact()
+        evidence = prior + noisy.log_likelihood(x) - posterior.precision.log_peak()
+        if exact is not None:  # the two densities live on different surfaces
+            if len(posterior.b) < len(self.b) + len(exact.y):
+                raise ValueError(
+                    "Observations with no noise that repeat one another, or a constraint, have no "
+                    "density. Remove the repeats, or give them a positive noise_variance."
+                )
+            before, after = (form.structure.log_gram_determinant for form in (self, posterior))
+            evidence += (before - after) / 2
+        return float(evidence)
+
+    def observed(self, data: Observations) -> CanonicalForm:
+        """Return the posterior: J + HᵀR⁻¹H and h + HᵀR⁻¹y, or constraints where R is zero."""
+        noisy, exact = data.split_exact()
+        posterior = (
+            self._with_nodes(noisy) if self._fits_diagonal(noisy) else self._with_rows(noisy)
+        )
+        return posterior if exact is None else posterior.constrained(exact.matrix(), exact.y)
+
+    def constrained(self, A: Rows, b: Values) -> CanonicalForm:
+        """Return the form on Ax = b as well."""
+        A, b = stacked([self.structure.A, choose_storage(A)]), np.concatenate([self.b, b])
+        kept = independent_rows(A, b, self.precision, len(self.b))
+        precision = self.precision.constrained(select_rows(A, kept))
+        return CanonicalForm(precision, self.nodes, self.terms, self.h, self.y, b[kept])
+
+    def _log_density(self, logdet: float, D: Values) -> Values:
+        """Return the log density at each column of D from the mode, on the surface."""
+        return (logdet - self.structure.rank * LOG_2PI - self.precision.quadratic_forms(D)) / 2
+
+    def _refine(self, x: Values, targets: Values) -> None:
+        """Improve x by iterative refinement, with residuals from the terms.
+
+        Rounding J and h moves x by up to about ε·√κ·‖x‖ standard deviations, at unit diagonal.
+        """
+        solver, diagonal, step = self.precision.solver, self.precision.J.diagonal(), x
+        for _ in range(MOST_REFINEMENTS):
+            size = abs(np.einsum("ij,ij,i", step, step, diagonal))
+            if EPS**2 * solver.condition * size <= REFINED**2:
+                return
+            misses = targets - stacked([self.structure.A, self.structure.G]) @ x
+            x += (step := solver.mode(self.terms.gradient(x), misses))
+
+    def _fits_diagonal(self, data: Observations) -> bool:
+        """Say whether these are observations of single nodes that J would not round away."""
+        if data.H is None and self.structure.candidates and 0 < len(data.y) <= MOST_ROWS:
+            H, null_space = (
+                scaled(data.matrix(), data.noise**-0.5),
+                self.structure.settled().candidates,
+            )
+            return not weakly_informative(H, self.precision.J.diagonal(), null_space).any()
+        return data.H is None
+
+    def _with_nodes(self, data: Observations) -> CanonicalForm:
+        """Add noisy observations of single nodes, which change only J's diagonal."""
+        p, weights = self.precision, 1 / data.noise
+        J = plus_diagonal(p.J, data.indices, weights)
+        pull = totals(data.indices, weights * data.y, J.n)
+        terms = self.terms.plus_diagonal(totals(data.indices, weights, J.n), pull)
+        structure = p.structure.with_nodes(J.pattern, data.indices)
+        precision = Precision(J, structure, terms, p.label, p.backend, p.noise)
+        return CanonicalForm(precision, self.nodes, terms, add(self.h, pull), self.y, self.b)
+
+    def _with_rows(self, data: Observations) -> CanonicalForm:
+        """Add noisy rows to J, or to G. Those of G are sorted anew, so that they do not pile up."""
+        p, structure = self.precision, self.structure.settled()
+        H = stacked([structure.G, data.matrix()])
+        y, noise = np.append(self.y, data.y), np.append(p.noise, data.noise)
+        whitened = scaled(H, noise**-0.5)
+        dense = for_the_border(whitened, p.J, structure.candidates)
+        G, H = select_rows(H, dense), select_rows(H, ~dense)
+        J, h, terms = p.J, self.h, self.terms
+        if H.shape[0]:
+            weights, targets = 1 / noise[~dense], y[~dense]
+            J, h = plus_gram(J, select_rows(whitened, ~dense)), add(h, H.T @ (weights * targets))
+            if terms.data > max(DATA_PER_ENTRY * len(p.J.data), LEAST_DATA):
+                terms = assembled_terms(p.J, structure).with_linear_term(self.h)
+            term = Term(Gram(Factors, H, weights), slice(0, J.n), y=targets)
+            terms = terms.plus(term, max(int(lengths(H).sum()), DATA_PER_CALL))
+        structure = structure.with_rows(J.pattern, H, sparse(G) if dense.any() else G)
+        precision = Precision(J, structure, terms, p.label, p.backend, noise[dense])
+        return CanonicalForm(precision, self.nodes, terms, h, y[dense], self.b)
+
+    def _off_the_surface(self, X: Values, D: Values) -> Mask:
+        """Return a mask of the points X, at D from the mode, that break a constraint."""
+        A, diagonal = self.structure.A, self.precision.J.diagonal()
+        usual = np.abs(self.mode) + np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+        allowed = FEASIBLE * (abs(A) @ (np.abs(X) + usual[:, None]))
+        return (np.abs(A @ D) > allowed).any(axis=0)
+
+    def _refuse_tilt(self, improper: Basis, h: Values, mode: Values) -> None:
+        """Raise if h pulls along a null vector."""
+        sizes = np.abs(h) + abs(self.precision.rows) @ np.abs(mode)
+        tilted = np.abs(improper.rows @ h) > FEASIBLE * (abs(improper.rows) @ sizes)
+        if tilted.any():
+            node = self.nodes[improper.pivots[tilted.argmax()]]
+            raise ValueError(
+                f"h is not orthogonal to the null space, so the density grows without bound along "
+                f"the flat direction through node {node!r}. Pass mean= instead of h."
+            )

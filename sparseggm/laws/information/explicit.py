@@ -1,0 +1,92 @@
+"""The information form that answers from its own J and h."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sparseggm.laws.base import Law
+from sparseggm.laws.information.canonical import CanonicalForm
+from sparseggm.laws.information.conditioning import Conditioning
+from sparseggm.laws.information.law import InformationLaw
+from sparseggm.laws.information.marginal import Marginal
+from sparseggm.laws.information.observations import Observations
+from sparseggm.lazy import once
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.equations.rows import Rows
+from sparseggm.linalg.solvers.protocol import Solver
+
+if TYPE_CHECKING:
+    from sparseggm.structure.separation import UndirectedSearch
+
+
+class Explicit(InformationLaw):
+    def __init__(self, canonical: CanonicalForm) -> None:
+        self.canonical, self.nodes = canonical, canonical.nodes
+        self.form = "constrained" if len(canonical.b) else "graphical"
+
+    @property
+    def solver(self) -> Solver:  # type: ignore[override]
+        return self.canonical.precision.solver
+
+    @once
+    def search(self) -> UndirectedSearch:  # type: ignore[override]
+        from sparseggm.structure.separation import UndirectedSearch
+
+        structure = self.canonical.structure
+        search = UndirectedSearch(structure.pattern)
+        return search.coupled(structure.G) if structure.G.shape[0] else search
+
+    def mean(self) -> Values:
+        return self.canonical.mean()
+
+    def variance(self) -> Values:
+        return self.canonical.precision.variance
+
+    def logpdf(self, points: Values) -> Values:
+        return self.canonical.logpdf(points.T)
+
+    def logdet(self) -> float:
+        return self.canonical.precision.logdet
+
+    def dimension(self) -> int:
+        return self.canonical.structure.dimension
+
+    def constraints(self) -> tuple[Rows, Values]:
+        return self.canonical.structure.A, self.canonical.b
+
+    def observe(self, data: Observations) -> InformationLaw:
+        return Explicit(self.canonical.observed(data))
+
+    def log_evidence(self, data: Observations) -> float:
+        return self.canonical.log_evidence(data)
+
+    def constrain(self, A: Rows, b: Values) -> InformationLaw:
+        return Explicit(self.canonical.constrained(A, b))
+
+    def condition(self, indices: Indices, values: Values) -> InformationLaw:
+        return Explicit(Conditioning(self.canonical, indices).at(values))
+
+    def marginal(self, indices: Indices) -> Marginal:
+        return Marginal(self, indices)
+
+    def narrowed(self, *groups: Indices) -> tuple[Law, Sequence[Indices]]:
+        nodes = np.unique(np.concatenate(groups))
+        if (small := self.marginal(nodes).from_covariance) is None:
+            return self, groups
+        return Explicit(small), [nodes.searchsorted(group).astype(np.int32) for group in groups]
+
+    def possible_values(self, indices: Indices) -> Values:
+        if not self.canonical.b.any():
+            return np.zeros(len(indices))
+        return Conditioning(self.canonical, indices).possible_values()
+
+    def gain(self, wanted: Indices, known: Indices, conditional: Law) -> Values:
+        assert isinstance(conditional, InformationLaw)
+        return Conditioning(self.canonical, known, conditional.canonical.precision).gain(wanted)
+
+    def summary(self) -> str:
+        counts = self.canonical.precision.counts().items()
+        return ", ".join(f"{k:,} {name[:-1] if k == 1 else name}" for name, k in counts)

@@ -1,0 +1,45 @@
+"""Noisy linear observations."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparseggm.labels.arrays import spread_columns
+from sparseggm.laws.base import LOG_2PI
+from sparseggm.linalg.arrays import NO_INDICES, Indices, Mask, Values
+from sparseggm.linalg.equations.rows import Rows, unit_rows
+
+
+class Observations(NamedTuple):
+    """y = Hx + noise, or y = x[indices] + noise if H is None. Nothing is missing."""
+
+    y: Values
+    noise: Values
+    indices: Indices
+    H: Rows | None
+    n: int
+
+    def matrix(self) -> Rows:
+        return unit_rows(self.indices, self.n) if self.H is None else self.H
+
+    def take(self, mask: Mask) -> Observations:
+        indices, H = (self.indices[mask], None) if self.H is None else (NO_INDICES, self.H[mask])
+        return Observations(self.y[mask], self.noise[mask], indices, H, self.n)
+
+    def split_exact(self) -> tuple[Observations, Observations | None]:
+        """Return the noisy observations, and those with no noise if there are any."""
+        noisy = self.noise > 0
+        return (self, None) if noisy.all() else (self.take(noisy), self.take(~noisy))
+
+    def within(self, places: Indices, n: int) -> Observations:
+        """Return the same observations of a model of n nodes, which has ours at `places`."""
+        if self.H is None:
+            return self._replace(indices=places[self.indices], n=n)
+        return self._replace(H=spread_columns(self.H, places, n), n=n)
+
+    def log_likelihood(self, x: Values) -> float:
+        residual = self.y - (x[self.indices] if self.H is None else self.H @ x)
+        squares = np.einsum("i,i", residual, residual / self.noise)
+        return -(len(self.y) * LOG_2PI + np.log(self.noise).sum() + squares) / 2

@@ -1,0 +1,160 @@
+"""What stays fixed while a model's parameters move: its pattern, its rows and its null space."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm.lazy import Lazy, once
+from sparseggm.linalg.analysis import Analysis, Ordering, analyse
+from sparseggm.linalg.arrays import Indices
+from sparseggm.linalg.equations.basis import Basis
+from sparseggm.linalg.equations.gram_determinant import log_gram_determinant
+from sparseggm.linalg.equations.rows import Rows, lengths, no_rows, stacked
+from sparseggm.linalg.recent import recall
+from sparseggm.structure.pattern import Pattern
+
+# Beyond this many flat nodes, observed rows can tie them together like the rows of a sparse matrix
+# that is being factorised, and row reduction fills in.
+MANY_FLAT_NODES = 64
+
+
+@dataclass(eq=False)
+class Structure(Lazy):
+    """The structure of J + GᵀR⁻¹G on the surface Ax = b, with J sparse and R diagonal.
+
+    What is computed from it goes through the cache of recent results, so models that are built one
+    after another with the same structure compute it once.
+    """
+
+    pattern: Pattern
+    """J's nonzeros."""
+    ordering: Ordering
+    candidates: Basis
+    """J's declared null space before the `observed` rows were added to it."""
+    A: Rows
+    """Independent constraints, as the user wrote them."""
+    G: Rows
+    """The few observed rows that would ruin J's sparsity or its conditioning."""
+    observed: tuple[Rows, ...] = ()
+    zeros: sp.csr_array | None = None
+    """Positive wherever the user stored a zero in J."""
+
+    @classmethod
+    def of(
+        cls, pattern: Pattern, null_space: Basis | None = None, ordering: Ordering = "auto"
+    ) -> Structure:
+        """Return the structure of a sparse J alone."""
+        none = no_rows(pattern.n)
+        return cls(pattern, ordering, null_space or Basis.empty(pattern.n), none, none)
+
+    @once
+    def analysis(self) -> Analysis:
+        return analyse(self.pattern, self.ordering)
+
+    @once
+    def sparse_null_space(self) -> Basis:
+        """The null space of J alone."""
+        if self.awaits_factor:
+            from sparseggm.linalg.unobserved import unobserved
+
+            key = "unobserved", self.candidates, self.observed
+            return recall(key, lambda: unobserved(self.candidates, stacked(self.observed)))
+        return _orthogonal(self.candidates, *self.observed)
+
+    @once
+    def null_space(self) -> Basis:
+        """The null space of J + GᵀR⁻¹G."""
+        return _orthogonal(self.sparse_null_space, self.G)
+
+    @once
+    def improper(self) -> Basis:
+        """The null vectors that the constraints leave too."""
+        return _orthogonal(self.null_space, self.A)
+
+    @once
+    def log_gram_determinant(self) -> float:
+        """log det AAᵀ."""
+        if not self.A.shape[0]:
+            return 0.0
+        return recall(("Gram determinant", self.A), lambda: log_gram_determinant(self.A))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is only J."""
+        return not (self.A.shape[0] or self.G.shape[0])
+
+    @property
+    def awaits_factor(self) -> bool:
+        """Whether it takes a factorisation to find what the observed rows leave flat."""
+        return (
+            bool(self.observed)
+            and len(self.candidates.pivots) > MANY_FLAT_NODES
+            and "sparse_null_space" not in vars(self)
+            and int(np.count_nonzero(lengths(self.candidates.rows) == 1)) > MANY_FLAT_NODES
+        )
+
+    @property
+    def dimension(self) -> int:
+        return self.pattern.n - self.A.shape[0]
+
+    @property
+    def rank(self) -> int:
+        return self.dimension - len(self.improper.pivots)
+
+    def stored(self) -> sp.csr_array:
+        """Return a matrix that is positive at J's entries and at the zeros that the user stored."""
+        indptr, indices = self.pattern
+        ones = sp.csr_array((np.ones(len(indices)), indices, indptr), (self.pattern.n,) * 2)
+        return ones if self.zeros is None else ones + self.zeros
+
+    def settled(self) -> Structure:
+        """Return a copy to derive from, without the observed rows unless those await a factor."""
+        if not self.observed or self.awaits_factor:
+            return replace(self)
+        return replace(self, candidates=self.sparse_null_space, observed=())
+
+    def with_nodes(self, pattern: Pattern, nodes: Indices) -> Structure:
+        """Return the structure once these nodes are observed, which adds to J's diagonal."""
+        new = self.settled()
+        new.pattern, new.candidates = pattern, new.candidates.vanishing_at(nodes)
+        return new
+
+    def with_rows(self, pattern: Pattern, H: Rows, G: Rows) -> Structure:
+        """Return the structure once the rows H have joined J, with G as its dense rows."""
+        new = self.settled()
+        if len(pattern.indices) != len(self.pattern.indices):
+            new.ordering = self.ordering_of_another
+        if new.candidates and H.shape[0]:
+            new.observed += (H,)
+        new.pattern, new.G = pattern, G
+        return new
+
+    def given(self, pattern: Pattern, known: Indices, free: Indices, A: Rows) -> Structure:
+        """Return the structure of the free nodes, which keep the constraints A."""
+        old = self.settled()
+        return Structure(
+            pattern,
+            self.ordering_of_another,
+            old.candidates.vanishing_at(known).within(free),
+            A,
+            self.G[:, free] if len(free) else no_rows(0),
+            tuple(H[:, free] for H in old.observed),
+            None if self.zeros is None else self.zeros[free][:, free],
+        )
+
+    @property
+    def ordering_of_another(self) -> str:
+        """The ordering, unless it is an explicit order, which can be ruinous on another pattern."""
+        return self.ordering if isinstance(self.ordering, str) else "auto"
+
+
+def _orthogonal(basis: Basis, *blocks: Rows) -> Basis:
+    """Return the part of a span that no row of these blocks sees."""
+    for H in blocks:
+        if basis and H.shape[0]:
+            basis = recall(("orthogonal", basis, H), partial(basis.orthogonal_to, H))
+    return basis

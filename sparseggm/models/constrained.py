@@ -1,0 +1,29 @@
+"""An information form under exact linear constraints."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+from sparseggm.models.information import InformationModel
+from sparseggm.models.separation import Separation
+
+
+class ConstrainedModel(InformationModel, form="constrained"):
+    """A model on the surface Ax = b, as `constrain` returns it.
+
+    It has a distribution's methods, and `observe`, `log_evidence` and `constrain`. It has no graph
+    and no separation queries, because constraints couple nodes that J does not.
+
+    >>> from sparseggm import GraphicalModel
+    >>> GraphicalModel([[1, 0], [0, 1]]).constrain([1, 1]).covariance(0, [0, 1])
+    array([ 0.5, -0.5])
+    """
+
+    def __init__(self) -> None:
+        raise TypeError("Make a ConstrainedModel by calling constrain() on a model.")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        message = f"A constrained model has no attribute {name!r}."
+        if name in ("graph", "to_dag") or (not name.startswith("_") and hasattr(Separation, name)):
+            message += " Constraints couple nodes that J does not: ask the unconstrained model."
+        raise AttributeError(message)

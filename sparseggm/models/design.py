@@ -1,0 +1,90 @@
+"""The design matrices that observe sums over the blocks of a joined model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import scipy.sparse as sp
+
+from sparseggm.errors import UnknownNodeError
+from sparseggm.labels import JoinedLabels, Labels, Node, is_one
+from sparseggm.labels.arrays import as_rows, row_labels
+from sparseggm.labels.forms import collect, listed_rows, plain
+from sparseggm.labels.matching import match_rows, moves, unlabelled_beside
+from sparseggm.labels.values import ROW_LABELS, Axis, axes_of
+from sparseggm.linalg.equations.rows import Rows, sparse, stacked, unit_rows
+
+
+def design(nodes: Labels, terms: Mapping[Node, Any]) -> sp.csr_array:
+    """Return the H of `InformationModel.design`."""
+    if not isinstance(nodes, JoinedLabels):
+        raise ValueError("design needs a model that sg.join made, with all of its nodes.")
+    if not isinstance(terms, Mapping) or not terms:
+        raise ValueError("design takes a mapping from the names of blocks to their terms.")
+    for name in terms:
+        if name not in nodes.names:
+            raise UnknownNodeError(f"No block is named {name!r}. They are {nodes.names!r}.", name)
+    blocks = {name: _term(name, term, nodes.blocks[name]) for name, term in terms.items()}
+    index = _match_terms(blocks, terms, nodes)
+    counts = {name: block.shape[0] for name, block in blocks.items()}
+    if len(set(counts.values())) > 1:
+        raise ValueError(f"The terms must have the same number of rows, but have {counts}.")
+    rows = max(counts.values())
+    columns = [
+        blocks[name] if name in blocks else sp.csr_array((rows, len(labels)))
+        for name, labels in nodes.blocks.items()
+    ]
+    H = sparse(stacked(columns, axis=1))
+    if index is not None:
+        setattr(H, ROW_LABELS, index)
+    return H
+
+
+def _match_terms(
+    blocks: dict[Node, Rows], terms: Mapping[Node, Any], nodes: JoinedLabels
+) -> Axis | None:
+    """Put the rows of each block in the order of the first labelled term, and return its labels."""
+    if not any(map(axes_of, terms.values())):
+        return None
+    titles = {name: f"The term for {name!r}" for name in terms}
+    axes = {
+        name: row_labels(term, nodes.blocks[name], titles[name]) or listed_rows(term)
+        for name, term in terms.items()
+    }
+    labelled = {name: axis for name, axis in axes.items() if axis is not None}
+    if not labelled:
+        return None
+    first = min(labelled, key=lambda name: labelled[name].is_default)
+    for name, axis in labelled.items():
+        order = match_rows(axis, axes[first], titles[name], f"the term for {first!r}")
+        if order is None or len(axis) != len(order) or not moves(order):
+            continue  # the caller refuses terms of unequal length
+        for other in terms:
+            if other not in labelled or labelled[other].is_default:
+                raise unlabelled_beside(titles[other], f"the term for {name!r}")
+        blocks[name] = blocks[name][order]
+    return axes[first]
+
+
+def _term(name: Node, term: Any, labels: Labels) -> Rows:
+    title = f"The term for {name!r}"
+    if is_one(term):
+        raise ValueError(f"{title} must have a row per observation, but is {term!r}.")
+    if hasattr(term, "shape"):
+        coefficients = len(term.shape) != 1
+    else:  # a tuple within a list is a label, not a row
+        term = list(term)
+        coefficients = len(term) > 0 and not is_one(term[0])
+    if coefficients:
+        return as_rows(term, labels, title)[0]
+    wanted = collect(term)
+    indices = labels.find_all(wanted)
+    if indices.min(initial=0) < 0:
+        label = plain(wanted[indices.argmin()])
+        raise UnknownNodeError(
+            f"{title} has {label!r} in row {indices.argmin()}, which is not one of that block's "
+            f"nodes {labels!r}. A 1-D term lists labels; pass coefficients as a 2-D array.",
+            label,
+        )
+    return unit_rows(indices, len(labels))

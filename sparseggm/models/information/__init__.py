@@ -1,1 +1,0 @@
-"""The information form: a sparse precision matrix J and a potential h."""
