@@ -1,7 +1,8 @@
 """The Kalman filter on covariances: the quick form, for well-conditioned stretches.
 
-Nearly all the work is matrix products, 3d³ flops a step. Covariances are found by subtraction, so
-the filter watches how much cancels, and gives up at the first step that would lose too many digits.
+Durbin and Koopman, "Time Series Analysis by State Space Methods" (2012), section 4.3. Nearly all
+the work is matrix products, 3d³ flops a step. Covariances are found by subtraction, so the filter
+watches how much cancels, and gives up at the first step that would lose too many digits.
 """
 
 import math
@@ -25,16 +26,18 @@ from sparseggm.kernels.chains.statespace import (
     FILTERED,
     LOG_2PI,
     PREDICTED,
-    SETTLED,
+    STEADY,
     Record,
     System,
     at_step,
     dynamics_vary,
     keep_filtered,
+    nanoseconds,
     random_sign,
     stage_transition,
 )
 from sparseggm.kernels.support.arrays import Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel
 
 # A variance must be at least this share of the terms that formed it, which leaves eleven digits.
@@ -83,11 +86,11 @@ def find_gains(
 
 
 @inlined
-def has_settled(new: Values, old: Values, d: int) -> bool:
+def is_steady(new: Values, old: Values, d: int) -> bool:
     """Compare two covariances, on the correlation scale."""
     for i in range(d):
         for j in range(i + 1):
-            limit = SETTLED * math.sqrt(abs(new[i, i])) * math.sqrt(abs(new[j, j]))
+            limit = STEADY * math.sqrt(abs(new[i, i])) * math.sqrt(abs(new[j, j]))
             if not abs(new[i, j] - old[i, j]) <= limit:
                 return False
     return True
@@ -146,8 +149,10 @@ def filter_forward(
     for i in range(d):
         vectors[MEAN, i] = state[d, i]
         vectors[_LEAST, i] = vectors[_MOST, i] = P[i, i]
-    deviance, logdet, source, settled = 0.0, 0.0, start, False
+    deviance, logdet, computed_at, steady = 0.0, 0.0, start, False
+    (means, covariances), elapsed = nanoseconds(system), 0
     for t in range(start, len(y)):
+        elapsed = pace(elapsed, means)
         count, changed = select(system, y, t, sensors, t == start)
         if t == start or dynamics_vary(system):
             stage_transition(At, system, t)
@@ -157,23 +162,24 @@ def filter_forward(
         if keep == PREDICTED:
             copy(record.covariance[t], P, d, d)
             copy(record.mean[t:], vectors[MEAN:], 1, d)
-        if changed or not settled:
+        if changed or not steady:
+            elapsed += covariances
             find_gains(P, filtered, True, sensors, count, work, d)
             if not (
                 _keeps_digits(P, filtered, sensors, count, vectors, d)
                 and _round_off_stays_small(filtered, At, sensors, count, vectors, t, d)
             ):
                 return t, 0.0
-            source, logdet = t, 0.0
+            computed_at, logdet = t, 0.0
             for k in range(count):
                 logdet += LOG_2PI - math.log(sensors.precision[k])
             multiply(AP, At.T, filtered, d, d, d)
             multiply_symmetric(following, Q, 1.0, AP, At, d, d)
-            settled = has_settled(following, P, d)
+            steady = is_steady(following, P, d)
             P, following = following, P
         deviance += logdet + absorb(system, y, t, sensors, count, vectors, MEAN, d)
         if keep == PREDICTED:
-            record.source[t] = source
+            record.computed_at[t] = computed_at
             copy(record.lag_covariance[t], AP, d, d)
         elif keep == FILTERED:
             keep_filtered(record, t - len(y), filtered, vectors[MEAN:])

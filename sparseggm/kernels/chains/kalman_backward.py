@@ -19,7 +19,7 @@ from sparseggm.kernels.chains.kalman import (
     VARIANCES,
     VECTORS,
     find_gains,
-    has_settled,
+    is_steady,
 )
 from sparseggm.kernels.chains.panels import (
     add_row,
@@ -33,8 +33,9 @@ from sparseggm.kernels.chains.panels import (
     transform,
 )
 from sparseggm.kernels.chains.sensors import Sensors, absorb, select
-from sparseggm.kernels.chains.statespace import Record, System, at_step, dynamics_vary
+from sparseggm.kernels.chains.statespace import Record, System, at_step, dynamics_vary, nanoseconds
 from sparseggm.kernels.support.arrays import Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel
 
 _SCORE = FREE
@@ -79,21 +80,24 @@ def carry_scores(
     HA, H, earlier = work[OTHERS + 3], work[OTHERS + 4], work[OTHERS + 5]
     copy(H, state, d, d)
     copy(vectors[_SCORE:], state[d:], 1, d)
-    settled = False
+    steady = False
+    (means, covariances), elapsed = nanoseconds(system), 0
     for t in range(stop - 1, start - 1, -1):
+        elapsed = pace(elapsed, means)
         count, _ = select(system, y, t, sensors, t == stop - 1)
         if t == stop - 1 or dynamics_vary(system):
             copy(A, at_step(system.transition, t), d, d)
-        if t == stop - 1 or record.source[t] != record.source[t + 1]:
+        if t == stop - 1 or record.computed_at[t] != record.computed_at[t + 1]:
             copy(P, record.covariance[t], d, d)
             find_gains(P, filtered, False, sensors, count, work, d)
-            settled = False
-        repeats[t - start] = settled and record.source[t] < t
-        if not settled:
+            steady = False
+        repeats[t - start] = steady and record.computed_at[t] < t
+        if not steady:
+            elapsed += covariances
             multiply(HA, H.T, A, d, d, d)
             multiply_symmetric(earlier, earlier, 0.0, A.T, HA, d, d)
             _add_sensors(earlier, sensors, count, work, d)
-            settled = record.source[t] < t and has_settled(earlier, H, d)
+            steady = record.computed_at[t] < t and is_steady(earlier, H, d)
             H, earlier = earlier, H
         if not repeats[t - start]:
             copy(kept[t - start], H, d, d)

@@ -230,10 +230,12 @@ def list_nonzeros(out: Values, matrix: Values, size: int) -> None:
 
 
 @subroutine
-def multiply_sparse(out: Values, left: Values, right: Values, listed: Values, size: int) -> None:
-    """Set `out` to left·right, for square matrices, given `list_nonzeros` of the right one."""
+def multiply_sparse(
+    out: Values, left: Values, right: Values, listed: Values, rows: int, size: int
+) -> None:
+    """Set `out` to left·right, given `list_nonzeros` of the right one, which is square."""
     for j in range(0, size, LANES):
-        for i in range(0, size, 4):
+        for i in range(0, rows, 4):
             sums = _no_sums()
             for p in range(int(listed[j + 1, 0])):
                 k = int(listed[j, p])

@@ -6,9 +6,9 @@ error at every step, as in solving y[t] = v[t] + 3v[t-1] for v. See `statespace.
 
 import math
 
+from sparseggm.kernels.chains.factors import MEAN, PROBE, SIZES, SPARE, measure
 from sparseggm.kernels.chains.panels import add_row, clear_row, copy, dot
-from sparseggm.kernels.chains.sensors import Sensors
-from sparseggm.kernels.chains.sources import MEAN, PROBE, SIZES, SPARE, measure
+from sparseggm.kernels.chains.sensors import Sensors, decorrelation_error
 from sparseggm.kernels.chains.statespace import System, at_step, has_spare_sensors, random_sign
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, subroutine
@@ -41,7 +41,10 @@ def is_harmless(
         for i in range(d if precision == math.inf or resolved else 0):
             terms += abs(sensors.rows[k, i] * vectors[MEAN, i])
         if precision == math.inf:
-            harmless &= abs(innovation) <= CONSISTENT * terms
+            allowed = CONSISTENT * terms
+            if system.correlated and abs(innovation) > allowed:
+                allowed = decorrelation_error(system, y, t, sensors, k)
+            harmless &= abs(innovation) <= allowed
             continue
         error = dot(sensors.rows, k, vectors, PROBE, d)
         add_row(vectors, PROBE, random_sign(t, k) * size - error, sensors.gain, k, d)
@@ -51,12 +54,12 @@ def is_harmless(
 
 
 @subroutine
-def blur_sensors(
+def regularise_sensors(
     system: System, y: Values, t: int, sensors: Sensors, count: int, vectors: Values, rows: Values
 ) -> None:
     """Give each sensor more noise, in proportion to the terms of its innovation.
 
-    The first pass to come by finds the terms, so that all passes blur in the same proportions.
+    The first pass to come by finds the terms, so that all passes add noise in one proportion.
     """
     C, R = at_step(system.observation, t), at_step(system.observation_cov, t)
     d, terms = C.shape[1], system.terms[t]
@@ -68,11 +71,11 @@ def blur_sensors(
             terms[d + j] = y[t, j] ** 2 + abs(R[j, j])
             for i in range(d):
                 terms[d + j] += (C[j, i] ** 2 + sensors.rows[k, i] ** 2) * vectors[SIZES, i]
-        sensors.noise.variance[k] += system.blur**2 * terms[d + j]
+        sensors.noise.variance[k] += system.regularisation**2 * terms[d + j]
 
 
 @subroutine
-def blur_states(system: System, t: int, vectors: Values, rows: Values, out: Values) -> None:
+def regularise_states(system: System, t: int, vectors: Values, rows: Values, out: Values) -> None:
     """Write step t's noise root, whose last d rows do the same for each state."""
     A, G = at_step(system.transition, t), at_step(system.noise_root, t)
     (r, d), terms = G.shape, system.terms[t]
@@ -85,7 +88,7 @@ def blur_states(system: System, t: int, vectors: Values, rows: Values, out: Valu
                 terms[j] += A[j, i] ** 2 * vectors[SIZES, i]
             for i in range(r):
                 terms[j] += G[i, j] ** 2
-        out[r - d + j, j] = system.blur * math.sqrt(terms[j])
+        out[r - d + j, j] = system.regularisation * math.sqrt(terms[j])
 
 
 @subroutine

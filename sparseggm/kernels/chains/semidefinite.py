@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.chains.panels import combine, new_panels, padded
+from sparseggm.kernels.chains.factors import WEIGHTS, reflect
+from sparseggm.kernels.chains.panels import combine, new_panels, padded, set_row
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import kernel, subroutine
 
@@ -18,6 +19,8 @@ from sparseggm.kernels.support.jit import kernel, subroutine
 DETERMINED = 1e-13
 # Any pivot this good is taken in turn, so that most factors come out triangular.
 GOOD_PIVOT = 0.1
+# A factor shows the share of a deviation that is left down to this, with room for its round-off.
+RESOLVED = 1e-9
 # A matrix may miss symmetry or definiteness by this much on the correlation scale,
 TOLERANCE = 1e-10
 # and by this much of its largest variance, which allows for round-off in place of a zero.
@@ -71,6 +74,45 @@ def regress(covariance: Values, wanted: NDArray[np.bool_], out: Regressions) -> 
                 rest = share[j] - left * slope * slope * inverse[j]
                 share[j] = rest if rest > 0 else 0.0
         loading[k, p] = 1.0
+
+
+@subroutine
+def restore_order(covariance: Values, wanted: NDArray[np.bool_], out: Regressions) -> None:
+    """Undo the pivoting of `regress`, if it has changed which entries the earlier ones may fix.
+
+    Rotating the pivoted factor keeps the rank that it revealed, which factoring again would not.
+    """
+    order, variance, loading, scratch = out
+    size, count, is_singular, is_sorted = len(covariance), 0, False, True
+    for j in range(size):
+        if wanted[j]:
+            is_singular |= variance[count] == 0
+            is_sorted &= order[count] == j
+            count += 1
+    if is_sorted or not is_singular:
+        return
+    for k in range(count):
+        set_row(loading, k, math.sqrt(variance[k]), loading, k, size)
+    k = rank = 0
+    for j in range(size):
+        if not wanted[j]:
+            continue
+        left = 0.0
+        for i in range(rank, count):
+            scratch[WEIGHTS, i] = loading[i, j]
+            left += loading[i, j] ** 2
+        order[k], variance[k] = j, 0.0
+        if left > RESOLVED**2 * abs(covariance[j, j]):
+            variance[k] = reflect(loading, scratch, rank, count, rank, size) ** 2
+            rank += variance[k] > 0
+        for i in range(rank, count):
+            loading[i, j] = 0.0
+        k += 1
+    for k in range(count - 1, -1, -1):
+        rank -= variance[k] > 0
+        scale = 1 / math.sqrt(variance[k]) if variance[k] > 0 else 0.0
+        set_row(loading, k, scale, loading, min(rank, k), size)
+        loading[k, order[k]] = 1.0
 
 
 @kernel

@@ -10,10 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.kernels.chains.panels import add_row, combine, dot, new_panels, padded
-from sparseggm.kernels.chains.semidefinite import Regressions, regress
+from sparseggm.kernels.chains.semidefinite import Regressions, regress, restore_order
 from sparseggm.kernels.chains.statespace import CANCELLED, System, at_step, sensors_vary
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
+
+# The relative round-off in a covariance that the user computed, with some margin.
+COVARIANCE_ERROR = 1e-14
 
 
 class Sensors(NamedTuple):
@@ -30,7 +33,7 @@ class Sensors(NamedTuple):
     @classmethod
     def empty(cls, system: System) -> "Sensors":
         _, m, d = system.observation.shape
-        rows, gain = new_panels(2, m, 2 * padded(d))
+        rows, gain = new_panels(2, m, padded(d) + 2 * d)
         if system.correlated:
             noise = Regressions.empty(m)
         else:
@@ -73,6 +76,7 @@ def select(system: System, y: Values, t: int, sensors: Sensors, fresh: bool) -> 
 def _decorrelate(C: Values, R: Values, count: int, sensors: Sensors) -> None:
     """Take from each sensor the multiples of the earlier ones that share its noise."""
     regress(R, sensors.seen, sensors.noise)
+    restore_order(R, sensors.seen, sensors.noise)
     order, variance, loading, _ = sensors.noise
     rows, weights, d = sensors.rows, sensors.values, C.shape[1]
     for k in range(count):
@@ -83,12 +87,36 @@ def _decorrelate(C: Values, R: Values, count: int, sensors: Sensors) -> None:
         for i in range(d):
             rows[k, i] = C[p, i] - rows[k, i]
         if variance[k] == 0:
+            error = _bound_loadings(R, sensors, k)
             for i in range(d):
                 terms = 0.0
                 for earlier in range(k):
                     terms += abs(weights[0, earlier] * rows[earlier, i])
-                if abs(rows[k, i]) <= CANCELLED * terms:
+                if abs(rows[k, i]) <= max(CANCELLED, error) * terms:
                     rows[k, i] = 0.0
+
+
+@subroutine
+def _bound_loadings(R: Values, sensors: Sensors, k: int) -> float:
+    """Put in `values` the terms of the k-th sensor's loadings, and return their relative error."""
+    (order, variance, loading, _), inflation = sensors.noise, 0.0
+    for earlier in range(k):
+        j, p, terms = order[earlier], order[k], 0.0
+        if variance[earlier] > 0:
+            inflation += R[j, j] / variance[earlier]
+        if loading[earlier, p]:
+            terms = abs(loading[earlier, p]) + math.sqrt(abs(R[p, p]) / R[j, j])
+        sensors.values[0, earlier] = terms
+    return COVARIANCE_ERROR * inflation
+
+
+@subroutine
+def decorrelation_error(system: System, y: Values, t: int, sensors: Sensors, k: int) -> float:
+    """Bound the error that R's own round-off leaves in the k-th sensor's value, once it is read."""
+    error, terms = _bound_loadings(at_step(system.observation_cov, t), sensors, k), 0.0
+    for earlier in range(k):
+        terms += sensors.values[0, earlier] * abs(y[t, sensors.noise.order[earlier]])
+    return error * terms
 
 
 @inlined

@@ -1,12 +1,38 @@
-"""The Kalman filter on sources: the careful form, which covers every model.
+"""The Kalman filter on covariance factors: the careful form, which covers every model.
 
-A step rotates the state's d sources and the new noise into innovations, the next state's d sources,
-and a remainder that nothing later depends on. No matrix is inverted, so any covariance may be
-singular, and a diffuse start is just d flat sources. About 6d³ flops a step.
+It is the array algorithm of Morf and Kailath, "Square-root algorithms for least-squares estimation"
+(1975). A step rotates the factor's d rows and the new noise into innovations, the next state's d
+rows, and a remainder that nothing later depends on. No matrix is inverted, so any covariance may be
+singular. About 6d³ flops a step.
+
+The k rows of a diffuse start come first, so a step has n = k + d rows. See `diffuse`.
 """
 
 import math
 
+from sparseggm.kernels.chains.diffuse import (
+    assimilate,
+    collapse,
+    mark_undetermined,
+    pack,
+    rebase,
+    unpack,
+)
+from sparseggm.kernels.chains.factors import (
+    MEAN,
+    PROBE,
+    SPARE,
+    TERMS,
+    VECTOR_COUNT,
+    WEIGHTS,
+    clean_dot,
+    drop_round_off,
+    heaviest,
+    make_room,
+    measure,
+    reflect,
+    triangularise,
+)
 from sparseggm.kernels.chains.panels import (
     clear_row,
     combine_squares,
@@ -22,173 +48,194 @@ from sparseggm.kernels.chains.panels import (
     set_row,
     transform,
 )
-from sparseggm.kernels.chains.round_off import blur_sensors, blur_states, is_harmless
-from sparseggm.kernels.chains.sensors import Sensors, absorb, select
-from sparseggm.kernels.chains.sources import (
-    MEAN,
-    PROBE,
-    SMOOTHED,
-    SPARE,
-    TERMS,
-    WEIGHTS,
-    clean_dot,
-    drop_round_off,
-    eliminate,
-    heaviest,
-    make_room,
-    measure,
-    reflect,
-    triangularise,
-)
+from sparseggm.kernels.chains.round_off import is_harmless, regularise_sensors, regularise_states
+from sparseggm.kernels.chains.sensors import Sensors, absorb, read, select
 from sparseggm.kernels.chains.statespace import (
     CANCELLED,
     FILTERED,
     LOG_2PI,
     PREDICTED,
-    SETTLED,
+    STEADY,
     Record,
     System,
     at_step,
     dynamics_vary,
     has_spare_sensors,
     keep_filtered,
+    nanoseconds,
     stage_transition,
 )
 from sparseggm.kernels.support.arrays import Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 
 # How a forward pass ends.
-DONE, DOUBTFUL, FORGOTTEN, OVERFLOWED = range(4)
+DONE, DOUBTFUL, UNDETERMINED, OVERFLOWED = range(4)
 
 # Panels of the workspace.
-VECTORS, ROWS, ROOT, TRANSITION, _PRODUCT, _NOISE, _NONZEROS, OTHERS = range(8)
-# Only triangular factors can be seen to settle, so two steps in this many always get one.
+VECTORS, ROWS, ROOT, TRANSITION, EQUATIONS, _PRODUCT, _NOISE, _NONZEROS, OTHERS = range(9)
+# Only triangular factors show a steady state, so two steps in this many always get one.
 TIDY_PERIOD = 64
 
 
-def workspace(system: System) -> Values:
+def workspace(system: System, k: int) -> Values:
+    """Allocate the panels for a start with k diffuse directions."""
     _, r, d = system.noise_root.shape
-    return new_panels(OTHERS + 6, max(d + r + 1, SMOOTHED + 1), max(2 * padded(d), d + r + 1))
+    rows = k + d + r + 1
+    return new_panels(OTHERS + 6, max(rows, VECTOR_COUNT), max(padded(d) + d + k, rows))
+
+
+@inlined
+def _condition(work: Values, sensors: Sensors, s: int, k: int, n: int, d: int, width: int) -> float:
+    """Condition rows k to n on sensor s. Find its gain and precision; return a log-determinant."""
+    vectors, rows, c, noise = work[VECTORS], work[ROWS], sensors.rows, sensors.noise.variance[s]
+    clear_row(rows, n, width)  # the sensor's noise is one more row
+    vectors[WEIGHTS, n] = math.sqrt(noise)
+    for i in range(k, n):
+        vectors[WEIGHTS, i] = dot(c, s, rows, i, d)
+    sensors.precision[s] = math.inf
+    if noise == 0:
+        measure(vectors, TERMS, rows[k:n], d)
+        largest = vectors[WEIGHTS, heaviest(vectors, k, n + 1)]
+        if largest**2 < CANCELLED**2 * dot_squares(c, s, vectors, TERMS, d):
+            return 0.0
+    deviation = reflect(rows, vectors, k, n + 1, n, width)
+    if noise == 0:
+        drop_round_off(rows, vectors, k, n, d)
+    if deviation == 0:
+        return 0.0
+    set_row(sensors.gain, s, 1 / deviation, rows, n, width)
+    sensors.precision[s] = 1 / (deviation * deviation)
+    return LOG_2PI + 2 * math.log(deviation)
 
 
 @subroutine
-def observe(
-    work: Values, sensors: Sensors, count: int, flats: int, d: int, width: int
-) -> tuple[int, float]:
-    """Find the gains, and leave the filtered sources. Return their flats and a log-determinant."""
-    vectors, rows, c, logdet = work[VECTORS], work[ROWS], sensors.rows, 0.0
-    for k in range(count):
-        noise = sensors.noise.variance[k]
-        clear_row(rows, d, width)  # the sensor's noise is one more source
-        vectors[WEIGHTS, d] = math.sqrt(noise)
-        for i in range(d):
-            vectors[WEIGHTS, i] = (
-                clean_dot(c, k, rows, i, d) if i < flats else dot(c, k, rows, i, d)
-            )
-        pivot = heaviest(vectors, 0, flats)
-        if flats and vectors[WEIGHTS, pivot] != 0:
-            logdet += 2 * eliminate(rows, vectors, pivot, d + 1, width)
-            set_row(sensors.gain, k, 1.0, rows, pivot, width)
-            sensors.precision[k] = 0.0
-            flats -= 1
-            set_row(rows, pivot, 1.0, rows, flats, width)
-            set_row(rows, flats, 1.0, rows, d, width)
-            continue
-        sensors.precision[k] = math.inf
-        if noise == 0:
-            measure(vectors, TERMS, rows[flats:d], d)
-            largest = vectors[WEIGHTS, heaviest(vectors, flats, d + 1)]
-            if largest**2 < CANCELLED**2 * dot_squares(c, k, vectors, TERMS, d):
-                continue
-        deviation = reflect(rows, vectors, flats, d + 1, d, width)
-        if deviation != 0:
-            logdet += LOG_2PI + 2 * math.log(deviation)
-            set_row(sensors.gain, k, 1 / deviation, rows, d, width)
-            sensors.precision[k] = 1 / (deviation * deviation)
-        if noise == 0:
-            drop_round_off(rows, vectors, flats, d)
-    return flats, logdet
+def observe(work: Values, sensors: Sensors, count: int, d: int, width: int) -> float:
+    """Find the gains, and leave the filtered factor. Return a log-determinant."""
+    logdet = 0.0
+    for s in range(count):
+        logdet += _condition(work, sensors, s, 0, d, d, width)
+    return logdet
 
 
 @subroutine
-def advance(system: System, t: int, work: Values, flats: int, width: int) -> float:
-    """Turn the filtered sources into the next step's, with the remainder in the rows below.
+def observe_diffuse(
+    system: System, y: Values, t: int, work: Values,
+    sensors: Sensors, count: int, k: int, width: int,
+) -> tuple[int, float, float]:  # fmt: skip
+    """Do the work of `observe` and `absorb`, with k diffuse rows.
 
-    Return twice the log of the flat sources' stretch, which is -inf if A has lost one.
+    Return how many are left; a log-determinant, which is -inf if one of them can never be seen;
+    and the weighted squares.
     """
+    vectors, rows, equations, scales = work[VECTORS], work[ROWS], work[EQUATIONS], system.scales
+    d = system.transition.shape[1]
+    n, logdet, squares = k + d, 0.0, 0.0
+    for s in range(count):
+        logdet += _condition(work, sensors, s, k, n, d, width)
+        predicted = dot(sensors.rows, s, vectors, MEAN, d)
+        sensors.innovation[s] = read(system, y, t, sensors, s) - predicted
+        k, pivots, residual = assimilate(rows, vectors, equations, scales, sensors, s, k, d, width)
+        logdet, squares = logdet + pivots, squares + residual
+    if t == len(y) - 1:  # there are no more data to wait for
+        k, pivots = collapse(rows, vectors, equations, scales, 0.0, k, d, width)
+        logdet += pivots
+    elif n == k + d:  # or else the noise stays, since an equation without any cannot wait for QR
+        logdet += rebase(rows, vectors, scales, k, n, d, width)
+    return k, logdet, squares
+
+
+@subroutine
+def advance(system: System, t: int, work: Values, k: int, n: int, width: int) -> None:
+    """Turn the n filtered rows into the next step's k + d, with the remainder in the rows below."""
     vectors, rows, G = work[VECTORS], work[ROWS], at_step(system.noise_root, t)
-    (r, d), logdet = G.shape, 0.0
-    if system.blur:
+    r, d = G.shape
+    if system.regularisation:
         G = work[_NOISE]
-        blur_states(system, t, vectors, rows[flats:d], G)
+        regularise_states(system, t, vectors, rows[k:n], G)
     # Spare sensors are judged by what cancels, which takes the graded rows of a triangle.
     may_skip = system.noiseless and not has_spare_sensors(system) and t % TIDY_PERIOD > 1
-    has_room = may_skip and not flats and make_room(rows, d, r, width)
-    first_noise = d - r if has_room else d
+    has_room = may_skip and n == d and make_room(rows, d, r, width)
+    first_noise = d - r if has_room else n
     if has_room:
         copy(rows[d:], rows[first_noise:], r, width)
     is_replay = width > padded(d)  # which needs the state only to choose the rotations
     if not (has_room and is_replay):
-        _transition(system, t, work, flats)
+        _transition(system, t, work, k, n)
     for i in range(first_noise, first_noise + r):
         clear_row(rows, i, width)
     copy(rows[first_noise:], G, r, d)
-    for pivot in range(flats):
-        set_row(vectors, WEIGHTS, 1.0, rows, pivot, d)
-        column = heaviest(vectors, 0, d)
-        if rows[pivot, column] == 0:
-            return -math.inf
-        for i in range(d + r):
-            vectors[WEIGHTS, i] = rows[i, column]
-        logdet += 2 * eliminate(rows, vectors, pivot, d + r, width)
     if not has_room:
-        triangularise(rows, vectors, flats, d + r, d, width)
-    return logdet
+        triangularise(rows, vectors, k, n + r, d, width)
 
 
 @inlined
-def _transition(system: System, t: int, work: Values, flats: int) -> None:
-    """Multiply each source by A, and make exact the zeros that later steps will look for."""
+def _transition(system: System, t: int, work: Values, k: int, n: int) -> None:
+    """Multiply each row by A, and make exact the zeros that later steps will look for."""
     vectors, rows, product = work[VECTORS], work[ROWS], work[_PRODUCT]
     A = at_step(system.transition, t)
     d = len(A)
     if system.sparse:
-        multiply_sparse(product, rows, work[TRANSITION], work[_NONZEROS], d)
+        multiply_sparse(product, rows, work[TRANSITION], work[_NONZEROS], n, d)
     else:
-        multiply(product, rows, work[TRANSITION], d, d, d)
-    for i in range(flats):
+        multiply(product, rows, work[TRANSITION], n, d, d)
+    for i in range(k):
         for j in range(d):
-            product[i, j] = clean_dot(rows, i, A, j, d)
+            if product[i, j]:
+                product[i, j] = clean_dot(rows, i, A, j, d)
     if system.noiseless:
-        measure(vectors, SPARE, rows[flats:d], d)
+        measure(vectors, SPARE, rows[k:n], d)
         combine_squares(vectors, TERMS, SPARE, work[TRANSITION], d)
-        drop_round_off(product, vectors, flats, d)
-    copy(rows, product, d, padded(d))
+        drop_round_off(product, vectors, k, n, d)
+    copy(rows, product, n, padded(d))
 
 
 @inlined
-def has_settled(new: Values, old: Values, d: int) -> bool:
+def is_steady(new: Values, old: Values, d: int) -> bool:
     """Compare two factors, column by column."""
     for j in range(d):
         size = change = 0.0
         for i in range(d):
             size += abs(new[i, j])
             change += abs(new[i, j] - old[i, j])
-        if not change <= SETTLED * size:
+        if not change <= STEADY * size:
             return False
     return True
 
 
 @subroutine
-def _covariance(out: Values, rows: Values, flats: int, d: int) -> None:
-    multiply_symmetric(out, out, 0.0, rows[flats:].T, rows[flats:], d - flats, d)
-    for i in range(d if flats else 0):
-        for j in range(d):
-            shared = 0.0
-            for k in range(flats):
-                shared += rows[k, i] * rows[k, j]
-            if shared != 0:
-                out[i, j] = math.copysign(math.inf, shared)
+def _keep_diffuse(
+    system: System, t: int, record: Record, from_end: int, work: Values, k: int, n: int
+) -> None:
+    """Store the filtered law by collapsing, in a copy, all that the data so far determine."""
+    if len(record.mean) + from_end < 0:
+        return
+    d, scales = record.mean.shape[1], system.scales
+    covariance, vectors = work[OTHERS], work[OTHERS + 1]
+    rows, equations = work[OTHERS + 2], work[OTHERS + 3]
+    copy(vectors, work[VECTORS], VECTOR_COUNT, d + 1)
+    copy(rows, work[ROWS], n, d)
+    copy(equations, work[EQUATIONS], k + 1, d + 2)
+    k, _ = collapse(rows, vectors, equations, scales, 0.0, k, d, padded(d))
+    multiply_symmetric(covariance, covariance, 0.0, rows[k:].T, rows[k:], n - k, d)
+    mark_undetermined(covariance, rows, scales, k, d)
+    keep_filtered(record, from_end, covariance, vectors[MEAN:])
+    if record.signal_variance.size:
+        _keep_signal(system, t, record, from_end, rows[k:n])
+
+
+@subroutine
+def _keep_signal(system: System, t: int, record: Record, from_end: int, factor: Values) -> None:
+    """Store the variance of C·x from the factor, since the terms of C·P·Cᵀ may cancel."""
+    C, step = at_step(system.observation, t), len(record.mean) + from_end
+    for j in range(len(C) if step >= 0 else 0):
+        variance = 0.0
+        for p in range(len(factor)):
+            weight = 0.0
+            for i in range(C.shape[1]):
+                weight += C[j, i] * factor[p, i]
+            variance += weight * weight
+        record.signal_variance[step, j] = variance
 
 
 @subroutine
@@ -200,58 +247,79 @@ def _keep_innovations(out: Values, t: int, sensors: Sensors, count: int) -> None
 
 @kernel
 def filter_forward(
-    system: System, y: Values, start: int, stop: int, state: Values, flats: int,
-    keep: int, record: Record, sensors: Sensors, work: Values,
-) -> tuple[int, int, int, float]:  # fmt: skip
-    """Filter from `start` up to `stop`, advancing `state`: d sources, then the mean.
+    system: System, y: Values, start: int, stop: int, state: Values, diffuse: Values,
+    keep: int, record: Record, history: Values, sensors: Sensors, work: Values,
+) -> tuple[int, int, int, int, float]:  # fmt: skip
+    """Filter from `start` up to `stop`, advancing `state` and the packed `diffuse` directions.
 
-    Return how it ended; the step that failed, or else the last that began with a flat source;
-    how many of those are left; and the log-likelihood.
+    `state` is a factor and then the mean. If predictions are kept, each step's `diffuse` is added
+    to `history`. Return how it ended; the step that failed, or else the last that began diffuse;
+    how many directions are left; the rows of `history` used; and the log-likelihood.
     """
-    d = len(state) - 1
+    d, k = len(state) - 1, len(diffuse)
     vectors, rows, root, filtered = work[VECTORS], work[ROWS], work[ROOT], work[OTHERS]
-    copy(rows, state, d, d)
+    unpack(diffuse, rows, vectors, work[EQUATIONS], k, d)
+    copy(rows[k:], state, d, d)
     copy(vectors[MEAN:], state[d:], 1, d)
-    deviance, logdet, source, last_flat, settled = 0.0, 0.0, start, -1, False
+    deviance, logdet, computed_at, steady = 0.0, 0.0, start, False
+    status, step, used = DONE, -1, 0
+    (means, covariances), elapsed = nanoseconds(system), 0
     for t in range(start, stop):
-        count, changed = select(system, y, t, sensors, t == start or system.blur > 0)
+        elapsed = pace(elapsed, means)
+        count, changed = select(system, y, t, sensors, t == start or system.regularisation > 0)
         if t == start or dynamics_vary(system):
             stage_transition(work[TRANSITION], system, t)
             changed = True
             if system.sparse:  # the backward pass uses this list too
                 list_nonzeros(work[_NONZEROS], work[TRANSITION], d)
-        fresh = changed or not settled
+        fresh, n = changed or not steady, k + d
         if keep == PREDICTED:
-            source = t if fresh else source
-            record.source[t], record.flats[t] = source, flats
+            computed_at = t if fresh else computed_at
+            record.computed_at[t], record.diffuse[t] = computed_at, k
             for i in range(d):
                 record.mean[t, i] = vectors[MEAN, i]
         if fresh:
-            last_flat = t if flats else last_flat
-            copy(root, rows, d, padded(d))
+            elapsed += covariances
+            copy(root, rows[k:], d, padded(d))
             if keep == PREDICTED:
                 copy(record.covariance[t], root, d, d)
-            if system.blur:
-                blur_sensors(system, y, t, sensors, count, vectors, rows[flats:d])
-            flats, logdet = observe(work, sensors, count, flats, d, padded(d))
+            if system.regularisation:
+                regularise_sensors(system, y, t, sensors, count, vectors, rows[k:n])
+        if k:
+            elapsed += covariances
+            if keep == PREDICTED:
+                pack(history[used:], rows, vectors, work[EQUATIONS], k, d)
+                used += k
+            k, logdet, squares = observe_diffuse(system, y, t, work, sensors, count, k, padded(d))
+            step, deviance = t, deviance + squares
             if keep == FILTERED:
-                _covariance(filtered, rows, flats, d)
-        deviance += absorb(system, y, t, sensors, count, vectors, MEAN, d)
+                _keep_diffuse(system, t, record, t - len(y), work, k, n)
+        else:
+            if fresh:
+                logdet = observe(work, sensors, count, d, padded(d))
+            if fresh and keep == FILTERED:
+                multiply_symmetric(filtered, filtered, 0.0, rows.T, rows, d, d)
+            deviance += absorb(system, y, t, sensors, count, vectors, MEAN, d)
+            if keep == FILTERED:
+                keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
+                if record.signal_variance.size:
+                    _keep_signal(system, t, record, t - len(y), root[:d])
         if fresh:
-            logdet += advance(system, t, work, flats, padded(d))
-            settled = last_flat < t and has_settled(rows, root, d)
+            advance(system, t, work, k, n, padded(d))
+            steady = n == d and is_steady(rows, root, d)
         deviance += logdet
         if not abs(deviance) < math.inf:
-            return FORGOTTEN if logdet == -math.inf else OVERFLOWED, t, flats, 0.0
-        if keep == FILTERED:
-            keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
+            status, step = UNDETERMINED if logdet == -math.inf else OVERFLOWED, t
+            break
         if record.innovations.size:
             _keep_innovations(record.innovations, t, sensors, count)
         elif system.noiseless:
             if not is_harmless(system, y, t, sensors, count, vectors):
-                return DOUBTFUL, t, flats, 0.0
+                status, step = DOUBTFUL, t
+                break
             transform(vectors, PROBE, SPARE, work[TRANSITION], d)
         transform(vectors, MEAN, SPARE, work[TRANSITION], d)
-    copy(state, rows, d, d)
+    pack(diffuse, rows, vectors, work[EQUATIONS], k, d)
+    copy(state, rows[k:], d, d)
     copy(state[d:], vectors[MEAN:], 1, d)
-    return DONE, last_flat, flats, -deviance / 2
+    return status, step, k, used, -deviance / 2

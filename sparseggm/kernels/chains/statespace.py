@@ -9,12 +9,13 @@ from numba import types
 
 from sparseggm.kernels.chains.panels import copy
 from sparseggm.kernels.support.arrays import Indices, Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, intrinsic, kernel
 
-# A sum this small beside its terms is zero. Only flat and noiseless directions are judged so.
+# A sum this small beside its terms is zero. Only diffuse and noiseless directions are judged so.
 CANCELLED = 1e-11
 # A recursion that moves less than this has only its own round-off left to add.
-SETTLED = 1e-14
+STEADY = 1e-14
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -30,9 +31,10 @@ class System(NamedTuple):
     observation: Values  # C
     observation_cov: Values  # R
     correlated: bool  # some R is not diagonal
-    noiseless: bool  # some R is singular, and there is no blur
+    noiseless: bool  # some R is singular, and there is no regularisation
     sparse: bool = False  # A is constant and mostly zeros
-    blur: float = 0.0  # noise that stands for round-off, as a share of each sum's terms
+    scales: Values = np.zeros(0)  # for a diffuse start: see `diffuse.find_scales`
+    regularisation: float = 0.0  # noise that stands for round-off, as a share of each sum's terms
     terms: Values = np.zeros((0, 0))  # [t] has those of each state, then of each sensor, squared
 
 
@@ -42,13 +44,14 @@ class Record(NamedTuple):
     mean: Values
     covariance: Values
     lag_covariance: Values
-    source: Indices  # the step that holds this step's matrices, once they have settled
-    flats: Indices  # how many directions are still diffuse
+    computed_at: Indices  # the step that holds this step's matrices, in the steady state
+    diffuse: Indices  # how many directions are still diffuse
     innovations: Values  # [0, t, j] is that of y[t, j] and [1, t, j] its precision, if wanted
+    signal_variance: Values  # of C·x at steps with no data, if wanted
 
 
-_NO_STEPS, _NO_STACK = np.zeros(0, np.int32), np.zeros((0, 0, 0))
-NO_RECORD = Record(np.zeros((0, 0)), _NO_STACK, _NO_STACK, _NO_STEPS, _NO_STEPS, _NO_STACK)
+_NO_STEPS, _NO_ROWS, _NO_STACK = np.zeros(0, np.int32), np.zeros((0, 0)), np.zeros((0, 0, 0))
+NO_RECORD = Record(_NO_ROWS, _NO_STACK, _NO_STACK, _NO_STEPS, _NO_STEPS, _NO_STACK, _NO_ROWS)
 
 
 @intrinsic
@@ -83,6 +86,14 @@ def has_spare_sensors(system: System) -> bool:
 
 
 @inlined
+def nanoseconds(system: System) -> tuple[int, int]:
+    """Estimate, for `pace`, the time of a step's means and the time of its covariances."""
+    (_, m, d), r = system.observation.shape, system.noise_root.shape[1]
+    coupled = m * m * system.correlated
+    return 20 + (d + 10) * (d + m) + coupled, 50 + (d + 4) ** 2 * (d + r + m) + coupled * (m + d)
+
+
+@inlined
 def random_sign(t: int, i: int) -> float:
     """Return ±1, from the top bit of a multiplicative hash."""
     return math.copysign(1.0, (t * t + 1) * 0x2545F4914F6CDD1D * (2 * i * i + 0x5851F42D4C957F2D))
@@ -109,8 +120,9 @@ def keep_filtered(record: Record, from_end: int, covariance: Values, mean: Value
 @kernel
 def propagate(transition: Values, states: Values) -> None:
     """Turn each step's shock into its state, in place: states[t + 1] += A·states[t]."""
-    steps, d = states.shape
+    (steps, d), elapsed = states.shape, 0
     for t in range(steps - 1):
+        elapsed = pace(elapsed, 5 + d * d)
         A = at_step(transition, t)
         for i in range(d):
             for j in range(d):

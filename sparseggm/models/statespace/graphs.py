@@ -101,7 +101,7 @@ def prior(given: Parameters, steps: int) -> GraphicalModel:
     form = _form(blocks, h, terms, paths)
     # Over many steps J itself may be too ill-conditioned to give its mean and determinant.
     mean = np.zeros(h.shape)
-    mean[0] = given.start[-1]
+    mean[0] = given.start.mean
     propagate(given.system.transition, mean)
     form.centre = mean.ravel() if np.isfinite(mean).all() else None
     # The equations are unit triangular, so only their noises and the flat paths' volume count.
@@ -175,8 +175,8 @@ def _residuals(maps: Values, covariances: Values) -> Equations:
 
 
 def _start(given: Parameters) -> Equations:
-    root = given.start[None, :-1]
-    return _independent(np.eye(given.d)[None], root.mT @ root, given.start[-1:].copy())
+    root = given.start.root[None]
+    return _independent(np.eye(given.d)[None], root.mT @ root, given.start.mean[None])
 
 
 def _dynamics(given: Parameters, steps: int) -> Equations:

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import operator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, propagate
+from sparseggm.labels.values import Data
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace import noiseless
+from sparseggm.models.statespace.draws import add_noise, add_products
 from sparseggm.models.statespace.parameters import Parameters
 from sparseggm.models.statespace.passes import Job, Pass, RoundOffError
 from sparseggm.models.statespace.results import Forecast, Smoothed, States
 
 if TYPE_CHECKING:
+    from sparseggm.labels.arrays import MatrixLike
     from sparseggm.models.dag import GaussianDAG
+    from sparseggm.models.distribution import Distribution
     from sparseggm.models.graphical import GraphicalModel
 
 
@@ -32,6 +36,7 @@ class StateSpaceModel:
 
     `initial` is the law of x[0]: a Gaussian, "stationary", or "diffuse" (exactly flat, with
     density 1). Data y have shape (steps,) or (steps, m), with NaN for each missing entry.
+    Labelled parameters are matched to one another, and y's columns to the sensors' labels.
 
     >>> walk = StateSpaceModel(transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
     >>> walk.smooth([0, 3]).mean
@@ -41,21 +46,27 @@ class StateSpaceModel:
     def __init__(
         self,
         *,
-        transition: Any,
-        transition_cov: Any,
-        noise_gain: Any = None,
-        observation: Any = None,
-        observation_cov: Any = None,
-        initial: Any,
+        transition: MatrixLike,
+        transition_cov: MatrixLike,
+        noise_gain: MatrixLike | None = None,
+        observation: MatrixLike | None = None,
+        observation_cov: MatrixLike | None = None,
+        initial: Distribution | Literal["stationary", "diffuse"],
     ) -> None:
-        self._parameters = Parameters(
-            transition, transition_cov, noise_gain, observation, observation_cov, initial
-        )
+        matrices = {
+            "transition": transition,
+            "observation": observation,
+            "noise_gain": noise_gain,
+            "transition_cov": transition_cov,
+            "observation_cov": observation_cov,
+        }
+        self._parameters = Parameters(matrices, initial)
 
-    def filter(self, y: Any) -> States:
+    def filter(self, y: Data) -> States:
         """Return the law of each x[t] given the data up to and including y[t].
 
-        After a diffuse start, a state has infinite variance until the data pin it down.
+        After a diffuse start, a state has infinite variance until the data pin it down. Its mean
+        is then one of many that fit equally well.
 
         >>> walk = StateSpaceModel(
         ...     transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
@@ -65,7 +76,7 @@ class StateSpaceModel:
         done = _run(self._job(y, FILTERED))
         return States(*self._moments(done), done.log_likelihood)
 
-    def smooth(self, y: Any) -> Smoothed:
+    def smooth(self, y: Data) -> Smoothed:
         """Return the law of each x[t] given all the data, with `lag_covariance` for neighbours.
 
         >>> walk = StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
@@ -77,7 +88,7 @@ class StateSpaceModel:
         lag = self._shaped(done.record.lag_covariance[:-1])
         return Smoothed(*self._moments(done), done.log_likelihood, lag)
 
-    def log_likelihood(self, y: Any) -> float:
+    def log_likelihood(self, y: Data) -> float:
         """Return log p(y), in memory that does not grow with the number of steps.
 
         An entry that zero noise and the earlier data already fix adds nothing.
@@ -88,7 +99,7 @@ class StateSpaceModel:
         """
         return _run(self._job(y, NOTHING)).log_likelihood
 
-    def forecast(self, y: Any, steps: int) -> Forecast:
+    def forecast(self, y: Data, steps: int) -> Forecast:
         """Return the law of the `steps` states after the data, and of their observations.
 
         >>> walk = StateSpaceModel(
@@ -100,10 +111,12 @@ class StateSpaceModel:
         past = given.data(y)
         memory.require(8 * steps * given.m * (given.d + 3), f"A forecast of {steps:,} steps")
         unseen = np.full((steps, given.m), np.nan)
-        future = _run(self._job(np.vstack([past, unseen]), FILTERED, first=len(past)))
+        job = self._job(np.vstack([past, unseen]), FILTERED)
+        future = _run(job._replace(first=len(past), is_forecast=True))
         C, R = given.sensors(len(past), steps)
         mean, covariance = future.record.mean, future.record.covariance
-        signal = np.maximum(np.vecdot(C @ covariance, C), 0)
+        signal = future.record.signal_variance
+        signal = np.where(np.isnan(signal), np.maximum(np.vecdot(C @ covariance, C), 0), signal)
         return Forecast(
             *self._moments(future),
             future.log_likelihood,
@@ -111,7 +124,9 @@ class StateSpaceModel:
             self._shaped(signal + np.abs(R.diagonal(axis1=1, axis2=2))),
         )
 
-    def simulate(self, steps: int, *, rng: Any = None) -> tuple[Values, Values]:
+    def simulate(
+        self, steps: int, *, rng: np.random.Generator | int | None = None
+    ) -> tuple[Values, Values]:
         """Draw states (steps, d) and their observations (steps, m). `rng` is a seed or Generator.
 
         >>> ar = StateSpaceModel(transition=0.9, transition_cov=1, initial="stationary")
@@ -124,14 +139,18 @@ class StateSpaceModel:
         given.require_steps(steps)
         memory.require(24 * steps * (given.d + given.m), f"Simulating {steps:,} steps")
         rng = np.random.default_rng(rng)
-        states = np.empty((steps, given.d))
-        states[:1] = given.start[-1] + _draw(given.start[None, :-1], 1, rng)
-        states[1:] = _draw(given.system.noise_root, max(steps - 1, 0), rng)
+        states, y = np.zeros((steps, given.d)), np.zeros((steps, given.m))
+        states[:1] = given.start.mean
+        add_noise(states[:1], given.start.root[None], rng)
+        add_noise(states[1:], given.system.noise_root, rng)
         propagate(given.system.transition, states)
-        signal = _times(states, given.system.observation.mT)
-        return self._shaped(states), self._shaped(signal + _draw(given.sensor_roots, steps, rng))
+        add_products(y, states, given.system.observation.mT)
+        add_noise(y, given.sensor_roots, rng)
+        return self._shaped(states), self._shaped(y)
 
-    def sample(self, y: Any, size: int | None = None, *, rng: Any = None) -> Values:
+    def sample(
+        self, y: Data, size: int | None = None, *, rng: np.random.Generator | int | None = None
+    ) -> Values:
         """Draw whole paths of the state given the data: (size, steps, d), or one (steps, d).
 
         >>> walk = StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
@@ -161,7 +180,7 @@ class StateSpaceModel:
 
         return graphs.prior(self._parameters, _count(steps, "steps", least=1))
 
-    def posterior(self, y: Any) -> GraphicalModel:
+    def posterior(self, y: Data) -> GraphicalModel:
         """Return the states given the data, as a block-tridiagonal model with nodes (t, i).
 
         Both noises must be nonsingular.
@@ -194,9 +213,9 @@ class StateSpaceModel:
         given = self._parameters
         return f"<StateSpaceModel: state size {given.d}, observation size {given.m}>"
 
-    def _job(self, y: Any, keep: int, *, first: int = 0) -> Job:
+    def _job(self, y: Data, keep: int) -> Job:
         given = self._parameters
-        return Job(given.system, given.start, given.diffuse, given.data(y), keep, first)
+        return Job(given.system, given.start, given.data(y), keep, states=given.labels.states)
 
     def _moments(self, done: Pass) -> tuple[Values, Values, Values]:
         mean, covariance = done.record.mean, done.record.covariance
@@ -233,14 +252,3 @@ def _count(value: int, name: str, *, least: int = 0) -> int:
     if value < least:
         raise ValueError(f"{name} must be at least {least}, but is {value}.")
     return operator.index(value)
-
-
-def _times(vectors: Values, stack: Values) -> Values:
-    """Multiply each step's row vector by that step's matrix."""
-    if len(stack) == 1:
-        return vectors @ stack[0]
-    return np.einsum("ti,tij->tj", vectors, stack[: len(vectors)])
-
-
-def _draw(roots: Values, steps: int, rng: np.random.Generator) -> Values:
-    return _times(rng.standard_normal((steps, roots.shape[1])), roots)

@@ -1,10 +1,11 @@
 """Series in which noiseless sensors let round-off matter.
 
 The exact gains ignore an entry that the others fix, though it may be all that holds the mean's
-error down. So here the mean comes from a blurred model, in which every sum has a trace of noise,
-and whose filter is therefore stable. Its answers differ from the exact ones by a multiple of blur²,
-so two blurs both measure that difference and remove it. The covariances and the determinant do
-not depend on the data, and come from the exact model.
+error down. So here the mean comes from a regularised model, in which every sum has noise of ε times
+its terms, and whose filter is therefore stable. Its answers differ from the exact ones by a
+multiple of ε², so Richardson's extrapolation from ε and 2ε both measures that difference and
+removes it. The covariances and the determinant do not depend on the data, and come from the exact
+model.
 """
 
 from __future__ import annotations
@@ -19,22 +20,22 @@ from sparseggm.kernels.chains.statespace import FILTERED
 from sparseggm.linalg.arrays import Values, read_only
 from sparseggm.models.statespace.passes import Job, Pass
 
-# The blur is this many times the data's round-off, which is at least that of floating point.
+# ε is this many times the data's round-off, which is at least that of floating point.
 MARGIN, LEAST_ROUND_OFF = 3000, 1e-16
-# The blur may hide this share of a source's variance. Round-off then moves the answer by 1e-6.
+# The added noise may hide this share of a shock's variance. Round-off then moves answers by 1e-6.
 HIDDEN = 1e-4
-# An entry with this share of blur in its variance says nothing about the likelihood.
-ALL_BLUR = 1 - 1e-6
-# An entry is fixed, for all that the data can show, if its blur is this small beside their range.
+# An entry with this share of added noise in its variance says nothing about the likelihood.
+ALL_ADDED = 1 - 1e-6
+# An entry is fixed, for all the data can show, if its added noise is this small beside their range.
 FIXED = 1e-6
-# What is not blur in an entry's innovation may come to this many of its deviations.
+# What is not added noise in an entry's innovation may come to this many of its deviations.
 PLAUSIBLE = 10
 
 
-class Blurred(NamedTuple):
-    """What the model with some blur makes of the data. A missing entry has infinite deviation."""
+class Regularised(NamedTuple):
+    """What a regularised model makes of the data. A missing entry has infinite deviation."""
 
-    blur: float
+    epsilon: float
     mean: Values
     innovation: Values
     deviation: Values
@@ -47,19 +48,19 @@ class Blurred(NamedTuple):
 
 def run(job: Job) -> Pass:
     """Do the work of `Pass.run`, or raise if the data are impossible or cannot give the answer."""
-    y, fine, coarse, share = _blurred_pair(job)
+    y, fine, coarse, share = _regularised_pair(job)
     spread = np.fmax.reduce(y) - np.fmin.reduce(y)
     fixed = (share > 1 - HIDDEN) & (fine.deviation < FIXED * spread)
     exact = Pass(job._replace(y=np.where(fixed, np.nan, y)).about_zero(), logged=True).run()
     fixed |= np.isinf(exact.record.innovations[1])
 
-    squares, coarse_squares = (blurred.scores(share < ALL_BLUR) ** 2 for blurred in (fine, coarse))
+    squares, coarse_squares = (each.scores(share < ALL_ADDED) ** 2 for each in (fine, coarse))
     first = job.first if job.keep == FILTERED else len(y)  # a filter may not look ahead
     _refuse_ill_conditioned(share - fixed, first)
-    unblurred = _unblurred(squares, coarse_squares)
-    _refuse_ill_conditioned((unblurred - squares) / max(squares.mean(), 1), first)
-    exact.log_likelihood -= unblurred.sum() / 2
-    exact.record.mean[:] = _unblurred(fine.mean, coarse.mean)
+    limit = _extrapolated(squares, coarse_squares)
+    _refuse_ill_conditioned((limit - squares) / max(squares.mean(), 1), first)
+    exact.log_likelihood -= limit.sum() / 2
+    exact.record.mean[:] = _extrapolated(fine.mean, coarse.mean)
     return exact
 
 
@@ -71,19 +72,19 @@ def sample(job: Job, size: int, rng: np.random.Generator) -> Values:
     return paths
 
 
-def _blurred_pair(job: Job) -> tuple[Values, Blurred, Blurred, Values]:
-    """Return the data, a blur that suits them, twice that, and its share of each variance.
+def _regularised_pair(job: Job) -> tuple[Values, Regularised, Regularised, Values]:
+    """Return the data, the passes at an ε that suits them and at 2ε, and ε's share of variances.
 
-    Data with fewer digits get more blur. A fixed entry with far fewer than the rest is left out.
+    Data with fewer digits get a larger ε. A fixed entry with far fewer still is left out.
     """
-    (steps, m), d = job.y.shape, len(job.start) - 1
+    (steps, m), d = job.y.shape, len(job.start.mean)
     memory.require(steps * (128 * m + 32 * d), f"Following round-off for {steps:,} steps")
     terms, round_off = np.full((steps, d + m), np.nan), LEAST_ROUND_OFF
     while True:
-        fine, coarse = (_blurred(job, k * MARGIN * round_off, terms) for k in (1, 2))
-        share = _share_of_blur(fine, coarse)
-        misses = np.abs(fine.scores(share > ALL_BLUR))
-        typical = np.median(misses[share > ALL_BLUR]) * fine.blur if misses.any() else 0.0
+        fine, coarse = (_regularised(job, k * MARGIN * round_off, terms) for k in (1, 2))
+        share = _added_share(fine, coarse)
+        misses = np.abs(fine.scores(share > ALL_ADDED))
+        typical = np.median(misses[share > ALL_ADDED]) * fine.epsilon if misses.any() else 0.0
         if (shown := min(typical, CONSISTENT)) > 2 * round_off:
             round_off = shown
             continue
@@ -93,36 +94,36 @@ def _blurred_pair(job: Job) -> tuple[Values, Blurred, Blurred, Values]:
         job = job._replace(y=read_only(np.where(misses > 1, np.nan, job.y)))
 
 
-def _blurred(job: Job, blur: float, terms: Values) -> Blurred:
-    G = np.pad(job.system.noise_root, [(0, 0), (0, len(job.start) - 1), (0, 0)])
-    system = job.system._replace(noise_root=G, noiseless=False, blur=blur, terms=terms)
+def _regularised(job: Job, epsilon: float, terms: Values) -> Regularised:
+    G = np.pad(job.system.noise_root, [(0, 0), (0, len(job.start.mean)), (0, 0)])
+    system = job.system._replace(noise_root=G, noiseless=False, regularisation=epsilon, terms=terms)
     record = Pass(job._replace(system=system), logged=True).run().record
     innovation, precision = record.innovations
     with np.errstate(divide="ignore"):
-        return Blurred(blur, record.mean, innovation, precision**-0.5)
+        return Regularised(epsilon, record.mean, innovation, precision**-0.5)
 
 
-def _share_of_blur(fine: Blurred, coarse: Blurred) -> Values:
-    """Doubling the blur doubles the deviation of a fixed entry, and leaves the others'."""
+def _added_share(fine: Regularised, coarse: Regularised) -> Values:
+    """Doubling ε doubles the deviation of a fixed entry, and leaves the others'."""
     share = np.where(fine.deviation == 0, 1.0, 0.0)
     usual = (fine.deviation > 0) & (fine.deviation < np.inf)
     share[usual] = np.log2(coarse.deviation[usual] / fine.deviation[usual])
     return share
 
 
-def _unblurred(fine: Values, coarse: Values) -> Values:
+def _extrapolated(fine: Values, coarse: Values) -> Values:
     """Richardson's extrapolation."""
     return fine + (fine - coarse) / 3
 
 
-def _refuse_impossible(y: Values, fine: Blurred, share: Values, terms: Values) -> None:
+def _refuse_impossible(y: Values, fine: Regularised, share: Values, terms: Values) -> None:
     # A series that fades is often rounded on the scale that it began with.
-    scale = np.fmax(fine.deviation / fine.blur, np.sqrt(np.fmax.accumulate(terms)))
+    scale = np.fmax(fine.deviation / fine.epsilon, np.sqrt(np.fmax.accumulate(terms)))
     allowed = CONSISTENT * scale
-    mostly_blur = share > 0.5
-    unblurred = fine.deviation[mostly_blur] * np.sqrt(np.abs(1 - share[mostly_blur]))
-    allowed[mostly_blur] += PLAUSIBLE * unblurred
-    if (missed := mostly_blur & (np.abs(fine.innovation) > allowed)).any():
+    mostly_added = share > 0.5
+    own = fine.deviation[mostly_added] * np.sqrt(np.abs(1 - share[mostly_added]))
+    allowed[mostly_added] += PLAUSIBLE * own
+    if (missed := mostly_added & (np.abs(fine.innovation) > allowed)).any():
         t, j = np.argwhere(missed)[0]
         raise ValueError(
             f"The data are impossible under zero noise: y[{t}, {j}] is {y[t, j]:.12g}, but "
@@ -132,10 +133,10 @@ def _refuse_impossible(y: Values, fine: Blurred, share: Values, terms: Values) -
 
 
 def _refuse_ill_conditioned(change: Values, first: int) -> None:
-    """Refuse if what the blur changes in each entry adds up, by the end or from step `first` on.
+    """Refuse if what ε changes in each entry adds up, by the end or from step `first` on.
 
-    The entries' shares of blur, less one for each that is fixed, add up to the variance that the
-    blur leaves in the standard normal sources. A later entry can take that away again.
+    The entries' shares of added noise, less one for each that is fixed, add up to the variance that
+    it leaves in the standard normal shocks. A later entry can take that away again.
     """
     entries = np.count_nonzero(change, axis=1).cumsum()
     unclear = np.abs(change.sum(axis=1).cumsum()) > HIDDEN + entries / MARGIN**2

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.kernels.chains.diffuse import find_scales
 from sparseggm.kernels.chains.semidefinite import ASYMMETRIC, Regressions, take_roots
 from sparseggm.kernels.chains.statespace import System
-from sparseggm.labels.values import as_floats
+from sparseggm.labels.values import Data
 from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.round_off import SINGLE, epsilon_of
+from sparseggm.models.statespace.labels import ChainLabels
 from sparseggm.models.statespace.stationary import careful_root, plain_covariance, require_stable
+
+if TYPE_CHECKING:
+    from sparseggm.labels.arrays import MatrixLike
+    from sparseggm.models.distribution import Distribution
 
 # A transition with this share of nonzeros, as in ARMA models, is quicker without its zeros.
 SPARSE_SHARE = 1 / 8
@@ -28,19 +36,27 @@ class Roots(NamedTuple):
     correlated: bool
 
 
+class Start(NamedTuple):
+    """x[0] = mean + u·root + δ·diffuse, where u is standard normal and δ is flat with density 1."""
+
+    mean: Values
+    root: Values  # d × d
+    diffuse: Values  # a row for each diffuse direction, and there may be none
+
+
 class Parameters:
     """Every matrix as a stack over time, and the law of x[0].
 
-    `start` holds d rows that are independent sources of x[0], then its mean. `lengths` has the
-    number of matrices in each parameter that varies.
+    `lengths` has the number of matrices in each parameter that varies.
     """
 
     def __init__(
-        self, transition: Any, transition_cov: Any, noise_gain: Any,
-        observation: Any, observation_cov: Any, initial: Any,
-    ) -> None:  # fmt: skip
+        self, matrices: Mapping[str, MatrixLike | None], initial: Distribution | str
+    ) -> None:
         self.lengths: dict[str, int] = {}
-        A = self._numbers(transition, "transition")
+        self.labels = ChainLabels(matrices)
+        noise_gain, observation = matrices["noise_gain"], matrices["observation"]
+        A = self._numbers(matrices["transition"], "transition")
         self.scalar = A.ndim == 0
         A = A.reshape(1, 1) if A.shape in ((), (1,)) else A
         if A.ndim < 2 or A.shape[-1] != A.shape[-2] or not A.shape[-1]:
@@ -54,13 +70,14 @@ class Parameters:
         self.m = C.shape[1]
 
         r, because = (d, "state") if B is None else (B.shape[2], "column of noise_gain")
-        _, noise = self._covariance(transition_cov, "transition_cov", r, because)
+        _, noise = self._covariance(matrices["transition_cov"], "transition_cov", r, because)
         G = noise.stack[:, : noise.greatest_rank]
         if B is not None:
             shared = min(len(G), len(B)) if min(len(G), len(B)) > 1 else None
             G = G[:shared] @ B[:shared].mT
+            G = np.linalg.qr(G).R if G.shape[1] > d else G
         R, sensors = self._covariance(
-            0.0 if observation_cov is None else observation_cov,
+            0.0 if matrices["observation_cov"] is None else matrices["observation_cov"],
             "observation_cov",
             self.m,
             "state" if observation is None else "row of observation",
@@ -72,13 +89,18 @@ class Parameters:
         self.system = System(
             A, np.ascontiguousarray(G), C, R, sensors.correlated, noiseless, bool(sparse)
         )
-        self.diffuse = isinstance(initial, str) and initial == "diffuse"
         self.start = self._start(initial)
+        self.diffuse = len(self.start.diffuse) > 0
+        if self.diffuse:
+            self.system = self.system._replace(scales=np.zeros(d + self.m))
+            find_scales(self.system, self.system.scales, np.zeros((d + 2, d)))
 
-    def data(self, y: Any) -> Values:
+    def data(self, y: Data) -> Values:
         """Return y as a read-only (steps, m) array."""
-        plain = type(y) is np.ndarray and y.dtype == np.float64 and y.flags.c_contiguous
-        values = y.view() if plain and y.flags.aligned else as_floats(y, "y")
+        if type(y) is np.ndarray and y.dtype == np.float64 and y.flags.c_contiguous:
+            values = y.view() if y.flags.aligned else y.copy()
+        else:
+            values = self.labels.data(y)
         if values.ndim == 1 and (self.m == 1 or not len(values)):
             values = values.reshape(-1, self.m)
         if values.ndim != 2 or values.shape[1] != self.m:
@@ -109,8 +131,8 @@ class Parameters:
                     f"but {steps} steps need {needed}."
                 )
 
-    def _numbers(self, value: Any, name: str) -> Values:
-        array = as_floats(value.toarray() if hasattr(value, "toarray") else value, name)
+    def _numbers(self, value: MatrixLike, name: str) -> Values:
+        array = self.labels.parameter(value, name)
         if array.ndim > 3:
             raise ValueError(f"{name} must have at most 3 axes, but has shape {array.shape}.")
         if not np.isfinite(array).all():
@@ -122,7 +144,7 @@ class Parameters:
             self.lengths[name] = len(array)
         return array
 
-    def _map(self, value: Any, name: str, state_axis: int) -> Values:
+    def _map(self, value: MatrixLike, name: str, state_axis: int) -> Values:
         """Return B or C. A vector runs along the state."""
         given = self._numbers(value, name)
         matrix = (
@@ -135,7 +157,9 @@ class Parameters:
             )
         return _stack(matrix)
 
-    def _covariance(self, value: Any, name: str, size: int, because: str) -> tuple[Values, Roots]:
+    def _covariance(
+        self, value: MatrixLike, name: str, size: int, because: str
+    ) -> tuple[Values, Roots]:
         """Return Q or R, and its roots. A scalar or a vector is the diagonal."""
         matrix = self._numbers(value, name)
         if matrix.shape in ((), (size,)):
@@ -146,10 +170,13 @@ class Parameters:
                 f"{matrix.shape}. To vary it in time, pass shape (steps, {size}, {size})."
             )
         stack = _stack(matrix)
+        if size > 1 and epsilon_of(value) == SINGLE:
+            _mend_single_precision(stack)
         return stack, roots(stack, name + "[{}]" if matrix.ndim == 3 else name)
 
-    def _start(self, initial: Any) -> Values:
-        start = np.eye(self.d + 1, self.d)
+    def _start(self, initial: Distribution | str) -> Start:
+        d = self.d
+        start = Start(np.zeros(d), np.zeros((d, d)), np.zeros((0, d)))
         if not isinstance(initial, str):
             from sparseggm.models.distribution import Distribution
 
@@ -159,11 +186,14 @@ class Parameters:
                 raise ValueError(
                     f"initial has {len(initial)} nodes, but transition has {self.d} states."
                 )
-            states = np.arange(self.d, dtype=np.int32)
-            start[:-1], start[-1] = _root(initial._law.covariance(states, states)), initial.mean()
+            states = self.labels.initial_order(initial)
+            start.root[:] = _root(initial._law.covariance(states, states))
+            start.mean[:] = initial.mean()[states]
         elif initial == "stationary":
-            start[:-1] = self._stationary_root()
-        elif initial != "diffuse":
+            start.root[:] = self._stationary_root()
+        elif initial == "diffuse":
+            start = start._replace(diffuse=np.eye(d))
+        else:
             raise ValueError(f"{_STARTS}, not {initial!r}.")
         return start
 
@@ -177,6 +207,17 @@ class Parameters:
         require_stable(A[0])
         P = plain_covariance(A[0], G[0])
         return careful_root(A[0], G[0]) if P is None else _root(P)
+
+
+def _mend_single_precision(stack: Values) -> None:
+    """Remove any asymmetry or negative variance that is only the round-off of float32."""
+    deviation = np.sqrt(np.abs(stack.diagonal(axis1=1, axis2=2)))
+    scale = deviation[:, :, None] * deviation[:, None]
+    close = np.abs(stack - stack.mT) <= 1000 * SINGLE * scale
+    stack[close] = (stack / 2 + stack.mT / 2)[close]
+    shares, axes = np.linalg.eigh(stack / np.where(scale, scale, 1))
+    shares[(shares > 0) | (shares < -128 * SINGLE * np.sqrt(stack.shape[1]))] = 0
+    stack -= scale * (axes * shares[:, None] @ axes.mT)
 
 
 def _root(covariance: Values) -> Values:

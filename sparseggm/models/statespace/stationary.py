@@ -1,4 +1,7 @@
-"""The stationary covariance P = Σₖ Aᵏ·GᵀG·Aᵏᵀ, summed by doubling the number of terms."""
+"""The stationary covariance P = Σₖ Aᵏ·GᵀG·Aᵏᵀ, summed by doubling the number of terms.
+
+Smith, "Matrix equation XA + BX = C" (1968).
+"""
 
 import numpy as np
 

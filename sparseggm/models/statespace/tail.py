@@ -25,7 +25,7 @@ LEAST_BLOCKS, BLOCKS_AHEAD = 16, 3
 
 class Tail(NamedTuple):
     log_likelihood: float
-    sources: Values  # the law of the first step's sources, given the data if they were smoothed
+    posterior: Values  # factor and mean of the coefficients of the first step's factor, if smoothed
 
 
 def is_worth_sharing(record: Record) -> bool:
@@ -37,11 +37,11 @@ def is_worth_sharing(record: Record) -> bool:
 def finish(
     system: System, y: Values, head: int, start: Values, keep: int, record: Record, sensors: Sensors
 ) -> Tail | int:
-    """Go on from step `head`, whose sources and mean are `start`; or return the step in the way."""
+    """Go on from step `head`, whose factor and mean are `start`; or return the step in the way."""
     d, root = len(start) - 1, start[:-1]
-    state, sources = np.vstack([root.T @ root, start[-1]]), np.eye(d + 1, d)
+    state, posterior = np.vstack([root.T @ root, start[-1]]), np.eye(d + 1, d)
     if keep == NOTHING and (quick := strides.log_likelihood(system, y[head:], state)) is not None:
-        return Tail(quick, sources)
+        return Tail(quick, posterior)
     obstacle, likelihood = kalman.filter_forward(
         system, y, head, state, keep, record, sensors, kalman.workspace(system)
     )
@@ -57,8 +57,8 @@ def finish(
             shares, axes = np.linalg.eigh(np.eye(d) + root @ scores[:d] @ root.T)
             if not shares[0] >= kalman.LEAST_SHARE:
                 return head
-            sources[:d], sources[d] = (axes * np.sqrt(shares)).T, root @ scores[d]
-    return Tail(likelihood, sources)
+            posterior[:d], posterior[d] = (axes * np.sqrt(shares)).T, root @ scores[d]
+    return Tail(likelihood, posterior)
 
 
 def _smooth(

@@ -1,6 +1,6 @@
 """Random state-space problems, and their answers from the dense joint Gaussian."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from hypothesis import strategies as st
@@ -23,7 +23,7 @@ class Problem:
     y: np.ndarray = None
 
     def maps(self):
-        """Return x and y as matrices over (1, x[0]'s d sources, state noise, sensor noise)."""
+        """Return x and y as matrices over (1, x[0]'s d shocks, state noise, sensor noise)."""
         steps, m, d = self.C.shape
         r, w = self.G.shape[2], self.W.shape[2]
         x = np.zeros((steps, d, 1 + d + steps * (r + w)))
@@ -63,6 +63,16 @@ class Problem:
         likelihood = -np.log(scales).sum() - (rank * np.log(2 * np.pi) + u @ u) / 2
         mean = (mean + sources @ Vt[:rank].T @ u).reshape(len(self.C), -1)
         return mean, rest @ rest.T, likelihood if rank == len(U) else None
+
+    def independent_entries(self):
+        """Return the problem without each entry of y that the earlier ones fix."""
+        rows, y, basis = self.maps()[1][:, 1:], self.y.copy(), []
+        for index in np.flatnonzero(~np.isnan(y)):
+            if np.linalg.matrix_rank([*basis, rows[index]], tol=1e-9) > len(basis):
+                basis.append(rows[index])
+            else:
+                y.flat[index] = np.nan
+        return replace(self, y=y)
 
 
 def blocks(covariance, d, lag=0):

@@ -1,6 +1,7 @@
 """Shapes, input, memory and errors."""
 
 import pickle
+import signal
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -172,6 +173,38 @@ def test_two_sensors_with_one_noise():
 def test_a_start_that_is_never_pinned_down(job, changes, y):
     with pytest.raises(sg.NotPositiveDefiniteError, match="never pin down the diffuse start"):
         getattr(trend(**changes), job)(y)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer that signals")
+@pytest.mark.parametrize(
+    ("job", "noise", "caller"),
+    [
+        ("log_likelihood", 0, "_filter"),
+        ("filter", 1, "finish"),
+        ("smooth", 0, "run"),
+        ("sample", 1, "sample"),
+        ("simulate", 1, "simulate"),
+    ],
+)
+def test_ctrl_c_is_heard_inside_a_kernel_and_leaves_the_model_usable(job, noise, caller):
+    model = problem(0, 2, 40, 1, w=noise).model
+    y = model.simulate(2000, rng=0)[1]
+    y[np.random.default_rng(0).random(2000) < 0.3] = np.nan
+    expected = model.smooth(y[:50]).mean
+
+    def interrupt(_, frame):
+        if frame.f_code.co_name == "checkpoint" and frame.f_back.f_code.co_name == caller:
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.001, 0.001)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            getattr(model, job)(200_000 if job == "simulate" else y)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+    assert_array_equal(model.smooth(y[:50]).mean, expected)
 
 
 def test_overflow(form):

@@ -31,8 +31,9 @@ def check_smoother(case):
     close(smoothed.variance.ravel(), covariance.diagonal())
     assert (smoothed.variance >= 0).all()
     assert (smoothed.covariance == smoothed.covariance.mT).all()
-    if likelihood is not None:
-        close(smoothed.log_likelihood, likelihood)
+    if likelihood is None:
+        likelihood = case.independent_entries().given()[2]
+    close(smoothed.log_likelihood, likelihood)
     close(case.model.log_likelihood(case.y), smoothed.log_likelihood)
 
 
@@ -72,13 +73,13 @@ def test_sizes_that_fill_registers_in_every_way(form, d, m, initial):
 
 
 @pytest.mark.parametrize("w", [0, 2])
-def test_settled_stretches_and_their_interruptions(form, w):
+def test_steady_stretches_and_their_interruptions(form, w):
     case = problem(3, 170, 3, 2, w=w, missing=0, initial="diffuse")
     case.y[85, 0] = np.nan
     check_smoother(case)
     close(case.model.filter(case.y).covariance[160], blocks(case.given(161)[1], 3)[160])
     done = Pass(case.model._job(case.y, PREDICTED)).run()
-    assert done.record.source[80] < 70 < 85 < done.record.source[-1] < 160
+    assert done.record.computed_at[80] < 70 < 85 < done.record.computed_at[-1] < 160
     assert (done.tail is not None) == (w == 2 and form != "square root")
     assert done.tail is None or 0 < done.head < 20
 

@@ -1,9 +1,9 @@
-"""A Gaussian vector as a sum of independent sources, and the rotations that regroup them.
+"""A covariance factor, and the rotations that condition and marginalise it.
 
-x = mean + Σᵢ uᵢ·rows[i]. The first `flats` of the uᵢ have a flat density, and the rest are standard
-normal. Rotating normal rows changes nothing, nor does adding a multiple of a flat row to any other.
-Either way one source can be made to carry the whole of a linear function of x, which is all that
-conditioning and marginalising need. No variance is ever found by subtraction.
+x = mean + Σᵢ uᵢ·rows[i], where the uᵢ are standard normal, or flat for the rows of a diffuse start.
+Rotating normal rows changes nothing, nor does adding a multiple of a flat row to any other. Either
+way one row can be made to carry the whole of a linear function of x. No variance is ever found by
+subtraction.
 """
 
 import math
@@ -18,14 +18,17 @@ from sparseggm.kernels.support.tiles import LANES
 # The square of anything smaller underflows, slowly.
 TINY = 1e-150
 
-# Rows of the `vectors` panel. WEIGHTS holds each source's part in the function at hand, TERMS the
+# Rows of the `vectors` panel. WEIGHTS holds each row's part in the function at hand, TERMS the
 # variance that each column would have if nothing cancelled, and SIZES each state's mean square.
 WEIGHTS, TERMS, _NEW, _MIRROR, MEAN, SPARE, PROBE, SIZES, SMOOTHED = range(9)
+# For `diffuse`: the mean's derivative in the latest innovation, and the round-off over eps in each
+# column of the earlier equations and of the latest. Entry d is that of a direction of unit size.
+GAIN, ERRORS, NEW_ERRORS, VECTOR_COUNT = range(9, 13)
 
 
 @inlined
 def heaviest(vectors: Values, first: int, last: int) -> int:
-    """Return the source whose weight is largest."""
+    """Return the row whose weight is largest."""
     best, largest = first, 0.0
     for i in range(first, last):
         if abs(vectors[WEIGHTS, i]) > largest:
@@ -62,8 +65,8 @@ def reflect(rows: Values, vectors: Values, first: int, last: int, target: int, w
 
 
 @subroutine
-def triangularise(rows: Values, vectors: Values, first: int, last: int, d: int, width: int) -> None:
-    """Rotate normal rows so that few of them, from `first` on, reach the first d columns."""
+def triangularise(rows: Values, vectors: Values, first: int, last: int, d: int, width: int) -> int:
+    """Rotate normal rows so that few reach the first d columns, and return where those end."""
     for j in range(d):
         for i in range(first, last):
             vectors[WEIGHTS, i] = rows[i, j]
@@ -72,6 +75,7 @@ def triangularise(rows: Values, vectors: Values, first: int, last: int, d: int, 
             first += 1
         for i in range(first, last):
             rows[i, j] = 0.0
+    return first
 
 
 @subroutine
@@ -109,10 +113,16 @@ def eliminate(rows: Values, vectors: Values, pivot: int, last: int, width: int) 
         rows[pivot, j] /= weight
     for i in range(last):
         if i != pivot and vectors[WEIGHTS, i] != 0:
-            for j in range(width):
-                rest = rows[i, j] - vectors[WEIGHTS, i] * rows[pivot, j]
-                rows[i, j] = 0.0 if abs(rest) < CANCELLED * abs(rows[i, j]) else rest
+            subtract_row(rows, i, vectors[WEIGHTS, i], rows, pivot, width)
     return math.log(abs(weight))
+
+
+@subroutine
+def subtract_row(out: Values, o: int, scale: float, rows: Values, i: int, width: int) -> None:
+    """Take scale·rows[i] from out[o], leaving exact zeros where they cancel."""
+    for j in range(width):
+        rest = out[o, j] - scale * rows[i, j]
+        out[o, j] = 0.0 if abs(rest) < CANCELLED * abs(out[o, j]) else rest
 
 
 @subroutine
@@ -136,12 +146,12 @@ def measure(vectors: Values, out: int, rows: Values, d: int) -> None:
 
 
 @subroutine
-def drop_round_off(rows: Values, vectors: Values, first: int, d: int) -> None:
+def drop_round_off(rows: Values, vectors: Values, first: int, last: int, d: int) -> None:
     """Zero each column of the normal rows that is what cancelling its TERMS would leave."""
     for j in range(d):
         limit, i = CANCELLED**2 * vectors[TERMS, j], first
-        while i < d and rows[i, j] ** 2 < limit:
+        while i < last and rows[i, j] ** 2 < limit:
             i += 1
-        if i == d:
-            for i in range(first, d):
+        if i == last:
+            for i in range(first, last):
                 rows[i, j] = 0.0
