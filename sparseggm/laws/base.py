@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -27,6 +28,12 @@ class Law(Lazy, ABC):
 
     def __len__(self) -> int:
         return len(self.nodes)
+
+    def variance_of(self, indices: Indices) -> Values:
+        """Return some variances. All are found and kept, unless only solves for these would fit."""
+        with suppress(MemoryError):
+            return self.variance()[indices]
+        return self.quadratic_forms(selection(indices, len(self)))
 
     def correlation(self, rows: Indices, columns: Indices, known: Indices) -> Values:
         """Return the correlations of rows with columns, given the known nodes."""

@@ -61,7 +61,7 @@ class Distribution(Lazy):
         if nodes is None:
             return self._law.variance().copy()
         indices, single = self._nodes.locate(nodes)
-        return drop_axes(self._law.variance()[indices], single)
+        return drop_axes(self._law.variance_of(indices), single)
 
     def std(self, nodes: Nodes = None) -> Any:
         """Return the marginal standard deviations of `nodes`, or of all nodes."""

@@ -84,9 +84,8 @@ class Gaussian(Distribution, form="covariance"):
         rows, mean, labels = linear_map(rows, first_axis(A), b, nodes)
         if sparse.issparse(rows):
             used = np.unique(rows.indices)
-            if len(used) > WIDEST_FACTOR * shape[0]:
+            if len(used) > WIDEST_FACTOR * shape[0] or not memory.fits(8 * shape[0] * len(used)):
                 return wrap(CovarianceLaw(mean, (rows @ rows.T).toarray(), labels))
-            memory.require(8 * shape[0] * len(used), "A dense copy of A")
             rows = rows[:, used].toarray()
         return wrap(LinearLaw(mean, rows, np.linalg.norm(rows, axis=1), labels))
 

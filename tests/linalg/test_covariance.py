@@ -4,6 +4,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
+import sparseggm as sg
 from sparseggm import memory
 from sparseggm.linalg import cholesky
 from sparseggm.linalg.fill import require_product
@@ -67,3 +68,14 @@ def test_a_product_needs_room_for_its_entries_alone(monkeypatch):
     require_product(A.T.tocsr(), A, 1, "Pairing")
     with pytest.raises(MemoryError, match="Pairing"):
         require_product(A.T.tocsr(), A, 2, "Pairing")
+
+
+def test_a_few_variances_need_no_room_for_all(monkeypatch):
+    model = sg.grid((15, 15), diagonal=1)
+    expected = np.linalg.inv(model.J.toarray()).diagonal()
+    model.logdet()
+    monkeypatch.setattr(memory, "fits", lambda size: False)
+    with pytest.raises(MemoryError):
+        model.variance()
+    assert_allclose(model.variance([(7, 7), (0, 1)]), expected[[112, 1]])
+    assert_allclose(model.marginal([(3, 0), (0, 1)]).variance((0, 1)), expected[1])
