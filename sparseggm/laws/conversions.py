@@ -17,17 +17,20 @@ from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.compressed import compressed
 from sparseggm.linalg.equations.echelon import reduce_rows
+from sparseggm.linalg.equations.rows import dense
 from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.matrix import checked
 from sparseggm.linalg.pivoted import PivotedCholesky, pivoted_cholesky
 from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.products import gram
-from sparseggm.linalg.pruning import INVISIBLE, invisible, is_exact, precision_matrix, whitener
+from sparseggm.linalg.pruning import INVISIBLE, is_exact, precision_matrix, whitener, within_budget
 from sparseggm.linalg.round_off import DOUBLE, ROUND_OFF, checked_tolerance
 from sparseggm.linalg.structure import Structure
 
 # The peak memory for each entry of the factor, over its copies on the way to the DAG.
 BYTES_PER_ARC = 80
+# A dense QR of more nodes than this takes more than a few seconds.
+LARGEST_QR = 4000
 
 
 def information_to_covariance(law: InformationLaw) -> CovarianceLaw:
@@ -72,16 +75,21 @@ def information_to_directed(
         "The order model.elimination.order[::-1] needs few.",
     )
     mean = law.mean()
-    eliminated, L = Factor(J, analysis, label=nodes.label).triangle()
-    entries = L.tocoo()
+    if _needs_its_rows(law):
+        eliminated, entries = order[::-1], _factor_of_rows(law.canonical.precision, order[::-1])
+    else:
+        eliminated, L = Factor(J, analysis, label=nodes.label).triangle()
+        entries = L.tocoo()
     parent, size = eliminated[entries.row], np.abs(entries.data)
     # Row p of L has the norm √J_pp.
     limit = (ROUND_OFF if tolerance is None else tolerance) * np.sqrt(J.diagonal())
     weak = (size <= limit[parent]) & (entries.row != entries.col)
     if is_exact(tolerance) and weak.any():
         # An arc adds |L_pc|·σ_p standard deviations to its child's noise, which a vague parent
-        # can make large.
-        weak[weak] = invisible(2 * size[weak] * np.sqrt(law.variance())[parent[weak]])
+        # can make large. One child's arcs may add up; different children add in squares.
+        effects = 2 * size[weak] * np.sqrt(law.variance())[parent[weak]]
+        child = entries.col[weak]
+        weak[weak] = within_budget(np.bincount(child)[child] * effects**2, INVISIBLE**2)
     entries.data[weak] = 0
     dag = _from_whitener(entries.T, eliminated, mean, nodes)
     if is_exact(tolerance):
@@ -89,14 +97,37 @@ def information_to_directed(
     return dag
 
 
+def _needs_its_rows(law: InformationLaw) -> bool:
+    """Say whether adding the dense rows into J would visibly round it, and QR is affordable."""
+    precision, n = law.canonical.precision, len(law)
+    if not len(precision.noise) or n > LARGEST_QR or not memory.fits(48 * n * n):
+        return False
+    return bool(DOUBLE * precision.matrix.diagonal() @ law.variance() > INVISIBLE)
+
+
+def _factor_of_rows(precision: Precision, order: Indices) -> sparse.coo_array:
+    """Return the Cholesky factor of J + GᵀR⁻¹G in this order, by QR of the two terms' roots.
+
+    That loses half as many digits as their sum does: Golub and Van Loan, "Matrix Computations",
+    section 5.3.
+    """
+    root = pivoted_cholesky(precision.J.to_dense(), precision.label).L
+    return sparse.coo_array(_triangular(np.hstack([dense(precision.whitened).T, root])[order]))
+
+
+def _triangular(F: Values) -> Values:
+    """Return the Cholesky factor of FFᵀ, with the variances that the product would round away."""
+    R = linalg.qr(F.T, mode="r", check_finite=False)[0][: len(F)]
+    return R.T * np.sign(R.diagonal())
+
+
 def covariance_to_directed(
     law: CovarianceLaw, order: Indices, tolerance: float | None
 ) -> DirectedLaw:
     """Return the same from Λ = LLᵀ, factored in `order` itself. Row c of L⁻¹ describes child c."""
     nodes, tolerance = law.nodes, checked_tolerance(tolerance)
-    # Reordering a factor by QR keeps the variances that its product would round away.
-    R = linalg.qr(law.full_rank_root().L[order].T, mode="r", check_finite=False)[0]
-    root = PivotedCholesky(R.T * np.sign(R.diagonal()), np.arange(len(R), dtype=np.int32))
+    L = _triangular(law.full_rank_root().L[order])
+    root = PivotedCholesky(L, np.arange(len(L), dtype=np.int32))
     W = whitener(root.L, root.whitener(), law.epsilon, tolerance)
     dag = _from_whitener(sparse.coo_array(W), order, law.mean(), nodes)
     # J has no trace of the dropped arcs, but only the DAG can hold a very precise node.

@@ -69,12 +69,12 @@ def is_exact(tolerance: float | None) -> bool:
     return tolerance is None or tolerance <= ROUND_OFF
 
 
-def invisible(distortions: Values) -> Mask:
-    """Mark the least of these changes, as many as stay invisible if they all add up."""
-    if distortions.sum() <= INVISIBLE:
-        return np.ones(len(distortions), bool)
-    rising = np.sort(distortions)
-    return distortions < rising[(rising.cumsum() > INVISIBLE).argmax()]
+def within_budget(costs: Values, budget: float) -> Mask:
+    """Mark the least costs, as many as the budget covers. Equal ones are treated alike."""
+    if costs.sum() <= budget:
+        return np.ones(len(costs), bool)
+    rising = np.sort(costs)
+    return costs < rising[(rising.cumsum() > budget).argmax()]
 
 
 def _uncertainty(W: Values, epsilon: float) -> float:
@@ -93,7 +93,8 @@ def _pruned(
         return _norm(lambda X: times(E, times(L, X)) + times(L.T, times(E.T, X)), len(L))
 
     np.fill_diagonal(small, False)
-    E = np.where(small, M, 0.0)
+    if not (E := np.where(small, M, 0.0)).any():
+        return M
     bounds = np.abs(E) * std * (std[:, None] if symmetric else 2.0)
     if bounds.sum() <= INVISIBLE or distortion(E) <= INVISIBLE:
         return M - E
@@ -101,7 +102,7 @@ def _pruned(
     if refit is not None and distortion(E - refit) <= allowed:
         return M - E + refit
     if exact:
-        small[small] = invisible(bounds[small])
+        small[small] = within_budget(bounds[small], INVISIBLE)
     return np.where(small & small.T if symmetric else small, 0.0, M)
 
 

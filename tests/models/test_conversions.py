@@ -85,6 +85,25 @@ def test_a_dag_holds_a_node_too_precise_for_a_precision_matrix():
     assert_allclose(dag.condition({1: 3.0}).mean(), [3, 0])
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("precise", [1e-7, 1e-12])
+def test_a_precise_node_survives_every_round_trip(precise):
+    noise = [1e5, precise, 2, 3]
+    dag = sg.GaussianDAG(np.diag([1, 0.5, -1], 1), noise_variance=noise, intercept=1)
+    for back in (dag.to_model().to_dag(), dag.to_gaussian().to_dag()):
+        assert_allclose(back.noise_variance, noise, rtol=1e-6)
+        assert sg.kl_divergence(back, dag) < 1e-7
+        assert_allclose(back.mean(), dag.mean())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_precise_observation_survives_in_a_dag():
+    model = sg.iid(3, precision=1e-6).observe(0.0, [1, 0, -1], noise_variance=1e-8)
+    dag = model.to_dag([2, 1, 0])
+    assert list(dag.graph.edges) == [(2, 0)]
+    assert_allclose(dag.noise_variance, [1e-8, 1e6, 5e5], rtol=1e-7)
+
+
 def test_a_tolerance_asks_for_an_approximation():
     J = np.array([[1, 0.4, 1e-3], [0.4, 1, 0.4], [1e-3, 0.4, 1]])
     gaussian = sg.Gaussian(0, inverse(J))

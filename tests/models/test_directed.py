@@ -385,3 +385,10 @@ def test_queries_along_the_arcs_need_no_room_for_the_moral_graph(monkeypatch):
     given, A = dag.condition([0, 1], [1.0, 2.0]), rng.normal(size=(3, n - 2))
     assert_allclose(given.predict(A)[1], rest.transform(A).variance)
     assert_allclose(given.covariance([6, 4], [9]), rest.covariance[[4, 2]][:, [7]])
+
+
+@pytest.mark.parametrize("level", [0, 4e6])
+def test_the_surface_is_as_thin_at_any_origin(level):
+    dag = sg.GaussianDAG([[0, 1], [0, 0]], noise_variance=[1, 0], intercept=[level, 0])
+    near, off = dag.logpdf([[level, level + 1e-15], [level, level + 1e-4]])
+    assert near == pytest.approx(-np.log(4 * np.pi) / 2) and off == -np.inf

@@ -16,6 +16,7 @@ from sparseggm.labels import Labels
 from sparseggm.labels.arrays import complement
 from sparseggm.laws.base import LOG_2PI, Law, rank_without
 from sparseggm.laws.covariance.law import CovarianceLaw, require_dense
+from sparseggm.laws.covariance.linear import LinearLaw
 from sparseggm.laws.directed.moral import moralise
 from sparseggm.laws.directed.views import Conditional, Joint
 from sparseggm.laws.information.explicit import Explicit
@@ -29,8 +30,12 @@ from sparseggm.linalg.equations.gram_determinant import log_gram_determinant
 from sparseggm.linalg.equations.rows import SMALL, Rows, dense, scaled
 from sparseggm.structure.d_separation import DirectedSearch
 
-# A node without noise may miss its value by this much, beside the sizes of its terms.
-OFF_SURFACE = 1e-9
+# A node without noise may miss its value by this share of its terms' distances from their means,
+# plus this share of their sizes, which is all that depends on the origin.
+OFF_SURFACE, OFF_IN_SIZE = 1e-9, 1e-12
+# A covariance matrix keeps under seven digits of a noise that is this share of its node's variance.
+# The covariance form then holds a factor instead.
+LEAST_NOISE = 1e-9
 # In the units of `acyclic_variances`, building and ordering J costs this much, plus this much
 # for each pair in a family. A flop of its factor costs this much.
 LEAST_COST, PAIR_COST, FLOP_COST = 2**21, 500, 0.3
@@ -80,7 +85,12 @@ class DirectedLaw(Law):
     def to_covariance(self, indices: Indices) -> CovarianceLaw:
         require_dense(len(indices))
         covariance = self.covariance(indices, indices)
-        return CovarianceLaw(self.mean()[indices], covariance, self.nodes.take(indices))
+        mean, nodes, noise = self.mean()[indices], self.nodes.take(indices), self.noise[indices]
+        is_lost = (noise > 0) & (noise < LEAST_NOISE * covariance.diagonal())
+        if len(indices) < len(self) or not is_lost.any():
+            return CovarianceLaw(mean, covariance, nodes)
+        F = self.arcs.push_down(np.diag(np.sqrt(self.noise)))[indices]
+        return LinearLaw(mean, F, np.linalg.norm(F, axis=1), nodes)
 
     @once
     def _means(self) -> Values:
@@ -161,8 +171,9 @@ class DirectedLaw(Law):
         precision = np.divide(1, self.noise, out=np.zeros(len(self)), where=self.noise > 0)
         density = -(np.square(noise) @ precision + self.dimension() * LOG_2PI) / 2
         if len(fixed := self.determined):
-            terms = (abs(self._residuals[fixed]) @ np.abs(points.T)).T
-            density[(np.abs(noise[:, fixed]) > OFF_SURFACE * terms).any(axis=1)] = -np.inf
+            slack = OFF_SURFACE * (np.abs(points - self.mean()) + np.sqrt(self.noise))
+            allowed = abs(self._residuals[fixed]) @ (slack + OFF_IN_SIZE * np.abs(points)).T
+            density[(np.abs(noise[:, fixed]) > allowed.T).any(axis=1)] = -np.inf
         return density - self._log_volume / 2
 
     def squares(self) -> tuple[Rows, Values]:
