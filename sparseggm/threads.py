@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -168,14 +168,16 @@ def serial_blas() -> AbstractContextManager[None]:
 def limit_blas(limit: int) -> Iterator[None]:
     """Hold this thread's BLAS calls to at most `limit` threads. A lower setting stands."""
     per_thread, process_wide = _blas_libraries()
-    with ExitStack() as stack:
-        for library in per_thread:
-            stack.callback(library.set_num_threads, before := library.num_threads)
-            library.set_num_threads(min(limit, before))
-        holder = object()
-        stack.callback(_shared_limit.release, holder)
+    holder, originals = object(), [(library, library.num_threads) for library in per_thread]
+    try:
+        for library, original in originals:
+            library.set_num_threads(min(limit, original))
         _shared_limit.hold(holder, limit, process_wide)
         yield
+    finally:
+        _shared_limit.release(holder)
+        for library, original in originals:
+            library.set_num_threads(original)
 
 
 @cache
@@ -220,15 +222,15 @@ class _SharedLimit:
                 self.release(holder)
 
     def _apply(self) -> None:
-        from threadpoolctl import OpenBLASController
-
+        limits = [limit for _, limit in self._holders.values()]
         for library, original in self._originals.items():
-            wanted = min([original, *(limit for _, limit in self._holders.values())])
-            if wanted != library.num_threads:
-                # threadpoolctl ignores every thread but the one in control, and holders take turns.
-                OpenBLASController.clear_controlling_thread(force=True)
+            if (wanted := min([original, *limits])) != library.num_threads:
+                # From threadpoolctl 3.8, OpenBLAS obeys only the thread in control. Holders take
+                # control in turn, and leave it free for the user.
+                free = getattr(library, "clear_controlling_thread", lambda force: None)
+                free(force=True)
                 library.set_num_threads(wanted)
-                OpenBLASController.clear_controlling_thread()
+                free(force=False)
 
 
 _shared_limit = _SharedLimit()

@@ -60,9 +60,7 @@ def partition(fronts: Table, workers: int) -> tuple[Table, Indices, Indices]:
     ghosts = without_pivots(parent[tops], sizes)
     ghosts["is_ghost"] = True
     sinks = without_pivots(count + np.flatnonzero(bundled), sizes[bundled])
-    exits = np.zeros(
-        subtree.max() + 1, np.int32
-    )  # what the roots of each subtree add themselves into
+    exits = np.zeros(subtree.max() + 1, np.int32)  # what each subtree's roots add themselves into
     exits[subtree[tops]] = count + np.where(
         bundled, len(tops) + bundled.cumsum() - 1, range(len(tops))
     )

@@ -98,7 +98,7 @@ def _split(subtrees: Sequence[Subtree]) -> tuple[list[int], list[int]]:
     """Return the trunk, children first, and the other subtrees, heaviest first."""
     if threads.count() == 1 or len(subtrees) == 1:
         return list(range(len(subtrees))), []
-    below = [subtree.work for subtree in subtrees]  # with all that is under it, after the loop
+    below = [subtree.work for subtree in subtrees]  # becomes each one's with its descendants'
     limit = TRUNK_SHARES * sum(below) / threads.count()
     for index, subtree in enumerate(subtrees):
         below[index] += sum(below[child] for child in subtree.children)

@@ -9,7 +9,7 @@ child.
 import mmap
 import sys
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,10 +40,8 @@ class Panels(NamedTuple):
 
 def factor(blocks: Blocks, subtree: Subtree, values: Values) -> tuple[Panels, Blocks]:
     """Eliminate the subtree's columns, given their entries of J."""
-    L, diagonal = (
-        np.empty(subtree.panel_size),
-        np.empty(subtree.columns.stop - subtree.columns.start),
-    )
+    L = np.empty(subtree.panel_size)
+    diagonal = np.empty(subtree.columns.stop - subtree.columns.start)
     space = _space(subtree, UPDATES)
     for stretch in _stretches(subtree, subtree.ghosts, space, blocks):
         args = (subtree.fronts, subtree.relative, subtree.target, values, L, diagonal, *stretch)
@@ -125,7 +123,7 @@ def _visited_ghosts(subtree: Subtree, rows: Indices) -> list[int]:
 
 def _stretches(
     subtree: Subtree, ghosts: list[int], space: Space, blocks: Blocks
-) -> list[tuple[Any, int, int]]:
+) -> list[tuple[Space, int, int]]:
     """Cut the fronts into ranges with one of these ghosts each, and give each its block."""
     bounds = [0, *ghosts[1:], len(subtree.fronts)]
     spaces = [space._replace(ghost=block) for block in blocks] or [space]
