@@ -22,6 +22,8 @@ DEPENDENT = 1e-10
 CONSTRAINT_NOISE = 1e-13
 # A point meets a constraint, and h is orthogonal to a null vector, to this share of the terms.
 FEASIBLE = 1e-8
+# Where the terms are mostly a level, only this share of that level counts.
+LEVEL_ROUND_OFF = 1e-12
 
 # Null vectors, at unit diagonal.
 

@@ -72,7 +72,7 @@ def _pack(p: Precision, terms: Terms, prefix: str, arrays: Arrays) -> dict[str, 
         arrays[f"{prefix}N.pivots"] = null_space.pivots
     if structure.zeros is not None:
         arrays |= _parts(f"{prefix}zeros", structure.zeros)
-    if not terms.assembled:
+    if not p.terms.assembled:
         D, W, targets = terms.stacked(p.J.n)
         arrays |= _parts(f"{prefix}D", D) | _parts(f"{prefix}W", W)
         vectors = {"t": targets if targets.any() else None, "d": terms.diagonal, "g": terms.h}

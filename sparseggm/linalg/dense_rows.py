@@ -71,4 +71,4 @@ def _determine_what_they_swamp(G: Rows, prior: Values, null_space: Basis) -> boo
     if vague.shape[1] > len(vague):
         return False
     vague /= np.linalg.norm(vague, axis=0)
-    return OVERWHELMING * np.linalg.eigvalsh(vague.T @ vague)[0] > 1
+    return OVERWHELMING * np.linalg.svd(vague, compute_uv=False)[-1] ** 2 > 1

@@ -14,9 +14,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from sparseggm import threads
 from sparseggm.lazy import Lazy, once
-from sparseggm.linalg.arrays import Mask, Values
-from sparseggm.linalg.equations.rows import Rows, lengths, product, sparse
+from sparseggm.linalg.arrays import Mask, Values, for_kernels
+from sparseggm.linalg.equations.rows import Rows, is_dense, lengths, product, sparse
 from sparseggm.tolerances import EPS
 
 P = ParamSpec("P")
@@ -68,7 +69,7 @@ class Term(NamedTuple):
         Z, D = self._spread(X), self.gram.factors.D
         if affine and self.origin is not None:
             Z = Z - self.origin[:, None]
-        R = Z if D is None else D @ Z
+        R = Z if D is None else _differences(D, Z)
         return R - self.y[:, None] if affine and self.y is not None else R
 
     def add_product(self, X: Values, affine: bool, out: Values) -> None:
@@ -181,7 +182,8 @@ class Terms(NamedTuple):
         """Return the same J with this h, or centred on this mean."""
         if mean is not None and self.diagonal is not None:
             h = self.diagonal * mean
-        return self._replace(parts=tuple([part.centred(mean) for part in self.parts]), h=h)
+        parts = tuple([part.centred(mean) for part in self.parts])
+        return Terms(parts, self.diagonal, h, self.assembled and mean is None, self.data)
 
     def given(self, is_free: Mask, x: Values | None = None) -> Terms:
         """Return the terms on the free nodes. x holds the others' values, and is zero elsewhere."""
@@ -212,6 +214,19 @@ class Terms(NamedTuple):
             yield Factors(None, self.diagonal), X
         for part in self.parts:
             yield part.gram.factors, part.residuals(X)
+
+
+def _differences(D: Rows, Z: Values) -> Values:
+    """Return DZ. Sparse rows are mostly differences, so their sums are compensated."""
+    if is_dense(D):
+        return D @ Z
+    from sparseggm.kernels.compensated.product import multiply_rows
+
+    rows = (for_kernels(D.indptr, np.int32), for_kernels(D.indices, np.int32), for_kernels(D.data))
+    width, out = Z.shape[1], np.empty((D.shape[0], Z.shape[1]))
+    args = *rows, for_kernels(Z).ravel(), width, out.ravel()
+    threads.over_ranges(multiply_rows, len(out), *args, work=D.nnz * width)
+    return out
 
 
 def add(first: Values | None, second: Values | None) -> Values | None:

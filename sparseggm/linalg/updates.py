@@ -1,13 +1,11 @@
 """Sums that keep a symmetric matrix sparse, and the rows that would not."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices.diagonal import add_to_diagonal
-from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.arrays import Indices, Mask, Values
 from sparseggm.linalg.equations.rows import (
     SMALL,
     Rows,
@@ -17,8 +15,12 @@ from sparseggm.linalg.equations.rows import (
     lengths,
     sparse,
 )
+from sparseggm.linalg.fill import require_product
 from sparseggm.linalg.matrix import Symmetric
 
+BYTES_PER_ENTRY = 36  # of a sum, over its copies
+# The bytes that a row in the border takes for each node, with its workspace.
+BORDER_BYTES = 48
 # Above this share of nonzeros, a product is quicker through dense BLAS.
 DENSE_SHARE = 0.1
 # A row of r entries adds r² to J, while the Woodbury identity keeps n numbers for it. Rows shorter
@@ -48,23 +50,25 @@ def plus_gram(J: Symmetric, G: Rows) -> Symmetric:
     """Return J + GᵀG."""
     if J.n**2 > SMALL or not is_dense(G):
         length = lengths(G)
+        what = f"A precision matrix that couples up to {length.max(initial=0):,} nodes in each row"
         pairs = np.square(length, dtype=float).sum()
-        memory.require(
-            36 * min(pairs, float(np.count_nonzero(column_counts(G))) ** 2),
-            f"A precision matrix that couples up to {length.max(initial=0):,} nodes in each row",
-        )
         if length.sum() <= DENSE_SHARE * len(length) * J.n or pairs < J.n**2:
             G = sparse(G)
+            require_product(transpose := G.T.tocsr(), G, BYTES_PER_ENTRY, what)
             # Converting the product sorts it, and sorted matrices add much faster.
-            return Symmetric.trusted(J.to_scipy() + (G.T.tocsr() @ G).tocsc())
+            return Symmetric.trusted(J.to_scipy() + (transpose @ G).tocsc())
+        memory.require(BYTES_PER_ENTRY * J.n**2, what)
     G = dense(G)
     with threads.safe_blas(J.n):
         return Symmetric.from_dense(J.to_dense() + G.T @ G).canonical()
 
 
-def too_long(G: Rows) -> Any:
+def too_long(G: Rows) -> Mask:
     """Return a mask of the rows that are cheaper through the Woodbury identity than in GᵀG."""
     long = lengths(G) >= max(SHORTEST_DENSE_ROW, G.shape[1] ** 0.5)
-    if long.any() and 2 * long.sum() >= np.count_nonzero(column_counts(G[long])):
-        long[:] = False  # so many rows that their dense block is the smaller
+    if count := np.count_nonzero(long):
+        cells, columns = count * G.shape[1], np.count_nonzero(column_counts(G[long]))
+        # Their dense block is better if they all but fill it, or if only it has room.
+        if 2 * count >= columns or (columns**2 < cells and not memory.fits(BORDER_BYTES * cells)):
+            long[:] = False
     return long

@@ -118,8 +118,9 @@ class _CompactCompiler(compiler.CompilerBase):
 class _Cache(FunctionCache):
     """Numba stamps a kernel with its own file alone, so a changed callee would leave stale code.
 
-    Here the stamp covers every kernel's source. It is in the files' names, with all else that the
-    code depends on, so that processes that share a folder never claim one file for different code.
+    Here the stamp covers every kernel's source, and the tolerances. It is in the files' names,
+    with all else that the code depends on, so that processes that share a folder never claim one
+    file for different code.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -167,7 +168,8 @@ class _CheckedFiles(IndexDataCacheFile):
 
 @cache
 def _stamp() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    kernels = Path(__file__).parents[1]
+    sources = [*sorted(kernels.rglob("*.py")), kernels.with_name("tolerances.py")]
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparseggm.labels import Labels
 from sparseggm.laws.base import LOG_2PI
-from sparseggm.laws.information.constraints import independent_rows
+from sparseggm.laws.information.constraints import allowed_miss, finite_std, independent_rows
 from sparseggm.laws.information.observations import Observations
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import NO_VALUES, Mask, Values
@@ -84,14 +84,19 @@ class CanonicalForm(Lazy):
             return self.sparse_h
         return self.sparse_h + self.structure.G.T @ (self.y / self.precision.noise)
 
+    @property
+    def is_centred(self) -> bool:
+        """Whether there is no linear term, so that the mode is zero."""
+        return self.h is None and not (self.y.any() or self.b.any())
+
     @once
     def mode(self) -> Values:
         """A most likely point: the mean, unless the model is improper."""
         if self.centre is not None:
             return self.centre
-        targets = np.concatenate([self.b, self.y])[:, None]
-        if self.h is None and not targets.any():
+        if self.is_centred:
             return self.sparse_h
+        targets = np.concatenate([self.b, self.y])[:, None]
         x = self.precision.solver.mode(self.sparse_h[:, None], targets)
         if not self.terms.assembled:
             self._refine(x, targets)
@@ -205,10 +210,10 @@ class CanonicalForm(Lazy):
 
     def _off_the_surface(self, X: Values, D: Values) -> Mask:
         """Return a mask of the points X, at D from the mode, that break a constraint."""
-        A, diagonal = self.structure.A, self.precision.J.diagonal()
-        usual = np.abs(self.mode) + np.where(diagonal > 0, diagonal, np.inf) ** -0.5
-        allowed = FEASIBLE * (abs(A) @ (np.abs(X) + usual[:, None]))
-        return (np.abs(A @ D) > allowed).any(axis=0)
+        A, std = self.structure.A, finite_std(self.precision.J.diagonal())[:, None]
+        sizes = abs(A) @ (np.abs(X) + np.abs(self.mode)[:, None] + std)
+        allowed = allowed_miss(sizes, abs(A) @ (np.abs(D) + std))
+        return (np.abs(A @ D) > allowed + np.abs(A @ self.mode - self.b)[:, None]).any(axis=0)
 
     def _refuse_tilt(self, improper: Basis, h: Values, mode: Values) -> None:
         """Raise if h pulls along a null vector."""

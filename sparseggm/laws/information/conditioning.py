@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm import memory
 from sparseggm.labels import Labels
 from sparseggm.laws.information.canonical import CanonicalForm
+from sparseggm.laws.information.constraints import allowed_miss, finite_std
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import NO_VALUES, Indices, Values
 from sparseggm.linalg.equations.echelon import find_dependent, reduce_sparingly
 from sparseggm.linalg.equations.gram_determinant import log_gram_determinant
-from sparseggm.linalg.equations.rows import Rows, largest, no_rows, select_rows, stacked
+from sparseggm.linalg.equations.rows import (
+    Rows,
+    column_batches,
+    largest,
+    no_rows,
+    select_rows,
+    stacked,
+)
 from sparseggm.linalg.precision import Precision, assembled_terms
 from sparseggm.linalg.solvers.system import conditional_std
 from sparseggm.linalg.structure import Structure
-from sparseggm.tolerances import FEASIBLE
 
 
 class Demands(NamedTuple):
@@ -69,12 +76,12 @@ class Conditioning(Lazy):
         """Return the form of the free nodes, given the known nodes' values."""
         if len(self.demands.b):
             self._refuse_impossible(values)
-        X, terms = self._embedded(values[:, None]), self.precision.terms
+        X, terms = self._embedded(values[:, None]), self.whole.terms
         h, targets = self._right_hand_sides(X, offset=True)
         if terms.assembled:
-            terms = terms.with_linear_term(h[:, 0])
+            terms = self.precision.terms.with_linear_term(h[:, 0])
         else:
-            terms = self.whole.terms.given(self._is_free, X[:, 0])
+            terms = terms.given(self._is_free, X[:, 0])
         b, y = targets[: self._A.shape[0], 0], targets[self._A.shape[0] :, 0]
         return CanonicalForm(self.precision, self.nodes, terms, h[:, 0], y, b)
 
@@ -94,19 +101,22 @@ class Conditioning(Lazy):
         That takes a solve per known node, or one per wanted node and per row of A and G.
         """
         whole, solver, rows = self.whole.precision, self.precision.solver, self._rows()
-        count = rows.shape[0]
-        solves = min(len(self.known), len(wanted) + count)
-        memory.require(48 * whole.J.n * solves, f"Solving for {solves:,} columns of the gain")
-        if solves == len(self.known):
-            return self.completed(np.eye(solves), offset=False)[wanted]
+        n, count, known = whole.J.n, rows.shape[0], len(self.known)
         solver.require_proper()
-        X = np.zeros((whole.J.n, len(wanted)))
-        X[wanted, np.arange(len(wanted))] = 1
-        X[self.free] = solver.solve(X[self.free])
-        gain = -(whole.rows @ X)[self.known].T
-        if count:  # as targets of the mode, since precise rows would cancel in h
-            pull = solver.mode(np.zeros((len(self.free), count)), np.eye(count))
-            gain -= pull[self.free.searchsorted(wanted)] @ rows[:, self.known]
+        gain = np.empty((len(wanted), known))
+        if known <= len(wanted) + count:
+            for batch, units in _unit_columns(known, n):
+                gain[:, batch] = self.completed(units, offset=False)[wanted]
+            return gain
+        for batch, units in _unit_columns(len(wanted), n):
+            X = np.zeros((n, units.shape[1]))
+            X[wanted] = units
+            X[self.free] = solver.solve(X[self.free])
+            gain[batch] = -(whole.rows @ X)[self.known].T
+        # As targets of the mode, since precise rows would cancel in h.
+        for batch, units in _unit_columns(count, n):
+            pull = solver.mode(np.zeros((len(self.free), units.shape[1])), units)
+            gain -= pull[self.free.searchsorted(wanted)] @ rows[batch][:, self.known]
         return gain
 
     def possible_values(self) -> Values:
@@ -147,13 +157,20 @@ class Conditioning(Lazy):
     def _refuse_impossible(self, values: Values) -> None:
         A, b, sizes = self.demands
         miss = np.abs(A @ values - b)
-        if (broken := miss > FEASIBLE * (abs(A) @ np.abs(values) + sizes)).any():
+        spread = abs(A) @ finite_std(self.whole.precision.J.diagonal()[self.known])
+        if (broken := miss > allowed_miss(abs(A) @ np.abs(values) + sizes, spread)).any():
             row = broken.argmax()
             node = self.whole.nodes[self.known[largest(A)[0][row]]]
             raise ValueError(
                 f"These values are impossible: they miss a constraint on node {node!r} by "
                 f"{miss[row]:.3g}."
             )
+
+
+def _unit_columns(count: int, n: int) -> Iterator[tuple[slice, Values]]:
+    """Yield the columns of the identity, in batches that suit solves of length n."""
+    for batch in column_batches(count, n):
+        yield batch, np.eye(count, min(batch.stop, count) - batch.start, -batch.start)
 
 
 def null_stretch(structure: Structure, keep: Indices) -> float:

@@ -8,7 +8,7 @@ from sparseggm.linalg.equations.rows import Rows, is_dense, largest, lengths, ov
 from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.recent import recall_pivoted
 from sparseggm.linalg.solvers.system import conditional_std
-from sparseggm.tolerances import CONSTRAINT_NOISE, DEPENDENT
+from sparseggm.tolerances import CONSTRAINT_NOISE, DEPENDENT, FEASIBLE, LEVEL_ROUND_OFF
 
 
 def independent_rows(A: Rows, b: Values, precision: Precision, earlier: int) -> Mask:
@@ -20,7 +20,7 @@ def independent_rows(A: Rows, b: Values, precision: Precision, earlier: int) -> 
         return np.ones(len(b), bool)
     diagonal = precision.J.diagonal()
     weights = conditional_std(diagonal)
-    std = np.where(diagonal > 0, weights, 0)
+    std = finite_std(diagonal)
     echelon = recall_pivoted(
         ("dependent", A), weights, lambda: find_dependent(A, weights, _with_noise(A, std))
     )
@@ -29,7 +29,8 @@ def independent_rows(A: Rows, b: Values, precision: Precision, earlier: int) -> 
         return independent
     miss, sizes = (np.abs(M[:, 0]) for M in echelon.replayed(b[:, None]))
     # b may hold round-off in place of a zero.
-    allowed = DEPENDENT * sizes + CONSTRAINT_NOISE * (abs(A) @ std.clip(max=1))
+    allowed = allowed_miss(sizes, abs(A) @ std, DEPENDENT)
+    allowed += CONSTRAINT_NOISE * (abs(A) @ std.clip(max=1))
     for row in np.flatnonzero(~independent & (miss > allowed))[-1:]:
         column = largest(A)[0][row]
         which = f"row {row - earlier}" if row >= earlier else "an earlier one"
@@ -39,6 +40,19 @@ def independent_rows(A: Rows, b: Values, precision: Precision, earlier: int) -> 
             f"{miss[row]:.3g}. No x has Ax = b."
         )
     return independent
+
+
+def allowed_miss(sizes: Values, spread: Values, tolerance: float = FEASIBLE) -> Values:
+    """Return how far Ax may be from b, given the sizes of its terms and of their variation.
+
+    A large level, such as a northing in metres, buys only the round-off that it causes.
+    """
+    return np.minimum(tolerance * sizes, LEVEL_ROUND_OFF * sizes + tolerance * spread)
+
+
+def finite_std(diagonal: Values) -> Values:
+    """Return each node's standard deviation given the others, or 0 if that is infinite."""
+    return np.where(diagonal > 0, conditional_std(diagonal), 0)
 
 
 def _with_noise(A: Rows, std: Values) -> Rows:

@@ -69,7 +69,11 @@ def integrated(rest: Conditioning, nodes: Labels) -> CanonicalForm:
         kept = np.ones(J.n)
         kept[alone] = 0
         J, h = Symmetric.trusted(J.to_scipy() * kept * kept[:, None]), h * kept
-    form = CanonicalForm.of(_precision(J, nodes, null_space, p), nodes, h)
+    precision = _precision(J, nodes, null_space, p)
+    if whole.centre is None:
+        form = CanonicalForm.of(precision, nodes, h)
+    else:
+        form = CanonicalForm.of(precision, nodes, mean=whole.centre[rest.known])
     return form.constrained(*rest.demands[:2]) if len(rest.demands.b) else form
 
 

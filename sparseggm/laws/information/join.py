@@ -48,7 +48,9 @@ def side_by_side(forms: Sequence[CanonicalForm], nodes: JoinedLabels) -> Canonic
     )
     h = concatenate([form.h for form in forms], sizes)
     y, b = np.concatenate([form.y for form in forms]), np.concatenate([form.b for form in forms])
-    return CanonicalForm(precision, nodes, terms, h, y, b)
+    solved = all(form.centre is not None or form.is_centred for form in forms)
+    centre = concatenate([form.centre for form in forms], sizes) if solved else None
+    return CanonicalForm(precision, nodes, terms, h, y, b, centre)
 
 
 def shared_backend(parts: Sequence[Precision]) -> Backend:

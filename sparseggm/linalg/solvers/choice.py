@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from sparseggm import memory
 from sparseggm.linalg.analysis import Analysis
 from sparseggm.linalg.arrays import Indices, Mask
 from sparseggm.linalg.equations.rows import lengths
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.solvers.sparse import sparse_solver
 from sparseggm.linalg.solvers.system import System
+from sparseggm.linalg.updates import BORDER_BYTES
 
 # Substituting a row of r entries fills in about r², and kriging takes dense columns of length n.
 # Substitution is worth its fill once more than this many rows could not share their solves.
@@ -49,7 +51,9 @@ def _to_substitute(system: System) -> Mask:
     length = lengths(system.structure.A).astype(float)
     single = length == 1  # these cost no fill
     short = single | (4 * length**2 <= system.J.n)
-    if single.all() or short.sum() <= MOST_SOLVES:
+    if not (solves := short.sum()) > single.sum():
         return single
-    groups = find_groups(system.J.pattern, system.rows())
-    return short if groups is None or groups.solves > MOST_SOLVES else single
+    if solves > MOST_SOLVES and (groups := find_groups(system.J.pattern, system.rows())):
+        solves = groups.solves
+    kriging_suits = solves <= MOST_SOLVES and memory.fits(BORDER_BYTES * system.J.n * int(solves))
+    return single if kriging_suits else short

@@ -15,6 +15,7 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows, lengths
 from sparseggm.linalg.recent import recall
 from sparseggm.linalg.solvers.protocol import Solver
+from sparseggm.linalg.updates import BORDER_BYTES
 from sparseggm.structure.pattern import Pattern
 
 # Up to this many right-hand sides, looking for components costs more than it can save.
@@ -130,7 +131,7 @@ def inverse_cholesky(M: Rows, group: Indices | None = None) -> tuple[Rows, Value
 def require_columns(n: int, count: int) -> None:
     """Refuse a correction of `count` dense columns that cannot fit, with its workspace."""
     memory.require(
-        48 * n * count,
+        BORDER_BYTES * n * count,
         f"Solving for {count:,} constraints or dense rows that interact, over {n:,} nodes,",
         "Use fewer, or observe sparse rows with a small noise variance instead.",
     )

@@ -27,7 +27,7 @@ from sparseggm.linalg.updates import plus_diagonal
 from sparseggm.tolerances import EPS, SINGULAR
 
 # The search starts with a few directions, and widens while all are weak, up to either limit.
-FIRST_DIRECTIONS, GROWTH, MOST_DIRECTIONS, MOST_ENTRIES = 4, 4, 256, 20_000_000
+FIRST_DIRECTIONS, GROWTH, MOST_DIRECTIONS, MOST_ENTRIES = 4, 4, 1024, 20_000_000
 # Each pass refines U, and makes it orthonormal under J, as in CholeskyQR2.
 PASSES = 3
 

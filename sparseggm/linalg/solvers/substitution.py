@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm import memory
 from sparseggm.linalg.arrays import Indices, Mask, Values
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.echelon import Echelon, reduce_sparingly
@@ -27,11 +26,14 @@ from sparseggm.linalg.equations.rows import (
     transposed,
     unit_rows,
 )
+from sparseggm.linalg.fill import require_product
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.recent import recall_pivoted
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.solvers.system import System, conditional_std
 from sparseggm.linalg.structure import Structure
+
+BYTES_PER_ENTRY = 64  # of ZᵀJZ, with the sizes of its terms
 
 
 class Substitution(NamedTuple):
@@ -139,10 +141,10 @@ def _solve_for_pivots(system: System, chosen: Mask, std: Values) -> Substitution
 
 def _congruent(J: Symmetric, Z: Rows) -> Symmetric:
     """Return ZᵀJZ."""
-    length = lengths(Z).astype(float)
-    fill = (length[J.entry_rows()] * length[J.indices]).sum()
-    memory.require(64 * fill, f"Substituting {J.n - Z.shape[1]:,} constraints")
     rows, Zt = in_form_of(Z, rows_of(J)), transposed(Z)
+    what = f"Substituting {J.n - Z.shape[1]:,} constraints"
+    require_product(sparse(rows), sparse(Z), BYTES_PER_ENTRY, what)
+    require_product(sparse(Zt), sparse(sizes := abs(rows) @ abs(Z)), BYTES_PER_ENTRY, what)
     # What cancels must vanish, or rounding would make a null vector look merely vague.
-    K, _ = drop_small(Zt @ (rows @ Z), abs(Zt) @ (abs(rows) @ abs(Z)))
+    K, _ = drop_small(Zt @ (rows @ Z), abs(Zt) @ sizes)
     return Symmetric.trusted(sparse((K + K.T) / 2))
