@@ -1,11 +1,14 @@
 """Results that are computed on first use."""
 
-import os
+from _thread import RLock  # threading.RLock is a slower way to the same
 from collections.abc import Callable
-from threading import RLock
 from typing import Any, Generic, TypeVar
 
+from sparseggm import forks
+
 T = TypeVar("T")
+
+_locks = "_locks"  # the attribute that holds an instance's locks
 
 
 class cached_property(Generic[T]):
@@ -29,24 +32,34 @@ class once(cached_property[T]):
     def __get__(self, instance: Any, owner: Any = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
-        state = instance.__dict__
-        # A lock per result, so that a cheap one never waits for a factorisation, and per process,
-        # so that a forked child never waits for a thread that stayed in its parent.
-        locks = state.setdefault("_locks", {}).setdefault(self._name, {})
-        with locks.setdefault(os.getpid(), RLock()):
-            if self._name not in state:
-                state[self._name] = self._compute(instance)
-        return state[self._name]
+        state, name = instance.__dict__, self._name
+        # A lock per result, so that a cheap one never waits for a factorisation.
+        with state.setdefault(_locks, {}).setdefault(name, RLock()):
+            if name not in state:
+                state[name] = self._compute(instance)
+        return state[name]
 
     def preset(self, instance: Any, result: T) -> None:
         """Give a new instance its result."""
-        instance.__dict__.setdefault("_locks", {})[self._name] = {}
+        instance.__dict__.setdefault(_locks, {})[self._name] = RLock()
         instance.__dict__[self._name] = result
 
 
 class Lazy:
     """The base of classes that use `once`, whose results it leaves out of pickles."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        derived = {"_locks", *self.__dict__.get("_locks", {}).copy()}
-        return {name: value for name, value in self.__dict__.copy().items() if name not in derived}
+    def __getstate__(self) -> dict[str, object]:
+        state = self.__dict__.copy()
+        for locks in [name for name in state if name.startswith("_locks")]:
+            for derived in state.pop(locks).copy():
+                state.pop(derived, None)
+        return state
+
+
+def _renew_locks() -> None:
+    """Give a forked child its own, so that it never waits for a thread that stayed behind."""
+    global _locks
+    _locks += "'"
+
+
+forks.in_child(_renew_locks)

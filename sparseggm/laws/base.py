@@ -49,7 +49,7 @@ class Law(Lazy, ABC):
                 f"Node {rest.nodes[both[spread.argmin()]]!r} has no variance left once the given "
                 "nodes are known, so it has no correlation."
             )
-        block = rest.covariance(rows, columns) / np.outer(*np.split(spread, [len(rows)]))
+        block = rest.covariance(rows, columns) / (spread[: len(rows), None] * spread[len(rows) :])
         return np.where(rows[:, None] == columns, 1.0, block.clip(-1, 1))
 
     # Defaults that a form may improve on.
@@ -119,7 +119,7 @@ class Law(Lazy, ABC):
 
 def rank_without(indices: Indices, removed: Indices) -> Indices:
     """Return where `indices` stand once the nodes `removed` have left."""
-    return (indices - np.searchsorted(np.sort(removed), indices)).astype(np.int32)
+    return (indices - np.sort(removed).searchsorted(indices)).astype(np.int32)
 
 
 def kl_divergence(p: Law, q: Law) -> float:

@@ -11,7 +11,6 @@ from sparseggm.kernels.matrices.rows import sum_pairs
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.analysis import NARROW, Analysis, analyse
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.definiteness import naming_pivots
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, gather
 from sparseggm.linalg.fill import require_product
@@ -46,11 +45,8 @@ class Covariances(Lazy):
         """Return J⁻¹[rows][:, columns], by solves along the tree's paths from those nodes."""
         if len(rows) < len(columns):
             return self.block(columns, rows).T
-        square = len(rows) == len(columns) and (rows == columns).all()
-        memory.require(
-            (16.0 if square else 8.0) * len(rows) * len(columns),
-            f"A {len(rows):,} × {len(columns):,} covariance",
-        )
+        square = len(rows) == len(columns) and not np.count_nonzero(rows != columns)
+        memory.require((16.0 if square else 8.0) * len(rows) * len(columns), "This covariance")
         L = self._for_paths(len(columns))
         paths, places = L.restrict(L.positions(np.concatenate([columns, rows])))
         out = np.empty((len(rows), len(columns)))
@@ -96,8 +92,7 @@ class Covariances(Lazy):
         # A band that stays one is cheap. Any other has short paths once it is dissected.
         if not new.band and (own.band or solves < new.flops):
             return np.nan
-        with naming_pivots(padded, int):
-            return _forms_by_pairs(decompose(padded, new, self._backend), padded, A)
+        return _forms_by_pairs(decompose(padded, new, self._backend), padded, A)
 
     def _for_paths(self, count: int) -> CholeskyFactor:
         """Return a triangle for this many solves from few nodes. A long band's paths are long."""

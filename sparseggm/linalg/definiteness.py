@@ -5,8 +5,7 @@ the smallest eigenvalue of J at unit diagonal, against the round-off that its ei
 """
 
 import warnings
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -57,24 +56,20 @@ class Weakest(NamedTuple):
         warn_if_inaccurate(EPS / self.eigenvalue, node)
 
 
-@contextmanager
-def naming_pivots(matrix: Symmetric, label: Label) -> Iterator[None]:
-    """Turn a failed pivot into an error in the user's labels."""
-    try:
-        yield
-    except PivotError as error:
-        row = int(error.args[0])
-        node, own = label(row), matrix.diagonal()[row]
-        cause = (
-            f"it is indefinite or singular, since the pivot of node {node!r} is not positive"
-            if own > 0
-            else f"J[{node!r}, {node!r}] = {own} is not positive"
-        )
-        raise NotPositiveDefiniteError(
-            f"J is not positive definite: {cause}. Check the values around that node; "
-            "an improper prior needs its null_space, and then data or constraints.",
-            node,
-        ) from None
+def pivot_failure(error: PivotError, matrix: Symmetric, label: Label) -> NotPositiveDefiniteError:
+    """Return the error for a failed pivot, in the user's labels."""
+    row = int(error.args[0])
+    node, own = label(row), matrix.diagonal()[row]
+    cause = (
+        f"it is indefinite or singular, since the pivot of node {node!r} is not positive"
+        if own > 0
+        else f"J[{node!r}, {node!r}] = {own} is not positive"
+    )
+    return NotPositiveDefiniteError(
+        f"J is not positive definite: {cause}. Check the values around that node; "
+        "an improper prior needs its null_space, and then data or constraints.",
+        node,
+    )
 
 
 def least_eigenvalue(matrix: Symmetric, L: CholeskyFactor) -> Weakest:

@@ -15,6 +15,7 @@ from sparseggm.structure.pattern import Pattern
 
 Label = Callable[[int], Hashable]  # names a row in error messages
 
+_SPARSE = sp.sparray, sp.spmatrix
 INDEX_LIMIT = 2**31 - 1
 _HASH_KEY = int.from_bytes(os.urandom(8), signed=True)  # so that no input can be built to collide
 
@@ -116,7 +117,7 @@ class Symmetric(NamedTuple):
         return rank
 
     def _over_rows(self, kernel: Callable[..., Any], *args: Any) -> list[Any]:
-        return threads.over_ranges(kernel, self.n, *self, *args, work=len(self.data))
+        return threads.over_ranges(kernel, len(self.indptr) - 1, *self, *args, work=len(self.data))
 
     def _inspect(self) -> int:
         return max(self._over_rows(rows.inspect_rows))
@@ -162,9 +163,9 @@ def checked(J: Any, label: Label = int, name: str = "J") -> Symmetric:
     return matrix if matrix.is_symmetric() else _averaged(matrix, epsilon_of(J), entry, name)
 
 
-def stored_zeros(J: object) -> sp.csr_array | None:
-    """Return ones wherever a checked matrix, or its transpose, stores a zero off the diagonal."""
-    if not isinstance(J, sp.sparray | sp.spmatrix) or J.format in ("lil", "dok") or J.data.all():
+def stored_zeros(J: object, matrix: Symmetric) -> sp.csr_array | None:
+    """Return ones wherever J, checked as `matrix`, or Jᵀ stores a zero off the diagonal."""
+    if not isinstance(J, _SPARSE) or J.nnz == len(matrix.data):
         return None
     entries = J.tocoo()
     i, j = (index[(entries.data == 0) & (entries.row != entries.col)] for index in entries.coords)
@@ -233,7 +234,8 @@ def check_size(n: int, entries: int) -> None:
             f"The matrix has {n:,} rows and {entries:,} entries; "
             f"each must be under {INDEX_LIMIT:,}."
         )
-    memory.require(12 * (n + entries), f"A matrix of {n:,} rows and {entries:,} entries")
+    if not memory.fits(size := 12 * (n + entries)):
+        memory.require(size, f"A matrix of {n:,} rows and {entries:,} entries")
 
 
 def _refuse_complex(J: sp.coo_array, label: Label, name: str) -> NoReturn:

@@ -59,7 +59,7 @@ class Precision(Lazy):
     terms: Terms
     label: Label = int
     backend: Backend = "native"
-    noise: Values = field(default_factory=lambda: NO_VALUES)
+    noise: Values = field(default_factory=NO_VALUES.view)
     determinant: Determinant | None = None
 
     @classmethod

@@ -11,7 +11,8 @@ from sparseggm.kernels.cholesky.conversions import list_leftovers
 from sparseggm.linalg import blocks
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values, row_numbers
-from sparseggm.linalg.definiteness import least_eigenvalue, naming_pivots
+from sparseggm.linalg.definiteness import least_eigenvalue, pivot_failure
+from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.engine.multifrontal import MultifrontalFactor
 from sparseggm.linalg.engine.sweeps import Threads
 from sparseggm.linalg.matrix import Label, Symmetric
@@ -80,8 +81,10 @@ def _factorise_others(matrix: Symmetric, keep: Indices, label: Label) -> Multifr
         f"Eliminating the other nodes fills in up to {entries:,} entries, which",
         "Keep fewer nodes, or nodes that split the rest into small pieces.",
     )
-    with naming_pivots(matrix, label):
+    try:
         L = MultifrontalFactor.factorise(matrix, plan, runner)
+    except PivotError as error:
+        raise pivot_failure(error, matrix, label) from None
     least_eigenvalue(matrix, L).check(label)
     return L
 

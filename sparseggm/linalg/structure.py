@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -103,7 +103,7 @@ class Structure(Lazy):
 
     @property
     def rank(self) -> int:
-        return self.dimension - len(self.improper.pivots)
+        return self.dimension - len((self.candidates and self.improper).pivots)
 
     def stored(self) -> sp.csr_array:
         """Return a matrix that is positive at J's entries and at the zeros that the user stored."""
@@ -113,9 +113,12 @@ class Structure(Lazy):
 
     def settled(self) -> Structure:
         """Return a copy to derive from, without the observed rows unless those await a factor."""
-        if not self.observed or self.awaits_factor:
-            return replace(self)
-        return replace(self, candidates=self.sparse_null_space, observed=())
+        candidates, observed = self.candidates, self.observed
+        if observed and not self.awaits_factor:
+            candidates, observed = self.sparse_null_space, ()
+        return Structure(
+            self.pattern, self.ordering, candidates, self.A, self.G, observed, self.zeros
+        )
 
     def with_nodes(self, pattern: Pattern, nodes: Indices) -> Structure:
         """Return the structure once these nodes are observed, which adds to J's diagonal."""
@@ -141,7 +144,7 @@ class Structure(Lazy):
             self.ordering_of_another,
             old.candidates.vanishing_at(known).within(free),
             A,
-            self.G[:, free] if len(free) else no_rows(0),
+            self.G[:, free] if len(free) and self.G.shape[0] else no_rows(len(free)),
             tuple(H[:, free] for H in old.observed),
             None if self.zeros is None else self.zeros[free][:, free],
         )

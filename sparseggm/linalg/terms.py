@@ -83,18 +83,20 @@ class Term(NamedTuple):
         return self._replace(nodes=slice(start, start + self.nodes.stop - self.nodes.start))
 
     def centred(self, mean: Values | None) -> Term:
-        return self._replace(origin=None if mean is None else self._spread(mean), y=None)
+        origin = None if mean is None else self._spread(mean)
+        return Term(self.gram, self.nodes, self.columns, origin)
 
     def given(self, is_free: Mask, x: Values | None) -> Term:
         """Return the term on the free nodes. x holds the others' values, and is zero elsewhere."""
-        start, free = int(np.count_nonzero(is_free[: self.nodes.start])), is_free[self.nodes]
-        if free.all():
+        start, stop = (
+            int(np.count_nonzero(is_free[:end])) for end in (self.nodes.start, self.nodes.stop)
+        )
+        if stop - start == self.nodes.stop - self.nodes.start:
             return self.moved(start)
         origin = self.origin
         if x is not None:
             origin = -self._spread(x) if origin is None else origin - self._spread(x)
-        nodes = slice(start, start + np.count_nonzero(free))
-        return Term(self.gram, nodes, self._spread(is_free), origin, self.y)
+        return Term(self.gram, slice(start, stop), self._spread(is_free), origin, self.y)
 
     def _spread(self, X: NDArray[S]) -> NDArray[S]:
         if self.columns is None:
@@ -156,8 +158,10 @@ class Terms(NamedTuple):
 
     def quadratic_forms(self, X: Values) -> Values:
         """Return xᵀJx for each column x."""
-        forms = [np.einsum("ij,ij->j", R, factors.weigh(R)) for factors, R in self._squares(X)]
-        return sum(forms, np.zeros(X.shape[1]))
+        forms = np.zeros(X.shape[1])
+        for factors, R in self._squares(X):
+            forms += np.einsum("ij,ij->j", R, factors.weigh(R))
+        return forms
 
     def congruence(self, X: Values) -> Values:
         """Return XᵀJX."""
@@ -187,9 +191,11 @@ class Terms(NamedTuple):
 
     def given(self, is_free: Mask, x: Values | None = None) -> Terms:
         """Return the terms on the free nodes. x holds the others' values, and is zero elsewhere."""
-        parts = tuple([part.given(is_free, x) for part in self.parts if is_free[part.nodes].any()])
+        parts = tuple(
+            [part.given(is_free, x) for part in self.parts if np.count_nonzero(is_free[part.nodes])]
+        )
         diagonal, h = (None if v is None else v[is_free] for v in (self.diagonal, self.h))
-        return self._replace(parts=parts, diagonal=diagonal, h=h)
+        return Terms(parts, diagonal, h, self.assembled, self.data)
 
     def stacked(self, n: int) -> tuple[sp.csr_array, sp.csr_array, Values]:
         """Return one D, W and y for all the parts, over the model's n nodes."""

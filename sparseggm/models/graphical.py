@@ -74,7 +74,7 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
         if null_space is not None:
             null_space = read_null_space(null_space, matrix, labels, epsilon_of(J))
         structure = Structure.of(matrix.pattern, null_space, ordering)
-        structure.zeros = stored_zeros(J)
+        structure.zeros = stored_zeros(J, matrix)
         precision = Precision.assembled(matrix, structure, labels.label, backend)
         self._hold(with_linear_term(precision, labels, h, mean))
 

@@ -168,7 +168,8 @@ class InformationModel(Distribution):
                     "Pass h=model.h or mean=model.mean()."
                 )
         if J is not None:
-            precision = precision.with_matrix(read_matrix(J, self._nodes), stored_zeros(J))
+            matrix = read_matrix(J, self._nodes)
+            precision = precision.with_matrix(matrix, stored_zeros(J, matrix))
         return wrap(with_linear_term(precision, self._nodes, h, mean, self._law.canonical.b))
 
     def edge_covariance(self) -> sp.csc_array:

@@ -42,7 +42,7 @@ def read_observations(
     else:
         values, variances = _for_all(y, noise, labels)
 
-    rows = np.flatnonzero(~np.isnan(values)).astype(np.int32)
+    rows = (~np.isnan(values)).nonzero()[0].astype(np.int32)
     if len(rows) < len(values):
         values, H = values[rows], None if H is None else H[rows]
         variances = variances[rows] if variances.ndim else variances
@@ -50,7 +50,7 @@ def read_observations(
         indices = rows if nodes is None else indices[rows]
 
     def refuse(bad: Mask, given: Values, rule: str) -> None:
-        if bad.any():
+        if np.count_nonzero(bad):
             k, where = bad.argmax(), ""
             if given.ndim and H is None:
                 where = f" at node {labels[indices[k]]!r}"
@@ -61,10 +61,9 @@ def read_observations(
     refuse(np.isinf(values), values, "y must be finite, or NaN where it is missing")
     valid = (variances >= 0) & (variances < np.inf)
     refuse(~valid, variances, "noise_variance must be finite and not negative")
-    variances = np.full(len(values), variances)
     overflows = (variances > 0) & (variances < LEAST_NOISE * np.abs(values).max(initial=1))
     refuse(overflows, variances, "noise_variance must be 0 or large enough to divide y by")
-    return Observations(values, variances, indices, H, len(labels))
+    return Observations(values, np.full(len(values), variances), indices, H, len(labels))
 
 
 def _for_rows(y: Data, noise: Data, rows: Axis | None, count: int) -> tuple[Values, Values]:

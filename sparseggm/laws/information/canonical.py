@@ -64,7 +64,7 @@ class CanonicalForm(Lazy):
         b: Values = NO_VALUES,
     ) -> CanonicalForm:
         """Return the form with this h, or with this mean before any constraints."""
-        terms, y = precision.terms.with_linear_term(h, mean), np.zeros(len(precision.noise))
+        terms, y = precision.terms.with_linear_term(h, mean), np.zeros(precision.noise.shape)
         if mean is not None:
             h, y = terms.times(mean[:, None])[:, 0], precision.structure.G @ mean
         return cls(precision, nodes, terms, h, y, b, None if len(b) else mean)
@@ -100,8 +100,8 @@ class CanonicalForm(Lazy):
         x = self.precision.solver.mode(self.sparse_h[:, None], targets)
         if not self.terms.assembled:
             self._refine(x, targets)
-        if self.h is not None and self.structure.candidates and self.structure.improper:
-            self._refuse_tilt(self.structure.improper, self.h, x[:, 0])
+        if self.h is not None and (structure := self.structure).candidates and structure.improper:
+            self._refuse_tilt(structure.improper, self.h, x[:, 0])
         return x[:, 0]
 
     def mean(self) -> Values:
@@ -162,7 +162,7 @@ class CanonicalForm(Lazy):
         """
         solver, diagonal, step = self.precision.solver, self.precision.J.diagonal(), x
         for _ in range(MOST_REFINEMENTS):
-            size = abs(np.einsum("ij,ij,i", step, step, diagonal))
+            size = abs(np.einsum("i,i,i", step[:, 0], step[:, 0], diagonal))
             if EPS**2 * solver.condition * size <= REFINED**2:
                 return
             misses = targets - stacked([self.structure.A, self.structure.G]) @ x

@@ -48,7 +48,7 @@ class Conditioning(Lazy):
             vars(Conditioning)["precision"].preset(self, precision)
         self.whole, self.known, self._is_free = whole, known, np.ones(len(whole.nodes), bool)
         self._is_free[known] = False
-        self.free = np.flatnonzero(self._is_free).astype(np.int32)
+        self.free = self._is_free.nonzero()[0].astype(np.int32)
         self.demands, self._kept = Demands(no_rows(len(known))), np.empty(0, bool)
         if len(whole.b):
             weights = conditional_std(whole.precision.J.diagonal()) * self._is_free
@@ -149,9 +149,10 @@ class Conditioning(Lazy):
         """Return the free nodes' h, and their b and y, for each column of X."""
         whole = self.whole
         h, targets = -(whole.precision.rows @ X), -(self._rows() @ X)
-        if offset:
-            h += whole.sparse_h[:, None]
-            targets += np.concatenate([whole.b[self._kept], whole.y])[: len(targets), None]
+        if offset and whole.h is not None:
+            h += whole.h[:, None]
+        if offset and len(targets):
+            targets += np.concatenate([whole.b[self._kept], whole.y])[:, None]
         return h[self.free], targets
 
     def _refuse_impossible(self, values: Values) -> None:

@@ -30,8 +30,9 @@ class Observations(NamedTuple):
 
     def split_exact(self) -> tuple[Observations, Observations | None]:
         """Return the noisy observations, and those with no noise if there are any."""
-        noisy = self.noise > 0
-        return (self, None) if noisy.all() else (self.take(noisy), self.take(~noisy))
+        if np.count_nonzero(self.noise) == len(self.noise):
+            return self, None
+        return self.take(self.noise > 0), self.take(self.noise == 0)
 
     def within(self, places: Indices, n: int) -> Observations:
         """Return the same observations of a model of n nodes, which has ours at `places`."""

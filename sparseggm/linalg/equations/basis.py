@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -41,9 +42,10 @@ class Basis(NamedTuple):
     rows: Rows  # a csr_array, unless there are none
     pivots: Indices
 
-    @classmethod
-    def empty(cls, n: int) -> Basis:
-        return cls(no_rows(n), NO_INDICES)
+    @staticmethod
+    @lru_cache
+    def empty(n: int) -> Basis:
+        return Basis(no_rows(n), NO_INDICES)
 
     @classmethod
     def spanning(cls, rows: Rows, weights: Values | None = None) -> Basis:
@@ -94,6 +96,8 @@ class Basis(NamedTuple):
 
     def within(self, free: Indices) -> Basis:
         """Return these rows on the ascending columns `free`, which include the pivots."""
+        if not self:
+            return Basis.empty(len(free))
         return Basis(self.rows[:, free], free.searchsorted(self.pivots).astype(np.int32))
 
     def log_gram_determinant(self) -> float:

@@ -5,6 +5,7 @@ their operators, so most code need not know which it has; what they do not share
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -58,6 +59,7 @@ def rows_of(J: Symmetric) -> Rows:
     return sp.csr_array((J.data, J.indices, J.indptr), shape=(J.n, J.n))
 
 
+@lru_cache
 def no_rows(n: int) -> Rows:
     return np.empty((0, n))
 

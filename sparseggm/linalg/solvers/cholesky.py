@@ -6,7 +6,7 @@ from sparseggm import memory, threads
 from sparseggm.linalg.analysis import Analysis, Backend
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.covariance import Covariances
-from sparseggm.linalg.definiteness import least_eigenvalue, naming_pivots
+from sparseggm.linalg.definiteness import least_eigenvalue
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.equations.rows import Rows
 from sparseggm.linalg.matrix import Label, Symmetric
@@ -21,8 +21,7 @@ class Cholesky(Solver):
 
     def __init__(self, J: Symmetric, analysis: Analysis, backend: Backend, label: Label) -> None:
         self.J, self.analysis, self.backend = J, analysis, backend
-        with naming_pivots(J, label):
-            self.L = decompose(J, analysis, backend)
+        self.L = decompose(J, analysis, backend, label)
         self.weakest = least_eigenvalue(J, self.L)
         self._covariances = Covariances(J, analysis, backend, self.L)
 
