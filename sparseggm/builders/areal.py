@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 from scipy import sparse
@@ -14,13 +14,13 @@ from sparseggm.builders.stencils import trimmed
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.matrices.assembly import adjacency_rows, sum_weights
 from sparseggm.labels import Labels, as_labels
-from sparseggm.labels.arrays import model_labels, square_in_node_order, square_labels
+from sparseggm.labels.arrays import MatrixLike, model_labels, square_in_node_order, square_labels
 from sparseggm.labels.values import axes_of
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.equations.rows import no_rows
-from sparseggm.linalg.matrix import Symmetric, allocate, checked
+from sparseggm.linalg.matrix import Label, Symmetric, allocate, checked
 from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.recent import recall
 from sparseggm.linalg.structure import Structure
@@ -29,16 +29,21 @@ from sparseggm.models.distribution import wrap
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import prior_model
 
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from sparseggm import ConstrainedModel
+
 # The range of rho is only for a message, so this many Lanczos steps must do.
 LANCZOS_STEPS = 300
 
 
 def car(
-    G: Any,
+    G: nx.Graph | MatrixLike,
     rho: float,
     *,
     precision: float = 1.0,
-    diagonal: str = "degree",
+    diagonal: Literal["degree", "identity"] = "degree",
     weight: str | None = None,
 ) -> GraphicalModel:
     """Return the conditional autoregression with J = precision·(D − rho·W).
@@ -80,7 +85,13 @@ def car(
     return model
 
 
-def icar(G: Any, *, precision: float = 1.0, scaled: bool = False, weight: str | None = None) -> Any:
+def icar(
+    G: nx.Graph | MatrixLike,
+    *,
+    precision: float = 1.0,
+    scaled: bool = False,
+    weight: str | None = None,
+) -> ConstrainedModel:
     """Return the intrinsic CAR, J = precision·(D − W), which sums to zero on each component.
 
     G and `weight` are as for `car`. An island is N(0, 1/precision), with no constraint. If
@@ -99,7 +110,7 @@ def icar(G: Any, *, precision: float = 1.0, scaled: bool = False, weight: str | 
     variances = np.ones(W.n)
     if scaled:
         variances = recall(("ICAR scales", W), lambda: _typical_variances(W, degree, nodes))
-    return wrap(Explicit(_intrinsic(W, degree, nodes, scale * variances)))
+    return cast("ConstrainedModel", wrap(Explicit(_intrinsic(W, degree, nodes, scale * variances))))
 
 
 def _intrinsic(W: Symmetric, degree: Values, nodes: Labels, scales: Values) -> CanonicalForm:
@@ -123,20 +134,20 @@ def _typical_variances(W: Symmetric, degree: Values, nodes: Labels) -> Values:
     return np.exp(np.bincount(pieces, np.log(variances)) / np.bincount(pieces))[pieces]
 
 
-def _adjacency(G: Any, weight: str | None) -> tuple[Labels, Symmetric]:
+def _adjacency(G: nx.Graph | MatrixLike, weight: str | None) -> tuple[Labels, Symmetric]:
     """Return the nodes and W. Its diagonal, the self-loops, counts for nothing."""
     if hasattr(G, "is_directed"):
         from sparseggm.models.graphs import read_adjacency
 
         nodes, given = read_adjacency(G, weight)
-        W = checked(given, nodes.label, "W")
+        W = _symmetric(given, nodes.label)
     elif weight is None and (
         sparse.issparse(G) or isinstance(G, np.ndarray | list) or len(axes_of(G)) == 2
     ):
         if (labels := model_labels(None, square_labels(G))) is None:
-            W = checked(G, name="W")
+            W = _symmetric(G, int)
         else:
-            W = checked(square_in_node_order(G, labels, "W"), labels.label, "W")
+            W = _symmetric(square_in_node_order(G, labels, "W"), labels.label)
         nodes = as_labels(labels, W.n)
     else:
         raise TypeError(
@@ -146,7 +157,19 @@ def _adjacency(G: Any, weight: str | None) -> tuple[Labels, Symmetric]:
     return nodes, W
 
 
-def _degrees(W: Symmetric, nodes: Labels) -> np.ndarray:
+def _symmetric(W: MatrixLike, label: Label) -> Symmetric:
+    try:
+        return checked(W, label, "W")
+    except ValueError as error:
+        if not str(error).startswith("W is not symmetric"):
+            raise
+        raise ValueError(
+            f"{error} If its rows are standardised, pass the symmetric weights, since "
+            'diagonal="degree" standardises them, as does icar.'
+        ) from None
+
+
+def _degrees(W: Symmetric, nodes: Labels) -> Values:
     degree = np.empty(W.n)
     if (entry := sum_weights(*W, degree)) >= 0:
         edge = nodes[W.entry_rows()[entry]], nodes[W.indices[entry]]
@@ -154,7 +177,7 @@ def _degrees(W: Symmetric, nodes: Labels) -> np.ndarray:
     return degree
 
 
-def _scaled_difference(scales: np.ndarray, D: np.ndarray, rho: float, W: Symmetric) -> Symmetric:
+def _scaled_difference(scales: Values, D: Values, rho: float, W: Symmetric) -> Symmetric:
     """Return diag(scales)·(D − rho·W)."""
     J = allocate(W.n, W.n + len(W.data))
     adjacency_rows(*W, scales, D, rho, *J)

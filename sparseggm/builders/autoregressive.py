@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from sparseggm.builders.parameters import positive, whole
@@ -24,7 +24,9 @@ from sparseggm.models.information import prior_model
 UNIT_ROOT = 1e-14
 
 
-def autoregressive(n: int, coefficients: Any, *, noise_variance: float = 1.0) -> GraphicalModel:
+def autoregressive(
+    n: int, coefficients: ArrayLike, *, noise_variance: float = 1.0
+) -> GraphicalModel:
     """Return n steps of x[t] = Σₖ coefficients[k]·x[t - 1 - k] + noise, started stationary.
 
     J is banded, with an edge at each difference between two lags that are in use, 0 included.

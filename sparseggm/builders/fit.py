@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Number
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +13,10 @@ from scipy import sparse
 from sparseggm import memory, threads
 from sparseggm.builders.parameters import whole
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.labels import Labels, as_labels
+from sparseggm.labels import Labels, Node, as_labels
 from sparseggm.labels.arrays import (
     Matrix,
+    MatrixLike,
     as_rows,
     model_labels,
     nodes_last,
@@ -28,13 +29,18 @@ from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.structure.cliques import Cliques, chordal_cliques
 
+if TYPE_CHECKING:
+    import networkx as nx
+
+GraphLike: TypeAlias = "nx.Graph | Iterable[Iterable[Node]] | MatrixLike | GraphicalModel"
+
 # A column is a function of others if they leave less than this share of its variance.
 COLLINEAR = 1e-12
 # Columns are gathered about this many numbers at a time, which the cache holds.
 CHUNK = 2**17
 
 
-def fit(data: ArrayLike, graph: Any = None, *, ddof: int = 0) -> GraphicalModel:
+def fit(data: ArrayLike, graph: GraphLike | None = None, *, ddof: int = 0) -> GraphicalModel:
     """Return the most likely Gaussian that has no edge outside `graph`.
 
     It has the sample's means, and the sample's covariances on the diagonal and on every edge. That
@@ -120,7 +126,7 @@ def _links(own: Labels | None, adjacency: Matrix, nodes: Labels) -> Symmetric:
     return Symmetric.trusted(half + half.T + sparse.eye_array(n))
 
 
-def _as_graph(edges: Any) -> Any:
+def _as_graph(edges: Iterable[Iterable[Node]]) -> nx.Graph:
     import networkx as nx
 
     try:
@@ -132,7 +138,7 @@ def _as_graph(edges: Any) -> Any:
         ) from None
 
 
-def _pair(edge: Any) -> tuple[Any, Any]:
+def _pair(edge: Iterable[Node]) -> tuple[Node, Node]:
     a, b = edge
     return a, b
 

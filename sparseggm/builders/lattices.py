@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import comb
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sparseggm.builders.null_spaces import levels, piece_numbers, polynomials, single_nodes
 from sparseggm.builders.parameters import not_negative, positive, whole
@@ -21,11 +21,11 @@ from sparseggm.builders.stencils import (
     shifted_laplacian,
     stretched,
 )
-from sparseggm.labels import GridLabels, Labels, as_labels
+from sparseggm.labels import GridLabels, Labels, Node, as_labels
 from sparseggm.labels.arrays import model_labels, paired
 from sparseggm.labels.matching import match_nodes, pick
-from sparseggm.labels.values import as_floats, axes_of
-from sparseggm.linalg.arrays import Values
+from sparseggm.labels.values import Data, as_floats, axes_of
+from sparseggm.linalg.arrays import Mask, Values
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.linalg.precision import Determinant, Precision
 from sparseggm.linalg.structure import Structure
@@ -40,7 +40,7 @@ def grid(
     precision: float = 1.0,
     diagonal: float = 0.0,
     order: int = 1,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     periodic: bool | Sequence[bool] = False,
 ) -> GraphicalModel:
     """Return a smooth field with J = precision·(Laplacian + diagonal·I)^order, in any dimension.
@@ -132,7 +132,7 @@ def chain(
     return prior_model(J, nodes, terms, polynomials(n, order), determinant)
 
 
-def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
+def iid(nodes: int | np.integer | Iterable[Node], *, precision: Data = 1.0) -> GraphicalModel:
     """Return independent nodes of mean zero. A precision of 0 is flat, as for an intercept.
 
     `nodes` is their labels or their number. `precision` is one number, or one for each node.
@@ -156,7 +156,7 @@ def iid(nodes: Any, *, precision: Any = 1.0) -> GraphicalModel:
     return prior_model(J, labels, Terms(diagonal=values), single_nodes(flat))
 
 
-def _sizes(shape: Any) -> Shape:
+def _sizes(shape: int | Sequence[int]) -> Shape:
     sizes = tuple(whole(size, "Each size of a grid") for size in np.array(shape, object).flat)
     if not sizes:
         raise ValueError("A grid needs at least one axis, but its shape is ().")
@@ -164,14 +164,14 @@ def _sizes(shape: Any) -> Shape:
     return sizes
 
 
-def _wraps(periodic: Any, axes: int) -> np.ndarray:
+def _wraps(periodic: bool | Sequence[bool], axes: int) -> Mask:
     flags = np.asarray(periodic)
     if flags.dtype != bool or flags.shape not in ((), (axes,)):
         raise ValueError(f"periodic must be True, False or {axes} such flags, not {periodic!r}.")
     return np.full(axes, flags)
 
 
-def _kept(mask: Any, sizes: Shape) -> np.ndarray:
+def _kept(mask: ArrayLike, sizes: Shape) -> Mask:
     if isinstance(mask, np.ndarray) and hasattr(mask, "mask"):
         mask = np.ma.filled(mask, False)
     kept = mask if type(mask) is np.ndarray else as_floats(mask, "mask")

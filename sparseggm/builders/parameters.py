@@ -2,14 +2,13 @@
 
 import math
 import numbers
-from typing import Any
 
 import numpy as np
 
 from sparseggm.linalg.arrays import real_array
 
 
-def real(value: Any, name: str) -> float:
+def real(value: object, name: str) -> float:
     """Return one finite number. An optimiser's array of one element counts."""
     number = np.asanyarray(value)
     if number.size != 1 or number.dtype.kind not in "iuf":
@@ -21,19 +20,19 @@ def real(value: Any, name: str) -> float:
     return float(number.item())
 
 
-def positive(value: Any, name: str) -> float:
+def positive(value: object, name: str) -> float:
     if (number := real(value, name)) <= 0:
         raise ValueError(f"{name} must be positive, not {number}.")
     return number
 
 
-def not_negative(value: Any, name: str) -> float:
+def not_negative(value: object, name: str) -> float:
     if (number := real(value, name)) < 0:
         raise ValueError(f"{name} must not be negative, but is {number}.")
     return number
 
 
-def whole(value: Any, name: str, least: int = 0) -> int:
+def whole(value: object, name: str, least: int = 0) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, not {value!r}.")
     if int(value) < least:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 from scipy import sparse
@@ -23,10 +23,18 @@ from sparseggm.linalg.recent import recall
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.models.distribution import Distribution, wrap
-from sparseggm.models.information import canonical_form_of
+from sparseggm.models.information import InformationModel, canonical_form_of
+
+if TYPE_CHECKING:
+    from sparseggm import ConstrainedModel, GraphicalModel
+    from sparseggm.models.join import Unconstrained
 
 
-def kron(a: Distribution, b: Distribution) -> Any:
+@overload
+def kron(a: Unconstrained, b: Unconstrained) -> GraphicalModel: ...  # type: ignore[overload-overlap]
+@overload
+def kron(a: Distribution, b: Distribution) -> ConstrainedModel: ...
+def kron(a: Distribution, b: Distribution) -> InformationModel:
     """Return the separable model with J = Ja ⊗ Jb, on the pairs (node of a, node of b).
 
     Covariances and means multiply. A flat direction or a constraint Ax = 0 of one factor holds at

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,16 +14,21 @@ from sparseggm.io import matrix_market
 from sparseggm.io.source import ZIP_MAGIC, PathLike, Source, collection_paused, suffix_of
 from sparseggm.io.target import writing
 from sparseggm.labels import as_labels
-from sparseggm.linalg.analysis import check_options
+from sparseggm.linalg.analysis import Backend, check_options
+from sparseggm.linalg.arrays import Sparse
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.graphical import GraphicalModel, NodeOrdering
 from sparseggm.models.information import InformationModel
+
+Model: TypeAlias = "sg.GraphicalModel | sg.ConstrainedModel | sg.Gaussian | sg.GaussianDAG"
 
 JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 
 
 @collection_paused()
-def load(path: PathLike, *, ordering: Any = None, backend: Any = "native") -> Any:
+def load(
+    path: PathLike, *, ordering: NodeOrdering | None = None, backend: Backend = "native"
+) -> Model:
     """Read a model from a file, which may be gzipped.
 
     A Matrix Market file, or one from `scipy.sparse.save_npz`, holds the J of a `GraphicalModel`
@@ -43,7 +48,7 @@ def load(path: PathLike, *, ordering: Any = None, backend: Any = "native") -> An
     return _read(Source(path), ordering, backend)
 
 
-def _read(source: Source, ordering: Any, backend: Any) -> Any:
+def _read(source: Source, ordering: NodeOrdering | None, backend: Backend) -> Model:
     match _format(source):
         case ".json":
             from sparseggm.io.network import read_network
@@ -86,7 +91,9 @@ def _format(source: Source) -> str:
     return ".json" if JSON_OPENING.match(source.data) else source.suffix
 
 
-def load_structure(path: PathLike, symmetrise: bool, ordering: Any, backend: Any) -> Any:
+def load_structure(
+    path: PathLike, symmetrise: bool, ordering: NodeOrdering | None, backend: Backend
+) -> Model:
     """Read a model, or else a bare graph as a model that only answers structural queries."""
     source = Source(path)
     is_model = (format := _format(source)) in (".npz", ".json")
@@ -106,7 +113,7 @@ def load_structure(path: PathLike, symmetrise: bool, ordering: Any, backend: Any
 
 
 @collection_paused()
-def save(path: PathLike, model: Distribution | sparse.sparray) -> None:
+def save(path: PathLike, model: Distribution | Sparse) -> None:
     """Write a model in the format that the suffix names. If that fails, any old file stays whole.
 
     Parameters

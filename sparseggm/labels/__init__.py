@@ -1,6 +1,6 @@
 """Node labels: the one place where a user's names become indices, and back."""
 
-from sparseggm.labels.base import Labels, Node, Nodes
+from sparseggm.labels.base import Labels, Node, Nodes, OneNode
 from sparseggm.labels.composite import JoinedLabels, ProductLabels
 from sparseggm.labels.forms import is_one
 from sparseggm.labels.grid import GridLabels
@@ -12,6 +12,7 @@ __all__ = [
     "Labels",
     "Node",
     "Nodes",
+    "OneNode",
     "ProductLabels",
     "as_labels",
     "is_one",

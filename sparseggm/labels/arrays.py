@@ -22,12 +22,12 @@ from sparseggm.labels.values import (
     numbers_of,
     shape_of,
 )
-from sparseggm.linalg.arrays import Indices, Values, real_array, real_rows
+from sparseggm.linalg.arrays import Indices, Sparse, Values, real_array, real_rows
 from sparseggm.linalg.equations.rows import SMALL, dense
 from sparseggm.linalg.equations.rows import sparse as as_sparse
 
 Matrix: TypeAlias = Any  # a 2-D float64 array, or a canonical csr_array
-MatrixLike: TypeAlias = Data | sparse.sparray | sparse.spmatrix
+MatrixLike: TypeAlias = Data | Sparse
 
 
 def as_rows(A: MatrixLike, nodes: Labels, name: str) -> tuple[Matrix, bool]:
@@ -225,7 +225,7 @@ def spread_columns(A: Matrix, places: Indices, n: int) -> Matrix:
     return sparse.csr_array((A.data, places[A.indices], A.indptr), (A.shape[0], n)).sorted_indices()
 
 
-def drop_axes(values: Values, *single: bool) -> Any:
+def drop_axes(values: Values, *single: bool) -> float | Values:
     """Drop each axis that stands for a single label or row: one label in, a scalar out."""
     kept = values[tuple(0 if one else slice(None) for one in single)]
     return float(kept) if all(single) else kept

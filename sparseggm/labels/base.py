@@ -6,7 +6,9 @@ import math
 import operator
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from datetime import date
+from enum import Enum
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,6 +30,8 @@ from sparseggm.linalg.arrays import Indices, Values
 
 Node: TypeAlias = Hashable
 Nodes: TypeAlias = Node | Iterable[Node]
+# The labels that a type checker can tell from collections of them, which may be hashable too.
+OneNode: TypeAlias = str | bytes | tuple[Node, ...] | float | np.generic | date | Enum
 
 # Up to this many labels, a Python loop beats setting up array operations.
 FEW = 16
@@ -114,7 +118,7 @@ class Labels(Sequence[Any]):
         """Return where some of the nodes stand, if they keep their places in a grid."""
         return None
 
-    def index(self, label: Any) -> int:  # type: ignore[override]
+    def index(self, label: Node) -> int:  # type: ignore[override]
         """Return the position of `label`, or raise `UnknownNodeError`."""
         if (index := self.find(label)) < 0:
             raise self.unknown(label)
@@ -258,7 +262,11 @@ class Labels(Sequence[Any]):
             message += " A tuple is one label: pass a list for several nodes."
         return UnknownNodeError(message, label)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> Labels: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
         if isinstance(index, slice):
             return self.take(np.arange(*index.indices(len(self))))
         return self.label(range(len(self))[index])

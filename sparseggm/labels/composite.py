@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, chain, repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from sparseggm.labels.forms import as_list
 from sparseggm.labels.simple import ListedLabels
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices
+
+Name = TypeVar("Name", bound=Node)  # of a block. A Mapping[str, …] is no Mapping[Node, …]
 
 
 class JoinedLabels(Labels):

@@ -6,7 +6,7 @@ pandas, xarray and polars are recognised by their attributes, and never imported
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # Numbers in any container. Series, DataFrames and DataArrays are all array-like.
-Data: TypeAlias = ArrayLike | Mapping[Any, float]
+Data: TypeAlias = ArrayLike | Mapping[Any, float] | Sequence[Mapping[Any, float]]
+# The containers whose type shows that they hold one vector, as an array's does not.
+Vector: TypeAlias = Sequence[float] | Mapping[Any, float]
 
 UNLABELLED = {np.ndarray, list, tuple, float, int, np.float64, type(None)}
 # A matrix that `design` made keeps the labels of its rows in this attribute.

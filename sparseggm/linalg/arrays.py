@@ -2,7 +2,7 @@
 
 import sys
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Indices = NDArray[np.int32]
 Values = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Sparse: TypeAlias = sp.sparray | sp.spmatrix
+Seed: TypeAlias = "int | np.integer | np.random.Generator | np.random.SeedSequence | None"
 
 NO_INDICES, NO_VALUES = np.empty(0, np.int32), np.empty(0)
 

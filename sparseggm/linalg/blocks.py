@@ -6,13 +6,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from sparseggm import memory, threads
-from sparseggm.linalg.arrays import Indices, Values, real_array, real_rows
+from sparseggm.linalg.arrays import Indices, Sparse, Values, real_array, real_rows
 from sparseggm.linalg.fill import require_product
 
 Block: TypeAlias = Any  # a 2-D float64 array or a csr_array
+BlockLike: TypeAlias = ArrayLike | Sparse
 Product: TypeAlias = Callable[[Values], Values]
 
 # A matrix is singular if changing each entry by about this fraction can make it so.
@@ -25,7 +27,7 @@ LEAF = 64
 BATCH_ENTRIES = 2**24  # of dense right-hand sides at a time
 
 
-def block_inverse(E: Any, F: Any, G: Any, H: Any) -> Values:
+def block_inverse(E: BlockLike, F: BlockLike, G: BlockLike, H: BlockLike) -> Values:
     """Return the dense inverse of [[E, F], [G, H]], by eliminating H, which must be invertible.
 
     With the Schur complement S = E − F H⁻¹ G, the inverse is
@@ -52,7 +54,7 @@ def block_inverse(E: Any, F: Any, G: Any, H: Any) -> Values:
     return _dense(_inverse(whole, "[[E, F], [G, H]], like its Schur complement E − F H⁻¹ G,"))
 
 
-def inversion_lemma(E: Any, F: Any, G: Any, H: Any) -> Values:
+def inversion_lemma(E: BlockLike, F: BlockLike, G: BlockLike, H: BlockLike) -> Values:
     """Return the dense (E − F H⁻¹ G)⁻¹, as E⁻¹ + E⁻¹ F (H − G E⁻¹ F)⁻¹ G E⁻¹.
 
     This is the Woodbury identity. It pays when E is diagonal or sparse and H is small. Both must
@@ -139,7 +141,7 @@ def _product(A: Block, B: Block) -> Block:
     return A @ B
 
 
-def _checked(*given: Any) -> list[Block]:
+def _checked(*given: BlockLike) -> list[Block]:
     blocks = [as_block(block, name) for block, name in zip(given, "EFGH", strict=True)]
     n, k = blocks[0].shape[0], blocks[3].shape[0]
     for block, name, shape in zip(blocks, "EFGH", [(n, n), (n, k), (k, n), (k, k)], strict=True):
@@ -151,7 +153,7 @@ def _checked(*given: Any) -> list[Block]:
     return blocks
 
 
-def as_block(given: Any, name: str) -> Block:
+def as_block(given: BlockLike, name: str) -> Block:
     """Check a user's matrix, and return it as a 2-D array or a copy in compressed rows."""
     if sparse.issparse(given):
         block = real_rows(given, name)

@@ -1,16 +1,17 @@
 """The way in to the engine for a bare matrix."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from sparseggm.linalg.analysis import analyse, check_options
-from sparseggm.linalg.arrays import row_numbers
+from sparseggm.linalg.analysis import Backend, analyse, check_options
+from sparseggm.linalg.arrays import Sparse, row_numbers
 from sparseggm.linalg.factor import Factor
 from sparseggm.linalg.matrix import checked
 
 
-def cholesky(J: Any, *, ordering: Any = "auto", backend: Any = "native") -> Factor:
+def cholesky(
+    J: ArrayLike | Sparse, *, ordering: str | ArrayLike = "auto", backend: Backend = "native"
+) -> Factor:
     """Factorise a symmetric positive definite matrix, sparse or dense.
 
     `ordering` is "auto", "dissection", "minimum_degree", "metis", "natural" or the rows in their

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from sparseggm import memory, threads
 from sparseggm.linalg.analysis import Analysis, Backend, analyse
-from sparseggm.linalg.arrays import Indices, Values, for_kernels, real_array
+from sparseggm.linalg.arrays import Indices, Sparse, Values, for_kernels, real_array
 from sparseggm.linalg.matrix import Label, Symmetric, check_size, checked
 from sparseggm.linalg.solvers.cholesky import Cholesky
 
@@ -31,7 +31,7 @@ class Factor:
     def __repr__(self) -> str:
         return f"<Cholesky factor of a {self._L.n:,} × {self._L.n:,} matrix>"
 
-    def refactor(self, J: ArrayLike | sp.sparray) -> Factor:
+    def refactor(self, J: ArrayLike | Sparse) -> Factor:
         """Return the factor of new values, reusing the ordering if the pattern is the same."""
         matrix, analysis = checked(J), self._solver.analysis
         if matrix.n != self._L.n:
@@ -40,7 +40,7 @@ class Factor:
             analysis = analyse(matrix.pattern, analysis.request)
         return Factor(matrix, analysis, self._solver.backend)
 
-    def solve(self, b: ArrayLike | sp.sparray) -> Values:
+    def solve(self, b: ArrayLike | Sparse) -> Values:
         """Return J⁻¹b, for b of shape (n,) or (n, k)."""
         n = self._L.n
         memory.require(16 * math.prod(getattr(b, "shape", ())), "The solution")

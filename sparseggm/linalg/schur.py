@@ -1,16 +1,17 @@
 """Schur complements: what is left on the kept rows once the others are eliminated."""
 
-from typing import Any
+from typing import overload
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.cholesky.conversions import list_leftovers
 from sparseggm.linalg import blocks
 from sparseggm.linalg.analysis import analyse
-from sparseggm.linalg.arrays import Indices, Values, row_numbers
+from sparseggm.linalg.arrays import Indices, Sparse, Values, row_numbers
 from sparseggm.linalg.definiteness import least_eigenvalue, pivot_failure
 from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.engine.multifrontal import MultifrontalFactor
@@ -22,7 +23,11 @@ from sparseggm.structure.tree import elimination_tree
 BYTES_PER_ENTRY = 48  # the roots' blocks, their triplets, and the result as it is summed
 
 
-def schur_complement(M: Any, keep: Any) -> Any:
+@overload
+def schur_complement(M: ArrayLike, keep: ArrayLike) -> Values: ...
+@overload
+def schur_complement(M: Sparse, keep: ArrayLike) -> sp.csr_array | sp.csc_array: ...
+def schur_complement(M: ArrayLike | Sparse, keep: ArrayLike) -> blocks.Block:
     """Return M₁₁ − M₁₂M₂₂⁻¹M₂₁, where block 1 is the rows `keep`, in that order.
 
     The result is sparse if M is. M need not be symmetric or definite, but M₂₂ must be invertible.
@@ -31,17 +36,17 @@ def schur_complement(M: Any, keep: Any) -> Any:
     array([[ 1.5, -0.5],
            [-0.5,  1.5]])
     """
-    M = blocks.as_block(M, "M")
-    if M.shape[0] != M.shape[1]:
-        raise ValueError(f"M must be a square matrix, but its shape is {M.shape}.")
-    keep = row_numbers(keep, M.shape[0], "keep")
-    if sp.issparse(M) and (matrix := Symmetric.trusted(M)).is_symmetric():
+    whole = blocks.as_block(M, "M")
+    if whole.shape[0] != whole.shape[1]:
+        raise ValueError(f"M must be a square matrix, but its shape is {whole.shape}.")
+    keep = row_numbers(keep, whole.shape[0], "keep")
+    if sp.issparse(whole) and (matrix := Symmetric.trusted(whole)).is_symmetric():
         try:
             return eliminate(matrix, keep, None)[0].to_scipy().copy()
         except NotPositiveDefiniteError:
             pass  # an indefinite block can still be invertible
-    rest = _others(keep, M.shape[0])
-    upper, lower = M[keep], M[rest]
+    rest = _others(keep, whole.shape[0])
+    upper, lower = whole[keep], whole[rest]
     return upper[:, keep] - blocks.through(upper[:, rest], lower[:, rest], lower[:, keep])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from sparseggm.models.information import InformationModel
 from sparseggm.models.separation import Separation
@@ -22,8 +22,11 @@ class ConstrainedModel(InformationModel, form="constrained"):
     def __init__(self) -> None:
         raise TypeError("Make a ConstrainedModel by calling constrain() on a model.")
 
-    def __getattr__(self, name: str) -> NoReturn:
-        message = f"A constrained model has no attribute {name!r}."
-        if name in ("graph", "to_dag") or (not name.startswith("_") and hasattr(Separation, name)):
-            message += " Constraints couple nodes that J does not: ask the unconstrained model."
-        raise AttributeError(message)
+    if not TYPE_CHECKING:  # a type checker would then accept any name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            message = f"A constrained model has no attribute {name!r}."
+            is_query = not name.startswith("_") and hasattr(Separation, name)
+            if is_query or name in ("graph", "to_dag"):
+                message += " Constraints couple nodes that J does not: ask the unconstrained model."
+            raise AttributeError(message)

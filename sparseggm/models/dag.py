@@ -106,6 +106,14 @@ class GaussianDAG(Distribution, GraphQueries, form="directed"):
         """Each node's mean when its parents are zero."""
         return self._law.intercept.copy()
 
+    if TYPE_CHECKING:  # these leave the directed form
+
+        def marginal(self, nodes: Nodes) -> GraphicalModel: ...  # type: ignore[override]
+
+        def condition(  # type: ignore[override]
+            self, nodes: Nodes | Data = None, values: Data | None = None
+        ) -> GraphicalModel: ...
+
     def to_model(self) -> GraphicalModel:
         """Return the information form, J = (I − B)D⁻¹(I − B)ᵀ.
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import scipy.sparse as sp
 
 from sparseggm.errors import UnknownNodeError
 from sparseggm.labels import JoinedLabels, Labels, Node, is_one
-from sparseggm.labels.arrays import as_rows, row_labels
+from sparseggm.labels.arrays import MatrixLike, as_rows, row_labels
+from sparseggm.labels.composite import Name
 from sparseggm.labels.forms import collect, listed_rows, plain
 from sparseggm.labels.matching import match_rows, moves, unlabelled_beside
 from sparseggm.labels.values import ROW_LABELS, Axis, axes_of
 from sparseggm.linalg.equations.rows import Rows, sparse, stacked, unit_rows
 
+Term: TypeAlias = MatrixLike | Iterable[Node]  # coefficients, or a label for each row
 
-def design(nodes: Labels, terms: Mapping[Node, Any]) -> sp.csr_array:
+
+def design(nodes: Labels, terms: Mapping[Name, Term]) -> sp.csr_array:
     """Return the H of `InformationModel.design`."""
     if not isinstance(nodes, JoinedLabels):
         raise ValueError("design needs a model that sg.join made, with all of its nodes.")
@@ -42,7 +45,7 @@ def design(nodes: Labels, terms: Mapping[Node, Any]) -> sp.csr_array:
 
 
 def _match_terms(
-    blocks: dict[Node, Rows], terms: Mapping[Node, Any], nodes: JoinedLabels
+    blocks: dict[Name, Rows], terms: Mapping[Name, Any], nodes: JoinedLabels
 ) -> Axis | None:
     """Put the rows of each block in the order of the first labelled term, and return its labels."""
     if not any(map(axes_of, terms.values())):

@@ -1,20 +1,30 @@
 """What every distribution can do, in the user's labels."""
 
+# The overloads overlap, since a string or a tuple is one label although it is iterable.
+# mypy: disable-error-code="overload-overlap"
+
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Self, cast, overload
 
 import numpy as np
 
 from sparseggm import memory
-from sparseggm.labels import Labels, Nodes
+from sparseggm.labels import Labels, Node, Nodes, OneNode
 from sparseggm.labels.arrays import MatrixLike, as_points, as_rows, drop_axes
-from sparseggm.labels.values import Data
+from sparseggm.labels.values import Data, Vector
 from sparseggm.laws import base as laws
 from sparseggm.laws.base import Law, rank_without
 from sparseggm.lazy import Lazy
-from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.arrays import Indices, Seed, Values
 from sparseggm.models.estimator import Estimator
+
+if TYPE_CHECKING:
+    from sparseggm import Gaussian, GaussianDAG, GraphicalModel
+    from sparseggm.laws.covariance.law import CovarianceLaw
+    from sparseggm.laws.directed.law import DirectedLaw
+    from sparseggm.laws.information.law import InformationLaw
 
 _MODELS: dict[str, type[Distribution]] = {}  # the class for each form of law
 
@@ -39,7 +49,13 @@ class Distribution(Lazy):
     def __len__(self) -> int:
         return len(self._nodes)
 
-    def mean(self, nodes: Nodes = None) -> Any:
+    @overload
+    def mean(self, nodes: OneNode) -> float: ...
+    @overload
+    def mean(self, nodes: Iterable[Node] | None = None) -> Values: ...
+    @overload
+    def mean(self, nodes: Node) -> float: ...
+    def mean(self, nodes: Nodes = None) -> float | Values:
         """Return the means of `nodes`, or of all nodes.
 
         >>> from sparseggm import Gaussian
@@ -51,7 +67,13 @@ class Distribution(Lazy):
         indices, single = self._nodes.locate(nodes)
         return drop_axes(self._law.mean()[indices], single)
 
-    def variance(self, nodes: Nodes = None) -> Any:
+    @overload
+    def variance(self, nodes: OneNode) -> float: ...
+    @overload
+    def variance(self, nodes: Iterable[Node] | None = None) -> Values: ...
+    @overload
+    def variance(self, nodes: Node) -> float: ...
+    def variance(self, nodes: Nodes = None) -> float | Values:
         """Return the marginal variances of `nodes`, or of all nodes.
 
         >>> from sparseggm import Gaussian
@@ -63,11 +85,21 @@ class Distribution(Lazy):
         indices, single = self._nodes.locate(nodes)
         return drop_axes(self._law.variance_of(indices), single)
 
-    def std(self, nodes: Nodes = None) -> Any:
+    @overload
+    def std(self, nodes: OneNode) -> float: ...
+    @overload
+    def std(self, nodes: Iterable[Node] | None = None) -> Values: ...
+    @overload
+    def std(self, nodes: Node) -> float: ...
+    def std(self, nodes: Nodes = None) -> float | Values:
         """Return the marginal standard deviations of `nodes`, or of all nodes."""
         return self.variance(nodes) ** 0.5
 
-    def covariance(self, nodes: Nodes, others: Nodes = None) -> Any:
+    @overload
+    def covariance(self, nodes: OneNode, others: OneNode | None = None) -> float: ...
+    @overload
+    def covariance(self, nodes: Nodes, others: Nodes = None) -> Values: ...
+    def covariance(self, nodes: Nodes, others: Nodes = None) -> float | Values:
         """Return the dense block of covariances between `nodes` and `others`, or among `nodes`.
 
         >>> from sparseggm import Gaussian
@@ -84,7 +116,11 @@ class Distribution(Lazy):
         )
         return drop_axes(self._law.covariance(rows, columns), one_row, one_column)
 
-    def partial_correlation(self, a: Nodes, b: Nodes, *, given: Nodes = None) -> Any:
+    @overload
+    def partial_correlation(self, a: OneNode, b: OneNode, *, given: Nodes = None) -> float: ...
+    @overload
+    def partial_correlation(self, a: Nodes, b: Nodes, *, given: Nodes = None) -> Values: ...
+    def partial_correlation(self, a: Nodes, b: Nodes, *, given: Nodes = None) -> float | Values:
         """Return the correlation of a and b once `given` is known. None means all other nodes.
 
         Several nodes in a or b give an array, with an entry per pair.
@@ -107,7 +143,7 @@ class Distribution(Lazy):
             block = law.correlation(*groups)
         return drop_axes(block, one_row, one_column)
 
-    def marginal(self, nodes: Nodes) -> Any:
+    def marginal(self, nodes: Nodes) -> Self:
         """Return the distribution of `nodes`, in that order, with the others integrated out.
 
         >>> from sparseggm import Gaussian
@@ -116,18 +152,22 @@ class Distribution(Lazy):
         """
         indices, _ = self._nodes.locate(nodes)
         self._nodes.refuse_repeats(indices)
-        return wrap(self._law.marginal(indices))
+        return cast(Self, wrap(self._law.marginal(indices)))
 
-    def condition(self, nodes: Nodes | Data = None, values: Data | None = None) -> Any:
+    def condition(self, nodes: Nodes | Data = None, values: Data | None = None) -> Self:
         """Return the distribution of the other nodes, given a mapping or `nodes, values`.
 
         >>> from sparseggm import Gaussian
         >>> Gaussian([1, 2], [[4, 1], [1, 9]]).condition({0: 5.0}).mean()
         array([3.])
         """
-        return wrap(self._law.condition(*self._nodes.assignment(nodes, values)))
+        return cast(Self, wrap(self._law.condition(*self._nodes.assignment(nodes, values))))
 
-    def predict(self, A: MatrixLike) -> tuple[Any, Any]:
+    @overload
+    def predict(self, A: Vector) -> tuple[float, float]: ...
+    @overload
+    def predict(self, A: MatrixLike) -> tuple[Values, Values]: ...
+    def predict(self, A: MatrixLike) -> tuple[float | Values, float | Values]:
         """Return the mean and the variance of each row of Ax. A is sparse or dense.
 
         >>> from sparseggm import Gaussian
@@ -163,7 +203,7 @@ class Distribution(Lazy):
         offset = conditional.mean()[places] - gain @ values
         return Estimator(gain, offset, (conditional, places), *labels, (one_target, one_given))
 
-    def sample(self, size: int | None = None, *, rng: Any = None) -> Values:
+    def sample(self, size: int | None = None, *, rng: Seed = None) -> Values:
         """Return `size` exact draws as rows, or one draw. `rng` is a seed or a Generator.
 
         >>> from sparseggm import Gaussian
@@ -180,7 +220,11 @@ class Distribution(Lazy):
             draws += mean
         return draws[0] if size is None else draws
 
-    def logpdf(self, x: Data) -> Any:
+    @overload
+    def logpdf(self, x: Vector) -> float: ...
+    @overload
+    def logpdf(self, x: Data) -> Values: ...
+    def logpdf(self, x: Data) -> float | Values:
         """Return the log density at a point, or at each row of x.
 
         A distribution that lives on a surface has its density there, and -inf elsewhere.
@@ -207,8 +251,16 @@ class Distribution(Lazy):
             )
 
 
-def wrap(law: Law) -> Any:
-    """Return the model that holds this law."""
+@overload
+def wrap(law: InformationLaw) -> GraphicalModel: ...
+@overload
+def wrap(law: CovarianceLaw) -> Gaussian: ...
+@overload
+def wrap(law: DirectedLaw) -> GaussianDAG: ...
+@overload
+def wrap(law: Law) -> Distribution: ...
+def wrap(law: Law) -> Distribution:
+    """Return the model that holds this law. A caller that expects constraints casts the result."""
     model = object.__new__(_MODELS[law.form])
     model._hold(law)
     return model

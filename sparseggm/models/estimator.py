@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import cast
 
 from sparseggm import memory
 from sparseggm.labels import Labels
@@ -10,6 +11,9 @@ from sparseggm.labels.arrays import as_points, drop_axes
 from sparseggm.labels.values import Data, axes_of
 from sparseggm.laws.base import Law
 from sparseggm.linalg.arrays import Indices, Values, real_array
+
+# Whether a result is a float depends on how the estimator was made, which its type does not show.
+_shaped = cast(Callable[..., Values], drop_axes)
 
 
 class Estimator:
@@ -33,27 +37,27 @@ class Estimator:
         self._one_target, self._one_given = single
 
     @property
-    def gain(self) -> Any:
+    def gain(self) -> Values:
         """Σ_tg Σ_gg⁻¹, with a row per target and a column per given node."""
-        return drop_axes(self._gain, self._one_target, self._one_given)
+        return _shaped(self._gain, self._one_target, self._one_given)
 
     @property
-    def offset(self) -> Any:
+    def offset(self) -> Values:
         """μ_t − gain · μ_g."""
-        return drop_axes(self._offset, self._one_target)
+        return _shaped(self._offset, self._one_target)
 
     @property
-    def error_covariance(self) -> Any:
+    def error_covariance(self) -> Values:
         """Σ_tt − gain · Σ_gt. It is dense, so it is computed only on request."""
         law, places = self._conditional
         memory.require(8 * len(places) ** 2, f"The dense covariance of {len(places):,} errors")
-        return drop_axes(law.covariance(places, places), self._one_target, self._one_target)
+        return _shaped(law.covariance(places, places), self._one_target, self._one_target)
 
-    def __call__(self, data: Data) -> Any:
+    def __call__(self, data: Data) -> Values:
         if self._one_given and self._is_column(data):
             data = real_array(data, "data")[:, None]
         points, single = as_points(data, self.given, "data")
-        return drop_axes(points @ self._gain.T + self._offset, single, self._one_target)
+        return _shaped(points @ self._gain.T + self._offset, single, self._one_target)
 
     def _is_column(self, data: Data) -> bool:
         """Say whether `data` holds cases of the one given node, rather than one labelled case."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypeAlias
 
-from sparseggm.labels import Labels, Nodes, as_labels
-from sparseggm.labels.arrays import model_labels, paired, square_labels
+from sparseggm.labels import Labels, Node, Nodes, as_labels
+from sparseggm.labels.arrays import MatrixLike, model_labels, paired, square_labels
+from sparseggm.labels.values import Data
 from sparseggm.lazy import once
-from sparseggm.linalg.analysis import Ordering, check_options
+from sparseggm.linalg.analysis import Backend, Ordering, check_options
 from sparseggm.linalg.matrix import stored_zeros
 from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.round_off import epsilon_of
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
     from sparseggm import GaussianDAG
     from sparseggm.structure.separation import UndirectedSearch
+
+NodeOrdering: TypeAlias = str | Iterable[Node]  # a method's name, or the nodes in their order
 
 
 class GraphicalModel(InformationModel, Separation, form="graphical"):
@@ -56,30 +60,38 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
 
     def __init__(
         self,
-        J: Any,
-        h: Any = None,
+        J: MatrixLike,
+        h: Data | None = None,
         *,
-        mean: Any = None,
+        mean: Data | None = None,
         nodes: Nodes = None,
-        null_space: Any = None,
-        ordering: Any = "auto",
-        backend: Any = "native",
+        null_space: MatrixLike | None = None,
+        ordering: NodeOrdering = "auto",
+        backend: Backend = "native",
     ) -> None:
         h, mean = paired(h, nodes, "h"), paired(mean, nodes, "mean")
         labels = model_labels(nodes, square_labels(J), h, mean)
         matrix = read_matrix(J, labels)
         labels = as_labels(labels, matrix.n)
-        ordering = _read_ordering(ordering, labels)
-        check_options(ordering, backend)
+        order = _read_ordering(ordering, labels)
+        check_options(order, backend)
+        flat = None
         if null_space is not None:
-            null_space = read_null_space(null_space, matrix, labels, epsilon_of(J))
-        structure = Structure.of(matrix.pattern, null_space, ordering)
+            flat = read_null_space(null_space, matrix, labels, epsilon_of(J))
+        structure = Structure.of(matrix.pattern, flat, order)
         structure.zeros = stored_zeros(J, matrix)
         precision = Precision.assembled(matrix, structure, labels.label, backend)
         self._hold(with_linear_term(precision, labels, h, mean))
 
     @classmethod
-    def from_networkx(cls, G: nx.Graph, **options: Any) -> GraphicalModel:
+    def from_networkx(
+        cls,
+        G: nx.Graph,
+        *,
+        null_space: MatrixLike | None = None,
+        ordering: NodeOrdering = "auto",
+        backend: Backend = "native",
+    ) -> GraphicalModel:
         """Read node attributes "J" (the diagonal) and "h" (optional), and edge attribute "J".
 
         `options` are the constructor's `null_space`, `ordering` and `backend`.
@@ -92,7 +104,9 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
         from sparseggm.models.graphs import read_undirected
 
         nodes, J, h = read_undirected(G)
-        return GraphicalModel(J, h, nodes=nodes, **options)
+        return GraphicalModel(
+            J, h, nodes=nodes, null_space=null_space, ordering=ordering, backend=backend
+        )
 
     @property
     def graph(self) -> nx.Graph:
@@ -122,7 +136,7 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
         return self._law.search
 
 
-def _read_ordering(ordering: Any, labels: Labels) -> Ordering:
+def _read_ordering(ordering: NodeOrdering, labels: Labels) -> Ordering:
     if isinstance(ordering, str):
         return ordering
     if not hasattr(ordering, "__iter__"):

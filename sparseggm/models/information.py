@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 import scipy.sparse as sp
 
-from sparseggm.labels import GridLabels, Labels, Node, Nodes
+from sparseggm.labels import GridLabels, Labels, Nodes
 from sparseggm.labels.arrays import (
     MatrixLike,
     as_rows,
@@ -16,6 +16,7 @@ from sparseggm.labels.arrays import (
     row_labels,
     square_in_node_order,
 )
+from sparseggm.labels.composite import Name
 from sparseggm.labels.values import Data
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
@@ -32,6 +33,7 @@ from sparseggm.models.observations import read_observations
 
 if TYPE_CHECKING:
     from sparseggm import ConstrainedModel, Gaussian, GraphicalModel
+    from sparseggm.models.design import Term
 
 
 class Elimination(NamedTuple):
@@ -92,7 +94,7 @@ class InformationModel(Distribution):
 
     def observe(
         self, y: Data, H: MatrixLike | None = None, *, nodes: Nodes = None, noise_variance: Data
-    ) -> Any:
+    ) -> Self:
         """Return the posterior given y = Hx + noise, or y = x[nodes] + noise, or y = x + noise.
 
         That is J + HᵀR⁻¹H and h + HᵀR⁻¹y, where R is diagonal and holds `noise_variance`: one
@@ -106,7 +108,8 @@ class InformationModel(Distribution):
         >>> prior.observe([4.0, float("nan")], noise_variance=1 / 3).mean()
         array([3., 0.])
         """
-        return wrap(self._law.observe(read_observations(self._nodes, y, H, nodes, noise_variance)))
+        data = read_observations(self._nodes, y, H, nodes, noise_variance)
+        return cast(Self, wrap(self._law.observe(data)))
 
     def log_evidence(
         self, y: Data, H: MatrixLike | None = None, *, nodes: Nodes = None, noise_variance: Data
@@ -132,7 +135,7 @@ class InformationModel(Distribution):
         """
         rows, _ = as_rows(A, self._nodes, "A")
         b = per_row(0.0 if b is None else b, rows.shape[0], "b", row_labels(A, self._nodes, "A"))
-        return wrap(self._law.constrain(rows, b))
+        return cast("ConstrainedModel", wrap(self._law.constrain(rows, b)))
 
     @property
     def elimination(self) -> Elimination:
@@ -149,7 +152,9 @@ class InformationModel(Distribution):
             self._nodes.take(order), nnz, cost.flops, cost.width, cost.bytes, cost.method
         )
 
-    def with_parameters(self, J: Any = None, h: Any = None, *, mean: Any = None) -> Self:
+    def with_parameters(
+        self, J: MatrixLike | None = None, h: Data | None = None, *, mean: Data | None = None
+    ) -> Self:
         """Return a model on the same nodes, which reuses the analysis, or the factor if J is kept.
 
         A new J needs h or mean, unless h is zero. It keeps the flat directions that it shares.
@@ -170,7 +175,8 @@ class InformationModel(Distribution):
         if J is not None:
             matrix = read_matrix(J, self._nodes)
             precision = precision.with_matrix(matrix, stored_zeros(J, matrix))
-        return wrap(with_linear_term(precision, self._nodes, h, mean, self._law.canonical.b))
+        law = with_linear_term(precision, self._nodes, h, mean, self._law.canonical.b)
+        return cast(Self, wrap(law))
 
     def edge_covariance(self) -> sp.csc_array:
         """Return the covariances on J's pattern and the diagonal: the gradient of `logdet`.
@@ -185,7 +191,7 @@ class InformationModel(Distribution):
         """
         return self._precision.edge_covariance()
 
-    def design(self, terms: Mapping[Node, Any]) -> sp.csr_array:
+    def design(self, terms: Mapping[Name, Term]) -> sp.csr_array:
         """Return the sparse H that adds up a term for each named block of a joined model.
 
         A 2-D term holds coefficients, with a column per node of its block. A 1-D term holds one

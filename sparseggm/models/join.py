@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeAlias, overload
 
-from sparseggm.labels import JoinedLabels, Node
+from sparseggm.labels import JoinedLabels
+from sparseggm.labels.composite import Name
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.join import side_by_side
 from sparseggm.models.distribution import Distribution, wrap
 from sparseggm.models.information import InformationModel, canonical_form_of
 
+if TYPE_CHECKING:
+    from sparseggm import ConstrainedModel, Gaussian, GaussianDAG, GraphicalModel
 
-def join(models: Mapping[Node, Distribution]) -> InformationModel:
+Unconstrained: TypeAlias = "GraphicalModel | Gaussian | GaussianDAG"
+
+
+@overload
+def join(models: Mapping[Name, Unconstrained]) -> GraphicalModel: ...  # type: ignore[overload-overlap]
+@overload
+def join(models: Mapping[Name, Distribution]) -> ConstrainedModel: ...
+def join(models: Mapping[Name, Distribution]) -> InformationModel:
     """Return the joint law of independent models. Its nodes are the pairs (name, label).
 
     Flat directions and constraints carry over. The result is a GraphicalModel, or a constrained

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from sparseggm.linalg.arrays import Indices
 
 if TYPE_CHECKING:
     from sparseggm.structure.separation import Search, UndirectedSearch
+
+T = TypeVar("T")
 
 
 class GraphQueries:
@@ -89,7 +91,7 @@ class GraphQueries:
             return list(map(self._nodes.label, indices))
         return self._nodes.at(np.fromiter(indices, np.int32, len(indices)))
 
-    def _ask(self, query: Callable[..., Any], a: Nodes, b: Nodes, given: Nodes) -> Any:
+    def _ask(self, query: Callable[..., T], a: Nodes, b: Nodes, given: Nodes) -> T:
         """Put a query about three disjoint sets of labels to the search."""
         group = self._nodes.group
         first, second, third = group(a), group(b), group(given)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sparseggm.labels import Labels, as_labels
 from sparseggm.labels.forms import as_integers
@@ -19,11 +20,18 @@ from sparseggm.plot.canvas import LITERAL, axes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from sparseggm.models.statespace.results import States
+
 # Beyond a few points for each pixel, a series is drawn as the envelope of that many stretches.
 MOST_POINTS = 4000
 
 
-def field(model: Distribution, values: Data | None = None, *, ax: Any = None) -> Axes:
+def field(
+    model: Distribution,
+    values: Data | None = None,
+    *,
+    ax: Axes | Sequence[Axes] | NDArray[np.object_] | None = None,
+) -> Axes:
     """Draw the mean and the standard deviation of a 2-D grid model, side by side.
 
     `values` draws one panel instead: "mean", "std", or an array with a value for each node. Given a
@@ -40,7 +48,7 @@ def field(model: Distribution, values: Data | None = None, *, ax: Any = None) ->
         raise ValueError("field draws a model whose nodes are the cells of a 2-D grid.")
     if isinstance(values, str) and values not in ("mean", "std"):
         raise ValueError(f'values must be "mean", "std" or an array, not {values!r}.')
-    both = values is None and (ax is None or np.size(ax) > 1)
+    both = values is None and (ax is None or np.asarray(ax).size > 1)
     shown = ["mean", "std"] if both else ["mean" if values is None else values]
     layers = [_layer(model, what) for what in shown]  # any error comes before a figure does
     panels = np.ravel(axes(ax, len(layers), (5.2 * len(layers), 4.2)))
@@ -61,7 +69,7 @@ def _layer(model: Distribution, what: Data) -> tuple[np.ndarray, str, str]:
 
 
 def series(
-    estimate: Any,
+    estimate: Distribution | States,
     y: Data | None = None,
     *,
     times: ArrayLike | None = None,
@@ -140,7 +148,7 @@ def _along_time(
     return x if order is None else x[order[order >= 0]], data
 
 
-def _moments(estimate: Any, state: int) -> tuple[Labels, np.ndarray, np.ndarray]:
+def _moments(estimate: Distribution | States, state: int) -> tuple[Labels, np.ndarray, np.ndarray]:
     """Return the steps, means and variances of one entry of the state."""
     if not isinstance(estimate, Distribution):
         if not isinstance(getattr(estimate, "variance", None), np.ndarray):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparseggm.kernels.cholesky.occupancy import EMPTY, ENTRY, FILL, mark_blocks
-from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.graphical import GraphicalModel, NodeOrdering
 from sparseggm.models.information import InformationModel
 from sparseggm.plot.canvas import BLUE, ORANGE, axes, legend
 
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 MOST_SQUARES = 400
 
 
-def sparsity(model: Any, *, ordering: Any = None, ax: Axes | None = None) -> Axes:
+def sparsity(
+    model: InformationModel, *, ordering: NodeOrdering | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw J above the diagonal and its factor L below, both in elimination order.
 
     `ordering` replaces the model's own. Nothing is factorised. In a large model each square stands

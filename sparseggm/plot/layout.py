@@ -4,16 +4,17 @@ Gansner, Koren and North, "Graph drawing by stress majorization" (2004), started
 scaling of Brandes and Pich (2006).
 """
 
-from typing import Any
-
 import numpy as np
+from scipy import sparse
+
+from sparseggm.linalg.arrays import Values
 
 PIVOTS = 50
 MOST_STEPS = 300
 SETTLED = 1e-3  # a mean move, as a share of the drawing's size, that the eye cannot see
 
 
-def least_stress(links: Any) -> np.ndarray:
+def least_stress(links: sparse.csr_array) -> Values:
     """Return a row (x, y) for each node of an adjacency matrix."""
     from scipy.sparse.csgraph import shortest_path
     from scipy.spatial.distance import cdist
@@ -35,7 +36,7 @@ def least_stress(links: Any) -> np.ndarray:
     return places
 
 
-def _start(hops: np.ndarray) -> np.ndarray:
+def _start(hops: Values) -> Values:
     """Return the two principal axes of the distances to some nodes, with twins set apart."""
     squares = hops[:, :: len(hops) // PIVOTS + 1] ** 2
     centred = squares - squares.mean(axis=0) - squares.mean(axis=1)[:, None] + squares.mean()

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 import sparseggm as sg
-from sparseggm.labels import Labels, Node, Nodes
+from sparseggm.labels import Labels, Nodes
 from sparseggm.labels.arrays import sort_axis
 from sparseggm.plot.canvas import GREY, LITERAL, ORANGE, SKY, VERMILION, axes, legend
 from sparseggm.plot.layout import least_stress
 
 if TYPE_CHECKING:
+    import networkx as nx
     from matplotlib.axes import Axes
 
 MOST_LABELS = 60  # more would overlap
@@ -29,12 +30,12 @@ PALE, SHADED = "#ECECEC", "#A8A8A8"
 
 
 def graph(
-    model: Any,
+    model: sg.GraphicalModel | sg.GaussianDAG | nx.Graph,
     a: Nodes = (),
     b: Nodes = (),
     *,
     given: Nodes = (),
-    positions: Mapping[Node, ArrayLike] | ArrayLike | None = None,
+    positions: Mapping[Any, ArrayLike] | ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the graph of a model, or a networkx graph.
@@ -50,7 +51,7 @@ def graph(
     'Separated'
     """
     model = _structural(model)
-    nodes, directed = model.nodes, hasattr(model, "weights")
+    nodes, directed = model.nodes, isinstance(model, sg.GaussianDAG)
     placed = positions is not None or len(nodes.layout.axes) == 2
     if len(model) > (most := MOST_DRAWN if placed else MOST_LAID_OUT):
         raise ValueError(
@@ -62,7 +63,9 @@ def graph(
     marked = {name: colour for name, (_, colour) in sets.items() if len(members[name])}
     asked = "a" in marked and "b" in marked
     path = model.find_path(a, b, given=given) if asked else None
-    links = sparse.csr_array(model.weights if directed else sparse.triu(model.J, 1))
+    links = sparse.csr_array(
+        model.weights if isinstance(model, sg.GaussianDAG) else sparse.triu(model.J, 1)
+    )
     places = _places(nodes, links, positions)
     edges = places[np.column_stack(links.nonzero())]
     size, arrows = _marker_area(places, edges), directed and len(model) <= MOST_ARROWS
@@ -87,7 +90,7 @@ def graph(
     return ax
 
 
-def _structural(model: Any) -> Any:
+def _structural(model: Any) -> sg.GraphicalModel | sg.GaussianDAG:
     """Return a model that has this graph and answers its queries."""
     if hasattr(model, "is_directed"):
         import networkx as nx
@@ -103,7 +106,7 @@ def _structural(model: Any) -> Any:
 
 
 def _places(
-    nodes: Labels, links: sparse.csr_array, positions: Mapping[Node, ArrayLike] | ArrayLike | None
+    nodes: Labels, links: sparse.csr_array, positions: Mapping[Any, ArrayLike] | ArrayLike | None
 ) -> np.ndarray:
     """Return a row (x, y) for each node."""
     if isinstance(positions, Mapping):
@@ -136,7 +139,7 @@ def _steps(path: np.ndarray, links: sparse.csr_array) -> np.ndarray:
     return np.where(links[path[:-1], path[1:]][:, None] != 0, steps, steps[:, ::-1])
 
 
-def _draw_lines(ax: Any, edges: np.ndarray, **style: Any) -> None:
+def _draw_lines(ax: Axes, edges: np.ndarray, **style: Any) -> None:
     from matplotlib.collections import LineCollection
 
     broken = np.concatenate([edges, np.full((len(edges), 1, 2), np.nan)], axis=1).reshape(-1, 2)
@@ -144,7 +147,7 @@ def _draw_lines(ax: Any, edges: np.ndarray, **style: Any) -> None:
     ax.add_collection(LineCollection(lines, zorder=1, **style), autolim=False)
 
 
-def _draw_arrows(ax: Any, edges: np.ndarray, radius: float, **style: Any) -> None:
+def _draw_arrows(ax: Axes, edges: np.ndarray, radius: float, **style: Any) -> None:
     from matplotlib.patches import FancyArrowPatch
 
     style |= {"arrowstyle": "-|>", "mutation_scale": 10, "shrinkA": radius, "shrinkB": radius}

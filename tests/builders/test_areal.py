@@ -90,6 +90,7 @@ def test_rho_may_be_anywhere_in_its_range_and_nowhere_else(G, diagonal, low, hig
     ("G", "options", "error", "message"),
     [
         (nx.DiGraph(["ab"]), {}, ValueError, "not symmetric: W.'a', 'b'"),
+        ([[0, 1, 0], [0.5, 0, 0.5], [0, 1, 0]], {}, ValueError, "rows are standardised, pass"),
         (nx.MultiGraph(["ab"]), {}, ValueError, "multigraph"),
         (nx.Graph(["ab"]), {"weight": "w"}, ValueError, "'a', 'b'. has no attribute"),
         (nx.Graph([("a", "b", {"w": -1})]), {"weight": "w"}, ValueError, "negative.*'a', 'b'"),

@@ -1,0 +1,21 @@
+"""The types that usage.py asserts are those that its values have."""
+
+import runpy
+import typing
+from pathlib import Path
+from types import GenericAlias
+
+
+def test_the_declared_types_are_true(tmp_path, monkeypatch):
+    checked = []
+
+    def assert_instance(value, kind):
+        assert isinstance(value, kind.__origin__ if isinstance(kind, GenericAlias) else kind)
+        checked.append(value)
+        return value
+
+    monkeypatch.setattr(typing, "assert_type", assert_instance)
+    monkeypatch.chdir(tmp_path)
+    script = Path(__file__).with_name("usage.py")
+    runpy.run_path(str(script))
+    assert len(checked) == script.read_text("utf-8").count("assert_type(")
