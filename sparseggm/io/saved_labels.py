@@ -20,9 +20,12 @@ def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     if isinstance(nodes, Subset) and not isinstance(nodes.parent, ListedLabels):
         name = f"subset{len(arrays)}"
         arrays[name] = nodes.indices
-        packed = {"subset": [pack_labels(nodes.parent, arrays), name]}
-        if isinstance(nodes, GridSubset) and nodes.domain is not None:
-            arrays[f"{name}.domain"] = nodes.domain
+        packed: dict[str, Any] = {"subset": [pack_labels(nodes.parent, arrays), name]}
+        if isinstance(nodes, GridSubset):
+            if nodes.domain is None:
+                packed["masked"] = False
+            elif not np.array_equal(nodes.domain, nodes.indices):
+                arrays[f"{name}.domain"] = nodes.domain
         return packed
     if isinstance(nodes, GridLabels):
         return {"grid": nodes.shape} | ({"periodic": nodes.periodic} if any(nodes.periodic) else {})
@@ -55,10 +58,11 @@ def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labe
                 return GridLabels(shape, periodic)
         case {"subset": [parent, str(name)]}:
             whole = unpack_labels(parent, arrays)
-            indices, domain = checked_indices(arrays[name], whole), arrays.get(f"{name}.domain")
-            if domain is None or not isinstance(whole, GridLabels):
+            indices = checked_indices(arrays[name], whole)
+            if not (isinstance(whole, GridLabels) and packed.get("masked", True)):
                 return whole.take(indices)
-            masked = whole.masked(checked_indices(domain, whole))
+            domain = checked_indices(arrays.get(f"{name}.domain", np.sort(indices)), whole)
+            masked = whole.masked(domain)
             return masked.take(masked.locate(whole.take(indices))[0])
         case {"product": [first, second]}:
             return ProductLabels(unpack_labels(first, arrays), unpack_labels(second, arrays))

@@ -9,7 +9,7 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import Rows, product, row_products, scaled, sparse, stacked
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.solvers.condensation import PASSES, extend, fix_weak_directions
+from sparseggm.linalg.solvers.weak_directions import PASSES, extend, fix_weak_directions
 from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.linalg.updates import plus_gram
 from sparseggm.tolerances import DEPENDENT, NULL_NOISE

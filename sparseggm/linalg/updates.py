@@ -54,7 +54,9 @@ def plus_gram(J: Symmetric, G: Rows) -> Symmetric:
         pairs = np.square(length, dtype=float).sum()
         if length.sum() <= DENSE_SHARE * len(length) * J.n or pairs < J.n**2:
             G = sparse(G)
-            require_product(transpose := G.T.tocsr(), G, BYTES_PER_ENTRY, what)
+            transpose = G.T.tocsr()
+            if not memory.fits(BYTES_PER_ENTRY * pairs):
+                require_product(transpose, G, BYTES_PER_ENTRY, what)
             # Converting the product sorts it, and sorted matrices add much faster.
             return Symmetric.trusted(J.to_scipy() + (transpose @ G).tocsc())
         memory.require(BYTES_PER_ENTRY * J.n**2, what)

@@ -135,6 +135,8 @@ def test_orderings():
 
 def test_grids_keep_their_mask_and_their_periods():
     assert_array_equal(np.isfinite(load("masked_grid").to_array(np.ones(MASK.sum()))), MASK)
+    beside_the_mask = sg.interpolation(load("masked_grid"), [[0.5, 0.5]])
+    assert_allclose(oracle.dense(beside_the_mask), [np.array([1, 1, 0, 1, 0, 0, 0, 0]) / 3])
     H = sg.interpolation(load("periodic_grid"), [[0, 3.5]])
     assert_allclose(oracle.dense(H), [[0.5, 0, 0, 0.5, *np.zeros(8)]])
 

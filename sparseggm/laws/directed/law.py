@@ -14,7 +14,7 @@ from scipy import sparse
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.labels import Labels
 from sparseggm.labels.arrays import complement
-from sparseggm.laws.base import LOG_2PI, Law, rank_without
+from sparseggm.laws.base import LOG_2PI, Law
 from sparseggm.laws.covariance.law import CovarianceLaw, require_dense
 from sparseggm.laws.covariance.linear import LinearLaw
 from sparseggm.laws.directed.moral import moralise
@@ -204,7 +204,7 @@ class DirectedLaw(Law):
 
     def gain(self, wanted: Indices, known: Indices, conditional: Law) -> Values:
         if isinstance(conditional, Conditional) and (kriging := conditional.kriging) is not None:
-            return kriging.W[rank_without(wanted, known)] @ kriging.whitener.T
+            return kriging.W[wanted] @ kriging.root
         return self.moral.gain(wanted, known, conditional)
 
     def marginal(self, indices: Indices) -> InformationLaw:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
-from sparseggm import memory, threads
+from sparseggm import memory
 from sparseggm.labels.arrays import complement, spread_columns
 from sparseggm.laws.base import Law
 from sparseggm.laws.information.canonical import CanonicalForm
@@ -20,7 +20,8 @@ from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.law import InformationLaw
 from sparseggm.lazy import once
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.equations.rows import Rows, row_products, selection
+from sparseggm.linalg.equations.rows import Rows, selection
+from sparseggm.linalg.solvers.woodbury import Kriging
 
 Moral = Callable[[], InformationLaw]  # returns the DAG's information form
 
@@ -57,18 +58,8 @@ class Joint(Explicit):
         return cast(InformationLaw, self._dag.condition(indices, values))
 
 
-class Kriging(NamedTuple):
-    """Conditioning on x₂, whose covariance the `whitener` V takes to I: Σ₁₁ loses WWᵀ."""
-
-    whitener: Values
-    W: Values
-    """Σ₁₂V, the free nodes' covariances with the whitened known ones."""
-    surprise: Values
-    """Vᵀ(x₂ − μ₂), the values of those."""
-
-
 class Conditional(Explicit):
-    """A DAG given a few nodes, by kriging: Rue and Held (2005), section 2.3.3."""
+    """A DAG given a few nodes, by kriging."""
 
     form = "graphical"
 
@@ -97,17 +88,17 @@ class Conditional(Explicit):
         shares, axes = np.linalg.eigh(covariance[known] / std / std[:, None])
         if not shares[0] > LEAST_SHARE:
             return None
-        whitener = axes / np.sqrt(shares) / std[:, None]
-        W = covariance.take(self._free, axis=0) @ whitener
-        return Kriging(whitener, W, (self._values - dag.mean()[known]) @ whitener)
+        root = axes.T / np.sqrt(shares)[:, None] / std
+        return Kriging(selection(known, len(dag)), covariance @ root.T, root)
 
     @once
     def _means(self) -> Values:
         if self.kriging is not None:
-            (_, W, surprise), prior = self.kriging, self._dag.mean()[self._free]
-            mean, terms = prior + W @ surprise, np.abs(prior) + np.abs(W) @ np.abs(surprise)
-            if (np.abs(mean) + np.sqrt(self._noise[self._free]) >= LEAST_SHARE * terms).all():
-                return mean
+            (_, W, root), prior = self.kriging, self._dag.mean()
+            surprise = root @ (self._values - prior[self._known])
+            mean, sizes = prior + W @ surprise, np.abs(prior) + np.abs(W) @ np.abs(surprise)
+            if (np.abs(mean) + np.sqrt(self._noise) >= LEAST_SHARE * sizes)[self._free].all():
+                return mean[self._free]
         return super().mean()
 
     @once
@@ -115,7 +106,8 @@ class Conditional(Explicit):
         with suppress(OverflowError):
             if self.kriging is not None:
                 prior = self._dag.variance()[self._free]
-                if (variance := self._reduced(prior, self.kriging.W)) is not None:
+                variance = prior + self.kriging.variance_change(lambda W: W)[self._free]
+                if _keeps_digits(variance, prior):
                     return variance
         return super().variance()
 
@@ -128,29 +120,24 @@ class Conditional(Explicit):
     def covariance(self, rows: Indices, columns: Indices) -> Values:
         with suppress(OverflowError):
             if self.kriging is not None:
-                W, square = self.kriging.W, np.array_equal(rows, columns)
-                block = self._dag.covariance(self._free[rows], self._free[columns])
-                both = rows if square else np.union1d(rows, columns)
-                prior = block.diagonal() if square else self._prior_forms(selection(both, len(W)))
-                if self._reduced(prior, explained := W[both]) is not None:
-                    with threads.safe_blas(len(rows)):
-                        block -= explained @ explained.T if square else W[rows] @ W[columns].T
-                    return block
+                i, j, square = self._free[rows], self._free[columns], np.array_equal(rows, columns)
+                block, both = self._dag.covariance(i, j), i if square else np.union1d(i, j)
+                units = selection(both, len(self._dag))
+                prior = block.diagonal() if square else self._dag.quadratic_forms(units)
+                if _keeps_digits(prior + self.kriging.variance_change(lambda W: W[both]), prior):
+                    return block + self.kriging.block_change(i, j)
         return super().covariance(rows, columns)
 
     def quadratic_forms(self, A: Rows) -> Values:
         with suppress(OverflowError):
             if self.kriging is not None:
-                forms = self._reduced(self._prior_forms(A), A @ self.kriging.W)
-                if forms is not None:
+                B = spread_columns(A, self._free, len(self._dag))
+                prior = self._dag.quadratic_forms(B)
+                forms = prior + self.kriging.variance_change(lambda W: B @ W)
+                if _keeps_digits(forms, prior):
                     return forms
         return super().quadratic_forms(A)
 
-    def _prior_forms(self, A: Rows) -> Values:
-        return self._dag.quadratic_forms(spread_columns(A, self._free, len(self._dag)))
 
-    @staticmethod
-    def _reduced(prior: Values, W: Values) -> Values | None:
-        """Return the variances less the rows' squares, or None if too few digits are left."""
-        left = prior - row_products(W, W)
-        return left if (left >= LEAST_SHARE * prior).all() else None
+def _keeps_digits(variances: Values, prior: Values) -> bool:
+    return bool((variances >= LEAST_SHARE * prior).all())

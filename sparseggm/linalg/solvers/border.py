@@ -7,9 +7,9 @@ come after the nodes. The amount of a null vector is an unknown too, the vaguest
 import numpy as np
 
 from sparseggm.kernels.matrices.gauss_jordan import URGENT
-from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.basis import Basis
-from sparseggm.linalg.equations.echelon import Echelon, reduce_rows
+from sparseggm.linalg.equations.echelon import Echelon, find_dependent, reduce_rows
 from sparseggm.linalg.equations.rows import (
     choose_storage,
     column_counts,
@@ -21,6 +21,7 @@ from sparseggm.linalg.equations.rows import (
     stacked,
     unit_rows,
 )
+from sparseggm.linalg.solvers.fixing import RIGID, Fixing
 from sparseggm.linalg.solvers.system import IMPROPER, OVERWHELMING, System
 
 # Declared null vectors get their pivots before nodes that merely have no precision do.
@@ -30,6 +31,8 @@ FLATTEST = 1e20 * URGENT
 LOYALTY = 8
 # A null vector is anchored at a precise node. One that a row involves counts as this much more so.
 PREFERENCE = 1e3
+# Each fixing node costs a solve, and few directions are ever so vague that they need a spare one.
+MOST_SPARE = 8
 
 
 class Border:
@@ -97,6 +100,37 @@ class Border:
             shared = np.flatnonzero(column_counts(seen) > 1)
             self.shared = np.isin(echelon.pivots - self.width, shared)
         self._by_null_vectors = echelon._replace(rows=echelon.rows[:, : self.width])
+
+
+def fixing_for(border: Border, std: Values, diagonal: Values, loose: Indices) -> Fixing:
+    """Fix the `loose` nodes, and one for each row, which may fix a direction that J leaves vague.
+
+    A pivot's weight is about its row's precision, so that kriging on the row cancels no digits.
+    """
+    n, rows, pivots = len(diagonal), border.rows, border.pivots
+    on_node = pivots < n
+    # Rows that have mixed may point away from a vague direction, so look at them as they were.
+    first, kriged = border.by_nodes, border.ordinary | border.shared
+    noisy = np.flatnonzero(kriged & (first.pivots >= n))[:MOST_SPARE]
+    displaced = first.pivots[kriged & (first.pivots < n) & (first.pivots != pivots)][:MOST_SPARE]
+    if not (kriged.any() or len(loose)):
+        return Fixing()
+    variance = np.where(std < URGENT, std, 0) ** 2
+    variance[pivots[on_node]] = variance[border.anchors] = 0
+    rest = (rows**2 @ variance)[on_node]  # of each row's other terms
+    weights = np.abs(diagonal)
+    weights[pivots[on_node]] += 1 / np.where(rest > RIGID**-2, rest, np.inf)
+
+    fixed = np.zeros(n, bool)
+    fixed[pivots[on_node]] = fixed[loose] = fixed[displaced] = True
+    if len(noisy):
+        of_nodes = std[:n].copy()
+        of_nodes[border.anchors] = 0
+        vaguest = find_dependent(first.rows[noisy][:, :n], of_nodes).pivots
+        fixed[vaguest[vaguest >= 0]] = True
+    fixed[border.anchors] = False
+    nodes = np.flatnonzero(fixed).astype(np.int32)
+    return Fixing(nodes, np.where(weights[nodes] > 0, weights[nodes], 1.0))
 
 
 def _anchored_on_rows(system: System, std: Values) -> Basis:

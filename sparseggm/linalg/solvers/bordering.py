@@ -27,17 +27,17 @@ from sparseggm.linalg.equations.rows import (
     unit_rows,
 )
 from sparseggm.linalg.recent import recall_pivoted
-from sparseggm.linalg.solvers.border import Border
+from sparseggm.linalg.solvers.border import Border, fixing_for
 from sparseggm.linalg.solvers.bordered import Bordered
 from sparseggm.linalg.solvers.colouring import (
     FEW,
     Groups,
     coloured_solve,
     find_groups,
-    inverse_cholesky,
     require_columns,
 )
-from sparseggm.linalg.solvers.fixing import Fixing, ever_more, fixing_for, rigid
+from sparseggm.linalg.solvers.fixing import Fixing, ever_more, rigid
+from sparseggm.linalg.solvers.small_factors import inverse_cholesky
 from sparseggm.linalg.solvers.sparse import sparse_solver
 from sparseggm.linalg.solvers.system import IMPROPER, REPEATED, System, conditional_std
 from sparseggm.linalg.solvers.woodbury import (

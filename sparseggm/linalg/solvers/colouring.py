@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
-from scipy.linalg import lapack
 
-from sparseggm import memory, threads
-from sparseggm.linalg.arrays import Indices, Values
+from sparseggm import memory
+from sparseggm.linalg.arrays import Indices
 from sparseggm.linalg.equations.rows import Rows, lengths
 from sparseggm.linalg.recent import recall
 from sparseggm.linalg.solvers.protocol import Solver
+from sparseggm.linalg.solvers.small_factors import Members
 from sparseggm.linalg.updates import BORDER_BYTES
 from sparseggm.structure.pattern import Pattern
 
@@ -73,25 +72,12 @@ def _split(J: Pattern, R: Rows) -> Groups | None:
     return best
 
 
-class _Members(NamedTuple):
-    """The rows of group g are `rows[first[g] : first[g] + sizes[g]]`."""
-
-    rows: NDArray[np.intp]
-    first: NDArray[np.intp]
-    sizes: NDArray[np.intp]
-
-    @classmethod
-    def of(cls, group: Indices, groups: int = 0) -> "_Members":
-        count = np.bincount(group, minlength=groups)
-        return cls(np.argsort(group, kind="stable"), count.cumsum() - count, count)
-
-
 def coloured_solve(
     solver: Solver, B: sp.csr_array, group: Indices, group_of_node: Indices
 ) -> sp.csr_array:
     """Return ΣBᵀ, sparse, where row k of B and its solution lie within `group[k]`."""
     # The spare last group has no rows, and answers for the nodes that are set aside.
-    rows, first, count = _Members.of(group, max(group.max(), group_of_node.max()) + 2)
+    rows, first, count = Members.of(group, max(group.max(), group_of_node.max()) + 2)
     slot = np.empty(len(group), np.int64)  # each row's place within its group
     slot[rows] = np.arange(len(group)) - first.repeat(count)
     n, solves = B.shape[1], int(count.max())
@@ -105,29 +91,6 @@ def coloured_solve(
     return sp.csr_array((values, columns, np.append(0, filled.cumsum())), shape=(n, len(group)))
 
 
-def inverse_cholesky(M: Rows, group: Indices | None = None) -> tuple[Rows, Values]:
-    """Return L⁻¹ for M = LLᵀ, and L's diagonal, which has a NaN if M is not positive definite.
-
-    M is dense, or is sparse with a diagonal block per group.
-    """
-    if group is None:
-        with threads.safe_blas(len(M)):
-            L, failed = lapack.dpotrf(M, lower=True)
-        if failed:
-            return M, _blame(M[None])[0]
-        return lapack.dtrtri(L, lower=True)[0], L.diagonal()
-    members, diagonal, entries = _Members.of(group), np.empty(len(group)), []
-    for size in np.unique(members.sizes[members.sizes > 0]):  # all blocks of one size at once
-        blocks = members.rows[members.first[members.sizes == size, None] + np.arange(size)]
-        rows, columns = np.repeat(blocks, size), np.tile(blocks, size).ravel()
-        stack = np.asarray(M[rows, columns]).reshape(-1, size, size)
-        with threads.safe_blas(size):
-            inverses, diagonal[blocks] = _inverse_roots(stack)
-        entries.append((inverses.ravel(), rows, columns))
-    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-    return sp.csr_array((values, (rows, columns)), shape=M.shape), diagonal
-
-
 def require_columns(n: int, count: int) -> None:
     """Refuse a correction of `count` dense columns that cannot fit, with its workspace."""
     memory.require(
@@ -135,21 +98,3 @@ def require_columns(n: int, count: int) -> None:
         f"Solving for {count:,} constraints or dense rows that interact, over {n:,} nodes,",
         "Use fewer, or observe sparse rows with a small noise variance instead.",
     )
-
-
-def _inverse_roots(stack: Values) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
-    try:
-        L = np.linalg.cholesky(stack)
-    except np.linalg.LinAlgError:
-        return stack, _blame(stack)
-    # Inverting the transpose swaps no rows, which would mix rows of very different scales.
-    return np.linalg.inv(L.mT).mT, L.diagonal(axis1=1, axis2=2)
-
-
-def _blame(stack: Values) -> Values:
-    """Return diagonals with a NaN at the largest entry of the least direction, at unit diagonal."""
-    scale = np.sqrt(np.abs(stack.diagonal(axis1=1, axis2=2))) + np.finfo(float).tiny ** 0.25
-    values, vectors = np.linalg.eigh(stack / scale[:, None] / scale[..., None])
-    worst = values[:, 0].argmin()
-    scale[worst, np.abs(vectors[worst, :, 0]).argmax()] = np.nan
-    return scale

@@ -8,14 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.kernels.matrices.gauss_jordan import URGENT
 from sparseggm.linalg.arrays import NO_INDICES, NO_VALUES, Indices, Mask, Values
-from sparseggm.linalg.equations.echelon import find_dependent
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.solvers.border import Border
 
-# Each fixing node costs a solve, and few directions are ever so vague that they need a spare one.
-MOST_SPARE = 8
 # An indefinite matrix gets ever more, until they would take this many entries of workspace.
 MOST_ENTRIES, MOST_NODES, GROWTH = 20_000_000, 2048, 8
 # A weight this many times its node's diagonal entry holds the node at zero, far beyond round-off.
@@ -39,37 +34,6 @@ def rigid(nodes: Indices, diagonal: Values) -> Fixing:
         return Fixing()
     own = np.abs(diagonal[nodes])
     return Fixing(nodes, RIGID * np.minimum(own + (own == 0), np.finfo(float).max / 2 / RIGID))
-
-
-def fixing_for(border: Border, std: Values, diagonal: Values, loose: Indices) -> Fixing:
-    """Fix the `loose` nodes, and one for each row, which may fix a direction that J leaves vague.
-
-    A pivot's weight is about its row's precision, so that kriging on the row cancels no digits.
-    """
-    n, rows, pivots = len(diagonal), border.rows, border.pivots
-    on_node = pivots < n
-    # Rows that have mixed may point away from a vague direction, so look at them as they were.
-    first, kriged = border.by_nodes, border.ordinary | border.shared
-    noisy = np.flatnonzero(kriged & (first.pivots >= n))[:MOST_SPARE]
-    displaced = first.pivots[kriged & (first.pivots < n) & (first.pivots != pivots)][:MOST_SPARE]
-    if not (kriged.any() or len(loose)):
-        return Fixing()
-    variance = np.where(std < URGENT, std, 0) ** 2
-    variance[pivots[on_node]] = variance[border.anchors] = 0
-    rest = (rows**2 @ variance)[on_node]  # of each row's other terms
-    weights = np.abs(diagonal)
-    weights[pivots[on_node]] += 1 / np.where(rest > RIGID**-2, rest, np.inf)
-
-    fixed = np.zeros(n, bool)
-    fixed[pivots[on_node]] = fixed[loose] = fixed[displaced] = True
-    if len(noisy):
-        of_nodes = std[:n].copy()
-        of_nodes[border.anchors] = 0
-        vaguest = find_dependent(first.rows[noisy][:, :n], of_nodes).pivots
-        fixed[vaguest[vaguest >= 0]] = True
-    fixed[border.anchors] = False
-    nodes = np.flatnonzero(fixed).astype(np.int32)
-    return Fixing(nodes, np.where(weights[nodes] > 0, weights[nodes], 1.0))
 
 
 def ever_more(J: Symmetric, first: Fixing, anchors: Indices) -> Iterator[Fixing]:
