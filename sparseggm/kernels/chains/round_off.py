@@ -1,4 +1,4 @@
-"""Round-off under noiseless sensors: noticing when it matters, and modelling it as noise.
+"""Round-off in the mean: noticing when it matters, and modelling it as noise.
 
 A noisy sensor's gain damps the mean's error. A noiseless one's is exact, but may multiply that
 error at every step, as in solving y[t] = v[t] + 3v[t-1] for v. See `statespace.noiseless`.
@@ -20,6 +20,8 @@ CONSISTENT = 1e-9
 RESOLVED, RESOLVED_IF_SPARE = 1e-12, 1e-9
 # The gains may multiply the data's round-off by this much, which leaves twelve digits.
 MOST_GROWTH = 1e4
+# A prediction may be this many times the datum that corrects it, which leaves five digits.
+MOST_OVERSHOOT = 1e11
 
 
 @inlined
@@ -51,6 +53,22 @@ def is_harmless(
         harmless &= not ((error / MOST_GROWTH) ** 2 - terms**2) * precision > 1
         harmless &= not (resolved * terms) ** 2 * precision > 1
     return harmless
+
+
+@inlined
+def has_exploded(system: System, y: Values, t: int, sensors: Sensors, count: int) -> bool:
+    """Say whether a gap let the mean grow so far that step t's data have cancelled its digits."""
+    for k in range(count):
+        j, miss = sensors.noise.order[k], abs(sensors.innovation[k])
+        if miss > MOST_OVERSHOOT * abs(y[t, j]) and t > 0 and math.isnan(y[t - 1, j]):
+            G, variance = at_step(system.noise_root, t - 1), sensors.noise.variance[k]
+            for p in range(len(G)):
+                for i in range(G.shape[1]):
+                    variance += (G[p, i] * sensors.rows[k, i]) ** 2
+            # Only if the variance has grown too does the update take the mean back to the data.
+            if 0 < MOST_OVERSHOOT**2 * variance < miss**2 < MOST_OVERSHOOT / sensors.precision[k]:
+                return True
+    return False
 
 
 @subroutine

@@ -48,7 +48,12 @@ from sparseggm.kernels.chains.panels import (
     set_row,
     transform,
 )
-from sparseggm.kernels.chains.round_off import is_harmless, regularise_sensors, regularise_states
+from sparseggm.kernels.chains.round_off import (
+    has_exploded,
+    is_harmless,
+    regularise_sensors,
+    regularise_states,
+)
 from sparseggm.kernels.chains.sensors import Sensors, absorb, read, select
 from sparseggm.kernels.chains.statespace import (
     CANCELLED,
@@ -109,7 +114,7 @@ def _condition(work: Values, sensors: Sensors, s: int, k: int, n: int, d: int, w
     return LOG_2PI + 2 * math.log(deviation)
 
 
-@subroutine
+@inlined
 def observe(work: Values, sensors: Sensors, count: int, d: int, width: int) -> float:
     """Find the gains, and leave the filtered factor. Return a log-determinant."""
     logdet = 0.0
@@ -145,7 +150,7 @@ def observe_diffuse(
     return k, logdet, squares
 
 
-@subroutine
+@inlined
 def advance(system: System, t: int, work: Values, k: int, n: int, width: int) -> None:
     """Turn the n filtered rows into the next step's k + d, with the remainder in the rows below."""
     vectors, rows, G = work[VECTORS], work[ROWS], at_step(system.noise_root, t)
@@ -245,6 +250,15 @@ def _keep_innovations(out: Values, t: int, sensors: Sensors, count: int) -> None
         out[0, t, j], out[1, t, j] = sensors.innovation[k], sensors.precision[k]
 
 
+@subroutine
+def _is_finite(state: Values) -> bool:
+    total = 0.0
+    for i in range(len(state)):
+        for j in range(state.shape[1]):
+            total += state[i, j]
+    return math.isfinite(total)
+
+
 @kernel
 def filter_forward(
     system: System, y: Values, start: int, stop: int, state: Values, diffuse: Values,
@@ -308,7 +322,7 @@ def filter_forward(
             advance(system, t, work, k, n, padded(d))
             steady = n == d and is_steady(rows, root, d)
         deviance += logdet
-        if not abs(deviance) < math.inf:
+        if not abs(deviance) < math.inf or (fresh and has_exploded(system, y, t, sensors, count)):
             status, step = UNDETERMINED if logdet == -math.inf else OVERFLOWED, t
             break
         if record.innovations.size:
@@ -322,4 +336,6 @@ def filter_forward(
     pack(diffuse, rows, vectors, work[EQUATIONS], k, d)
     copy(state, rows[k:], d, d)
     copy(state[d:], vectors[MEAN:], 1, d)
+    if status == DONE and not _is_finite(state):
+        status, step = OVERFLOWED, stop - 1
     return status, step, k, used, -deviance / 2

@@ -42,7 +42,7 @@ ROLES = {
 class ChainLabels:
     """Reads a chain's parameters and then its data, putting each labelled axis in one order.
 
-    Read `transition` first, and `observation` before its noise. With no `noise_gain` the noises are
+    Read `transition` first, and each map before its noise. With no `noise_gain` the noises are
     the states. With no `observation` so are the sensors, unless they have names of their own.
     """
 
@@ -59,8 +59,9 @@ class ChainLabels:
 
     def parameter(self, value: MatrixLike, name: str) -> Values:
         """Return a parameter's numbers, in a new array."""
-        if hasattr(value, "toarray") or not (axes := axes_of(value)):
-            return as_floats(value.toarray() if hasattr(value, "toarray") else value, name)
+        value = value.toarray() if hasattr(value, "toarray") else value
+        if not (axes := axes_of(value)):
+            return as_floats(value, name)
         numbers, roles = numbers_of(value, name), ROLES[name]
         is_square = roles[0] == roles[1]
         if len(axes) == 3 and _is_chosen(axes[0]):

@@ -86,14 +86,12 @@ class Parameters:
         noiseless = sensors.least_rank < self.m
         A = _stack(A)
         sparse = len(A) == 1 and np.count_nonzero(A) <= SPARSE_SHARE * d * d
-        self.system = System(
-            A, np.ascontiguousarray(G), C, R, sensors.correlated, noiseless, bool(sparse)
-        )
+        self.diffuse = isinstance(initial, str) and initial == "diffuse"
+        G, scales = np.ascontiguousarray(G), np.zeros(d + self.m)
+        self.system = System(A, G, C, R, sensors.correlated, noiseless, bool(sparse), scales)
         self.start = self._start(initial)
-        self.diffuse = len(self.start.diffuse) > 0
         if self.diffuse:
-            self.system = self.system._replace(scales=np.zeros(d + self.m))
-            find_scales(self.system, self.system.scales, np.zeros((d + 2, d)))
+            find_scales(self.system, scales, np.zeros((d + 2, d)))
 
     def data(self, y: Data) -> Values:
         """Return y as a read-only (steps, m) array."""

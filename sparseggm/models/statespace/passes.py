@@ -82,7 +82,7 @@ class Pass:
         self.head, self.state = 0, np.concatenate([job.start.root, job.start.mean[None]])
         self.diffuse = np.zeros((k, packed_width(self.d)))
         self.diffuse[:, : self.d] = job.start.diffuse
-        self.history = self.diffuse[:0]  # `diffuse` at each step so far, for the backward pass
+        self.history = _NO_HISTORY  # `diffuse` at each step so far, for the backward pass
         self.log_likelihood = 0.0
         self.tail: Tail | None = None
 
@@ -130,10 +130,10 @@ class Pass:
             if self.keep == PREDICTED and len(self.diffuse):
                 steps = min(stop - self.head, max(self.head, FIRST_HISTORY // self.diffuse.size, 8))
                 size = 16 * (steps * self.diffuse.size + self.history.size)
-                memory.require(size, f"A start that is still diffuse at step {self.head:,}")
+                memory.require(size, "Smoothing from a start that stays diffuse so long")
                 room = np.empty((steps * len(self.diffuse), self.diffuse.shape[1]))
-                used = self._filter(self.head + steps, room)
-                self.history = np.concatenate([self.history, room[:used]])
+                resumed, used = self.head > 0, self._filter(self.head + steps, room)
+                self.history = np.vstack([self.history, room[:used]]) if resumed else room[:used]
             else:
                 self._filter(stop, _NO_HISTORY)
         if len(self.diffuse) and stop == len(self.y):
@@ -147,8 +147,8 @@ class Pass:
         )  # fmt: skip
         self.head, self.diffuse = stop, self.diffuse[:k]
         self.log_likelihood += log_likelihood
-        if status != square_root.DONE or not math.isfinite(self.state.sum()):
-            self._fail(status, step if status else stop - 1)
+        if status != square_root.DONE:
+            self._fail(status, step)
         if step >= self.d and not k:
             self._require_observable(step + 1)
         return used
@@ -184,8 +184,8 @@ class Pass:
         if status == square_root.DOUBTFUL:
             raise RoundOffError
         raise OverflowError(
-            f"By step {step} the state or the log-likelihood is beyond the range of floating "
-            "point. Is the transition explosive, or are the data on another scale?"
+            f"By step {step} the state or the log-likelihood has outgrown floating point. "
+            "Is the transition explosive, or are the data on another scale?"
         )
 
     def _refuse_undetermined(self) -> NoReturn:

@@ -68,7 +68,8 @@ class Problem:
         """Return the problem without each entry of y that the earlier ones fix."""
         rows, y, basis = self.maps()[1][:, 1:], self.y.copy(), []
         for index in np.flatnonzero(~np.isnan(y)):
-            if np.linalg.matrix_rank([*basis, rows[index]], tol=1e-9) > len(basis):
+            left = np.linalg.qr(np.transpose([*basis, rows[index]]), "r")[len(basis) :, -1]
+            if np.linalg.norm(left) > 1e-6:
                 basis.append(rows[index])
             else:
                 y.flat[index] = np.nan

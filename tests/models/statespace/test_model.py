@@ -207,6 +207,16 @@ def test_ctrl_c_is_heard_inside_a_kernel_and_leaves_the_model_usable(job, noise,
     assert_array_equal(model.smooth(y[:50]).mean, expected)
 
 
+@pytest.mark.parametrize("noise", [0, 1])
+def test_an_explosive_gap_is_right_or_refused(form, noise):
+    model = sg.StateSpaceModel(
+        transition=1.25, transition_cov=1, observation_cov=noise, initial="diffuse"
+    )
+    assert model.filter(np.r_[3, np.full(80, np.nan), 0.7]).mean[-1] == pytest.approx(0.7, 1e-6)
+    with pytest.raises(OverflowError, match=r"step 201.*explosive"):
+        model.filter(np.r_[3, np.full(200, np.nan), 0.7])
+
+
 def test_overflow(form):
     with pytest.raises(OverflowError, match="explosive"):
         trend(transition=[[2, 1], [0, 1]]).filter(np.r_[np.ones(50), np.full(2000, np.nan)])
