@@ -16,6 +16,7 @@ from sparseggm.kernels.chains.diffuse import (
     mark_undetermined,
     pack,
     rebase,
+    size_of,
     unpack,
 )
 from sparseggm.kernels.chains.factors import (
@@ -81,6 +82,8 @@ DONE, DOUBTFUL, UNDETERMINED, OVERFLOWED = range(4)
 VECTORS, ROWS, ROOT, TRANSITION, EQUATIONS, _PRODUCT, _NOISE, _NONZEROS, OTHERS = range(9)
 # Only triangular factors show a steady state, so two steps in this many always get one.
 TIDY_PERIOD = 64
+# The round-off that collapsing leaves in a row, beside the largest entry in natural units.
+ROW_ERROR = 1e-14
 
 
 def workspace(system: System, k: int) -> Values:
@@ -91,8 +94,13 @@ def workspace(system: System, k: int) -> Values:
 
 
 @inlined
-def _condition(work: Values, sensors: Sensors, s: int, k: int, n: int, d: int, width: int) -> float:
-    """Condition rows k to n on sensor s. Find its gain and precision; return a log-determinant."""
+def _condition(
+    work: Values, sensors: Sensors, s: int, floor: float, k: int, n: int, d: int, width: int
+) -> float:
+    """Condition rows k to n on sensor s. Find its gain and precision; return a log-determinant.
+
+    A noiseless sensor is fixed if its weights cancel, or are all below `floor`.
+    """
     vectors, rows, c, noise = work[VECTORS], work[ROWS], sensors.rows, sensors.noise.variance[s]
     clear_row(rows, n, width)  # the sensor's noise is one more row
     vectors[WEIGHTS, n] = math.sqrt(noise)
@@ -102,7 +110,7 @@ def _condition(work: Values, sensors: Sensors, s: int, k: int, n: int, d: int, w
     if noise == 0:
         measure(vectors, TERMS, rows[k:n], d)
         largest = vectors[WEIGHTS, heaviest(vectors, k, n + 1)]
-        if largest**2 < CANCELLED**2 * dot_squares(c, s, vectors, TERMS, d):
+        if largest**2 < CANCELLED**2 * dot_squares(c, s, vectors, TERMS, d) + floor**2:
             return 0.0
     deviation = reflect(rows, vectors, k, n + 1, n, width)
     if noise == 0:
@@ -119,7 +127,7 @@ def observe(work: Values, sensors: Sensors, count: int, d: int, width: int) -> f
     """Find the gains, and leave the filtered factor. Return a log-determinant."""
     logdet = 0.0
     for s in range(count):
-        logdet += _condition(work, sensors, s, 0, d, d, width)
+        logdet += _condition(work, sensors, s, 0.0, 0, d, d, width)
     return logdet
 
 
@@ -135,13 +143,18 @@ def observe_diffuse(
     """
     vectors, rows, equations, scales = work[VECTORS], work[ROWS], work[EQUATIONS], system.scales
     d = system.transition.shape[1]
-    n, logdet, squares = k + d, 0.0, 0.0
+    n, logdet, squares, size = k + d, 0.0, 0.0, 0.0
     for s in range(count):
-        logdet += _condition(work, sensors, s, k, n, d, width)
+        for i in range(k, n if system.noiseless else k):
+            size = max(size, size_of(rows, i, scales, d))
+        floor = ROW_ERROR * size * scales[d + sensors.noise.order[s]]
+        logdet += _condition(work, sensors, s, floor, k, n, d, width)
         predicted = dot(sensors.rows, s, vectors, MEAN, d)
-        sensors.innovation[s] = read(system, y, t, sensors, s) - predicted
+        sensors.innovation[s] = error = read(system, y, t, sensors, s) - predicted
         k, pivots, residual = assimilate(rows, vectors, equations, scales, sensors, s, k, d, width)
         logdet, squares = logdet + pivots, squares + residual
+        if not system.regularisation:  # the checks on round-off need what moved the mean
+            sensors.innovation[s] = error
     if t == len(y) - 1:  # there are no more data to wait for
         k, pivots = collapse(rows, vectors, equations, scales, 0.0, k, d, width)
         logdet += pivots

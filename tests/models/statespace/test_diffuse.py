@@ -253,3 +253,17 @@ def test_redundant_sensors_add_nothing_whatever_their_correlation(initial):
         )
         assert_allclose(four.log_likelihood(every), two.log_likelihood(y), 1e-9)
         assert_allclose(four.smooth(every).mean, two.smooth(y).mean, atol=1e-8)
+
+
+@pytest.mark.parametrize(("period", "harmonics"), [(4, 1), (8, 2), (12, 3)])
+def test_a_noiseless_copy_of_a_sensor_adds_nothing_to_a_seasonal(period, harmonics):
+    case, rng = seasonal(period, harmonics, 100, 0, change=0, noise=0), np.random.default_rng(0)
+    twins = sg.StateSpaceModel(
+        transition=case.A,
+        transition_cov=case.G**2,
+        observation=np.outer([1, 3.3], case.C[0]),
+        initial="diffuse",
+    )
+    for _ in range(40):
+        y = np.where(rng.random(100) < 0.4, np.nan, case.y)
+        assert_allclose(twins.log_likelihood(np.outer(y, [1, 3.3])), case.model.log_likelihood(y))
