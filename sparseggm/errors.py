@@ -8,7 +8,24 @@ from numpy.linalg import LinAlgError
 
 
 class NotPositiveDefiniteError(LinAlgError):
-    """A matrix is indefinite or numerically singular; `node` is where that shows."""
+    """A matrix is indefinite or numerically singular, or a model is improper.
+
+    Parameters
+    ----------
+    message : str
+        What is wrong.
+    node : label, optional
+        Where that shows, if at one node. It is kept as the attribute `node`.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> try:
+    ...     sg.iid(["a", "b"], precision=[1, 0]).variance()
+    ... except sg.NotPositiveDefiniteError as error:
+    ...     print(error.node)
+    b
+    """
 
     def __init__(self, message: str, node: Hashable = None) -> None:
         super().__init__(message)
@@ -16,7 +33,24 @@ class NotPositiveDefiniteError(LinAlgError):
 
 
 class UnknownNodeError(KeyError):
-    """A label names no node of the model; `node` is that label."""
+    """A label names no node of the model.
+
+    Parameters
+    ----------
+    message : str
+        What is wrong.
+    node : label, optional
+        That label. It is kept as the attribute `node`.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> try:
+    ...     sg.iid(["a", "b"]).mean("c")
+    ... except sg.UnknownNodeError as error:
+    ...     print(error.node)
+    c
+    """
 
     def __init__(self, message: str, node: Hashable = None) -> None:
         super().__init__(message)

@@ -48,16 +48,43 @@ def car(
 ) -> GraphicalModel:
     """Return the conditional autoregression with J = precision·(D − rho·W).
 
-    G is a networkx graph or a symmetric adjacency matrix W. A graph's edges weigh 1, unless
-    `weight` names an attribute. D holds the row sums of W, or ones if `diagonal="identity"`.
+    Parameters
+    ----------
+    G : networkx.Graph, sparse matrix or array_like
+        The map, or its symmetric adjacency matrix W. Self-loops count for nothing.
+    rho : float
+        The strength of the dependence. Under "degree" any value in (−1, 1) is valid. Under
+        "identity" it lies between the reciprocals of W's extreme eigenvalues.
+    precision : float, default 1
+        A positive factor on J.
+    diagonal : {"degree", "identity"}, default "degree"
+        Whether D holds the row sums of W, or ones. Under "degree" a node's conditional mean is rho
+        times its neighbours' weighted average, and an island is flat until it is observed.
+    weight : str, optional
+        The edge attribute that holds a graph's weights. By default each edge weighs 1.
 
-    Under "degree" any rho in (−1, 1) is valid, and an island is flat until it is observed. Under
-    "identity" rho lies between the reciprocals of W's extreme eigenvalues.
+    Returns
+    -------
+    GraphicalModel
+        With h = 0, on the graph's nodes in their order.
+
+    Raises
+    ------
+    NotPositiveDefiniteError
+        If rho is outside its valid range, which the message gives.
+    ValueError
+        If W is not symmetric, as when its rows are standardised, or a weight is negative.
+
+    References
+    ----------
+    .. [1] J. Besag, "Spatial interaction and the statistical analysis of lattice systems", Journal
+       of the Royal Statistical Society B 36, 1974.
 
     Examples
     --------
     >>> import networkx as nx
-    >>> car(nx.path_graph("ab"), 0.5).J.toarray()
+    >>> import sparseggm as sg
+    >>> sg.car(nx.path_graph("ab"), 0.5).J.toarray()
     array([[ 1. , -0.5],
            [-0.5,  1. ]])
     """
@@ -94,14 +121,46 @@ def icar(
 ) -> ConstrainedModel:
     """Return the intrinsic CAR, J = precision·(D − W), which sums to zero on each component.
 
-    G and `weight` are as for `car`. An island is N(0, 1/precision), with no constraint. If
-    `scaled`, the variances in every other component have a geometric mean of 1/precision, so that
-    `precision` means the same on any map (Sørbye and Rue, 2014; Freni-Sterrantino et al., 2018).
+    D holds the row sums of W [1]_. An island is N(0, 1/precision), with no constraint [3]_.
+
+    Parameters
+    ----------
+    G : networkx.Graph, sparse matrix or array_like
+        The map, or its symmetric adjacency matrix W. Self-loops count for nothing.
+    precision : float, default 1
+        A positive factor on J.
+    scaled : bool, default False
+        Give the variances in each component a geometric mean of 1/precision, so that `precision`
+        means the same on any map [2]_.
+    weight : str, optional
+        The edge attribute that holds a graph's weights. By default each edge weighs 1.
+
+    Returns
+    -------
+    ConstrainedModel
+        On the graph's nodes, in their order. A map with no edges needs no constraint, and gives a
+        GraphicalModel.
+
+    Raises
+    ------
+    ValueError
+        If W is not symmetric, as when its rows are standardised, or a weight is negative.
+
+    References
+    ----------
+    .. [1] J. Besag, J. York and A. Mollié, "Bayesian image restoration, with two applications in
+       spatial statistics", Annals of the Institute of Statistical Mathematics 43, 1991.
+    .. [2] S. H. Sørbye and H. Rue, "Scaling intrinsic Gaussian Markov random field priors in
+       spatial modelling", Spatial Statistics 8, 2014.
+    .. [3] A. Freni-Sterrantino, M. Ventrucci and H. Rue, "A note on intrinsic conditional
+       autoregressive models for disconnected graphs", Spatial and Spatio-temporal Epidemiology 26,
+       2018.
 
     Examples
     --------
     >>> import networkx as nx
-    >>> (9 * icar(nx.path_graph(3)).variance()).round(6)
+    >>> import sparseggm as sg
+    >>> (9 * sg.icar(nx.path_graph(3)).variance()).round(6)
     array([5., 2., 5.])
     """
     scale = positive(precision, "precision")

@@ -29,15 +29,34 @@ def autoregressive(
 ) -> GraphicalModel:
     """Return n steps of x[t] = Σₖ coefficients[k]·x[t - 1 - k] + noise, started stationary.
 
-    J is banded, with an edge at each difference between two lags that are in use, 0 included.
+    Parameters
+    ----------
+    n : int
+        The number of steps.
+    coefficients : float or array_like
+        One for each lag from 1, with 0 for a lag that is not in use.
+    noise_variance : float, default 1
+        The variance of the innovations, which must be positive.
+
+    Returns
+    -------
+    GraphicalModel
+        With h = 0, on the nodes 0..n-1. J is banded, with an edge at each difference between two
+        lags that are in use, 0 included.
+
+    Raises
+    ------
+    NotPositiveDefiniteError
+        If the coefficients are not stationary. For a random walk, use `chain`.
 
     Examples
     --------
-    >>> autoregressive(3, 0.5).J.toarray()
+    >>> import sparseggm as sg
+    >>> sg.autoregressive(3, 0.5).J.toarray()
     array([[ 1.  , -0.5 ,  0.  ],
            [-0.5 ,  1.25, -0.5 ],
            [ 0.  , -0.5 ,  1.  ]])
-    >>> autoregressive(3, [0.5], noise_variance=3).variance()
+    >>> sg.autoregressive(3, [0.5], noise_variance=3).variance()
     array([4., 4., 4.])
     """
     n, variance = whole(n, "n"), positive(noise_variance, "noise_variance")

@@ -43,24 +43,42 @@ CHUNK = 2**17
 def fit(data: ArrayLike, graph: GraphLike | None = None, *, ddof: int = 0) -> GraphicalModel:
     """Return the most likely Gaussian that has no edge outside `graph`.
 
-    It has the sample's means, and the sample's covariances on the diagonal and on every edge. That
-    takes far fewer samples than columns if the graph is sparse.
+    It has the sample's means, and the sample's covariances on the diagonal and on every edge [1]_.
+    That takes far fewer samples than columns if the graph is sparse.
 
     Parameters
     ----------
-    data
-        An array, a DataFrame or a DataArray with a row per sample. Its columns are the nodes.
-    graph
-        A networkx graph, a list of edges, an adjacency matrix or a model; None joins every pair.
-        A column that the graph leaves out is independent of the rest. If the columns have no
-        names and the graph's nodes are not numbers, the columns follow the graph's order.
-    ddof
+    data : array_like, DataFrame or DataArray
+        A row for each sample. Its columns are the nodes.
+    graph : networkx.Graph, list of edges, adjacency matrix or GraphicalModel, optional
+        By default every pair is joined. A column that the graph leaves out is independent of the
+        rest. If the columns have no names and the graph's nodes are not numbers, the columns follow
+        the graph's order.
+    ddof : int, default 0
         Covariances are divided by the number of samples less this.
+
+    Returns
+    -------
+    GraphicalModel
+        With a node for each column, in their order.
+
+    Raises
+    ------
+    NotPositiveDefiniteError
+        If the likelihood has no maximum: samples are too few, or columns constant or collinear.
+    ValueError
+        If a value is missing or infinite.
+
+    References
+    ----------
+    .. [1] A. P. Dempster, "Covariance selection", Biometrics 28, 1972.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import sparseggm as sg
     >>> data = np.random.default_rng(0).normal(size=(50, 3)).cumsum(axis=1)
-    >>> model = fit(data, [(0, 1), (1, 2)])
+    >>> model = sg.fit(data, [(0, 1), (1, 2)])
     >>> model.is_separated(0, 2, given=1), np.allclose(model.variance(), data.var(axis=0))
     (True, True)
     """

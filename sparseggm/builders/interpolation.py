@@ -22,9 +22,9 @@ def interpolation(model: Distribution, points: Data) -> sparse.csr_array:
 
     Parameters
     ----------
-    model
+    model : GraphicalModel or ConstrainedModel
         A grid, a chain or a product of those, or a model derived from one.
-    points
+    points : array_like
         A row of index coordinates for each point.
 
     Returns
@@ -41,7 +41,7 @@ def interpolation(model: Distribution, points: Data) -> sparse.csr_array:
     Examples
     --------
     >>> import sparseggm as sg
-    >>> interpolation(sg.grid((2, 2)), [[0.25, 1.0]]).toarray()
+    >>> sg.interpolation(sg.grid((2, 2)), [[0.25, 1.0]]).toarray()
     array([[0.  , 0.75, 0.  , 0.25]])
     """
     layout = _layout(model)

@@ -45,21 +45,39 @@ def grid(
 ) -> GraphicalModel:
     """Return a smooth field with J = precision·(Laplacian + diagonal·I)^order, in any dimension.
 
-    Nodes are index tuples in C order. With no `diagonal` the level of each connected piece is
-    free, so the model is improper until it is observed or constrained.
-
     Parameters
     ----------
-    order
-        1 is a membrane and 2 a thin plate. Higher orders are smoother.
-    mask
+    shape : int or sequence of int
+        The number of cells along each axis.
+    precision : float, default 1
+        A positive factor on J.
+    diagonal : float, default 0
+        Pulls the field toward zero. Without it the level of each connected piece is free, so the
+        model is improper until it is observed or constrained.
+    order : int, default 1
+        Order 1 penalises the differences between neighbours, and higher orders are smoother. Order
+        2 is the squared Laplacian with free edges. It penalises a slope at the edges, so it does
+        not reproduce planes.
+    mask : array_like of bool, optional
         An array of `shape` in which True keeps a cell. Only kept cells are neighbours.
-    periodic
+    periodic : bool or sequence of bool, default False
         Whether the ends of an axis are neighbours: one flag, or one for each axis.
+
+    Returns
+    -------
+    GraphicalModel
+        With h = 0. Its nodes are the cells' index tuples, in C order.
+
+    References
+    ----------
+    .. [1] F. Lindgren, H. Rue and J. Lindström, "An explicit link between Gaussian fields and
+       Gaussian Markov random fields: the stochastic partial differential equation approach",
+       Journal of the Royal Statistical Society B 73, 2011.
 
     Examples
     --------
-    >>> field = grid((2, 3)).observe([[1, np.nan, np.nan], [1, np.nan, 1]], noise_variance=0.1)
+    >>> import sparseggm as sg
+    >>> field = sg.grid((2, 3)).observe({(0, 0): 1.0, (1, 2): 1.0}, noise_variance=0.1)
     >>> field.to_array(field.mean()).round(6)
     array([[1., 1., 1.],
            [1., 1., 1.]])
@@ -107,12 +125,32 @@ def chain(
 ) -> GraphicalModel:
     """Return a random walk with J = precision·(DᵀD + diagonal·I), D the order-th difference.
 
-    With no `diagonal`, polynomials of degree below `order` are free, so the model is improper
-    until it is observed or constrained.
+    Parameters
+    ----------
+    n : int
+        The number of steps, which are equally spaced.
+    precision : float, default 1
+        A positive factor on J.
+    diagonal : float, default 0
+        Pulls the walk toward zero. Without it polynomials of degree below `order` are free, so the
+        model is improper until it is observed or constrained.
+    order : int, default 1
+        Which difference is white noise. Order 2 leaves straight lines free.
+
+    Returns
+    -------
+    GraphicalModel
+        With h = 0, on the nodes 0..n-1.
+
+    References
+    ----------
+    .. [1] H. Rue and L. Held, Gaussian Markov Random Fields: Theory and Applications,
+       Chapman & Hall/CRC, 2005, chapter 3.
 
     Examples
     --------
-    >>> chain(4, order=2).condition({0: 0.0, 3: 6.0}).mean().round(6)
+    >>> import sparseggm as sg
+    >>> sg.chain(4, order=2).condition({0: 0.0, 3: 6.0}).mean().round(6)
     array([2., 4.])
     """
     n, precision = whole(n, "n"), positive(precision, "precision")
@@ -133,13 +171,24 @@ def chain(
 
 
 def iid(nodes: int | np.integer | Iterable[Node], *, precision: Data = 1.0) -> GraphicalModel:
-    """Return independent nodes of mean zero. A precision of 0 is flat, as for an intercept.
+    """Return independent nodes of mean zero.
 
-    `nodes` is their labels or their number. `precision` is one number, or one for each node.
+    Parameters
+    ----------
+    nodes : int or sequence of labels
+        Their number, or their labels.
+    precision : float, array_like or mapping, default 1
+        One for all nodes, or one for each. A precision of 0 is flat, as for an intercept.
+
+    Returns
+    -------
+    GraphicalModel
+        With a diagonal J.
 
     Examples
     --------
-    >>> iid(["a", "b"], precision=4.0).variance()
+    >>> import sparseggm as sg
+    >>> sg.iid(["a", "b"], precision=4.0).variance()
     array([0.25, 0.25])
     """
     if isinstance(nodes, numbers.Number):

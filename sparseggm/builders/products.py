@@ -23,7 +23,7 @@ from sparseggm.linalg.recent import recall
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.models.distribution import Distribution, wrap
-from sparseggm.models.information import InformationModel, canonical_form_of
+from sparseggm.models.information import canonical_form_of
 
 if TYPE_CHECKING:
     from sparseggm import ConstrainedModel, GraphicalModel
@@ -34,16 +34,39 @@ if TYPE_CHECKING:
 def kron(a: Unconstrained, b: Unconstrained) -> GraphicalModel: ...  # type: ignore[overload-overlap]
 @overload
 def kron(a: Distribution, b: Distribution) -> ConstrainedModel: ...
-def kron(a: Distribution, b: Distribution) -> InformationModel:
+def kron(a: Distribution, b: Distribution) -> GraphicalModel | ConstrainedModel:
     """Return the separable model with J = Ja ⊗ Jb, on the pairs (node of a, node of b).
 
     Covariances and means multiply. A flat direction or a constraint Ax = 0 of one factor holds at
     every node of the other.
 
+    Parameters
+    ----------
+    a, b : GraphicalModel, ConstrainedModel, Gaussian or GaussianDAG
+        The factors, such as one for space and one for time. The nodes of b vary fastest.
+
+    Returns
+    -------
+    GraphicalModel or ConstrainedModel
+        It is constrained if either factor is. Where type checkers cannot tell, they assume so,
+        which offers the methods that both classes have.
+
+    Raises
+    ------
+    ValueError
+        If a factor has a constraint Ax = b with b nonzero.
+    NotPositiveDefiniteError
+        If a factor has no information form: a singular Gaussian, or a DAG with a noiseless node.
+
+    References
+    ----------
+    .. [1] L. Knorr-Held, "Bayesian modelling of inseparable space-time variation in disease risk",
+       Statistics in Medicine 19, 2000.
+
     Examples
     --------
     >>> import sparseggm as sg
-    >>> model = kron(sg.iid(["north", "south"], precision=[1, 4]), sg.iid(2, precision=0.5))
+    >>> model = sg.kron(sg.iid(["north", "south"], precision=[1, 4]), sg.iid(2, precision=0.5))
     >>> model.variance([("north", 1), ("south", 1)])
     array([2. , 0.5])
     """

@@ -31,16 +31,34 @@ def load(
 ) -> Model:
     """Read a model from a file, which may be gzipped.
 
-    A Matrix Market file, or one from `scipy.sparse.save_npz`, holds the J of a `GraphicalModel`
-    on nodes 0..n-1. A .json file holds a `GaussianDAG`, and a .npz file from `save` any model.
-    `ordering` and `backend` are those of `GraphicalModel`; other forms ignore them.
+    Parameters
+    ----------
+    path : str or path
+        A .npz file from `save` holds any model, and a .json file a `GaussianDAG`. A Matrix Market
+        file, or one from `scipy.sparse.save_npz`, holds the J of a model on nodes 0..n-1.
+    ordering : str or sequence of labels, optional
+        As for `GraphicalModel`. By default the one that was saved, or else "auto".
+    backend : {"native", "cholmod"} or DaskBackend, default "native"
+        As for `GraphicalModel`. A Gaussian or a DAG ignores both options.
+
+    Returns
+    -------
+    GraphicalModel, ConstrainedModel, Gaussian or GaussianDAG
+        Whichever the file holds. Type checkers allow what all four have, and the rest after an
+        `isinstance` test.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or holds no model. For a bare graph, use `read_graph`.
 
     Examples
     --------
-    >>> import sparseggm as sg, tempfile
+    >>> import tempfile
+    >>> import sparseggm as sg
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     save(f"{folder}/model.npz", sg.iid(["a", "b"], precision=4.0))
-    ...     model = load(f"{folder}/model.npz")
+    ...     sg.save(f"{folder}/model.npz", sg.iid(["a", "b"], precision=4.0))
+    ...     model = sg.load(f"{folder}/model.npz")
     >>> model.variance("b")
     0.25
     """
@@ -131,10 +149,11 @@ def save(path: PathLike, model: Distribution | Sparse) -> None:
 
     Examples
     --------
-    >>> import sparseggm as sg, tempfile
+    >>> import tempfile
+    >>> import sparseggm as sg
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     save(f"{folder}/J.mtx", sg.grid((2, 2), diagonal=1.0).J)
-    ...     load(f"{folder}/J.mtx").nodes
+    ...     sg.save(f"{folder}/J.mtx", sg.grid((2, 2), diagonal=1.0).J)
+    ...     sg.load(f"{folder}/J.mtx").nodes
     [0, 1, 2, 3]
     """
     if sparse.issparse(model):

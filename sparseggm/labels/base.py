@@ -78,10 +78,12 @@ class Layout(NamedTuple):
 class Labels(Sequence[Any]):
     """The labels of a model's nodes, in order: an immutable sequence with fast look-up.
 
-    >>> from sparseggm.labels import as_labels
-    >>> nodes = as_labels(["a", "b", "c"], 3)
-    >>> nodes.index("b"), nodes[1:] == ["b", "c"]
-    (1, True)
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> nodes = sg.iid(["a", "b", "c"]).nodes
+    >>> nodes[0], nodes[1:], "c" in nodes
+    ('a', ['b', 'c'], True)
     """
 
     @abstractmethod
@@ -119,7 +121,29 @@ class Labels(Sequence[Any]):
         return None
 
     def index(self, label: Node) -> int:  # type: ignore[override]
-        """Return the position of `label`, or raise `UnknownNodeError`."""
+        """Return the position of a label, without a search.
+
+        Parameters
+        ----------
+        label : hashable
+            A node's label.
+
+        Returns
+        -------
+        int
+            Its place in results, and its row of J.
+
+        Raises
+        ------
+        UnknownNodeError
+            If no node has it.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.grid((2, 3)).nodes.index((1, 0))
+        3
+        """
         if (index := self.find(label)) < 0:
             raise self.unknown(label)
         return index

@@ -1,6 +1,7 @@
 """Numbers without labels or probability: Cholesky factors and Schur complements."""
 
-from sparseggm.linalg.blocks import block_inverse as block_inverse
-from sparseggm.linalg.blocks import inversion_lemma as inversion_lemma
-from sparseggm.linalg.cholesky import cholesky as cholesky
-from sparseggm.linalg.schur import schur_complement as schur_complement
+from sparseggm.linalg.blocks import block_inverse, inversion_lemma
+from sparseggm.linalg.cholesky import cholesky
+from sparseggm.linalg.schur import schur_complement
+
+__all__ = ["block_inverse", "cholesky", "inversion_lemma", "schur_complement"]

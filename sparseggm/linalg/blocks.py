@@ -30,12 +30,30 @@ BATCH_ENTRIES = 2**24  # of dense right-hand sides at a time
 def block_inverse(E: BlockLike, F: BlockLike, G: BlockLike, H: BlockLike) -> Values:
     """Return the dense inverse of [[E, F], [G, H]], by eliminating H, which must be invertible.
 
-    With the Schur complement S = E − F H⁻¹ G, the inverse is
+    With the Schur complement S = E − F H⁻¹ G, the inverse is::
 
         [[S⁻¹,         −S⁻¹ F H⁻¹            ],
-         [−H⁻¹ G S⁻¹,  H⁻¹ + H⁻¹ G S⁻¹ F H⁻¹]].
+         [−H⁻¹ G S⁻¹,  H⁻¹ + H⁻¹ G S⁻¹ F H⁻¹]]
 
-    >>> block_inverse([[1]], [[2]], [[1]], [[4]])
+    Parameters
+    ----------
+    E, F, G, H : array_like or sparse matrix
+        Of shapes (n, n), (n, k), (k, n) and (k, k). They need no symmetry.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of shape (n + k, n + k).
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If H or the whole matrix is singular.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> sg.linalg.block_inverse([[1]], [[2]], [[1]], [[4]])
     array([[ 2. , -1. ],
            [-0.5,  0.5]])
     """
@@ -57,10 +75,31 @@ def block_inverse(E: BlockLike, F: BlockLike, G: BlockLike, H: BlockLike) -> Val
 def inversion_lemma(E: BlockLike, F: BlockLike, G: BlockLike, H: BlockLike) -> Values:
     """Return the dense (E − F H⁻¹ G)⁻¹, as E⁻¹ + E⁻¹ F (H − G E⁻¹ F)⁻¹ G E⁻¹.
 
-    This is the Woodbury identity. It pays when E is diagonal or sparse and H is small. Both must
-    be invertible.
+    This is the Woodbury identity. It pays when E is diagonal or sparse and H is small.
 
-    >>> inversion_lemma([[1, 0], [0, 1]], [[1], [1]], [[1, 1]], [[4]])
+    Parameters
+    ----------
+    E, F, G, H : array_like or sparse matrix
+        Of shapes (n, n), (n, k), (k, n) and (k, k). They need no symmetry.
+
+    Returns
+    -------
+    numpy.ndarray
+        Of shape (n, n).
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If E, H or E − F H⁻¹ G is singular.
+
+    References
+    ----------
+    .. [1] W. W. Hager, "Updating the inverse of a matrix", SIAM Review 31, 1989.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> sg.linalg.inversion_lemma([[1, 0], [0, 1]], [[1], [1]], [[1, 1]], [[4]])
     array([[1.5, 0.5],
            [0.5, 1.5]])
     """

@@ -12,14 +12,41 @@ from sparseggm.linalg.matrix import checked
 def cholesky(
     J: ArrayLike | Sparse, *, ordering: str | ArrayLike = "auto", backend: Backend = "native"
 ) -> Factor:
-    """Factorise a symmetric positive definite matrix, sparse or dense.
+    """Factorise a symmetric positive definite matrix.
 
-    `ordering` is "auto", "dissection", "minimum_degree", "metis", "natural" or the rows in their
-    order of elimination. Every answer comes back in J's own numbering.
+    Parameters
+    ----------
+    J : sparse matrix or array_like
+        The matrix, with both triangles.
+    ordering : str or sequence of int, default "auto"
+        "auto", "dissection", "minimum_degree", "metis", "natural", or all the rows in their order
+        of elimination.
+    backend : {"native", "cholmod"} or DaskBackend, default "native"
+        What computes the factor.
+
+    Returns
+    -------
+    Factor
+        It solves, and gives the determinant and parts of the inverse, all in J's own numbering.
+
+    Raises
+    ------
+    ValueError
+        If J is not square, finite and symmetric.
+    NotPositiveDefiniteError
+        If it is indefinite, or singular to working precision.
+    MemoryError
+        If the factor does not fit.
+
+    References
+    ----------
+    .. [1] I. S. Duff and J. K. Reid, "The multifrontal solution of indefinite sparse symmetric
+       linear equations", ACM Transactions on Mathematical Software 9, 1983.
 
     Examples
     --------
-    >>> factor = cholesky([[2, -1], [-1, 2]])
+    >>> import sparseggm as sg
+    >>> factor = sg.linalg.cholesky([[2, -1], [-1, 2]])
     >>> factor.solve([3, 0]).round(12)
     array([2., 1.])
     >>> factor.inverse_diagonal().round(3)

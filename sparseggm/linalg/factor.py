@@ -16,7 +16,14 @@ from sparseggm.linalg.solvers.cholesky import Cholesky
 
 
 class Factor:
-    """The sparse Cholesky factor of a positive definite matrix J; see `cholesky`."""
+    """The sparse Cholesky factor of a positive definite matrix J, as `cholesky` returns it.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> sg.linalg.cholesky([[2, -1], [-1, 2]])
+    <Cholesky factor of a 2 × 2 matrix>
+    """
 
     def __init__(
         self, matrix: Symmetric, analysis: Analysis, backend: Backend = "native", label: Label = int
@@ -32,7 +39,30 @@ class Factor:
         return f"<Cholesky factor of a {self._L.n:,} × {self._L.n:,} matrix>"
 
     def refactor(self, J: ArrayLike | Sparse) -> Factor:
-        """Return the factor of new values, reusing the ordering if the pattern is the same."""
+        """Return the factor of new values, reusing the ordering if the pattern is the same.
+
+        Parameters
+        ----------
+        J : sparse matrix or array_like
+            A symmetric positive definite matrix of the same size.
+
+        Returns
+        -------
+        Factor
+            A new factor, on the same backend. This one is unchanged.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite, or singular to working precision.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> factor = sg.linalg.cholesky([[2, -1], [-1, 2]])
+        >>> factor.refactor([[4, -2], [-2, 4]]).solve([6, 0]).round(12)
+        array([2., 1.])
+        """
         matrix, analysis = checked(J), self._solver.analysis
         if matrix.n != self._L.n:
             raise ValueError(f"J has {matrix.n} rows, but the factor has {self._L.n}.")
@@ -41,7 +71,25 @@ class Factor:
         return Factor(matrix, analysis, self._solver.backend)
 
     def solve(self, b: ArrayLike | Sparse) -> Values:
-        """Return J⁻¹b, for b of shape (n,) or (n, k)."""
+        """Return J⁻¹b.
+
+        Parameters
+        ----------
+        b : array_like or sparse matrix
+            Finite values, of shape (n,) or (n, k).
+
+        Returns
+        -------
+        numpy.ndarray
+            A dense array of b's shape.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> factor = sg.linalg.cholesky([[2, -1], [-1, 2]])
+        >>> factor.solve([3, 0]).round(12)
+        array([2., 1.])
+        """
         n = self._L.n
         memory.require(16 * math.prod(getattr(b, "shape", ())), "The solution")
         B = real_array(b.toarray() if isinstance(b, sp.sparray | sp.spmatrix) else b, "b")
@@ -54,22 +102,77 @@ class Factor:
         return self._L.solve(B)
 
     def logdet(self) -> float:
-        """Return log det J."""
+        """Return log det J.
+
+        Returns
+        -------
+        float
+            The natural logarithm.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> round(sg.linalg.cholesky([[2, -1], [-1, 2]]).logdet(), 6)  # log 3
+        1.098612
+        """
         return self._solver.logdet()
 
     def inverse_diagonal(self) -> Values:
-        """Return the diagonal of J⁻¹, at about twice the cost of the factorisation."""
+        """Return the diagonal of J⁻¹, at about twice the cost of the factorisation.
+
+        Returns
+        -------
+        numpy.ndarray
+            An entry for each row of J.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.linalg.cholesky([[2, -1], [-1, 2]]).inverse_diagonal().round(3)
+        array([0.667, 0.667])
+        """
         return self._solver.inverse_diagonal()
 
     def selected_inverse(self) -> sp.csc_array:
         """Return J⁻¹ where L + Lᵀ is stored, which includes J's pattern.
 
-        The entries that the result does not store were not computed; they are not zero.
+        Returns
+        -------
+        scipy.sparse.csc_array
+            Both triangles. The entries that it does not store were not computed; they are not zero.
+
+        References
+        ----------
+        .. [1] K. Takahashi, J. Fagan and M.-S. Chen, "Formation of a sparse bus impedance matrix
+           and its application to short circuit study", 8th PICA Conference, 1973.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.linalg.cholesky([[2, -1], [-1, 2]]).selected_inverse().toarray().round(3)
+        array([[0.667, 0.333],
+               [0.333, 0.667]])
         """
         return _mirrored(self._L.to_scipy(inverse=True), self._L.numbering())
 
     def triangle(self) -> tuple[Indices, sp.csc_array]:
-        """Return `order` and L, with L·Lᵀ = J[order][:, order]."""
+        """Return `order` and L, with L·Lᵀ = J[order][:, order].
+
+        Returns
+        -------
+        order : numpy.ndarray
+            J's rows, in their order of elimination.
+        L : scipy.sparse.csc_array
+            The lower triangular factor.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> order, L = sg.linalg.cholesky([[4, 2], [2, 10]], ordering="natural").triangle()
+        >>> L.toarray()
+        array([[2., 0.],
+               [1., 3.]])
+        """
         L = self._L.to_scipy()
         L.eliminate_zeros()
         return self._L.numbering(), L

@@ -30,9 +30,27 @@ def schur_complement(M: Sparse, keep: ArrayLike) -> sp.csr_array | sp.csc_array:
 def schur_complement(M: ArrayLike | Sparse, keep: ArrayLike) -> blocks.Block:
     """Return M₁₁ − M₁₂M₂₂⁻¹M₂₁, where block 1 is the rows `keep`, in that order.
 
-    The result is sparse if M is. M need not be symmetric or definite, but M₂₂ must be invertible.
+    Parameters
+    ----------
+    M : sparse matrix or array_like
+        A square matrix, which need not be symmetric or definite.
+    keep : sequence of int, or array_like of bool
+        Distinct rows, or a mask over them.
 
-    >>> schur_complement([[2, -1, 0], [-1, 2, -1], [0, -1, 2]], [0, 2])
+    Returns
+    -------
+    numpy.ndarray or sparse array
+        It is sparse if M is.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If M₂₂ is singular.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> sg.linalg.schur_complement([[2, -1, 0], [-1, 2, -1], [0, -1, 2]], [0, 2])
     array([[ 1.5, -0.5],
            [-0.5,  1.5]])
     """

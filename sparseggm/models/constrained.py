@@ -9,13 +9,15 @@ from sparseggm.models.separation import Separation
 
 
 class ConstrainedModel(InformationModel, form="constrained"):
-    """A model on the surface Ax = b, as `constrain` returns it.
+    """A model on the surface Ax = b, as `constrain` and `icar` return it.
 
-    It has a distribution's methods, and `observe`, `log_evidence` and `constrain`. It has no graph
-    and no separation queries, because constraints couple nodes that J does not.
+    It has the methods of a `GraphicalModel`, but no graph, separation queries or `to_dag`, because
+    constraints couple nodes that J does not. It cannot be constructed directly.
 
-    >>> from sparseggm import GraphicalModel
-    >>> GraphicalModel([[1, 0], [0, 1]]).constrain([1, 1]).covariance(0, [0, 1])
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> sg.GraphicalModel([[1, 0], [0, 1]]).constrain([1, 1]).covariance(0, [0, 1])
     array([ 0.5, -0.5])
     """
 

@@ -33,14 +33,36 @@ if TYPE_CHECKING:
 
 
 class GaussianDAG(Distribution, GraphQueries, form="directed"):
-    """x[child] = intercept[child] + Σ weights[parent, child]·x[parent] + noise[child].
+    """A Gaussian Bayesian network: each node is a linear function of its parents, plus noise.
 
-    `weights` is sparse or dense, and its nonzeros are the arcs, in any order but with no cycle.
-    A node whose `noise_variance` is zero is a function of its parents. `nodes` defaults to the
-    labels of the other arguments, or else 0..n-1.
+    x[child] = intercept[child] + Σ weights[parent, child]·x[parent] + noise[child].
 
+    Parameters
+    ----------
+    weights : sparse matrix or array_like
+        A square matrix whose nonzeros are the arcs. The nodes may come in any order.
+    noise_variance : float, array_like or mapping
+        One for all nodes, or one for each. Where it is zero, the parents determine the node.
+    intercept : float, array_like or mapping, default 0
+        Each node's mean when its parents are zero.
+    nodes : sequence of labels, optional
+        By default the labels of the other arguments, or else 0..n-1.
+
+    Raises
+    ------
+    ValueError
+        If the arcs form a cycle, or a noise variance is negative.
+
+    References
+    ----------
+    .. [1] R. D. Shachter and C. R. Kenley, "Gaussian influence diagrams", Management Science 35,
+       1989.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
     >>> weights = [[0, 0, 1], [0, 0, 1], [0, 0, 0]]
-    >>> dag = GaussianDAG(weights, noise_variance=1, nodes=["rain", "hose", "wet"])
+    >>> dag = sg.GaussianDAG(weights, noise_variance=1, nodes=["rain", "hose", "wet"])
     >>> dag.variance()
     array([1., 1., 3.])
     >>> dag.is_separated("rain", "hose"), dag.is_separated("rain", "hose", given="wet")
@@ -68,14 +90,31 @@ class GaussianDAG(Distribution, GraphQueries, form="directed"):
 
     @classmethod
     def from_networkx(cls, G: nx.DiGraph) -> GaussianDAG:
-        """Read edge attribute "weight" and node attributes "noise_variance" and "intercept".
+        """Return the DAG whose numbers are a graph's attributes.
 
-        A missing intercept is zero.
+        Parameters
+        ----------
+        G : networkx.DiGraph
+            With edge attribute "weight", and node attributes "noise_variance" and "intercept". A
+            missing intercept is zero.
 
+        Returns
+        -------
+        GaussianDAG
+            On the graph's nodes, in their order.
+
+        Raises
+        ------
+        ValueError
+            If another attribute is missing, or G is undirected, a multigraph, or has a cycle.
+
+        Examples
+        --------
         >>> import networkx as nx
+        >>> import sparseggm as sg
         >>> G = nx.DiGraph([("a", "b", {"weight": 3})])
         >>> nx.set_node_attributes(G, 1.0, "noise_variance")
-        >>> GaussianDAG.from_networkx(G).variance("b")
+        >>> sg.GaussianDAG.from_networkx(G).variance("b")
         10.0
         """
         from sparseggm.models.graphs import read_directed
@@ -84,7 +123,15 @@ class GaussianDAG(Distribution, GraphQueries, form="directed"):
 
     @property
     def graph(self) -> nx.DiGraph:
-        """A new networkx graph with the attributes that `from_networkx` reads."""
+        """A new networkx graph with the attributes that `from_networkx` reads.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> dag = sg.GaussianDAG([[0, 2], [0, 0]], noise_variance=[1, 3], intercept=5)
+        >>> list(dag.graph.edges(data="weight"))
+        [(0, 1, 2.0)]
+        """
         from sparseggm.models.graphs import directed_graph
 
         return directed_graph(
@@ -93,17 +140,42 @@ class GaussianDAG(Distribution, GraphQueries, form="directed"):
 
     @property
     def weights(self) -> sparse.csr_array:
-        """A copy of the sparse matrix B[parent, child]."""
+        """A copy of the sparse matrix B[parent, child].
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> dag = sg.GaussianDAG([[0, 2], [0, 0]], noise_variance=[1, 3], intercept=5)
+        >>> dag.weights.toarray()
+        array([[0., 2.],
+               [0., 0.]])
+        """
         return to_scipy(self._law.arcs.children).copy()
 
     @property
     def noise_variance(self) -> Values:
-        """Each node's variance given its parents."""
+        """Each node's variance given its parents.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> dag = sg.GaussianDAG([[0, 2], [0, 0]], noise_variance=[1, 3], intercept=5)
+        >>> dag.noise_variance, dag.variance()
+        (array([1., 3.]), array([1., 7.]))
+        """
         return self._law.noise.copy()
 
     @property
     def intercept(self) -> Values:
-        """Each node's mean when its parents are zero."""
+        """Each node's mean when its parents are zero.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> dag = sg.GaussianDAG([[0, 2], [0, 0]], noise_variance=[1, 3], intercept=5)
+        >>> dag.intercept, dag.mean()
+        (array([5., 5.]), array([ 5., 15.]))
+        """
         return self._law.intercept.copy()
 
     if TYPE_CHECKING:  # these leave the directed form
@@ -117,9 +189,20 @@ class GaussianDAG(Distribution, GraphQueries, form="directed"):
     def to_model(self) -> GraphicalModel:
         """Return the information form, J = (I − B)D⁻¹(I − B)ᵀ.
 
-        It joins the parents of each node, so it can show fewer independences than the DAG.
+        Returns
+        -------
+        GraphicalModel
+            It joins the parents of each node, so it can show fewer independences than the DAG.
 
-        >>> GaussianDAG([[0, 1], [0, 0]], noise_variance=1).to_model().J.toarray()
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If a node has no noise.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.GaussianDAG([[0, 1], [0, 0]], noise_variance=1).to_model().J.toarray()
         array([[ 2., -1.],
                [-1.,  1.]])
         """
@@ -133,18 +216,55 @@ class GaussianDAG(Distribution, GraphQueries, form="directed"):
         return wrap(self._law.moral)
 
     def intervene(self, nodes: Nodes | Data = None, values: Data | None = None) -> GaussianDAG:
-        """Return the DAG of the other nodes once these are set, by a mapping or `nodes, values`.
+        """Return the DAG of the other nodes once some are set from outside: Pearl's do-operator.
 
         Unlike conditioning, this changes only their descendants.
 
-        >>> chain = GaussianDAG([[0, 2, 0], [0, 0, 2], [0, 0, 0]], noise_variance=1)
+        Parameters
+        ----------
+        nodes : mapping, Series, label or sequence of labels
+            A value for each of some labels, or else the labels alone.
+        values : float or array_like, optional
+            If `nodes` holds labels alone: one value for all, or one for each.
+
+        Returns
+        -------
+        GaussianDAG
+            Without those nodes, whose effects are now in their children's intercepts.
+
+        References
+        ----------
+        .. [1] J. Pearl, Causality, 2nd edition, Cambridge University Press, 2009.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> chain = sg.GaussianDAG([[0, 2, 0], [0, 0, 2], [0, 0, 0]], noise_variance=1)
         >>> chain.intervene({1: 5.0}).mean()
         array([ 0., 10.])
         """
         return wrap(self._law.intervene(*self._nodes.assignment(nodes, values)))
 
     def to_gaussian(self) -> Gaussian:
-        """Return the dense covariance form."""
+        """Return the dense covariance form.
+
+        Returns
+        -------
+        Gaussian
+            The same distribution. A node without noise makes it singular.
+
+        Raises
+        ------
+        MemoryError
+            If the n × n covariance does not fit.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.GaussianDAG([[0, 2], [0, 0]], noise_variance=1).to_gaussian().covariance([0, 1])
+        array([[1., 2.],
+               [2., 5.]])
+        """
         return wrap(self._law.to_covariance(np.arange(len(self), dtype=np.int32)))
 
     def __repr__(self) -> str:

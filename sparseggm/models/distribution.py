@@ -43,7 +43,14 @@ class Distribution(Lazy):
 
     @property
     def nodes(self) -> Labels:
-        """The labels, in the order that results follow."""
+        """The labels, in the order that results follow: a read-only sequence with a quick `index`.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.iid(["a", "b"]).nodes
+        ['a', 'b']
+        """
         return self._nodes
 
     def __len__(self) -> int:
@@ -58,8 +65,25 @@ class Distribution(Lazy):
     def mean(self, nodes: Nodes = None) -> float | Values:
         """Return the means of `nodes`, or of all nodes.
 
-        >>> from sparseggm import Gaussian
-        >>> Gaussian([1, 2], [[4, 1], [1, 9]], nodes=["a", "b"]).mean("b")
+        Parameters
+        ----------
+        nodes : label or sequence of labels, optional
+            All nodes by default. A tuple is one label, and a boolean array is a mask.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            A number for one label, or else an array in the order asked for.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]], nodes=["a", "b"]).mean("b")
         2.0
         """
         if nodes is None:
@@ -76,8 +100,32 @@ class Distribution(Lazy):
     def variance(self, nodes: Nodes = None) -> float | Values:
         """Return the marginal variances of `nodes`, or of all nodes.
 
-        >>> from sparseggm import Gaussian
-        >>> Gaussian([1, 2], [[4, 1], [1, 9]]).variance([1, 0])
+        In information form they come from the selected inverse [1]_, with no dense matrix.
+
+        Parameters
+        ----------
+        nodes : label or sequence of labels, optional
+            All nodes by default. A tuple is one label, and a boolean array is a mask.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            A number for one label, or else an array in the order asked for.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        References
+        ----------
+        .. [1] K. Takahashi, J. Fagan and M.-S. Chen, "Formation of a sparse bus impedance matrix
+           and its application to short circuit study", 8th PICA Conference, 1973.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).variance([1, 0])
         array([9., 4.])
         """
         if nodes is None:
@@ -92,7 +140,29 @@ class Distribution(Lazy):
     @overload
     def std(self, nodes: Node) -> float: ...
     def std(self, nodes: Nodes = None) -> float | Values:
-        """Return the marginal standard deviations of `nodes`, or of all nodes."""
+        """Return the marginal standard deviations of `nodes`, or of all nodes.
+
+        Parameters
+        ----------
+        nodes : label or sequence of labels, optional
+            All nodes by default. A tuple is one label, and a boolean array is a mask.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            A number for one label, or else an array in the order asked for.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).std()
+        array([2., 3.])
+        """
         return self.variance(nodes) ** 0.5
 
     @overload
@@ -102,8 +172,29 @@ class Distribution(Lazy):
     def covariance(self, nodes: Nodes, others: Nodes = None) -> float | Values:
         """Return the dense block of covariances between `nodes` and `others`, or among `nodes`.
 
-        >>> from sparseggm import Gaussian
-        >>> Gaussian([1, 2], [[4, 1], [1, 9]]).covariance([1, 0])
+        Parameters
+        ----------
+        nodes : label or sequence of labels
+            The rows. The nodes need not be neighbours.
+        others : label or sequence of labels, optional
+            The columns, which are `nodes` by default.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            The block, without the axis of an argument that is one label.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+        MemoryError
+            If the block does not fit. `variance` and `predict` need none.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).covariance([1, 0])
         array([[9., 1.],
                [1., 4.]])
         """
@@ -121,12 +212,29 @@ class Distribution(Lazy):
     @overload
     def partial_correlation(self, a: Nodes, b: Nodes, *, given: Nodes = None) -> Values: ...
     def partial_correlation(self, a: Nodes, b: Nodes, *, given: Nodes = None) -> float | Values:
-        """Return the correlation of a and b once `given` is known. None means all other nodes.
+        """Return the correlation of a and b once other nodes are known.
 
-        Several nodes in a or b give an array, with an entry per pair.
+        Parameters
+        ----------
+        a, b : label or sequence of labels
+            The rows and the columns.
+        given : label or collection of labels, optional
+            The known nodes. By default, all but each pair; ``()`` gives the plain correlation.
 
-        >>> from sparseggm import Gaussian
-        >>> chain = Gaussian(0, [[1, 1, 1], [1, 2, 2], [1, 2, 4]])
+        Returns
+        -------
+        float or numpy.ndarray
+            An entry for each pair, without the axis of an argument that is one label.
+
+        Raises
+        ------
+        ValueError
+            If `given` overlaps a or b, or leaves one of their nodes no variance.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> chain = sg.Gaussian(0, [[1, 1, 1], [1, 2, 2], [1, 2, 4]])
         >>> round(chain.partial_correlation(0, 2, given=()), 6)
         0.5
         >>> abs(chain.partial_correlation(0, 2)) < 1e-12
@@ -146,8 +254,24 @@ class Distribution(Lazy):
     def marginal(self, nodes: Nodes) -> Self:
         """Return the distribution of `nodes`, in that order, with the others integrated out.
 
-        >>> from sparseggm import Gaussian
-        >>> Gaussian([1, 2], [[4, 1], [1, 9]]).marginal([1]).variance()
+        An information form's marginal answers from the model that it came from. It builds its own
+        J, which can be far denser, only for the calls that need it.
+
+        Parameters
+        ----------
+        nodes : label or sequence of labels
+            The nodes to keep, each once.
+
+        Returns
+        -------
+        GraphicalModel, ConstrainedModel or Gaussian
+            A model of this one's class, except that a DAG gives a GraphicalModel. If the DAG has a
+            node without noise it gives a ConstrainedModel, which type checkers cannot foresee.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).marginal([1]).variance()
         array([9.])
         """
         indices, _ = self._nodes.locate(nodes)
@@ -155,10 +279,31 @@ class Distribution(Lazy):
         return cast(Self, wrap(self._law.marginal(indices)))
 
     def condition(self, nodes: Nodes | Data = None, values: Data | None = None) -> Self:
-        """Return the distribution of the other nodes, given a mapping or `nodes, values`.
+        """Return the distribution of the other nodes, given the values of some.
 
-        >>> from sparseggm import Gaussian
-        >>> Gaussian([1, 2], [[4, 1], [1, 9]]).condition({0: 5.0}).mean()
+        Parameters
+        ----------
+        nodes : mapping, Series, label or sequence of labels
+            A value for each of some labels, or else the labels alone.
+        values : float or array_like, optional
+            If `nodes` holds labels alone: one value for all, or one for each.
+
+        Returns
+        -------
+        GraphicalModel, ConstrainedModel or Gaussian
+            A model of this one's class, except that a DAG gives a GraphicalModel. Type checkers
+            cannot foresee two cases: the result is a ConstrainedModel if a DAG's nodes without
+            noise still constrain it, and a GraphicalModel if the values use up every constraint.
+
+        Raises
+        ------
+        ValueError
+            If the values break a constraint, or lie off a singular distribution's surface.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).condition({0: 5.0}).mean()
         array([3.])
         """
         return cast(Self, wrap(self._law.condition(*self._nodes.assignment(nodes, values))))
@@ -168,10 +313,30 @@ class Distribution(Lazy):
     @overload
     def predict(self, A: MatrixLike) -> tuple[Values, Values]: ...
     def predict(self, A: MatrixLike) -> tuple[float | Values, float | Values]:
-        """Return the mean and the variance of each row of Ax. A is sparse or dense.
+        """Return the mean and the variance of each row of Ax.
 
-        >>> from sparseggm import Gaussian
-        >>> Gaussian([1, 2], [[4, 0], [0, 9]]).predict([1, 1])
+        Parameters
+        ----------
+        A : sparse matrix, array_like or mapping
+            Weights, with a column for each node. A vector or a mapping is one row.
+
+        Returns
+        -------
+        mean : float or numpy.ndarray
+            A number if A is a vector, or else one for each row. Type checkers take any NumPy array
+            for a matrix.
+        variance : float or numpy.ndarray
+            Of the same shape.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 0], [0, 9]]).predict([1, 1])
         (3.0, 13.0)
         """
         rows, single = as_rows(A, self._nodes, "A")
@@ -181,8 +346,22 @@ class Distribution(Lazy):
     def estimator(self, targets: Nodes, given: Nodes) -> Estimator:
         """Return the Bayes least-squares estimator of `targets` from `given`.
 
-        >>> from sparseggm import Gaussian
-        >>> estimate = Gaussian([1, 2], [[4, 1], [1, 9]]).estimator([1], [0])
+        Parameters
+        ----------
+        targets : label or sequence of labels
+            The nodes to estimate.
+        given : label or sequence of labels
+            The nodes whose values it will be called on. They must not overlap `targets`.
+
+        Returns
+        -------
+        Estimator
+            A function of those values, with `gain`, `offset` and `error_covariance`.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> estimate = sg.Gaussian([1, 2], [[4, 1], [1, 9]]).estimator([1], [0])
         >>> estimate.gain, estimate.offset, estimate([5.0])
         (array([[0.25]]), array([1.75]), array([3.]))
         """
@@ -204,10 +383,29 @@ class Distribution(Lazy):
         return Estimator(gain, offset, (conditional, places), *labels, (one_target, one_given))
 
     def sample(self, size: int | None = None, *, rng: Seed = None) -> Values:
-        """Return `size` exact draws as rows, or one draw. `rng` is a seed or a Generator.
+        """Return exact, independent draws.
 
-        >>> from sparseggm import Gaussian
-        >>> Gaussian([1, 2], [[4, 1], [1, 9]]).sample(5, rng=0).shape
+        Parameters
+        ----------
+        size : int, optional
+            How many. By default one, with no axis for it.
+        rng : int or numpy.random.Generator, optional
+            A seed, or the generator to draw from.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (size, n), or (n,).
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).sample(5, rng=0).shape
         (5, 2)
         """
         if not isinstance(count := 1 if size is None else size, int | np.integer):
@@ -227,17 +425,48 @@ class Distribution(Lazy):
     def logpdf(self, x: Data) -> float | Values:
         """Return the log density at a point, or at each row of x.
 
-        A distribution that lives on a surface has its density there, and -inf elsewhere.
+        A distribution that lives on a surface has its density there, and -inf elsewhere. An
+        improper one is normalised by its pseudo-determinant.
 
-        >>> from sparseggm import Gaussian
-        >>> round(Gaussian(0, [[1]]).logpdf([0.0]), 4)
+        Parameters
+        ----------
+        x : array_like or mapping
+            A value for each node, or a row of them for each point.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            A number for one point, or else one for each row. Type checkers take any NumPy array
+            for several points.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> round(sg.Gaussian(0, [[1]]).logpdf([0.0]), 4)
         -0.9189
         """
         points, single = as_points(x, self._nodes, "x")
         return drop_axes(self._law.logpdf(points), single)
 
     def entropy(self) -> float:
-        """Return the differential entropy, in nats."""
+        """Return the differential entropy, on its surface if the distribution lives on one.
+
+        Returns
+        -------
+        float
+            In nats.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> round(sg.Gaussian(0, [[1]]).entropy(), 4)  # (1 + log 2π) / 2
+        1.4189
+        """
         peak = self._law.logpdf(self._law.mean()[None])[0]
         return float(self._law.dimension() / 2 - peak)
 
@@ -267,13 +496,24 @@ def wrap(law: Law) -> Distribution:
 
 
 def kl_divergence(p: Distribution, q: Distribution) -> float:
-    """Return KL(p ‖ q) in nats, for distributions of any forms on the same nodes.
+    """Return the Kullback-Leibler divergence KL(p ‖ q).
 
     It needs p's covariances only where q's precision is nonzero, so sparse models stay sparse.
-    It is infinite unless both live on the same surface.
 
-    >>> from sparseggm import Gaussian
-    >>> kl_divergence(Gaussian([0], [[1]]), Gaussian([2], [[1]]))
+    Parameters
+    ----------
+    p, q : GraphicalModel, ConstrainedModel, Gaussian or GaussianDAG
+        Proper distributions of any forms, on the same nodes in any order.
+
+    Returns
+    -------
+    float
+        In nats. It is infinite unless both live on the same surface.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> sg.kl_divergence(sg.Gaussian([0], [[1]]), sg.Gaussian([2], [[1]]))
     2.0
     """
     if not (isinstance(p, Distribution) and isinstance(q, Distribution)):

@@ -17,9 +17,22 @@ _shaped = cast(Callable[..., Values], drop_axes)
 
 
 class Estimator:
-    """E[targets | given] = gain · given + offset. Call it on a data vector, or on rows of data.
+    """E[targets | given] = gain · given + offset, as a model's `estimator` returns it.
 
-    An axis that stands for a single label is dropped.
+    An axis that stands for a single label is dropped, so a result may be a float, though type
+    checkers take each for an array.
+
+    Attributes
+    ----------
+    targets, given : sequence of labels
+        The nodes that it estimates, and those that it takes values for.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> estimate = sg.Gaussian([1, 2], [[4, 1], [1, 9]]).estimator([1], [0])
+    >>> estimate.targets, estimate.given, estimate([5.0])
+    ([1], [0], array([3.]))
     """
 
     def __init__(
@@ -38,22 +51,66 @@ class Estimator:
 
     @property
     def gain(self) -> Values:
-        """Σ_tg Σ_gg⁻¹, with a row per target and a column per given node."""
+        """The matrix Σ_tg Σ_gg⁻¹, with a row per target and a column per given node.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> estimate = sg.Gaussian([1, 2], [[4, 1], [1, 9]]).estimator([1], [0])
+        >>> estimate.gain
+        array([[0.25]])
+        """
         return _shaped(self._gain, self._one_target, self._one_given)
 
     @property
     def offset(self) -> Values:
-        """μ_t − gain · μ_g."""
+        """The vector μ_t − gain · μ_g, with an entry per target.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> estimate = sg.Gaussian([1, 2], [[4, 1], [1, 9]]).estimator([1], [0])
+        >>> estimate.offset
+        array([1.75])
+        """
         return _shaped(self._offset, self._one_target)
 
     @property
     def error_covariance(self) -> Values:
-        """Σ_tt − gain · Σ_gt. It is dense, so it is computed only on request."""
+        """The matrix Σ_tt − gain · Σ_gt. It is dense, so it is computed only on request.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> estimate = sg.Gaussian([1, 2], [[4, 1], [1, 9]]).estimator([1], [0])
+        >>> estimate.error_covariance.round(6)
+        array([[8.75]])
+        """
         law, places = self._conditional
         memory.require(8 * len(places) ** 2, f"The dense covariance of {len(places):,} errors")
         return _shaped(law.covariance(places, places), self._one_target, self._one_target)
 
     def __call__(self, data: Data) -> Values:
+        """Return the targets' conditional means.
+
+        Parameters
+        ----------
+        data : array_like or mapping
+            A value for each given node, or a row of them for each case.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            A value for each target, or a row of them for each case.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> estimate = sg.Gaussian([1, 2], [[4, 1], [1, 9]]).estimator([1], [0])
+        >>> estimate([[1.0], [5.0]])
+        array([[2.],
+               [3.]])
+        """
         if self._one_given and self._is_column(data):
             data = real_array(data, "data")[:, None]
         points, single = as_points(data, self.given, "data")

@@ -38,11 +38,28 @@ WIDEST_FACTOR = 64
 
 
 class Gaussian(Distribution, form="covariance"):
-    """N(mean, covariance), held as dense arrays. The covariance may be singular.
+    """The normal distribution N(mean, covariance), held as dense arrays.
 
-    `nodes` defaults to the labels of the covariance or the mean, or else 0..n-1.
+    Parameters
+    ----------
+    mean : float, array_like or mapping
+        One value for all nodes, or one for each.
+    covariance : array_like or sparse matrix
+        Symmetric and positive semidefinite. If it is singular, the distribution lives on a surface.
+    nodes : sequence of labels, optional
+        By default the labels of the covariance or the mean, or else 0..n-1.
 
-    >>> g = Gaussian([0, 0], [[1, 1], [1, 2]], nodes=["signal", "reading"])
+    Raises
+    ------
+    ValueError
+        If the covariance is not square, finite and symmetric.
+    NotPositiveDefiniteError
+        If it is indefinite.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> g = sg.Gaussian([0, 0], [[1, 1], [1, 2]], nodes=["signal", "reading"])
     >>> g.condition({"reading": 4.0}).mean()
     array([2.])
     """
@@ -67,12 +84,29 @@ class Gaussian(Distribution, form="covariance"):
 
     @classmethod
     def from_linear(cls, A: MatrixLike, b: Data | None = None, *, nodes: Nodes = None) -> Gaussian:
-        """Return the law of x = Au + b, with u standard normal: N(b, AAᵀ).
+        """Return the distribution of x = Au + b, with u standard normal: N(b, AAᵀ).
 
         It keeps A, so it resolves conditional variances down to 1e-24 of the prior ones. A
-        covariance matrix can hold them only down to about 1e-15.
+        covariance matrix can hold them only down to about 1e-15. A very wide sparse A is not kept.
 
-        >>> Gaussian.from_linear([[1], [2]], [0, 5]).covariance([0, 1])
+        Parameters
+        ----------
+        A : sparse matrix or array_like
+            A row for each node, and any number of columns.
+        b : float, array_like or mapping, optional
+            The mean. Zero by default.
+        nodes : sequence of labels, optional
+            By default the labels of A's rows or of b, or else 0..n-1.
+
+        Returns
+        -------
+        Gaussian
+            It is singular if A's rows are dependent.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian.from_linear([[1], [2]], [0, 5]).covariance([0, 1])
         array([[1., 2.],
                [2., 4.]])
         """
@@ -90,9 +124,26 @@ class Gaussian(Distribution, form="covariance"):
         return wrap(LinearLaw(mean, rows, np.linalg.norm(rows, axis=1), labels))
 
     def transform(self, A: MatrixLike, b: Data | None = None, *, nodes: Nodes = None) -> Gaussian:
-        """Return the law of Ax + b, which is N(Aμ + b, AΛAᵀ). `nodes` labels A's rows.
+        """Return the distribution of Ax + b, which is N(Aμ + b, AΛAᵀ).
 
-        >>> Gaussian([1, 2], [[4, 0], [0, 9]]).transform([[1, 1]], [10]).variance()
+        Parameters
+        ----------
+        A : sparse matrix, array_like or mapping
+            A column for each node. A vector or a mapping is one row.
+        b : float, array_like or mapping, optional
+            One shift for all rows, or one for each. Zero by default.
+        nodes : sequence of labels, optional
+            The new nodes. By default the labels of A's rows or of b, or else their numbers.
+
+        Returns
+        -------
+        Gaussian
+            With a node for each row of A.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 0], [0, 9]]).transform([[1, 1]], [10]).variance()
         array([13.])
         """
         rows, _ = as_rows(A, self._nodes, "A")
@@ -104,7 +155,24 @@ class Gaussian(Distribution, form="covariance"):
         return wrap(self._law.transform(rows, shift, labels))
 
     def __add__(self, other: Gaussian) -> Gaussian:
-        """Return the law of the sum of two independent vectors, matched by label."""
+        """Return the distribution of the sum of two independent vectors.
+
+        Parameters
+        ----------
+        other : Gaussian
+            On the same nodes, in any order.
+
+        Returns
+        -------
+        Gaussian
+            With the means and the covariances added, in this one's order.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> (sg.Gaussian(1, [[4]]) + sg.Gaussian(2, [[9]])).variance()
+        array([13.])
+        """
         if not isinstance(other, Gaussian):
             return NotImplemented
         if len(other) != len(self):
@@ -115,9 +183,23 @@ class Gaussian(Distribution, form="covariance"):
     def is_independent(self, a: Nodes, b: Nodes, *, tolerance: float | None = None) -> bool:
         """Say whether every correlation between a and b is zero, to within `tolerance`.
 
-        The default allows for round-off: 1e-10, or 1e-6 if the covariance was float32.
+        Parameters
+        ----------
+        a, b : label or collection of labels
+            Two sets of nodes that do not overlap.
+        tolerance : float, optional
+            The largest correlation that counts as zero. The default allows for round-off: 1e-10,
+            or 1e-6 if the covariance was float32.
 
-        >>> Gaussian(0, [[1, 0], [0, 2]]).is_independent(0, 1)
+        Returns
+        -------
+        bool
+            Whether they are independent, with no other node known.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian(0, [[1, 0], [0, 2]]).is_independent(0, 1)
         True
         """
         rows, columns = (self._nodes.locate(side, ordered=False)[0] for side in (a, b))
@@ -130,11 +212,29 @@ class Gaussian(Distribution, form="covariance"):
         return bool((np.abs(self._law.covariance(rows, columns)) <= limit).all())
 
     def to_model(self, *, tolerance: float | None = None) -> GraphicalModel:
-        """Return the information form. Round-off makes no edge, unless a variance depends on it.
+        """Return the information form, J = Λ⁻¹ and h = Jμ.
 
-        A `tolerance` asks for an approximation, without the partial correlations up to that size.
+        Parameters
+        ----------
+        tolerance : float, optional
+            Asks for an approximation, without the partial correlations up to that size. By default
+            only round-off is dropped, and only where no variance depends on it.
 
-        >>> Gaussian(0, [[1, 1, 1], [1, 2, 2], [1, 2, 3]]).to_model().is_separated(0, 2, given=1)
+        Returns
+        -------
+        GraphicalModel
+            The same distribution, with an edge for each partial correlation that remains.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the covariance is singular.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> walk = sg.Gaussian(0, [[1, 1, 1], [1, 2, 2], [1, 2, 3]])
+        >>> walk.to_model().is_separated(0, 2, given=1)
         True
         """
         from sparseggm.laws.conversions import covariance_to_information
@@ -142,7 +242,33 @@ class Gaussian(Distribution, form="covariance"):
         return wrap(covariance_to_information(self._law, tolerance))
 
     def to_dag(self, order: Nodes = None, *, tolerance: float | None = None) -> GaussianDAG:
-        """Return the directed form; see `GraphicalModel.to_dag`. Λ must not be singular."""
+        """Return the chain rule p(x₁)p(x₂ | x₁)… as a DAG on the same nodes.
+
+        Parameters
+        ----------
+        order : sequence of labels, optional
+            All the nodes, with parents before their children. By default, `nodes`.
+        tolerance : float, optional
+            Asks for an approximation, without the arcs that weak on the correlation scale. By
+            default only round-off is dropped, and only where no variance depends on it.
+
+        Returns
+        -------
+        GaussianDAG
+            The same distribution, with its nodes in the same order.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the covariance is singular.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian(0, [[1, 2], [2, 5]]).to_dag().weights.toarray().round(6)
+        array([[0., 2.],
+               [0., 0.]])
+        """
         from sparseggm.laws.conversions import covariance_to_directed
 
         sequence = self._nodes.permutation(self._nodes if order is None else order, "order")

@@ -35,23 +35,38 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
 
     Parameters
     ----------
-    J
-        The symmetric precision matrix: any scipy.sparse format, or array-like.
-    h, mean
-        The potential vector, or the mean J⁻¹h. Neither means zero.
-    nodes
+    J : sparse matrix or array_like
+        The symmetric precision matrix, with both triangles.
+    h : array_like or mapping, optional
+        The potential vector. Zero by default.
+    mean : float, array_like or mapping, optional
+        The mean J⁻¹h, in place of `h`.
+    nodes : sequence of labels, optional
         Labels for J's rows. By default they are those that J, h or mean has, or else 0..n-1.
-    null_space
-        An n × k matrix, sparse or dense, that declares J's flat directions. The model is then
-        improper until data or constraints fix those.
-    ordering
-        "auto", "dissection", "minimum_degree", "metis", "natural", or a sequence of all nodes.
-    backend
-        "native", "cholmod" or a `DaskBackend`. Derived models inherit it.
+    null_space : sparse matrix or array_like, optional
+        An n × k matrix that declares J's flat directions. The model is then improper until
+        data or constraints fix those.
+    ordering : str or sequence of labels, default "auto"
+        "auto", "dissection", "minimum_degree", "metis", "natural", or all the nodes in their
+        order of elimination.
+    backend : {"native", "cholmod"} or DaskBackend, default "native"
+        What computes the factor. Derived models inherit it.
+
+    Raises
+    ------
+    ValueError
+        If J is not square, finite and symmetric, or does not send `null_space` to zero. Whether it
+        is positive definite shows only at the first numerical query.
+
+    References
+    ----------
+    .. [1] H. Rue and L. Held, Gaussian Markov Random Fields: Theory and Applications,
+       Chapman & Hall/CRC, 2005.
 
     Examples
     --------
-    >>> model = GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]], nodes=["a", "b", "c"])
+    >>> import sparseggm as sg
+    >>> model = sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]], nodes=["a", "b", "c"])
     >>> model.variance()
     array([0.75, 1.  , 0.75])
     >>> model.condition({"b": 1.0}).mean()
@@ -92,12 +107,36 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
         ordering: NodeOrdering = "auto",
         backend: Backend = "native",
     ) -> GraphicalModel:
-        """Read node attributes "J" (the diagonal) and "h" (optional), and edge attribute "J".
+        """Return the model whose numbers are a graph's attributes.
 
-        `options` are the constructor's `null_space`, `ordering` and `backend`.
+        Parameters
+        ----------
+        G : networkx.Graph
+            With node attributes "J" (the diagonal) and "h" (optional), and edge attribute "J".
+        null_space : sparse matrix or array_like, optional
+            An n × k matrix that declares J's flat directions. The model is then improper until
+            data or constraints fix those.
+        ordering : str or sequence of labels, default "auto"
+            "auto", "dissection", "minimum_degree", "metis", "natural", or all the nodes in their
+            order of elimination.
+        backend : {"native", "cholmod"} or DaskBackend, default "native"
+            What computes the factor. Derived models inherit it.
 
-        >>> G = GraphicalModel([[2, -1], [-1, 2]], nodes=["a", "b"]).graph
-        >>> GraphicalModel.from_networkx(G).J.toarray()
+        Returns
+        -------
+        GraphicalModel
+            On the graph's nodes, in their order.
+
+        Raises
+        ------
+        ValueError
+            If an attribute "J" is missing, or G is directed, a multigraph, or has a self-loop.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> G = sg.GraphicalModel([[2, -1], [-1, 2]], nodes=["a", "b"]).graph
+        >>> sg.GraphicalModel.from_networkx(G).J.toarray()
         array([[ 2., -1.],
                [-1.,  2.]])
         """
@@ -110,7 +149,14 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
 
     @property
     def graph(self) -> nx.Graph:
-        """A new networkx graph, with the attributes that `from_networkx` reads."""
+        """A new networkx graph, with the attributes that `from_networkx` reads.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> list(sg.chain(3).graph.edges(data="J"))
+        [(0, 1, -1.0), (1, 2, -1.0)]
+        """
         from sparseggm.models.graphs import undirected_graph
 
         return undirected_graph(self._nodes, self.J, self.h)
@@ -118,11 +164,30 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
     def to_dag(self, order: Nodes = None, *, tolerance: float | None = None) -> GaussianDAG:
         """Return the chain rule p(x₁)p(x₂ | x₁)… as a DAG on the same nodes.
 
-        Parents precede their children in `order`, which is `nodes` by default. Round-off makes no
-        arcs, unless a variance depends on them. A `tolerance` asks for an approximation, without
-        the arcs that weak on the correlation scale.
+        Parameters
+        ----------
+        order : sequence of labels, optional
+            All the nodes, with parents before their children. By default, `nodes`.
+        tolerance : float, optional
+            Asks for an approximation, without the arcs that weak on the correlation scale. By
+            default only round-off is dropped, and only where no variance depends on it.
 
-        >>> GraphicalModel([[2, -1], [-1, 4]]).to_dag().weights.toarray()
+        Returns
+        -------
+        GaussianDAG
+            The same distribution, with its nodes in the same order.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+        MemoryError
+            If the arcs do not fit. The order ``model.elimination.order[::-1]`` needs few.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.GraphicalModel([[2, -1], [-1, 4]]).to_dag().weights.toarray()
         array([[0.  , 0.25],
                [0.  , 0.  ]])
         """

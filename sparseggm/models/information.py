@@ -37,17 +37,37 @@ if TYPE_CHECKING:
 
 
 class Elimination(NamedTuple):
-    """What factorising a model will take, from its pattern alone."""
+    """What factorising a model will take, from its pattern alone.
+
+    Attributes
+    ----------
+    order : sequence of labels
+        The nodes, in the order of their elimination.
+    nnz : int
+        The entries of the Cholesky factor, with no padding.
+    flops : float
+        The floating-point operations of the factorisation.
+    width : int
+        The most entries below the diagonal in a column of the factor. It bounds the treewidth.
+    bytes : int
+        The memory that the factor and the variances need, beyond J itself.
+    method : str
+        How the order was found, which tells what "auto" chose.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> cost = sg.chain(5).elimination
+    >>> cost.nnz, cost.width
+    (9, 1)
+    """
 
     order: Labels
-    """The nodes, in the order of their elimination."""
     nnz: int
-    """The entries of the Cholesky factor, with no padding."""
     flops: float
     width: int
     bytes: int
     method: str
-    """How the order was found, which tells what "auto" chose."""
 
 
 class InformationModel(Distribution):
@@ -61,23 +81,53 @@ class InformationModel(Distribution):
 
     @property
     def J(self) -> sp.csc_array:
-        """The precision matrix, read-only. Densely observed rows are added in only on request."""
+        """The precision matrix, read-only. Densely observed rows are added in only on request.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.chain(2).J.toarray()
+        array([[ 1., -1.],
+               [-1.,  1.]])
+        """
         return self._precision.matrix.to_scipy()
 
     @property
     def h(self) -> Values:
-        """The potential vector, read-only. Without constraints, it is J times the mean."""
+        """The potential vector, read-only. Without constraints, it is J times the mean.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.GraphicalModel([[2, -1], [-1, 2]], mean=[2, 1]).h
+        array([3., 0.])
+        """
         return read_only(self._law.canonical.full_h)
 
     @property
     def null_space(self) -> sp.csc_array | None:
-        """An n × k basis for J's declared flat directions, or None if there are none."""
+        """An n × k basis for J's declared flat directions, or None if there are none.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.chain(5, order=2).null_space.shape  # a level and a slope
+        (5, 2)
+        """
         basis = self._precision.structure.null_space
         return basis.rows.T.copy() if basis else None
 
     @property
     def constraints(self) -> tuple[sp.csr_array, Values] | None:
-        """Independent A and b that say what the constraints say, or None if there are none."""
+        """Independent A and b that say what the constraints say, or None if there are none.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> A, b = sg.iid(3).constrain([[1, 1, 1], [2, 2, 2]]).constraints
+        >>> A.shape, b
+        ((1, 3), array([0.]))
+        """
         if self._law.form == "graphical":
             return None
         A, b = self._law.constraints()
@@ -86,8 +136,20 @@ class InformationModel(Distribution):
     def logdet(self) -> float:
         """Return log det J: over its nonzero eigenvalues if improper, on Ax = b if constrained.
 
-        >>> from sparseggm import GraphicalModel
-        >>> round(GraphicalModel([[2, -1], [-1, 2]]).logdet(), 6)  # log 3
+        Returns
+        -------
+        float
+            The natural logarithm.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite, or singular beyond its declared flat directions.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> round(sg.GraphicalModel([[2, -1], [-1, 2]]).logdet(), 6)  # log 3
         1.098612
         """
         return self._law.logdet()
@@ -97,14 +159,37 @@ class InformationModel(Distribution):
     ) -> Self:
         """Return the posterior given y = Hx + noise, or y = x[nodes] + noise, or y = x + noise.
 
-        That is J + HᵀR⁻¹H and h + HᵀR⁻¹y, where R is diagonal and holds `noise_variance`: one
-        number, or one per observation. NaN and masked entries of y are missing, y may be
-        grid-shaped, and a node may be observed more than once. Dense rows of H go through the
-        Woodbury identity, so they cost a solve each and no fill. An observation with no noise is a
-        constraint, and makes the result a constrained model.
+        That is J + HᵀR⁻¹H and h + HᵀR⁻¹y, where the diagonal R holds `noise_variance`. Dense rows
+        of H go through the Woodbury identity, so they cost a few solves each and no fill.
 
-        >>> from sparseggm import GraphicalModel
-        >>> prior = GraphicalModel([[1, 0], [0, 1]])
+        Parameters
+        ----------
+        y : array_like or mapping
+            The data, with NaN or a mask where they are missing. Without `H` or `nodes`, a value
+            for each node, which may come in the shape of the model's grid.
+        H : sparse matrix or array_like, optional
+            A row for each datum and a column for each node.
+        nodes : label or sequence of labels, optional
+            The node that each datum observes, in place of `H`. A node may be repeated.
+        noise_variance : float or array_like
+            The variance of the independent noise: one for all, or one for each datum.
+
+        Returns
+        -------
+        GraphicalModel or ConstrainedModel
+            A model of this one's class, as type checkers assume. But a datum with no noise is a
+            constraint, and makes it a ConstrainedModel. To fix nodes and keep a graph, use
+            `condition`.
+
+        Raises
+        ------
+        ValueError
+            If data without noise contradict one another or a constraint.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> prior = sg.GraphicalModel([[1, 0], [0, 1]])
         >>> prior.observe([4.0, float("nan")], noise_variance=1 / 3).mean()
         array([3., 0.])
         """
@@ -116,21 +201,70 @@ class InformationModel(Distribution):
     ) -> float:
         """Return log p(y), for the same arguments as `observe`.
 
-        An improper prior is normalised by its pseudo-determinant; the posterior must be proper.
+        An improper prior is normalised by its pseudo-determinant, so compare only models that have
+        the same flat directions.
 
-        >>> from sparseggm import GraphicalModel
-        >>> round(GraphicalModel([[2]]).log_evidence([0.0], noise_variance=0.5), 4)  # N(0; 0, 1)
+        Parameters
+        ----------
+        y : array_like or mapping
+            The data, with NaN or a mask where they are missing. Without `H` or `nodes`, a value
+            for each node, which may come in the shape of the model's grid.
+        H : sparse matrix or array_like, optional
+            A row for each datum and a column for each node.
+        nodes : label or sequence of labels, optional
+            The node that each datum observes, in place of `H`. A node may be repeated.
+        noise_variance : float or array_like
+            The variance of the independent noise: one for all, or one for each datum.
+
+        Returns
+        -------
+        float
+            The log marginal likelihood.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the data leave a flat direction.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> round(sg.GraphicalModel([[2]]).log_evidence([0.0], noise_variance=0.5), 4)  # N(0; 0, 1)
         -0.9189
         """
         return self._law.log_evidence(read_observations(self._nodes, y, H, nodes, noise_variance))
 
     def constrain(self, A: MatrixLike, b: Data | None = None) -> ConstrainedModel:
-        """Return the model given that Ax = b exactly. b is zero by default.
+        """Return the model given that Ax = b exactly.
 
-        J need be positive definite only on that surface, and rows of A may be redundant.
+        J need be positive definite only on that surface.
 
-        >>> from sparseggm import GraphicalModel
-        >>> GraphicalModel([[1, -1], [-1, 1]]).constrain([1, 1], 4).mean()
+        Parameters
+        ----------
+        A : sparse matrix, array_like or mapping
+            A row for each constraint and a column for each node. Rows may be redundant.
+        b : float or array_like, optional
+            One value for all rows, or one for each. Zero by default.
+
+        Returns
+        -------
+        ConstrainedModel
+            On the same nodes. It stays a GraphicalModel if A is empty or zero.
+
+        Raises
+        ------
+        ValueError
+            If the constraints contradict one another.
+
+        References
+        ----------
+        .. [1] H. Rue and L. Held, Gaussian Markov Random Fields: Theory and Applications,
+           Chapman & Hall/CRC, 2005.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.GraphicalModel([[1, -1], [-1, 1]]).constrain([1, 1], 4).mean()
         array([2., 2.])
         """
         rows, _ = as_rows(A, self._nodes, "A")
@@ -141,9 +275,11 @@ class InformationModel(Distribution):
     def elimination(self) -> Elimination:
         """The order, fill, flops, width and memory of the factorisation, without doing it.
 
-        >>> from sparseggm import GraphicalModel
+        Examples
+        --------
+        >>> import sparseggm as sg
         >>> star = [[2, -1, -1], [-1, 2, 0], [-1, 0, 2]]
-        >>> GraphicalModel(star, ordering=[0, 1, 2]).elimination.nnz  # the hub first fills in
+        >>> sg.GraphicalModel(star, ordering=[0, 1, 2]).elimination.nnz  # the hub first fills in
         6
         """
         order, cost = self._precision.elimination()
@@ -155,12 +291,33 @@ class InformationModel(Distribution):
     def with_parameters(
         self, J: MatrixLike | None = None, h: Data | None = None, *, mean: Data | None = None
     ) -> Self:
-        """Return a model on the same nodes, which reuses the analysis, or the factor if J is kept.
+        """Return a model on the same nodes and under the same constraints, with new numbers.
 
-        A new J needs h or mean, unless h is zero. It keeps the flat directions that it shares.
+        It reuses the analysis if J's pattern is the same, and the factor too if J is kept.
 
-        >>> from sparseggm import GraphicalModel
-        >>> GraphicalModel([[2, -1], [-1, 2]]).with_parameters(h=[3, 0]).mean()
+        Parameters
+        ----------
+        J : sparse matrix or array_like, optional
+            A new precision matrix. It keeps the flat directions that it shares with the old.
+        h : array_like or mapping, optional
+            A new potential vector.
+        mean : float, array_like or mapping, optional
+            In place of `h`, the mean before any constraints: h = J · mean.
+
+        Returns
+        -------
+        GraphicalModel or ConstrainedModel
+            The new model. This one is unchanged.
+
+        Raises
+        ------
+        ValueError
+            If a new J comes with neither `h` nor `mean`, and the present h is not zero.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.GraphicalModel([[2, -1], [-1, 2]]).with_parameters(h=[3, 0]).mean()
         array([2., 1.])
         """
         precision = self._precision
@@ -183,8 +340,20 @@ class InformationModel(Distribution):
 
         The pattern includes the zeros that J was given with, if it stored any.
 
-        >>> from sparseggm import GraphicalModel
-        >>> GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).edge_covariance().toarray()
+        Returns
+        -------
+        scipy.sparse.csc_array
+            Both triangles. The entries that it does not store were not computed; they are not zero.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.GraphicalModel([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).edge_covariance().toarray()
         array([[0.75, 0.5 , 0.  ],
                [0.5 , 1.  , 0.5 ],
                [0.  , 0.5 , 0.75]])
@@ -194,8 +363,31 @@ class InformationModel(Distribution):
     def design(self, terms: Mapping[Name, Term]) -> sp.csr_array:
         """Return the sparse H that adds up a term for each named block of a joined model.
 
-        A 2-D term holds coefficients, with a column per node of its block. A 1-D term holds one
-        of the block's labels per row. See `join` for an example.
+        Parameters
+        ----------
+        terms : mapping
+            A term for each of some blocks, by name. A 2-D term holds coefficients, with a column
+            per node of its block. A 1-D term holds one of the block's labels per row.
+
+        Returns
+        -------
+        scipy.sparse.csr_array
+            A row for each row of the terms and a column for each node, for `observe` or `predict`.
+
+        Raises
+        ------
+        ValueError
+            If the model does not have all the nodes of one that `join` made.
+        UnknownNodeError
+            If a name is no block's, or a label is not in its block.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> model = sg.join({"beta": sg.iid(["slope"]), "u": sg.iid(["x", "y"])})
+        >>> model.design({"beta": [[0.5], [2.0]], "u": ["y", "x"]}).toarray()
+        array([[0.5, 0. , 1. ],
+               [2. , 1. , 0. ]])
         """
         from sparseggm.models.design import design
 
@@ -204,7 +396,27 @@ class InformationModel(Distribution):
     def to_array(self, values: Data) -> Values:
         """Lay out one value per node on the model's grid, with NaN where there is no node.
 
-        Leading axes, such as that of several samples, are kept.
+        Parameters
+        ----------
+        values : array_like or mapping
+            A value for each node along the last axis. Others, such as that of samples, are kept.
+
+        Returns
+        -------
+        numpy.ndarray
+            With the grid's axes in place of the last.
+
+        Raises
+        ------
+        ValueError
+            If the nodes are not cells of a grid or of a product.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.grid((2, 2), mask=[[True, True], [False, True]]).to_array([1, 2, 3])
+        array([[ 1.,  2.],
+               [nan,  3.]])
         """
         nodes, layout = self._nodes, self._nodes.layout
         if len(layout.axes) == 1 and not isinstance(nodes, GridLabels):
@@ -217,7 +429,27 @@ class InformationModel(Distribution):
         return layout.scatter(flat)
 
     def to_gaussian(self) -> Gaussian:
-        """Return the covariance form, which is dense."""
+        """Return the covariance form, which is dense.
+
+        Returns
+        -------
+        Gaussian
+            The same distribution. Constraints make it singular.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+        MemoryError
+            If the n × n covariance does not fit.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.iid(2, precision=4).to_gaussian().covariance([0, 1])
+        array([[0.25, 0.  ],
+               [0.  , 0.25]])
+        """
         from sparseggm.laws.conversions import information_to_covariance
 
         return wrap(information_to_covariance(self._law))

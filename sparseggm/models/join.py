@@ -10,7 +10,7 @@ from sparseggm.labels.composite import Name
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.join import side_by_side
 from sparseggm.models.distribution import Distribution, wrap
-from sparseggm.models.information import InformationModel, canonical_form_of
+from sparseggm.models.information import canonical_form_of
 
 if TYPE_CHECKING:
     from sparseggm import ConstrainedModel, Gaussian, GaussianDAG, GraphicalModel
@@ -22,21 +22,35 @@ Unconstrained: TypeAlias = "GraphicalModel | Gaussian | GaussianDAG"
 def join(models: Mapping[Name, Unconstrained]) -> GraphicalModel: ...  # type: ignore[overload-overlap]
 @overload
 def join(models: Mapping[Name, Distribution]) -> ConstrainedModel: ...
-def join(models: Mapping[Name, Distribution]) -> InformationModel:
-    """Return the joint law of independent models. Its nodes are the pairs (name, label).
+def join(models: Mapping[Name, Distribution]) -> GraphicalModel | ConstrainedModel:
+    """Return the joint distribution of independent models.
 
-    Flat directions and constraints carry over. The result is a GraphicalModel, or a constrained
-    model if any block is one.
+    Flat directions and constraints carry over. The result's `design` builds observation matrices.
 
-    >>> import numpy as np
-    >>> from sparseggm import GraphicalModel
-    >>> slope = GraphicalModel([[1]], nodes=["slope"])
-    >>> joined = join({"beta": slope, "u": GraphicalModel(np.eye(2), nodes=["x", "y"])})
-    >>> joined.nodes
+    Parameters
+    ----------
+    models : mapping
+        A model of any form for each block, by name.
+
+    Returns
+    -------
+    GraphicalModel or ConstrainedModel
+        On the nodes (name, label), block after block. It is constrained if any block is. Where type
+        checkers cannot tell, they assume so, which offers the methods that both classes have.
+
+    Raises
+    ------
+    NotPositiveDefiniteError
+        If a block has no information form: a singular Gaussian, or a DAG with a noiseless node.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> model = sg.join({"beta": sg.iid(["slope"], precision=4), "u": sg.iid(["x", "y"])})
+    >>> model.nodes
     [('beta', 'slope'), ('u', 'x'), ('u', 'y')]
-    >>> joined.design({"beta": [[0.5], [2.0]], "u": ["y", "x"]}).toarray()
-    array([[0.5, 0. , 1. ],
-           [2. , 1. , 0. ]])
+    >>> model.variance(("beta", "slope"))
+    0.25
     """
     if not isinstance(models, Mapping):
         raise TypeError('join takes a mapping from names to models, as in {"beta": b, "u": u}.')

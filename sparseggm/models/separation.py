@@ -31,8 +31,22 @@ class GraphQueries:
     def is_separated(self, a: Nodes, b: Nodes, *, given: Nodes = ()) -> bool:
         """Say whether `given` blocks every path between a and b (in a DAG: d-separates them).
 
-        True proves that a and b are independent given those nodes. False does not prove that they
-        are dependent, since the effects of several paths can cancel.
+        Parameters
+        ----------
+        a, b : label or collection of labels
+            Two sets of nodes that do not overlap.
+        given : label or collection of labels, optional
+            The known nodes, which are in neither.
+
+        Returns
+        -------
+        bool
+            True proves that a and b are independent given those nodes. False does not prove that
+            they are dependent, since the effects of several paths can cancel.
+
+        References
+        ----------
+        .. [1] S. L. Lauritzen, Graphical Models, Oxford University Press, 1996.
 
         Examples
         --------
@@ -48,6 +62,18 @@ class GraphQueries:
 
         In a DAG it is an active trail, which may follow arcs in either direction.
 
+        Parameters
+        ----------
+        a, b : label or collection of labels
+            Two sets of nodes that do not overlap.
+        given : label or collection of labels, optional
+            The known nodes, which are in neither.
+
+        Returns
+        -------
+        list or None
+            The labels along it, from a node of a to a node of b.
+
         Examples
         --------
         >>> import sparseggm as sg
@@ -61,7 +87,15 @@ class GraphQueries:
     def find_separator(self, a: Nodes, b: Nodes) -> set[Node] | None:
         """Return a set that separates a from b, or None where none does.
 
-        In an undirected model no smaller set exists. In a DAG no node can be dropped from it.
+        Parameters
+        ----------
+        a, b : label or collection of labels
+            Two sets of nodes that do not overlap.
+
+        Returns
+        -------
+        set or None
+            In an undirected model no smaller set exists. In a DAG no node can be dropped from it.
 
         Examples
         --------
@@ -76,7 +110,15 @@ class GraphQueries:
     def markov_blanket(self, nodes: Nodes) -> set[Node]:
         """Return the nodes that separate `nodes` from all others.
 
-        These are the neighbours; in a DAG, the parents, children and children's other parents.
+        Parameters
+        ----------
+        nodes : label or collection of labels
+            The nodes to shield.
+
+        Returns
+        -------
+        set
+            Their neighbours; in a DAG, their parents, children and children's other parents.
 
         Examples
         --------
@@ -117,9 +159,18 @@ class Separation(GraphQueries):
         def _search(self) -> UndirectedSearch: ...
 
     def components(self, *, given: Nodes = ()) -> Indices:
-        """Number the pieces that `given` cuts the graph into: an integer per node, -1 for `given`.
+        """Number the pieces that `given` cuts the graph into.
 
-        Two nodes are separated exactly when their numbers differ.
+        Parameters
+        ----------
+        given : label or collection of labels, optional
+            The nodes to take out.
+
+        Returns
+        -------
+        numpy.ndarray
+            An integer for each node, and -1 for `given`. Two other nodes are separated exactly when
+            their numbers differ.
 
         Examples
         --------

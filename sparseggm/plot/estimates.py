@@ -34,14 +34,25 @@ def field(
 ) -> Axes:
     """Draw the mean and the standard deviation of a 2-D grid model, side by side.
 
-    `values` draws one panel instead: "mean", "std", or an array with a value for each node. Given a
-    single `ax`, the default is the mean alone; a pair of Axes gets both. Returns the first Axes.
+    Parameters
+    ----------
+    model : GraphicalModel, ConstrainedModel, Gaussian or GaussianDAG
+        Its nodes are cells of a 2-D grid. Other cells are left blank.
+    values : {"mean", "std"} or array_like, optional
+        Draw one panel instead: that moment, or a value for each node.
+    ax : matplotlib.axes.Axes or a pair of them, optional
+        Where to draw. By default, on a new figure. A single Axes gets the mean, or `values`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The first panel.
 
     Examples
     --------
     >>> import sparseggm as sg
     >>> posterior = sg.grid((20, 30)).condition({(2, 3): 1.0, (15, 20): -1.0})
-    >>> field(posterior, "std").get_title()
+    >>> sg.plot.field(posterior, "std").get_title()
     'Standard deviation'
     """
     if not isinstance(model, Distribution) or len((layout := model.nodes.layout).axes) != 2:
@@ -79,15 +90,33 @@ def series(
 ) -> Axes:
     """Draw a mean along time, in the band that holds each value with probability `level`.
 
-    `estimate` is a model whose nodes are in time order, or the result of `filter`, `smooth` or
-    `forecast`. `state` picks one entry of a vector state. The data `y` are drawn as dots.
+    Parameters
+    ----------
+    estimate : model, or the result of filter, smooth or forecast
+        A model's nodes must be in time order.
+    y : array_like or mapping, optional
+        The data, which are drawn as dots.
+    times : array_like, optional
+        Each step's place on the horizontal axis. By default y's index, or the steps' numbers.
+    state : int, default 0
+        Which entry of a vector state, or of a product's second factor.
+    level : float, default 0.95
+        The probability that the band holds each value, taken one at a time.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
 
     Examples
     --------
+    >>> import numpy as np
     >>> import sparseggm as sg
     >>> y = [1.0, np.nan, np.nan, 4.0]
-    >>> ax = series(sg.chain(4).observe(y, noise_variance=0.1), y, times=[2020, 2021, 2022, 2023])
-    >>> len(ax.lines)
+    >>> smooth = sg.chain(4).observe(y, noise_variance=0.1)
+    >>> len(sg.plot.series(smooth, y, times=[2020, 2021, 2022, 2023]).lines)
     2
     """
     if not 0 < level < 1:

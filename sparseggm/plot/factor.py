@@ -23,13 +23,27 @@ def sparsity(
 ) -> Axes:
     """Draw J above the diagonal and its factor L below, both in elimination order.
 
-    `ordering` replaces the model's own. Nothing is factorised. In a large model each square stands
-    for a block, and is coloured if the block holds any entry.
+    Nothing is factorised. In a large model each square stands for a block, and is coloured if the
+    block holds any entry.
+
+    Parameters
+    ----------
+    model : GraphicalModel or ConstrainedModel
+        The model whose J to draw.
+    ordering : str or sequence of labels, optional
+        Replaces the model's own; see `GraphicalModel`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
 
     Examples
     --------
     >>> import sparseggm as sg
-    >>> sparsity(sg.grid((10, 10)), ordering="natural").get_title()
+    >>> sg.plot.sparsity(sg.grid((10, 10)), ordering="natural").get_title()
     'J: 460 entries.  L: 1,009 entries.'
     """
     if not isinstance(model, InformationModel):

@@ -38,16 +38,41 @@ def graph(
     positions: Mapping[Any, ArrayLike] | ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the graph of a model, or a networkx graph.
+    """Draw a graph, with a separation query marked on it.
 
-    With `a` and `b`, it marks them and `given`, and a shortest path that `given` leaves open. The
-    title says whether they are separated. `positions` has each node's (x, y): a mapping, or a
-    table with a row per node.
+    Parameters
+    ----------
+    model : GraphicalModel, GaussianDAG or networkx graph
+        What to draw.
+    a, b : label or collection of labels, optional
+        Two sets to mark, with a shortest open path. The title says whether they are separated.
+    given : label or collection of labels, optional
+        The known nodes, which are shaded.
+    positions : mapping or array_like, optional
+        Each node's (x, y), by label or as a row per node. By default a 2-D grid keeps its shape,
+        and other graphs are laid out by stress majorization [1]_.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
+
+    Raises
+    ------
+    ValueError
+        If there are over 2,000 nodes to lay out, or over 100,000 to draw.
+
+    References
+    ----------
+    .. [1] E. R. Gansner, Y. Koren and S. North, "Graph drawing by stress majorization", Graph
+       Drawing, 2004.
 
     Examples
     --------
     >>> import sparseggm as sg
-    >>> graph(sg.chain(4), 0, 3, given=1).get_title()
+    >>> sg.plot.graph(sg.chain(4), 0, 3, given=1).get_title()
     'Separated'
     """
     model = _structural(model)

@@ -79,10 +79,11 @@ def read_graph(
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import sparseggm as sg
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "map.graph")
     ...     _ = path.write_text("3\\n1 1 2\\n2 1 1\\n3 0\\n")
-    ...     G = read_graph(path)
+    ...     G = sg.read_graph(path)
     >>> list(G.nodes), list(G.edges)
     ([1, 2, 3], [(1, 2)])
     """
