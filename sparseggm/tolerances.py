@@ -1,38 +1,110 @@
 """The tolerances that decide an answer: a rank, an edge, a refusal or a warning.
 
-Each is relative, to the terms of a sum or to a matrix at unit diagonal, so none depends on units.
+They are relative, to the terms of a sum or to a matrix at unit diagonal, so units do not matter.
 Constants that only choose between two routes to the same answer stay beside their code.
 """
 
-EPS = 2.0**-52
+EPS, SINGLE_EPS = 2.0**-52, 2.0**-23
 
-# Definiteness. These concern the least eigenvalue of J at unit diagonal.
+# ---- Users' matrices
 
-# Over the round-off that its eigenvector meets, it is under 1 for singular matrices, and over 800
-# with four good digits.
+# A correlation this small, or a difference of two, is round-off in any type.
+ZERO_CORRELATION = 1e-10
+# A sum this small beside its terms is zero. Any more could be all that J says of a vague level.
+EXACTLY_CANCELLED = 64 * EPS
+# A file may give one entry twice, if the two agree to this share.
+SAME_NUMBER = 1e-10
+# Two priors differ only in scale if their entries are proportional to within this.
+PROPORTIONAL = 16 * EPS
+# Beside 1 and y, smaller noise variances overflow when inverted and summed.
+LEAST_NOISE = 1e-290
+# Index coordinates are usually computed, so a point on a grid's boundary may miss it by this share.
+ON_BOUNDARY = 1e-12
+
+# ---- Definiteness
+
+# J's least eigenvalue, over the round-off that its eigenvector meets, is under 1 for singular
+# matrices, and over 800 with four good digits.
 SINGULAR = 30.0
 # The relative error beyond which answers come with a warning.
 INACCURATE = 1e-6
+# A general matrix is singular if changing each entry by about this fraction can make it so.
+SINGULAR_BLOCK = 16 * EPS
+# An eigenvalue this close to the unit circle may be on it, as may a partial autocorrelation to ±1.
+UNIT_ROOT, AR_UNIT_ROOT = 1e-13, 1e-14
 
-# Linear equations.
+# ---- Linear equations and null vectors
 
-# A row depends on the others if it cancels to this fraction of the terms that made it.
+# An entry of a row below this fraction of the terms that made it is round-off...
+ROW_ROUND_OFF = 1e-14
+# ...and a row depends on the others if it cancels to this fraction.
 DEPENDENT = 1e-10
 # A computed constraint, such as an eigenvector, has up to this share of noise where it should be 0.
 CONSTRAINT_NOISE = 1e-13
-# A point meets a constraint, and h is orthogonal to a null vector, to this share of the terms.
-FEASIBLE = 1e-8
-# Where the terms are mostly a level, only this share of that level counts.
-LEVEL_ROUND_OFF = 1e-12
-
-# Null vectors, at unit diagonal.
-
-# Jv may be this share of v's largest entry when v came from an eigensolver...
+# Jv may be this share of a null vector's largest entry when that came from an eigensolver...
 NULL_RESIDUAL = 1e-11
 # ...which also leaves noise, up to this share of that entry, where v is zero.
 NULL_NOISE = 1e-14
-# A vector that the user did not declare is null only if Jv cancels to rounding error.
-NULL_EXACT = 64 * EPS
 
-# Two priors differ only in scale if their entries are proportional to within this.
-PROPORTIONAL = 16 * EPS
+# ---- Points on a surface
+
+# A point meets a constraint, and h is orthogonal to a null vector, to this share of the terms.
+FEASIBLE = 1e-8
+# The same for a node of a DAG, or a sensor, that has no noise.
+CONSISTENT = 1e-9
+# A point may miss a singular Gaussian by the spread that its rank neglects, in standard deviations.
+MISS_IN_DEVIATIONS = 1e-6
+# Where the terms are mostly a level, such as a northing, only this share of that level counts.
+LEVEL_ROUND_OFF = 1e-12
+
+# ---- Dense covariances, on the correlation scale
+
+# A conditional variance below this many epsilons, times √n, is round-off.
+NEGLIGIBLE = 8
+# What a factor leaves unexplained shows a negative eigenvalue if it exceeds this, and this many
+# negligible variances.
+INDEFINITE, INDEFINITE_MARGIN = 1e-9, 16
+# A row of a factor F is round-off if it is this fraction of the terms that made it.
+RESOLUTION = 1e-12
+# A computed covariance may be off by this many units in its last place.
+ULPS = 16
+# Pruning may always distort a variance by the first. It may reach the second if round-off does.
+INVISIBLE, MOST_DISTORTION = 1e-7, 1e-3
+
+# ---- Fitting
+
+# A column is a function of others if they leave less than this share of its variance.
+COLLINEAR = 1e-12
+# Covariance selection stops at this relative error of J, or at the second if round-off stalls it.
+CONVERGED, ACCEPTABLE = 1e-10, 1e-5
+# J has run away once a node's neighbours leave less than the inverse of this of its variance.
+LARGEST_PRECISION = 1e12
+
+# ---- State-space models
+
+# A sum this small beside its terms is zero. Only diffuse and noiseless directions are judged so.
+CANCELLED = 1e-11
+# The relative round-off in a covariance that the user computed, with some margin.
+COVARIANCE_ERROR = 1e-14
+# A variance this far below zero, as a share of the largest, is round-off in place of a zero.
+ZERO_VARIANCE = 1e-15
+# An entry with less than this share of its variance left is a function of the earlier ones.
+DETERMINED = 1e-13
+# A factor shows the share of a deviation that is left down to this, with room for its round-off.
+FACTOR_RESOLVED = 1e-9
+# An innovation's deviation must be this large beside its terms, for four digits. A spare sensor's
+# needs more: it may be all that pins down a much earlier state, or be round-off that has grown.
+INNOVATION_RESOLVED, SPARE_RESOLVED = 1e-12, 1e-9
+# A prediction may be this many times the datum that corrects it, which leaves five digits.
+MOST_OVERSHOOT = 1e11
+
+# ---- Noiseless sensors, regularised by a trace of added noise
+
+# The added noise may hide this share of a shock's variance. Round-off then moves answers by 1e-6.
+MOST_HIDDEN = 1e-4
+# An entry with this share of added noise in its variance says nothing about the likelihood.
+ALL_ADDED = 1 - 1e-6
+# An entry is fixed, for all the data can show, if its added noise is this small beside their range.
+FIXED_ENTRY = 1e-6
+# What is not added noise in an entry's innovation may come to this many of its deviations.
+PLAUSIBLE = 10

@@ -32,7 +32,7 @@ from sparseggm.models.information import prior_model
 if TYPE_CHECKING:
     import networkx as nx
 
-    from sparseggm import ConstrainedModel
+    from sparseggm.models.constrained import ConstrainedModel
 
 # The range of rho is only for a message, so this many Lanczos steps must do.
 LANCZOS_STEPS = 300

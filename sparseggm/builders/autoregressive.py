@@ -19,9 +19,7 @@ from sparseggm.linalg.precision import Determinant
 from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import prior_model
-
-# A partial autocorrelation this close to ±1 is a unit root, less round-off.
-UNIT_ROOT = 1e-14
+from sparseggm.tolerances import AR_UNIT_ROOT
 
 
 def autoregressive(
@@ -100,7 +98,7 @@ def _predictors(a: Values) -> list[tuple[Values, float]]:
     """
     given, scale, found = -a[1:], 1.0, [(a, 1.0)]
     while len(a) > 1:
-        if not abs(a[-1]) < 1 - UNIT_ROOT:
+        if not abs(a[-1]) < 1 - AR_UNIT_ROOT:
             modulus = np.abs(np.roots(np.append(1.0, -given))).max()
             raise NotPositiveDefiniteError(
                 f"The coefficients {given.tolist()} are not stationary: their companion matrix has "

@@ -28,14 +28,13 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.structure.cliques import Cliques, chordal_cliques
+from sparseggm.tolerances import COLLINEAR
 
 if TYPE_CHECKING:
     import networkx as nx
 
 GraphLike: TypeAlias = "nx.Graph | Iterable[Iterable[Node]] | MatrixLike | GraphicalModel"
 
-# A column is a function of others if they leave less than this share of its variance.
-COLLINEAR = 1e-12
 # Columns are gathered about this many numbers at a time, which the cache holds.
 CHUNK = 2**17
 

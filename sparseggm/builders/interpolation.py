@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparseggm.kernels.matrices.interpolation import OUTSIDE, ROUND_OFF, multilinear_rows
+from sparseggm.kernels.matrices.interpolation import OUTSIDE, multilinear_rows
 from sparseggm.labels.base import Labels, Layout, Subset
 from sparseggm.labels.values import ROW_LABELS, Data, as_floats, first_axis
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import allocate
 from sparseggm.models.distribution import Distribution
+from sparseggm.tolerances import ON_BOUNDARY
 
 
 def interpolation(model: Distribution, points: Data) -> sparse.csr_array:
@@ -91,7 +92,7 @@ def _on_nodes(H: sparse.csr_array, coordinates: Values, layout: Layout) -> spars
     assert layout.cells is not None
     cells = H.indices if layout.domain is None else layout.domain[H.indices]
     columns = _ranks(layout.cells, layout.shape)[cells] - 1
-    if (lost := (columns < 0) & (H.data > ROUND_OFF * max(layout.shape))).any():
+    if (lost := (columns < 0) & (H.data > ON_BOUNDARY * max(layout.shape))).any():
         first = lost.argmax()
         k = int(H.indptr.searchsorted(first, "right")) - 1
         cell = tuple(map(int, np.unravel_index(cells[first], layout.shape)))

@@ -26,7 +26,8 @@ from sparseggm.models.distribution import Distribution, wrap
 from sparseggm.models.information import canonical_form_of
 
 if TYPE_CHECKING:
-    from sparseggm import ConstrainedModel, GraphicalModel
+    from sparseggm.models.constrained import ConstrainedModel
+    from sparseggm.models.graphical import GraphicalModel
     from sparseggm.models.join import Unconstrained
 
 

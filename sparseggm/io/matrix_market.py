@@ -15,6 +15,7 @@ from scipy import sparse
 from sparseggm import threads
 from sparseggm.io.names import as_integer
 from sparseggm.io.source import FileError, Source, quote
+from sparseggm.tolerances import SAME_NUMBER
 
 LARGEST_SIZE = 2**31 - 1
 
@@ -136,7 +137,7 @@ def _one_triangle(
     pair, above = np.unique(pairs, return_inverse=True)[1], rows < columns
     repeated = above & (np.bincount(pair, ~above) > 0)[pair]
     lower, upper = np.bincount(pair, values * ~above), np.bincount(pair, values * above)
-    for entry in np.flatnonzero(repeated & ~np.isclose(lower, upper, 1e-10, 0)[pair])[:1]:
+    for entry in np.flatnonzero(repeated & ~np.isclose(lower, upper, SAME_NUMBER, 0)[pair])[:1]:
         i, j = rows[entry] + 1, columns[entry] + 1
         raise source.error(
             f"the file is declared symmetric, but holds both triangles and they differ: entry "

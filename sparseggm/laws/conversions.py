@@ -23,9 +23,10 @@ from sparseggm.linalg.matrix import checked
 from sparseggm.linalg.pivoted import PivotedCholesky, pivoted_cholesky
 from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.products import gram
-from sparseggm.linalg.pruning import INVISIBLE, is_exact, precision_matrix, whitener, within_budget
-from sparseggm.linalg.round_off import DOUBLE, ROUND_OFF, checked_tolerance
+from sparseggm.linalg.pruning import is_exact, precision_matrix, whitener, within_budget
+from sparseggm.linalg.round_off import checked_tolerance
 from sparseggm.linalg.structure import Structure
+from sparseggm.tolerances import EPS, INVISIBLE, ZERO_CORRELATION
 
 # The peak memory for each entry of the factor, over its copies on the way to the DAG.
 BYTES_PER_ARC = 80
@@ -82,7 +83,7 @@ def information_to_directed(
         entries = L.tocoo()
     parent, size = eliminated[entries.row], np.abs(entries.data)
     # Row p of L has the norm √J_pp.
-    limit = (ROUND_OFF if tolerance is None else tolerance) * np.sqrt(J.diagonal())
+    limit = (ZERO_CORRELATION if tolerance is None else tolerance) * np.sqrt(J.diagonal())
     weak = (size <= limit[parent]) & (entries.row != entries.col)
     if is_exact(tolerance) and weak.any():
         # An arc adds |L_pc|·σ_p standard deviations to its child's noise, which a vague parent
@@ -102,7 +103,7 @@ def _needs_its_rows(law: InformationLaw) -> bool:
     precision, n = law.canonical.precision, len(law)
     if not len(precision.noise) or n > LARGEST_QR or not memory.fits(48 * n * n):
         return False
-    return bool(DOUBLE * precision.matrix.diagonal() @ law.variance() > INVISIBLE)
+    return bool(EPS * precision.matrix.diagonal() @ law.variance() > INVISIBLE)
 
 
 def _factor_of_rows(precision: Precision, order: Indices) -> sparse.coo_array:
@@ -132,7 +133,7 @@ def covariance_to_directed(
     dag = _from_whitener(sparse.coo_array(W), order, law.mean(), nodes)
     # J has no trace of the dropped arcs, but only the DAG can hold a very precise node.
     inflation = np.square(W).sum(axis=0) @ law.variance()[order]
-    if is_exact(tolerance) and DOUBLE * inflation <= INVISIBLE:
+    if is_exact(tolerance) and EPS * inflation <= INVISIBLE:
         dag.moral = covariance_to_information(law, tolerance)
     return dag
 

@@ -12,13 +12,12 @@ from scipy import sparse
 from sparseggm import memory, threads
 from sparseggm.linalg.arrays import Indices, Sparse, Values, real_array, real_rows
 from sparseggm.linalg.fill import require_product
+from sparseggm.tolerances import SINGULAR_BLOCK
 
 Block: TypeAlias = Any  # a 2-D float64 array or a csr_array
 BlockLike: TypeAlias = ArrayLike | Sparse
 Product: TypeAlias = Callable[[Values], Values]
 
-# A matrix is singular if changing each entry by about this fraction can make it so.
-SINGULAR = 16 * np.finfo(float).eps
 # Block formulas do not pivot between blocks, so a poor block spoils them even where the whole is
 # well conditioned. A result that misses a test vector by more than this is found again directly.
 ACCURATE = 1e-11
@@ -217,7 +216,7 @@ def _inverse(A: Block, name: str, terms: Product | None = None) -> Block:
         else:  # not SciPy's LAPACK, whose idle threads would spin against NumPy's products
             with threads.safe_blas(A.shape[0]):
                 X = np.linalg.inv(_dense(A))
-        if _sensitivity(X, terms or abs(A).__matmul__) * SINGULAR < 1:
+        if _sensitivity(X, terms or abs(A).__matmul__) * SINGULAR_BLOCK < 1:
             return X
     raise LinAlgError(f"{name} is singular, or too close to singular to invert.")
 
@@ -238,7 +237,7 @@ def _sparse_solver(A: Block, name: str) -> Product:
         for _ in range(3):  # as in `_sensitivity`, with A⁻¹ for |A⁻¹|
             x = solve(abs(A) @ abs(x / growth) * np.sign(x))
             growth = abs(x).max(initial=0)
-        if growth * SINGULAR < 1:
+        if growth * SINGULAR_BLOCK < 1:
             return solve
     raise LinAlgError(f"{name} is singular, or too close to singular to invert.")
 

@@ -24,17 +24,15 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.tolerances import ACCEPTABLE, CONVERGED, LARGEST_PRECISION
 
-# The decrement estimates J's relative error. Stop at the first of these; or, once round-off has
-# kept it from falling for PATIENCE steps, accept the second.
-CONVERGED, ACCEPTABLE, PATIENCE = 1e-10, 1e-5, 10
+# Round-off has stopped the decrement once it has not fallen for this many steps.
+PATIENCE = 10
 HISTORY = 12  # more remembered steps save less than they cost
 # Newton's dense steps, where affordable, take over after one cheap step for every few unknowns.
 UNKNOWNS_PER_STEP, MOST_UNKNOWNS, NEWTON_STEPS = 4, 8000, 100
 # The Hessian squares J's condition number. Where that defeats Newton, L-BFGS has another try.
 LAST_STEPS = 300
-# J has run away once a node's neighbours leave less than the inverse of this of its variance.
-LARGEST_PRECISION = 1e12
 
 
 class UnboundedLikelihoodError(ArithmeticError):

@@ -13,16 +13,9 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.products import gram
-from sparseggm.linalg.round_off import DOUBLE
+from sparseggm.tolerances import EPS, INDEFINITE, INDEFINITE_MARGIN, NEGLIGIBLE, RESOLUTION
 
-# On the correlation scale, a conditional variance below this many epsilons, times √n, is round-off.
-NEGLIGIBLE = 8
-# On the same scale, what the factor leaves unexplained shows a negative eigenvalue if it exceeds
-# this, and this many negligible variances.
-INDEFINITE, INDEFINITE_MARGIN = 1e-9, 16
-# A row of a factor F is round-off if it is this fraction of the terms that made it...
-RESOLUTION = 1e-12
-# ...and FFᵀ, which is quicker to factorise, keeps enough digits if no pivot is under this fraction.
+# FFᵀ, which is quicker to factorise than F, keeps enough digits if no pivot is under this fraction.
 CLEAR = 1e-2
 
 
@@ -72,7 +65,7 @@ class PivotedCholesky:
 
 
 def pivoted_cholesky(
-    M: Values, label: Callable[[int], Hashable] = int, epsilon: float = DOUBLE
+    M: Values, label: Callable[[int], Hashable] = int, epsilon: float = EPS
 ) -> PivotedCholesky:
     """Return the factor of a symmetric M, or raise if M is not positive semi-definite.
 
@@ -80,7 +73,7 @@ def pivoted_cholesky(
     the relative error of M's entries.
     """
     scale = np.sqrt(np.abs(M.diagonal()))
-    divisor = np.where(scale > 0, scale, DOUBLE)
+    divisor = np.where(scale > 0, scale, EPS)
     C = M / divisor
     C /= divisor[:, None]
     tolerance = NEGLIGIBLE * epsilon * len(M) ** 0.5

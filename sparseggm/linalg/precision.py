@@ -33,7 +33,7 @@ from sparseggm.linalg.solvers.system import System
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Factors, Gram, Term, Terms
 from sparseggm.linalg.updates import plus_gram
-from sparseggm.tolerances import NULL_EXACT
+from sparseggm.tolerances import EXACTLY_CANCELLED
 
 
 class Determinant(NamedTuple):
@@ -153,7 +153,7 @@ class Precision(Lazy):
         It keeps the null vectors that it shares, which must be exact since they are not declared.
         """
         old = self.structure
-        null_space = old.null_space and old.null_space.orthogonal_to(rows_of(J), NULL_EXACT)
+        null_space = old.null_space and old.null_space.orthogonal_to(rows_of(J), EXACTLY_CANCELLED)
         structure = Structure(J.pattern, old.ordering, null_space, old.A, no_rows(J.n), (), zeros)
         if old.analysis.describes(J.pattern):
             vars(Structure)["analysis"].preset(structure, old.analysis)

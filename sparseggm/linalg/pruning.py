@@ -19,14 +19,10 @@ from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.products import gram, times
-from sparseggm.linalg.round_off import DOUBLE, ROUND_OFF
+from sparseggm.tolerances import EPS, INVISIBLE, MOST_DISTORTION, ULPS, ZERO_CORRELATION
 
 Mask: TypeAlias = NDArray[np.bool_]
 
-# A computed covariance may be off by this many units in its last place.
-ULPS = 16
-# Pruning may always cause this distortion. It may cause more if Σ's own round-off does, up to this.
-INVISIBLE, MOST_DISTORTION = 1e-7, 1e-3
 # Refitting may take this many times the n³ flops of an inversion, or of one of this size.
 REFIT_COST, SMALL = 10, 1000
 
@@ -38,14 +34,14 @@ def precision_matrix(L: Values, W: Values, epsilon: float, tolerance: float | No
     """
     J, std = gram(W.T), np.linalg.norm(L, axis=1)
     scale = np.sqrt(J.diagonal())
-    limit = np.outer((ROUND_OFF if tolerance is None else tolerance) * scale, scale)
+    limit = np.outer((ZERO_CORRELATION if tolerance is None else tolerance) * scale, scale)
     if tolerance is None:  # a change δΣ moves J by −J·δΣ·J
         gain = np.linalg.norm(J * std, axis=1)
         limit = np.maximum(limit, np.outer(ULPS * epsilon * gain, gain))
     small = np.abs(J) <= limit
     small &= small.T
     # J's own entries are doubles, however well Σ is known.
-    allowed = _uncertainty(W * std, max(epsilon, DOUBLE))
+    allowed = _uncertainty(W * std, max(epsilon, EPS))
     return _pruned(J, small, L, std, allowed, is_exact(tolerance), symmetric=True)
 
 
@@ -55,7 +51,7 @@ def whitener(L: Values, W: Values, epsilon: float, tolerance: float | None) -> V
     if tolerance is None:  # δΣ moves W by the lower triangle of −W·δΣ·Wᵀ, times W
         gain = np.linalg.norm(W * std, axis=1)[:, None]
         limit = np.maximum(
-            ROUND_OFF * np.sqrt(np.square(W).cumsum(axis=0)),
+            ZERO_CORRELATION * np.sqrt(np.square(W).cumsum(axis=0)),
             ULPS * epsilon * gain * np.sqrt(np.square(gain * W).cumsum(axis=0)),
         )
     else:
@@ -66,7 +62,7 @@ def whitener(L: Values, W: Values, epsilon: float, tolerance: float | None) -> V
 
 def is_exact(tolerance: float | None) -> bool:
     """Say whether a tolerance asks to drop round-off alone, rather than for an approximation."""
-    return tolerance is None or tolerance <= ROUND_OFF
+    return tolerance is None or tolerance <= ZERO_CORRELATION
 
 
 def within_budget(costs: Values, budget: float) -> Mask:

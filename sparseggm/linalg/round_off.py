@@ -6,17 +6,14 @@ from typing import Any
 import numpy as np
 
 from sparseggm.linalg.arrays import Values
-
-DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
-# A correlation this small, or a difference of two, is round-off in any type.
-ROUND_OFF = 1e-10
+from sparseggm.tolerances import EPS, SINGLE_EPS, ZERO_CORRELATION
 
 
 def epsilon_of(matrix: Any) -> float:
     """Return the machine epsilon of an array, a sparse matrix, a table or a list of rows."""
     dtype = getattr(matrix, "dtype", None)
     dtype = dtype if isinstance(dtype, np.dtype) else np.asarray(matrix).dtype
-    return SINGLE if dtype.kind == "f" and dtype.itemsize < 8 else DOUBLE
+    return SINGLE_EPS if dtype.kind == "f" and dtype.itemsize < 8 else EPS
 
 
 def require_symmetric(
@@ -31,7 +28,7 @@ def require_symmetric(
     if not len(rows):
         return
     scale: Values = np.sqrt(np.abs(matrix.diagonal()))
-    allowed = max(ROUND_OFF, 1000 * epsilon) / 2 * scale[rows] * scale[columns]
+    allowed = max(ZERO_CORRELATION, 1000 * epsilon) / 2 * scale[rows] * scale[columns]
     if (too_far := np.abs(gap[rows, columns]) > allowed).any():
         i, j = int(rows[too_far.argmax()]), int(columns[too_far.argmax()])
         upper, lower = matrix[i, j], matrix[j, i]

@@ -27,8 +27,9 @@ from sparseggm.models.separation import GraphQueries
 if TYPE_CHECKING:
     import networkx as nx
 
-    from sparseggm import Gaussian, GraphicalModel
     from sparseggm.laws.directed.law import DirectedLaw
+    from sparseggm.models.gaussian import Gaussian
+    from sparseggm.models.graphical import GraphicalModel
     from sparseggm.structure.d_separation import DirectedSearch
 
 

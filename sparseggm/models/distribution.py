@@ -21,10 +21,12 @@ from sparseggm.linalg.arrays import Indices, Seed, Values
 from sparseggm.models.estimator import Estimator
 
 if TYPE_CHECKING:
-    from sparseggm import Gaussian, GaussianDAG, GraphicalModel
     from sparseggm.laws.covariance.law import CovarianceLaw
     from sparseggm.laws.directed.law import DirectedLaw
     from sparseggm.laws.information.law import InformationLaw
+    from sparseggm.models.dag import GaussianDAG
+    from sparseggm.models.gaussian import Gaussian
+    from sparseggm.models.graphical import GraphicalModel
 
 _MODELS: dict[str, type[Distribution]] = {}  # the class for each form of law
 

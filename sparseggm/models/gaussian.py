@@ -26,12 +26,13 @@ from sparseggm.laws.covariance.law import CovarianceLaw, require_dense
 from sparseggm.laws.covariance.linear import LinearLaw
 from sparseggm.linalg.arrays import Values, real_array
 from sparseggm.linalg.equations.rows import dense
-from sparseggm.linalg.pivoted import NEGLIGIBLE
-from sparseggm.linalg.round_off import ROUND_OFF, checked_tolerance, epsilon_of, require_symmetric
+from sparseggm.linalg.round_off import checked_tolerance, epsilon_of, require_symmetric
 from sparseggm.models.distribution import Distribution, wrap
+from sparseggm.tolerances import NEGLIGIBLE, ZERO_CORRELATION
 
 if TYPE_CHECKING:
-    from sparseggm import GaussianDAG, GraphicalModel
+    from sparseggm.models.dag import GaussianDAG
+    from sparseggm.models.graphical import GraphicalModel
 
 # A sparse A is kept as a dense factor unless it has more than this many used columns per node.
 WIDEST_FACTOR = 64
@@ -207,7 +208,7 @@ class Gaussian(Distribution, form="covariance"):
             raise ValueError(f"Node {self._nodes[both[0]]!r} is in a and b. They must not overlap.")
         spread = np.sqrt(self._law.variance())
         if (tolerance := checked_tolerance(tolerance)) is None:
-            tolerance = max(ROUND_OFF, NEGLIGIBLE * self._law.epsilon)
+            tolerance = max(ZERO_CORRELATION, NEGLIGIBLE * self._law.epsilon)
         limit = tolerance * np.outer(spread[rows], spread[columns])
         return bool((np.abs(self._law.covariance(rows, columns)) <= limit).all())
 

@@ -12,7 +12,6 @@ from sparseggm.lazy import once
 from sparseggm.linalg.analysis import Backend, Ordering, check_options
 from sparseggm.linalg.matrix import stored_zeros
 from sparseggm.linalg.precision import Precision
-from sparseggm.linalg.round_off import epsilon_of
 from sparseggm.linalg.structure import Structure
 from sparseggm.models.distribution import wrap
 from sparseggm.models.information import InformationModel, read_matrix, with_linear_term
@@ -22,7 +21,7 @@ from sparseggm.models.separation import Separation
 if TYPE_CHECKING:
     import networkx as nx
 
-    from sparseggm import GaussianDAG
+    from sparseggm.models.dag import GaussianDAG
     from sparseggm.structure.separation import UndirectedSearch
 
 NodeOrdering: TypeAlias = str | Iterable[Node]  # a method's name, or the nodes in their order
@@ -92,7 +91,7 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
         check_options(order, backend)
         flat = None
         if null_space is not None:
-            flat = read_null_space(null_space, matrix, labels, epsilon_of(J))
+            flat = read_null_space(null_space, matrix, labels)
         structure = Structure.of(matrix.pattern, flat, order)
         structure.zeros = stored_zeros(J, matrix)
         precision = Precision.assembled(matrix, structure, labels.label, backend)

@@ -32,8 +32,10 @@ from sparseggm.models.distribution import Distribution, wrap
 from sparseggm.models.observations import read_observations
 
 if TYPE_CHECKING:
-    from sparseggm import ConstrainedModel, Gaussian, GraphicalModel
+    from sparseggm.models.constrained import ConstrainedModel
     from sparseggm.models.design import Term
+    from sparseggm.models.gaussian import Gaussian
+    from sparseggm.models.graphical import GraphicalModel
 
 
 class Elimination(NamedTuple):

@@ -13,7 +13,10 @@ from sparseggm.models.distribution import Distribution, wrap
 from sparseggm.models.information import canonical_form_of
 
 if TYPE_CHECKING:
-    from sparseggm import ConstrainedModel, Gaussian, GaussianDAG, GraphicalModel
+    from sparseggm.models.constrained import ConstrainedModel
+    from sparseggm.models.dag import GaussianDAG
+    from sparseggm.models.gaussian import Gaussian
+    from sparseggm.models.graphical import GraphicalModel
 
 Unconstrained: TypeAlias = "GraphicalModel | Gaussian | GaussianDAG"
 

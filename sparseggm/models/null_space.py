@@ -11,16 +11,11 @@ from sparseggm.labels.values import axes_of
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import choose_storage, largest, rows_of, scaled, transposed
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.round_off import epsilon_of
 from sparseggm.tolerances import NULL_NOISE, NULL_RESIDUAL
 
 
-def read_null_space(vectors: Any, J: Symmetric, nodes: Labels, epsilon: float) -> Basis:
-    """Return a basis for the columns of `vectors`, or raise unless J sends them all to zero.
-
-    `epsilon` is the relative error of J's entries.
-    """
-    allowed = max(NULL_RESIDUAL, 100 * epsilon, 100 * epsilon_of(vectors))
+def read_null_space(vectors: Any, J: Symmetric, nodes: Labels) -> Basis:
+    """Return a basis for the columns of `vectors`, or raise unless J sends them all to zero."""
     if not sp.issparse(vectors):
         is_vector = len(axes_of(vectors)) == 1
         name = "null_space"
@@ -39,7 +34,7 @@ def read_null_space(vectors: Any, J: Symmetric, nodes: Labels, epsilon: float) -
     N = N * (scaled(magnitudes, per_peak) > NULL_NOISE)
 
     indices, worst = largest(transposed(rows_of(J) @ N.T), 1 / scale)
-    if (excess := np.abs(worst) / scale[indices] * per_peak).max(initial=0) > allowed:
+    if (excess := np.abs(worst) / scale[indices] * per_peak).max(initial=0) > NULL_RESIDUAL:
         column = excess.argmax()
         raise ValueError(
             f"null_space is not a null space of J: J times its column {column} is "

@@ -18,10 +18,9 @@ from sparseggm.labels.values import Axis, Data, axes_of, first_axis, numbers_of,
 from sparseggm.laws.information.observations import Observations
 from sparseggm.linalg.arrays import NO_INDICES, Indices, Mask, Values
 from sparseggm.linalg.equations.rows import choose_storage
+from sparseggm.tolerances import LEAST_NOISE
 
 NOISE = "noise_variance"
-# Beside 1 and y, smaller noise variances overflow when inverted and summed.
-LEAST_NOISE = 1e-290
 
 
 def read_observations(

@@ -11,6 +11,7 @@ from sparseggm.io.names import as_integer, plain_integers
 from sparseggm.io.source import Source
 from sparseggm.io.tables.cells import Cells
 from sparseggm.io.tables.numbers import read_numbers
+from sparseggm.tolerances import SAME_NUMBER
 
 # A table with a place for every possible key beats sorting, up to this many places for each key.
 DENSE_KEYS = 4
@@ -135,7 +136,7 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
     if arcs.weights is not None:
         given = arcs.weights[kept]
         weights = given[first]
-        unequal = ~np.isclose(given, weights[edge], rtol=1e-10, atol=0, equal_nan=True)
+        unequal = ~np.isclose(given, weights[edge], rtol=SAME_NUMBER, atol=0, equal_nan=True)
         refuse(np.flatnonzero(unequal), UNEQUAL_WEIGHTS)
         known = ~np.isnan(given)
         shares = given[known] / np.bincount(edge[known])[edge[known]]

@@ -28,9 +28,10 @@ from sparseggm.kernels.chains.factors import (
 )
 from sparseggm.kernels.chains.panels import add_row, clear_row, dot, set_row
 from sparseggm.kernels.chains.sensors import Sensors
-from sparseggm.kernels.chains.statespace import CANCELLED, LOG_2PI, System
+from sparseggm.kernels.chains.statespace import LOG_2PI, System
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
+from sparseggm.tolerances import CANCELLED
 
 # A coefficient is well determined once its column of R is this share of what one equation could
 # give it. Collapsing it then costs the mean two digits at most.

@@ -9,11 +9,11 @@ subtraction.
 import math
 
 from sparseggm.kernels.chains.panels import add_row, combine, set_row, subtract_outer
-from sparseggm.kernels.chains.statespace import CANCELLED
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, subroutine
 from sparseggm.kernels.support.lanes import fma, load, spread, store, trailing
 from sparseggm.kernels.support.tiles import LANES
+from sparseggm.tolerances import CANCELLED
 
 # The square of anything smaller underflows, slowly.
 TINY = 1e-150

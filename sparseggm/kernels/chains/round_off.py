@@ -12,16 +12,10 @@ from sparseggm.kernels.chains.sensors import Sensors, decorrelation_error
 from sparseggm.kernels.chains.statespace import System, at_step, has_spare_sensors, random_sign
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, subroutine
+from sparseggm.tolerances import CONSISTENT, INNOVATION_RESOLVED, MOST_OVERSHOOT, SPARE_RESOLVED
 
-# Noiseless data may miss the value that they must have by this much of its terms.
-CONSISTENT = 1e-9
-# An innovation's deviation must be this large beside its terms, for four digits. A spare sensor's
-# needs more: it may be all that pins down a much earlier state, or be round-off that has grown.
-RESOLVED, RESOLVED_IF_SPARE = 1e-12, 1e-9
 # The gains may multiply the data's round-off by this much, which leaves twelve digits.
 MOST_GROWTH = 1e4
-# A prediction may be this many times the datum that corrects it, which leaves five digits.
-MOST_OVERSHOOT = 1e11
 
 
 @inlined
@@ -33,9 +27,10 @@ def is_harmless(
     The probe is a sample of the mean's error over eps, so it obeys the mean's own recursion.
     """
     harmless, (_, m, d) = True, system.observation.shape
-    resolved = RESOLVED if m > 1 else 0.0  # a lone sensor falls so low only beside an offset
+    # A lone sensor falls so low only beside an offset.
+    resolved = INNOVATION_RESOLVED if m > 1 else 0.0
     if has_spare_sensors(system):
-        resolved = RESOLVED_IF_SPARE
+        resolved = SPARE_RESOLVED
     for k in range(count):
         precision, innovation = sensors.precision[k], sensors.innovation[k]
         size = abs(y[t, sensors.noise.order[k]]) + abs(innovation)

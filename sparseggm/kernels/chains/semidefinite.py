@@ -14,17 +14,10 @@ from sparseggm.kernels.chains.factors import WEIGHTS, reflect
 from sparseggm.kernels.chains.panels import combine, new_panels, padded, set_row
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import kernel, subroutine
+from sparseggm.tolerances import DETERMINED, FACTOR_RESOLVED, ZERO_CORRELATION, ZERO_VARIANCE
 
-# An entry with less than this share of its variance left is a function of the earlier ones.
-DETERMINED = 1e-13
 # Any pivot this good is taken in turn, so that most factors come out triangular.
 GOOD_PIVOT = 0.1
-# A factor shows the share of a deviation that is left down to this, with room for its round-off.
-RESOLVED = 1e-9
-# A matrix may miss symmetry or definiteness by this much on the correlation scale,
-TOLERANCE = 1e-10
-# and by this much of its largest variance, which allows for round-off in place of a zero.
-ROUND_OFF = 1e-15
 
 ASYMMETRIC, INDEFINITE = 1, 2
 _SHARE, _INVERSE, _WEIGHTS, _PRODUCT = range(4)
@@ -102,7 +95,7 @@ def restore_order(covariance: Values, wanted: NDArray[np.bool_], out: Regression
             scratch[WEIGHTS, i] = loading[i, j]
             left += loading[i, j] ** 2
         order[k], variance[k] = j, 0.0
-        if left > RESOLVED**2 * abs(covariance[j, j]):
+        if left > FACTOR_RESOLVED**2 * abs(covariance[j, j]):
             variance[k] = reflect(loading, scratch, rank, count, rank, size) ** 2
             rank += variance[k] > 0
         for i in range(rank, count):
@@ -159,4 +152,4 @@ def take_roots(
 @subroutine
 def _slack(matrix: Values, i: int, j: int, largest: float) -> float:
     scale = math.sqrt(abs(matrix[i, i])) * math.sqrt(abs(matrix[j, j]))
-    return TOLERANCE * scale + ROUND_OFF * largest
+    return ZERO_CORRELATION * scale + ZERO_VARIANCE * largest

@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 
 from sparseggm.kernels.chains.panels import add_row, combine, dot, new_panels, padded
 from sparseggm.kernels.chains.semidefinite import Regressions, regress, restore_order
-from sparseggm.kernels.chains.statespace import CANCELLED, System, at_step, sensors_vary
+from sparseggm.kernels.chains.statespace import System, at_step, sensors_vary
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
-
-# The relative round-off in a covariance that the user computed, with some margin.
-COVARIANCE_ERROR = 1e-14
+from sparseggm.tolerances import CANCELLED, COVARIANCE_ERROR
 
 
 class Sensors(NamedTuple):

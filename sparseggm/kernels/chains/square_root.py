@@ -57,7 +57,6 @@ from sparseggm.kernels.chains.round_off import (
 )
 from sparseggm.kernels.chains.sensors import Sensors, absorb, read, select
 from sparseggm.kernels.chains.statespace import (
-    CANCELLED,
     FILTERED,
     LOG_2PI,
     PREDICTED,
@@ -74,6 +73,7 @@ from sparseggm.kernels.chains.statespace import (
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
+from sparseggm.tolerances import CANCELLED
 
 # How a forward pass ends.
 DONE, DOUBTFUL, UNDETERMINED, OVERFLOWED = range(4)

@@ -12,8 +12,6 @@ from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, intrinsic, kernel
 
-# A sum this small beside its terms is zero. Only diffuse and noiseless directions are judged so.
-CANCELLED = 1e-11
 # A recursion that moves less than this has only its own round-off left to add.
 STEADY = 1e-14
 

@@ -7,9 +7,8 @@ size does not depend on the units of any row or column, as judging it by a norm 
 from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel, subroutine
+from sparseggm.tolerances import ROW_ROUND_OFF
 
-# An entry below this fraction of its size is round-off.
-ROUND_OFF = 1e-14
 # The weight of a column that must be given a pivot ahead of all ordinary ones.
 URGENT = 1e100
 # The merit of a row with a single entry.
@@ -81,5 +80,5 @@ def _subtract(X: Values, sizes: Values, row: int, source: int, column: int, widt
     for j in range(width):
         value = X[row, j] - multiple * X[source, j]
         size = max(sizes[row, j], abs(multiple) * sizes[source, j], doubt * abs(X[source, j]))
-        real = abs(value) > ROUND_OFF * size
+        real = abs(value) > ROW_ROUND_OFF * size
         X[row, j], sizes[row, j] = (value, size) if real else (0.0, 0.0)

@@ -5,10 +5,9 @@ import numpy as np
 from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.jit import kernel
 from sparseggm.kernels.support.pointers import at
+from sparseggm.tolerances import ON_BOUNDARY
 
 OUTSIDE, MASKED = range(2)
-# Index coordinates are usually computed, so a point on the boundary may miss it by this share.
-ROUND_OFF = 1e-12
 
 
 @kernel
@@ -28,7 +27,7 @@ def multilinear_rows(
             size, x = shape[axis], points[k, axis]
             if periodic[axis] and size > 0 and abs(x) < np.inf:
                 x %= size
-            elif not -ROUND_OFF * (size - 1) <= x <= (1 + ROUND_OFF) * (size - 1):
+            elif not -ON_BOUNDARY * (size - 1) <= x <= (1 + ON_BOUNDARY) * (size - 1):
                 return k, OUTSIDE
             else:
                 x = min(max(x, 0.0), size - 1)

@@ -16,13 +16,10 @@ from sparseggm.laws.base import LOG_2PI, Law
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Mask, Values
 from sparseggm.linalg.equations.rows import Rows
-from sparseggm.linalg.pivoted import NEGLIGIBLE, PivotedCholesky, pivoted_cholesky
+from sparseggm.linalg.pivoted import PivotedCholesky, pivoted_cholesky
 from sparseggm.linalg.products import gram, times
-from sparseggm.linalg.round_off import DOUBLE
+from sparseggm.tolerances import EPS, LEVEL_ROUND_OFF, MISS_IN_DEVIATIONS, NEGLIGIBLE
 
-# A point lies on a singular Gaussian's surface if it misses by no more than the spread that the
-# rank neglects, in standard deviations, plus the round-off of its values, relative to their size.
-MISS_IN_DEVIATIONS, MISS_IN_SIZE = 1e-6, 1e-12
 # Conditioning subtracts from the covariance only if every variance keeps this share.
 SHARE_KEPT = 1e-2
 
@@ -32,9 +29,7 @@ class CovarianceLaw(Law):
 
     form = "covariance"
 
-    def __init__(
-        self, mean: Values, matrix: Values, nodes: Labels, epsilon: float = DOUBLE
-    ) -> None:
+    def __init__(self, mean: Values, matrix: Values, nodes: Labels, epsilon: float = EPS) -> None:
         self._centre, self.matrix, self.nodes, self.epsilon = mean, matrix, nodes, epsilon
 
     @classmethod
@@ -42,7 +37,7 @@ class CovarianceLaw(Law):
         """Return the law of a symmetric matrix, or raise if it is not positive semi-definite."""
         root = pivoted_cholesky(matrix, nodes.label, epsilon)
         # The rank is settled here. Derived laws must not meet the round-off beyond it again.
-        matrix = gram(root.L) if len(root.dependent) and epsilon > DOUBLE else matrix
+        matrix = gram(root.L) if len(root.dependent) and epsilon > EPS else matrix
         law = cls(mean, matrix, nodes, epsilon)
         law.root = root
         return law
@@ -59,7 +54,7 @@ class CovarianceLaw(Law):
     @property
     def _rank_epsilon(self) -> float:
         """What round-off leaves of a zero variance: the square of a factor's error, or its own."""
-        return max((NEGLIGIBLE * self.epsilon) ** 2, DOUBLE)
+        return max((NEGLIGIBLE * self.epsilon) ** 2, EPS)
 
     def full_rank_root(self) -> PivotedCholesky:
         if len(self.root.dependent):
@@ -98,7 +93,7 @@ class CovarianceLaw(Law):
         size = np.abs(root.whiten((np.abs(points) + np.abs(self._centre)).T))
         size = np.abs(root.below) @ size + np.abs(points.T[dependent])
         neglected = max(MISS_IN_DEVIATIONS, 3 * (NEGLIGIBLE * self.epsilon) ** 0.5)
-        allowed = max(MISS_IN_SIZE, self.epsilon) * size
+        allowed = max(LEVEL_ROUND_OFF, self.epsilon) * size
         allowed += neglected * np.sqrt(self.variance()[dependent, None])
         return u, np.abs(deviations[dependent] - root.below @ u) > allowed
 

@@ -10,8 +10,9 @@ from sparseggm.laws.covariance.law import CovarianceLaw
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import row_products
-from sparseggm.linalg.pivoted import RESOLUTION, PivotedCholesky, pivoted_cholesky_of_product
+from sparseggm.linalg.pivoted import PivotedCholesky, pivoted_cholesky_of_product
 from sparseggm.linalg.products import gram, times
+from sparseggm.tolerances import RESOLUTION
 
 
 class LinearLaw(CovarianceLaw):

@@ -29,10 +29,8 @@ from sparseggm.linalg.compressed import Compressed, without_nodes
 from sparseggm.linalg.equations.gram_determinant import log_gram_determinant
 from sparseggm.linalg.equations.rows import SMALL, Rows, dense, scaled
 from sparseggm.structure.d_separation import DirectedSearch
+from sparseggm.tolerances import CONSISTENT, LEVEL_ROUND_OFF
 
-# A node without noise may miss its value by this share of its terms' distances from their means,
-# plus this share of their sizes, which is all that depends on the origin.
-OFF_SURFACE, OFF_IN_SIZE = 1e-9, 1e-12
 # A covariance matrix keeps under seven digits of a noise that is this share of its node's variance.
 # The covariance form then holds a factor instead.
 LEAST_NOISE = 1e-9
@@ -171,8 +169,8 @@ class DirectedLaw(Law):
         precision = np.divide(1, self.noise, out=np.zeros(len(self)), where=self.noise > 0)
         density = -(np.square(noise) @ precision + self.dimension() * LOG_2PI) / 2
         if len(fixed := self.determined):
-            slack = OFF_SURFACE * (np.abs(points - self.mean()) + np.sqrt(self.noise))
-            allowed = abs(self._residuals[fixed]) @ (slack + OFF_IN_SIZE * np.abs(points)).T
+            slack = CONSISTENT * (np.abs(points - self.mean()) + np.sqrt(self.noise))
+            allowed = abs(self._residuals[fixed]) @ (slack + LEVEL_ROUND_OFF * np.abs(points)).T
             density[(np.abs(noise[:, fixed]) > allowed.T).any(axis=1)] = -np.inf
         return density - self._log_volume / 2
 

@@ -17,13 +17,10 @@ from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import Rows, dense, is_dense, lengths, no_rows, scaled
 from sparseggm.linalg.matrix import Label, Symmetric, checked
 from sparseggm.linalg.precision import Precision
-from sparseggm.linalg.round_off import DOUBLE
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Factors, Gram, Terms
+from sparseggm.tolerances import EXACTLY_CANCELLED
 
-# A sum this small beside the sizes of its terms is round-off. Any more could be all that J says
-# of a vague level.
-CANCELLED = 64 * DOUBLE
 # A node with this little noise, beside what its parents pass on, would round theirs away in J.
 PRECISE = 1e-7
 # Along a chain of such nodes, what is passed on can leave this range. Any noise will then do.
@@ -92,7 +89,7 @@ def _moralised(A: Rows, noise: Values, label: Label) -> Symmetric:
     root = scaled(A, noise**-0.5)
     J = _gram(root)
     if (families > 2).any():  # else no entry off the diagonal has two terms
-        J = J * (abs(J) > CANCELLED * _gram(abs(root)))
+        J = J * (abs(J) > EXACTLY_CANCELLED * _gram(abs(root)))
     return checked(J, label)
 
 

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from sparseggm.kernels.matrices.gauss_jordan import ROUND_OFF
 from sparseggm.linalg.arrays import Indices, Mask, Values
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.tolerances import ROW_ROUND_OFF
 
 Rows: TypeAlias = Any  # a 2-D float64 array, or a csr_array with sorted rows and no stored zeros
 
@@ -170,7 +170,7 @@ def row_products(A: Rows, B: Rows) -> Values:
     return np.einsum("ij,ij->i", A, B) if is_dense(A) else (A * B) @ np.ones(A.shape[1])
 
 
-def drop_small(X: Rows, sizes: Rows, tolerance: float = ROUND_OFF) -> tuple[Rows, Rows]:
+def drop_small(X: Rows, sizes: Rows, tolerance: float = ROW_ROUND_OFF) -> tuple[Rows, Rows]:
     """Drop X's round-off, given the sizes of the terms that made each entry. Return both.
 
     They come back with the very same pattern.

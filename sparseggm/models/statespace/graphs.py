@@ -23,7 +23,6 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.compressed import compressed
 from sparseggm.linalg.matrix import checked
 from sparseggm.linalg.precision import Determinant, Precision
-from sparseggm.linalg.round_off import DOUBLE
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Factors, Gram, Term, Terms
 from sparseggm.models.distribution import wrap
@@ -228,6 +227,6 @@ def _form(blocks: Values, h: Values, parts: list[Term], paths: Values | None) ->
     J = sparse.bsr_array((blocks.reshape(-1, d, d)[1:-1], columns, starts), shape=(h.size, h.size))
     nodes, terms = GridLabels(h.shape), Terms(tuple(parts))
     J = checked(J.tocsr(), nodes.label)
-    null_space = None if paths is None else read_null_space(paths, J, nodes, DOUBLE)
+    null_space = None if paths is None else read_null_space(paths, J, nodes)
     precision = Precision(J, Structure.of(J.pattern, null_space), terms, nodes.label)
     return CanonicalForm(precision, nodes, terms, nodes.align(h.ravel(), "h"))

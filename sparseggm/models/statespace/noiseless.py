@@ -15,21 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparseggm import memory
-from sparseggm.kernels.chains.round_off import CONSISTENT
 from sparseggm.kernels.chains.statespace import FILTERED
 from sparseggm.linalg.arrays import Values, read_only
 from sparseggm.models.statespace.passes import Job, Pass
+from sparseggm.tolerances import ALL_ADDED, CONSISTENT, FIXED_ENTRY, MOST_HIDDEN, PLAUSIBLE
 
 # ε is this many times the data's round-off, which is at least that of floating point.
 MARGIN, LEAST_ROUND_OFF = 3000, 1e-16
-# The added noise may hide this share of a shock's variance. Round-off then moves answers by 1e-6.
-HIDDEN = 1e-4
-# An entry with this share of added noise in its variance says nothing about the likelihood.
-ALL_ADDED = 1 - 1e-6
-# An entry is fixed, for all the data can show, if its added noise is this small beside their range.
-FIXED = 1e-6
-# What is not added noise in an entry's innovation may come to this many of its deviations.
-PLAUSIBLE = 10
 
 
 class Regularised(NamedTuple):
@@ -50,7 +42,7 @@ def run(job: Job) -> Pass:
     """Do the work of `Pass.run`, or raise if the data are impossible or cannot give the answer."""
     y, fine, coarse, share = _regularised_pair(job)
     spread = np.fmax.reduce(y) - np.fmin.reduce(y)
-    fixed = (share > 1 - HIDDEN) & (fine.deviation < FIXED * spread)
+    fixed = (share > 1 - MOST_HIDDEN) & (fine.deviation < FIXED_ENTRY * spread)
     exact = Pass(job._replace(y=np.where(fixed, np.nan, y)).about_zero(), logged=True).run()
     fixed |= np.isinf(exact.record.innovations[1])
 
@@ -139,7 +131,7 @@ def _refuse_ill_conditioned(change: Values, first: int) -> None:
     it leaves in the standard normal shocks. A later entry can take that away again.
     """
     entries = np.count_nonzero(change, axis=1).cumsum()
-    unclear = np.abs(change.sum(axis=1).cumsum()) > HIDDEN + entries / MARGIN**2
+    unclear = np.abs(change.sum(axis=1).cumsum()) > MOST_HIDDEN + entries / MARGIN**2
     first = min(first, len(unclear) - 1)
     if unclear[first:].any():
         clear = np.flatnonzero(~unclear[: first + unclear[first:].argmax()])

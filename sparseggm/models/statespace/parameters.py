@@ -13,9 +13,10 @@ from sparseggm.kernels.chains.semidefinite import ASYMMETRIC, Regressions, take_
 from sparseggm.kernels.chains.statespace import System
 from sparseggm.labels.values import Data
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.round_off import SINGLE, epsilon_of
+from sparseggm.linalg.round_off import epsilon_of
 from sparseggm.models.statespace.labels import ChainLabels
 from sparseggm.models.statespace.stationary import careful_root, plain_covariance, require_stable
+from sparseggm.tolerances import SINGLE_EPS
 
 if TYPE_CHECKING:
     from sparseggm.labels.arrays import MatrixLike
@@ -168,7 +169,7 @@ class Parameters:
                 f"{matrix.shape}. To vary it in time, pass shape (steps, {size}, {size})."
             )
         stack = _stack(matrix)
-        if size > 1 and epsilon_of(value) == SINGLE:
+        if size > 1 and epsilon_of(value) == SINGLE_EPS:
             _mend_single_precision(stack)
         return stack, roots(stack, name + "[{}]" if matrix.ndim == 3 else name)
 
@@ -211,10 +212,10 @@ def _mend_single_precision(stack: Values) -> None:
     """Remove any asymmetry or negative variance that is only the round-off of float32."""
     deviation = np.sqrt(np.abs(stack.diagonal(axis1=1, axis2=2)))
     scale = deviation[:, :, None] * deviation[:, None]
-    close = np.abs(stack - stack.mT) <= 1000 * SINGLE * scale
+    close = np.abs(stack - stack.mT) <= 1000 * SINGLE_EPS * scale
     stack[close] = (stack / 2 + stack.mT / 2)[close]
     shares, axes = np.linalg.eigh(stack / np.where(scale, scale, 1))
-    shares[(shares > 0) | (shares < -128 * SINGLE * np.sqrt(stack.shape[1]))] = 0
+    shares[(shares > 0) | (shares < -128 * SINGLE_EPS * np.sqrt(stack.shape[1]))] = 0
     stack -= scale * (axes * shares[:, None] @ axes.mT)
 
 

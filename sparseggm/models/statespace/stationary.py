@@ -5,11 +5,9 @@ Smith, "Matrix equation XA + BX = C" (1968).
 
 import numpy as np
 
-from sparseggm.kernels.chains.statespace import CANCELLED
 from sparseggm.linalg.arrays import Values
+from sparseggm.tolerances import CANCELLED, UNIT_ROOT
 
-# An eigenvalue this close to the unit circle may be on it, for all that round-off lets us tell.
-UNIT_ROOT = 1e-13
 # This many doublings outlast any eigenvalue that passes that test.
 DOUBLINGS = 64
 # A power below this has nothing left to add, even to a state in much smaller units.
