@@ -19,10 +19,10 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
+from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.choice import decompose
-from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.tolerances import ACCEPTABLE, CONVERGED, LARGEST_PRECISION
 
@@ -115,7 +115,7 @@ class _Problem:
         for step in 0.5 ** np.arange(50):
             try:
                 trial = self.evaluate(point.J + step * direction)
-            except PivotError:
+            except NotPositiveDefiniteError:
                 continue
             # Near the minimum the fall is lost in round-off, but the slopes at both ends tell it.
             if slope > -1e-3:

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sparseggm import memory
+from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.engine.choice import decompose
-from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.products import gram, times
 from sparseggm.tolerances import EPS, INVISIBLE, MOST_DISTORTION, ULPS, ZERO_CORRELATION
@@ -138,7 +138,7 @@ def _refit(E: Values, kept: Mask, L: Values, std: Values, *, symmetric: bool) ->
         return None
     try:
         factor = decompose(normal, analysis, "native")
-    except PivotError:
+    except NotPositiveDefiniteError:
         return None
     refit = np.zeros((n, n))
     pull = np.bincount(unknown, times(E * scale, C)[kept]).astype(np.float64)
