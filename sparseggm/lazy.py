@@ -20,7 +20,7 @@ class cached_property(Generic[T]):
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
 
-    def __get__(self, instance: Any, owner: Any = None) -> T:
+    def __get__(self, instance: object, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
         return instance.__dict__.setdefault(self._name, self._compute(instance))
@@ -29,7 +29,7 @@ class cached_property(Generic[T]):
 class once(cached_property[T]):
     """A cached property for which threads that ask together share one computation."""
 
-    def __get__(self, instance: Any, owner: Any = None) -> T:
+    def __get__(self, instance: object, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
         state, name = instance.__dict__, self._name
@@ -39,7 +39,7 @@ class once(cached_property[T]):
                 state[name] = self._compute(instance)
         return state[name]
 
-    def preset(self, instance: Any, result: T) -> None:
+    def preset(self, instance: object, result: T) -> None:
         """Give a new instance its result."""
         instance.__dict__.setdefault(_locks, {})[self._name] = RLock()
         instance.__dict__[self._name] = result

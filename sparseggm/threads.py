@@ -84,7 +84,7 @@ def _pool(size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, "sparseggm", setattr, (_this_thread, "in_pool", True))
 
 
-def submit(function: Callable[..., T], *args: Any) -> "Future[T]":
+def submit(function: Callable[..., T], *args: object) -> "Future[T]":
     """Queue a call on the pool, which runs to its end whatever becomes of the caller."""
     return _pool(count()).submit(function, *args)
 
@@ -108,12 +108,12 @@ class TaskGroup:
             wait(running)
         self._futures.clear()  # their tracebacks refer to this group, and may hold large arrays
 
-    def submit(self, function: Callable[..., T], *args: Any) -> "Future[T]":
+    def submit(self, function: Callable[..., T], *args: object) -> "Future[T]":
         """Queue a call on the pool."""
         self._futures.append(submit(self._run, function, *args))
         return self._futures[-1]
 
-    def _run(self, function: Callable[..., T], *args: Any) -> T:
+    def _run(self, function: Callable[..., T], *args: object) -> T:
         _this_thread.group = self
         try:
             return function(*args)
@@ -130,7 +130,7 @@ def checkpoint() -> None:
         raise CancelledError
 
 
-def each(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+def each(function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
     """Like `map`, on the pool."""
     if count() == 1:
         return list(map(function, *arguments))
@@ -139,7 +139,9 @@ def each(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
         return [job.result() for job in jobs]
 
 
-def over_ranges(kernel: Callable[..., T], n: int, *args: Any, work: int | None = None) -> list[T]:
+def over_ranges(
+    kernel: Callable[..., T], n: int, *args: object, work: int | None = None
+) -> list[T]:
     """Call `kernel(*args, start, stop)` on shares of `range(n)`, which touch `work` entries."""
     work = n if work is None else work
     if work < 2 * SMALLEST_SHARE:

@@ -91,7 +91,11 @@ def parser() -> Parser:
 
 
 def _command(
-    commands: Any, name: str, summary: str, reads: str = MODEL_HELP, output: str | None = "text"
+    commands: "argparse._SubParsersAction[Parser]",
+    name: str,
+    summary: str,
+    reads: str = MODEL_HELP,
+    output: str | None = "text",
 ) -> Parser:
     command = commands.add_parser(
         name,

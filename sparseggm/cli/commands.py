@@ -13,7 +13,7 @@ import sparseggm as sg
 from sparseggm.cli.evidence import posterior
 from sparseggm.cli.terminal import Progress, unwinding_on_interrupt
 from sparseggm.errors import import_extra
-from sparseggm.io.models import load_structure, precision_of
+from sparseggm.io.models import Model, load_structure, precision_of
 from sparseggm.io.names import Names, split
 from sparseggm.io.target import writing
 
@@ -53,7 +53,7 @@ def _output(options: Namespace, progress: Progress) -> Iterator[BinaryIO]:
             yield stream
 
 
-def info(model: Any, options: Namespace, progress: Progress) -> None:
+def info(model: Model, options: Namespace, progress: Progress) -> None:
     from sparseggm.io.summary import summary
 
     progress.stage("ordering")
@@ -62,7 +62,7 @@ def info(model: Any, options: Namespace, progress: Progress) -> None:
         stream.write("".join(lines).encode())
 
 
-def marginals(model: Any, options: Namespace, progress: Progress) -> None:
+def marginals(model: Model, options: Namespace, progress: Progress) -> None:
     from sparseggm.io.results import write_header, write_rows
 
     model = posterior(model, options)
@@ -75,7 +75,7 @@ def marginals(model: Any, options: Namespace, progress: Progress) -> None:
         write_rows(stream, moments, model.nodes)
 
 
-def sample(model: Any, options: Namespace, progress: Progress) -> None:
+def sample(model: Model, options: Namespace, progress: Progress) -> None:
     from sparseggm.io.results import write_header, write_rows
 
     model, rng = posterior(model, options), np.random.default_rng(options.seed)
@@ -89,11 +89,11 @@ def sample(model: Any, options: Namespace, progress: Progress) -> None:
             write_rows(stream, model.sample(min(batch, options.size - start), rng=rng))
 
 
-def separated(model: Any, options: Namespace, progress: Progress) -> int:
+def separated(model: Model, options: Namespace, progress: Progress) -> int:
     single = options.queries is None
     if options.b is None if single else options.a is not None or options.given:
         raise ValueError("Pass either A and B, perhaps with --given S, or --queries FILE.")
-    if not hasattr(model, "is_separated"):
+    if not isinstance(model, sg.GraphicalModel | sg.GaussianDAG):
         raise ValueError(
             f"{options.model} holds a {type(model).__name__}, which has no graph to separate. "
             "Only unconstrained graphical models and directed ones do."
@@ -132,7 +132,7 @@ def _answers(ask: Callable[..., bool], names: Names, options: Namespace) -> Iter
                 raise ValueError(f"{name}, line {number}: {error}") from None
 
 
-def plot(model: Any, options: Namespace, progress: Progress) -> None:
+def plot(model: Model, options: Namespace, progress: Progress) -> None:
     import_extra("matplotlib", "plot").use("agg")
     small = len(model) <= LARGEST_DRAWN_AS_GRAPH and hasattr(model, "find_path")
     asked = options.between or options.given
@@ -151,12 +151,12 @@ def plot(model: Any, options: Namespace, progress: Progress) -> None:
         ax.figure.savefig(stream, format=suffix or "png", dpi=150, bbox_inches="tight")
 
 
-def convert(model: Any, options: Namespace, progress: Progress) -> None:
+def convert(model: Model, options: Namespace, progress: Progress) -> None:
     progress.stage("writing")
     with unwinding_on_interrupt():
         sg.save(options.output, precision_of(model) if options.precision_only else model)
 
 
-COMMANDS: dict[str, Any] = {
+COMMANDS: dict[str, Callable[[Model, Namespace, Progress], int | None]] = {
     command.__name__: command for command in (info, marginals, separated, sample, plot, convert)
 }

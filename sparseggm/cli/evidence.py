@@ -3,13 +3,13 @@
 import math
 from argparse import Namespace
 from collections.abc import Hashable
-from typing import Any
 
 import sparseggm as sg
+from sparseggm.io.models import Model
 from sparseggm.io.names import Names, split
 
 
-def posterior(model: Any, options: Namespace) -> Any:
+def posterior(model: Model, options: Namespace) -> Model:
     """Apply the potential, then interventions, then noisy values, then exact ones."""
     if (options.observe is None) != (options.noise_variance is None):
         raise ValueError("--observe and --noise-variance go together: pass both.")
@@ -33,7 +33,8 @@ def posterior(model: Any, options: Namespace) -> Any:
         model = model.intervene(done)
     if options.observe is not None:
         nodes, y = read_observations(options.observe, model.nodes, layout)
-        model = model if hasattr(model, "observe") else model.to_model()
+        if isinstance(model, sg.Gaussian | sg.GaussianDAG):
+            model = model.to_model()
         model = model.observe(y, nodes=nodes, noise_variance=options.noise_variance)
     return model.condition(given) if given else model
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any, BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,7 @@ from sparseggm.linalg.analysis import Backend, check_options
 from sparseggm.linalg.arrays import Sparse
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.graphical import GraphicalModel, NodeOrdering
-from sparseggm.models.information import InformationModel
+from sparseggm.models.information import InformationModel, canonical_form_of
 
 Model: TypeAlias = "sg.GraphicalModel | sg.ConstrainedModel | sg.Gaussian | sg.GaussianDAG"
 
@@ -180,29 +180,29 @@ def save(path: PathLike, model: Distribution | Sparse) -> None:
         write(stream, model)
 
 
-def precision_of(model: Any) -> sparse.csc_array:
+def precision_of(model: Distribution) -> sparse.csc_array:
     """Return the J of a model of any form."""
-    return (model if isinstance(model, InformationModel) else model.to_model()).J
+    return canonical_form_of(model, "model").precision.matrix.to_scipy()
 
 
 def _write_precision(stream: BinaryIO, model: Distribution) -> None:
     matrix_market.write_matrix(stream, precision_of(model))
 
 
-def _refuse_losses(path: PathLike, model: Any) -> None:
+def _refuse_losses(path: PathLike, model: Distribution) -> None:
     """Raise unless J alone gives the model back."""
-    has_J = isinstance(model, InformationModel)
+    form = model if isinstance(model, InformationModel) else None
     parts = {
-        "mean": (model.h if has_J else model.mean()).any(),
+        "mean": (model.mean() if form is None else form.h).any(),
         "node labels": model.nodes != as_labels(None, len(model)),
-        "null space": has_J and model.null_space is not None,
-        "constraints": has_J and model.constraints is not None,
+        "null space": form is not None and form.null_space is not None,
+        "constraints": form is not None and form.constraints is not None,
         "arcs": isinstance(model, sg.GaussianDAG) and model.weights.nnz,
     }
     if lost := [name for name, present in parts.items() if present]:
         raise ValueError(
             f"Matrix Market holds only J, so {os.fspath(path)} would lose the model's "
             f"{' and '.join(lost)}. Save as .npz to keep everything. To write J alone, call "
-            f"sg.save(path, model{'' if has_J else '.to_model()'}.J), or in the shell use "
+            f"sg.save(path, model{'.to_model()' if form is None else ''}.J), or in the shell use "
             "'sparseggm convert IN OUT --precision-only'."
         )

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from itertools import pairwise
-from typing import Any, BinaryIO
+from typing import BinaryIO, TypeVar
 
 from scipy import sparse
 
@@ -11,6 +11,8 @@ from sparseggm.io.source import Source
 from sparseggm.models.dag import GaussianDAG
 
 INTERCEPT = "(Intercept)"
+
+T = TypeVar("T")
 
 
 def read_network(source: Source) -> GaussianDAG:
@@ -41,7 +43,7 @@ def read_network(source: Source) -> GaussianDAG:
         )
 
 
-def _regression(cpd: dict[str, Any], node: str) -> tuple[dict[str, float], float, float]:
+def _regression(cpd: dict[str, object], node: str) -> tuple[dict[str, float], float, float]:
     """Return a node's weights by parent, its intercept and its noise variance."""
     owner = f"node {node!r}"
     weights = {
@@ -56,7 +58,9 @@ def _regression(cpd: dict[str, Any], node: str) -> tuple[dict[str, float], float
     return weights, intercept, _number(cpd.get("variance"), f"the variance of {owner}")
 
 
-def _check_arcs(network: dict[str, Any], weighted: dict[Any, float], index: dict[str, int]) -> None:
+def _check_arcs(
+    network: object, weighted: dict[tuple[str, str], float], index: dict[str, int]
+) -> None:
     for parent, child in (arc for arc in weighted if arc[0] not in index):
         raise ValueError(f"node {child!r} has the parent {parent!r}, which is not in 'nodes'.")
     listed = set()
@@ -68,28 +72,28 @@ def _check_arcs(network: dict[str, Any], weighted: dict[Any, float], index: dict
         raise ValueError(f"the arc {list(arc)!r} has a coefficient, but is not in 'arcs'.")
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(members := dict(pairs)) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]
         raise ValueError(f"the key {key!r} appears twice in one object.")
     return members
 
 
-def _field(parent: Any, key: str, kind: type, owner: str) -> Any:
+def _field(parent: object, key: str, kind: type[T], owner: str) -> T:
     if not isinstance(parent, dict) or not isinstance(parent.get(key), kind):
         raise ValueError(f"{owner} needs {'a list' if kind is list else 'an object'} {key!r}.")
     return parent[key]
 
 
-def _name(value: Any) -> str:
+def _name(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"a node's name must be a string, not {value!r}.")
     return value
 
 
-def _number(value: Any, meaning: str) -> float:
+def _number(value: object, meaning: str) -> float:
     number = value[0] if isinstance(value, list) and len(value) == 1 else value  # R boxes scalars
-    if type(number) not in (int, float):
+    if isinstance(number, bool) or not isinstance(number, int | float):
         raise ValueError(f"{meaning} must be a number, not {json.dumps(value)}.")
     return float(number)
 

@@ -1,11 +1,12 @@
 """Labels in a saved model: JSON that keeps their structure, so a grid costs no object per node."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from sparseggm.labels import GridLabels, JoinedLabels, Labels, ProductLabels, as_labels
+from sparseggm.labels import GridLabels, JoinedLabels, Labels, Node, ProductLabels, as_labels
 from sparseggm.labels.base import Subset
 from sparseggm.labels.forms import plain
 from sparseggm.labels.grid import GridSubset
@@ -13,7 +14,7 @@ from sparseggm.labels.simple import ListedLabels, RangeLabels
 from sparseggm.linalg.matrix import INDEX_LIMIT
 
 
-def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> Mapping[str, object]:
     """Describe labels for JSON, adding any long lists of indices to `arrays`."""
     if isinstance(nodes, RangeLabels):
         return {"range": len(nodes)}
@@ -38,7 +39,7 @@ def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     return {"list": labels if set(map(type, labels)) <= {int, str} else _savable(tuple(labels))}
 
 
-def _savable(label: Any) -> Any:
+def _savable(label: Node) -> object:
     if isinstance(label := plain(label), tuple):
         return list(map(_savable, label))
     if type(label) in (int, str, bool) or (type(label) is float and math.isfinite(label)):
@@ -84,5 +85,5 @@ def checked_indices(indices: np.ndarray, nodes: Labels) -> np.ndarray:
     return indices
 
 
-def _label(value: Any) -> Any:
+def _label(value: object) -> Node:
     return tuple(map(_label, value)) if isinstance(value, list) else value

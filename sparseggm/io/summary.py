@@ -1,14 +1,13 @@
 """What a model holds, and what factorising it would take."""
 
-from typing import Any
-
 import sparseggm as sg
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.memory import format_bytes
+from sparseggm.models.distribution import Distribution
 from sparseggm.models.information import InformationModel
 
 
-def summary(model: Any) -> dict[str, Any]:
+def summary(model: Distribution) -> dict[str, object]:
     """Return facts about a model by name, without factorising it or adding in its dense rows."""
     if isinstance(model, InformationModel):
         return {"form": "information"} | _costs(model)
@@ -18,7 +17,7 @@ def summary(model: Any) -> dict[str, Any]:
     return {"form": "covariance", "nodes": len(model), "memory": format_bytes(8 * len(model) ** 2)}
 
 
-def _costs(model: InformationModel) -> dict[str, Any]:
+def _costs(model: InformationModel) -> dict[str, object]:
     pieces = Explicit(model._law.canonical).search.components([])
     counts, analysis = model._precision.counts(), model._precision.structure.analysis
     return counts | {

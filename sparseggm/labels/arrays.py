@@ -1,7 +1,7 @@
 """Matrices and batches of points as users pass them, checked against a model's nodes."""
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +26,9 @@ from sparseggm.linalg.arrays import Indices, Sparse, Values, real_array, real_ro
 from sparseggm.linalg.equations.rows import SMALL, dense
 from sparseggm.linalg.equations.rows import sparse as as_sparse
 
-Matrix: TypeAlias = Any  # a 2-D float64 array, or a canonical csr_array
+Matrix: TypeAlias = Values | sparse.csr_array  # 2-D, and canonical if sparse
 MatrixLike: TypeAlias = Data | Sparse
+D = TypeVar("D", bound=Data | None)
 
 
 def as_rows(A: MatrixLike, nodes: Labels, name: str) -> tuple[Matrix, bool]:
@@ -99,7 +100,7 @@ def sort_axis(table: Data, nodes: Labels, name: str, axis: int) -> Values:
     return pick(numbers, match_nodes(axes[axis], nodes, name, table=True), axis)
 
 
-def _has_labelled_rows(rows: list[Any] | tuple[Any, ...]) -> bool:
+def _has_labelled_rows(rows: Sequence[object]) -> bool:
     return not set(map(type, rows)) <= UNLABELLED and any(map(axes_of, rows))
 
 
@@ -144,7 +145,7 @@ def square_labels(matrix: MatrixLike) -> Axis | None:
     return columns
 
 
-def square_in_node_order(matrix: MatrixLike, nodes: Labels, name: str) -> Matrix:
+def square_in_node_order(matrix: MatrixLike, nodes: Labels, name: str) -> MatrixLike:
     """Sort both axes of a square table by node. An axis with no labels follows the other."""
     if (labels := square_labels(matrix)) is None:
         return matrix
@@ -191,7 +192,7 @@ def linear_map(
     return A, labels.align(paired(b, nodes, "b"), "b", scalar=True), labels
 
 
-def paired(values: Data | None, nodes: Nodes, name: str) -> Any:
+def paired(values: D, nodes: Nodes, name: str) -> D | Values:
     """Return a new model's parameter, without its index if it shares that with `nodes`."""
     axis = first_axis(values)
     return as_floats(values, name) if axis and axis.equals(listed_rows(nodes)) else values

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparseggm.errors import UnknownNodeError
 from sparseggm.labels.forms import (
+    Listed,
     as_list,
     collect,
     is_mask,
@@ -87,18 +88,18 @@ class Labels(Sequence[Any]):
     """
 
     @abstractmethod
-    def find(self, label: Any) -> int:
+    def find(self, label: object) -> int:
         """Return the index of `label`, or -1."""
 
     @abstractmethod
-    def label(self, index: int) -> Any:
+    def label(self, index: int) -> Node:
         """Return the label at a Python int in `range(len(self))`."""
 
-    def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
+    def find_all(self, labels: Listed) -> NDArray[np.integer]:
         """Apply `find` to each label. The rows of a 2-D array stand for tuples."""
         return np.fromiter(map(self.find, as_list(labels)), np.int32, len(labels))
 
-    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+    def at(self, indices: NDArray[np.integer]) -> list[Node]:
         """Return the labels at `indices`, as a list."""
         return list(map(self.label, indices.tolist()))
 
@@ -120,7 +121,7 @@ class Labels(Sequence[Any]):
         """Return where some of the nodes stand, if they keep their places in a grid."""
         return None
 
-    def index(self, label: Node) -> int:  # type: ignore[override]
+    def index(self, label: object) -> int:  # type: ignore[override]
         """Return the position of a label, without a search.
 
         Parameters
@@ -148,7 +149,7 @@ class Labels(Sequence[Any]):
             raise self.unknown(label)
         return index
 
-    def locate(self, nodes: Any, *, ordered: bool = True) -> tuple[Indices, bool]:
+    def locate(self, nodes: Nodes | Data, *, ordered: bool = True) -> tuple[Indices, bool]:
         """Return the indices of `nodes`, and whether that was a single label.
 
         A string, a tuple or a non-iterable is one node, `()` is none, a boolean array is a mask,
@@ -177,7 +178,7 @@ class Labels(Sequence[Any]):
         """Return the indices of labels taken from these, if that needs no look-up."""
         return nodes.indices.copy() if nodes.parent is self else None
 
-    def _indices_of(self, labels: list[Any] | NDArray[Any]) -> Indices:
+    def _indices_of(self, labels: Listed) -> Indices:
         if isinstance(labels, list) and len(labels) <= FEW:
             return np.array([self.index(label) for label in labels], np.int32)
         indices = self.find_all(labels)
@@ -209,7 +210,7 @@ class Labels(Sequence[Any]):
         if len(repeats := ascending[1:][ascending[1:] == ascending[:-1]]):
             raise ValueError(f"Node {self[repeats[0]]!r} is listed twice. List each node once.")
 
-    def permutation(self, nodes: Any, name: str) -> Indices:
+    def permutation(self, nodes: Nodes, name: str) -> Indices:
         """Return the indices of a sequence that must list every node once."""
         order, _ = self.locate(list(nodes) if isinstance(nodes, tuple) else nodes)
         self.refuse_repeats(order)
@@ -272,13 +273,13 @@ class Labels(Sequence[Any]):
         self.refuse_repeats(indices)
         return indices, self.take(indices).align(given, "values", scalar=True)
 
-    def _refuse_values(self, bad: NDArray[np.bool_], values: NDArray[Any], name: str) -> None:
+    def _refuse_values(self, bad: NDArray[np.bool_], values: Values, name: str) -> None:
         if bad.any():
             index = int(bad.argmax())
             fault = "missing or NaN" if np.isnan(values[index]) else "infinite"
             raise ValueError(f"{name} must be finite, but is {fault} at node {self[index]!r}.")
 
-    def unknown(self, label: Any, remedy: str = "") -> UnknownNodeError:
+    def unknown(self, label: object, remedy: str = "") -> UnknownNodeError:
         """Return the error for a label that is no node."""
         label = plain(label)
         message = f"{label!r} is not a node. The nodes are {self!r}.{remedy}"
@@ -310,10 +311,10 @@ class Labels(Sequence[Any]):
         return len(self) == len(other) and all(map(operator.eq, self, other))
 
     @abstractmethod
-    def _parts(self) -> tuple[Any, ...]:
+    def _parts(self) -> tuple[object, ...]:
         """Return the constructor's arguments."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Labels], tuple[object, ...]]:
         return type(self), self._parts()
 
     def __repr__(self) -> str:
@@ -332,7 +333,7 @@ class Subset(Labels):
     def __len__(self) -> int:
         return len(self.indices)
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _parts(self) -> tuple[object, ...]:
         return self.parent, self.indices
 
     @cached_property
@@ -350,13 +351,13 @@ class Subset(Labels):
     def layout(self) -> Layout:
         return self.parent._layout_of(self.indices) or Layout((self,), (False,))
 
-    def find(self, label: Any) -> int:
+    def find(self, label: object) -> int:
         return self.rank.item(self.parent.find(label)) - 1
 
-    def label(self, index: int) -> Any:
+    def label(self, index: int) -> Node:
         return self.parent.label(self.indices.item(index))
 
-    def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
+    def find_all(self, labels: Listed) -> NDArray[np.integer]:
         return self.rank[self.parent.find_all(labels)] - 1
 
     def _find_subset(self, nodes: Subset) -> Indices | None:
@@ -365,7 +366,7 @@ class Subset(Labels):
         indices = self.rank[nodes.indices] - 1
         return indices if indices.min(initial=0) >= 0 else None
 
-    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+    def at(self, indices: NDArray[np.integer]) -> list[Node]:
         return self.parent.at(self.indices[indices])
 
     def take(self, indices: ArrayLike) -> Labels:

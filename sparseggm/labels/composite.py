@@ -4,13 +4,13 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, chain, repeat
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.labels.base import Labels, Layout, Node
-from sparseggm.labels.forms import as_list
+from sparseggm.labels.forms import Listed, as_list
 from sparseggm.labels.simple import ListedLabels
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices
@@ -34,19 +34,19 @@ class JoinedLabels(Labels):
     def __len__(self) -> int:
         return self.starts[-1]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[tuple[Node, Any]]:
         return chain.from_iterable(zip(repeat(name), block) for name, block in self.blocks.items())
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _parts(self) -> tuple[object, ...]:
         return (tuple(self.blocks.items()),)
 
-    def find(self, label: Any) -> int:
+    def find(self, label: object) -> int:
         if not _is_pair(label) or (block := self.names.find(label[0])) < 0:
             return -1
         index = self.blocks[label[0]].find(label[1])
         return self.starts[block] + index if index >= 0 else -1
 
-    def label(self, index: int) -> Any:
+    def label(self, index: int) -> tuple[Node, Any]:
         block = bisect_right(self.starts, index) - 1
         name = self.names.label(block)
         return name, self.blocks[name].label(index - self.starts[block])
@@ -78,20 +78,20 @@ class ProductLabels(Labels):
     def __len__(self) -> int:
         return len(self.first) * self._stride
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _parts(self) -> tuple[object, ...]:
         return self.first, self.second
 
-    def find(self, label: Any) -> int:
+    def find(self, label: object) -> int:
         if not _is_pair(label):
             return -1
         i, j = self.first.find(label[0]), self.second.find(label[1])
         return i * self._stride + j if i >= 0 and j >= 0 else -1
 
-    def label(self, index: int) -> Any:
+    def label(self, index: int) -> Node:
         i, j = divmod(index, self._stride)
         return self.first.label(i), self.second.label(j)
 
-    def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
+    def find_all(self, labels: Listed) -> NDArray[np.integer]:
         if isinstance(labels, np.ndarray) and labels.shape[1:] == (2,):
             i, j = self.first.find_all(labels[:, 0]), self.second.find_all(labels[:, 1])
         elif all(map(_is_pair, pairs := as_list(labels))):
@@ -101,7 +101,7 @@ class ProductLabels(Labels):
             return super().find_all(labels)
         return np.where((i >= 0) & (j >= 0), i * self._stride + j, -1)
 
-    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+    def at(self, indices: NDArray[np.integer]) -> list[Node]:
         i, j = np.divmod(indices, max(self._stride, 1))
         return list(zip(self.first.at(i), self.second.at(j), strict=True))
 
@@ -126,5 +126,5 @@ class ProductLabels(Labels):
         return self.layout.take(indices)
 
 
-def _is_pair(label: Any) -> bool:
+def _is_pair(label: object) -> TypeGuard[tuple[Node, Node]]:
     return isinstance(label, tuple) and len(label) == 2

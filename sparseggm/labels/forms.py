@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +15,17 @@ from sparseggm.labels.values import Axis, first_axis, is_data_array
 
 BOOLEANS = {bool, np.bool_}
 
+Listed: TypeAlias = list[Any] | NDArray[Any]  # labels; the rows of a 2-D array stand for tuples
 
-def is_one(nodes: Any) -> bool:
+
+def is_one(nodes: object) -> bool:
     """Say whether `nodes` is a single label."""
     if isinstance(nodes, tuple):
         return len(nodes) > 0
     return isinstance(nodes, (str, bytes)) or not hasattr(nodes, "__iter__")
 
 
-def plain(label: Any) -> Any:
+def plain(label: object) -> Hashable:
     """Replace NumPy's numbers and strings in a label by Python's."""
     if isinstance(label, np.ndarray):
         label = tuple(label) if label.ndim else label[()]
@@ -32,7 +34,7 @@ def plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) and label.dtype.kind in "biufSU" else label
 
 
-def as_list(labels: Iterable[Any]) -> list[Any]:
+def as_list(labels: Iterable[object]) -> list[Any]:
     """Return a new list of the labels. The rows of a 2-D array become tuples."""
     if type(labels) is not list:
         labels = _unwrapped(labels)
@@ -52,7 +54,7 @@ def _unwrapped(labels: Any) -> Any:
     return labels
 
 
-def collect(nodes: Any) -> list[Any] | NDArray[Any]:
+def collect(nodes: Any) -> Listed:
     """Return several nodes as an array where they are numbers or a mask already, else a list."""
     if type(nodes) is np.ndarray:
         return nodes
@@ -92,17 +94,17 @@ def _is_integer_multi_index(nodes: Any) -> bool:
     return all(codes.min(initial=0) >= 0 for codes in nodes.codes)  # -1 is a missing value
 
 
-def is_mask(labels: list[Any]) -> bool:
+def is_mask(labels: Sequence[object]) -> bool:
     """Say whether a list holds booleans and nothing else."""
     return bool(labels) and type(labels[0]) in BOOLEANS and set(map(type, labels)) <= BOOLEANS
 
 
-def refuse_set(nodes: Any) -> None:
+def refuse_set(nodes: object) -> None:
     if isinstance(nodes, (set, frozenset)):
         raise TypeError("A set has no order, and the order of nodes matters here. Pass a list.")
 
 
-def as_whole(label: Any) -> int:
+def as_whole(label: object) -> int:
     """Return the int that equals `label`, as a dictionary would find it, or -1."""
     if isinstance(label, (int, np.integer)):
         return int(label)
@@ -118,7 +120,7 @@ def as_integers(values: Iterable[Any]) -> NDArray[np.int64] | None:
     return None
 
 
-def as_integer_rows(labels: list[Any] | NDArray[Any], width: int) -> NDArray[np.int64] | None:
+def as_integer_rows(labels: Listed, width: int) -> NDArray[np.int64] | None:
     """Return tuples of `width` integers as the rows of an array, or None for other labels."""
     if isinstance(labels, np.ndarray):
         return as_integers(labels) if labels.shape[1:] == (width,) else None

@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from itertools import product
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparseggm.labels.base import Labels, Layout, Subset
-from sparseggm.labels.forms import as_integer_rows, as_whole
+from sparseggm.labels.base import Labels, Layout, Node, Subset
+from sparseggm.labels.forms import Listed, as_integer_rows, as_whole
 from sparseggm.labels.simple import RangeLabels
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices
@@ -36,13 +35,13 @@ class GridLabels(Labels):
     def __len__(self) -> int:
         return math.prod(self.shape)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Node]:
         return product(*map(range, self.shape))
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _parts(self) -> tuple[object, ...]:
         return self.shape, self.periodic
 
-    def find(self, label: Any) -> int:
+    def find(self, label: object) -> int:
         match label:
             case (i, j) if type(label) is tuple and type(i) is int is type(j):
                 height, width = self._plane  # the usual case, at a third of the loop's cost
@@ -59,14 +58,14 @@ class GridLabels(Labels):
             cell = cell * size + index
         return cell
 
-    def label(self, index: int) -> Any:
+    def label(self, index: int) -> Node:
         label: tuple[int, ...] = ()
         for size in reversed(self.shape):
             index, position = divmod(index, size)
             label = (position, *label)
         return label
 
-    def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
+    def find_all(self, labels: Listed) -> NDArray[np.integer]:
         rows = as_integer_rows(labels, len(self.shape))
         if rows is None:
             return super().find_all(labels)
@@ -76,7 +75,7 @@ class GridLabels(Labels):
             cells = cells * size + index
         return np.where(inside, cells, -1)
 
-    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+    def at(self, indices: NDArray[np.integer]) -> list[Node]:
         return list(zip(*(a.tolist() for a in np.unravel_index(indices, self.shape)), strict=True))
 
     def take(self, indices: ArrayLike) -> Labels:
@@ -116,5 +115,5 @@ class GridSubset(Subset, GridLabels):
     def take(self, indices: ArrayLike) -> Labels:
         return GridSubset(self.parent, self.indices[np.asarray(indices, np.intp)], self.domain)
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _parts(self) -> tuple[object, ...]:
         return self.parent, self.indices, self.domain

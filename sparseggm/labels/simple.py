@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from sparseggm.labels.base import Labels, Node
 from sparseggm.labels.forms import (
+    Listed,
     as_integers,
     as_list,
     as_whole,
@@ -44,7 +45,7 @@ def as_labels(nodes: Any, n: int | None = None) -> Labels:
     return nodes
 
 
-def _read(nodes: Iterable[Any]) -> Labels:
+def _read(nodes: Iterable[Node]) -> Labels:
     is_array = getattr(nodes, "ndim", 0) == 1 and np.asarray(nodes).dtype.kind in "iu"
     if is_array and (numbered := _numbered(as_integers(collect(nodes)))):
         return numbered
@@ -79,23 +80,23 @@ class RangeLabels(Labels):
     def __len__(self) -> int:
         return self._n
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _parts(self) -> tuple[object, ...]:
         return (self._n,)
 
-    def find(self, label: Any) -> int:
+    def find(self, label: object) -> int:
         index = label if type(label) is int else as_whole(label)
         return index if 0 <= index < self._n else -1
 
     def label(self, index: int) -> int:
         return index
 
-    def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
+    def find_all(self, labels: Listed) -> NDArray[np.integer]:
         whole = as_integers(labels)
         if whole is None or whole.ndim != 1:
             return super().find_all(labels)
         return np.where((whole >= 0) & (whole < self._n), whole, -1)
 
-    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+    def at(self, indices: NDArray[np.integer]) -> list[Node]:
         return indices.tolist()
 
     def __iter__(self) -> Iterator[int]:
@@ -131,22 +132,22 @@ class ListedLabels(Labels):
     def __len__(self) -> int:
         return len(self._labels)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Node]:
         return iter(self._labels)
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _parts(self) -> tuple[object, ...]:
         return (self._labels,)
 
-    def find(self, label: Any) -> int:
+    def find(self, label: object) -> int:
         try:
             return self._index.get(label, -1)
         except TypeError:  # unhashable
             return -1
 
-    def label(self, index: int) -> Any:
+    def label(self, index: int) -> Node:
         return self._labels[index]
 
-    def find_all(self, labels: list[Any] | NDArray[Any]) -> NDArray[np.integer]:
+    def find_all(self, labels: Listed) -> NDArray[np.integer]:
         labels = labels if isinstance(labels, list) else as_list(labels)
         with suppress(KeyError, TypeError, ValueError):  # some label is not a node
             if labels == self._labels:
@@ -155,7 +156,7 @@ class ListedLabels(Labels):
                 return np.fromiter(itemgetter(*labels)(self._index), np.int32, len(labels))
         return super().find_all(labels)
 
-    def at(self, indices: NDArray[np.integer]) -> list[Any]:
+    def at(self, indices: NDArray[np.integer]) -> list[Node]:
         return list(map(self._labels.__getitem__, indices.tolist()))
 
 

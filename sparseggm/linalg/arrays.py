@@ -1,12 +1,13 @@
 """Users' numbers as float64 arrays."""
 
 import sys
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Indices = NDArray[np.int32]
 Values = NDArray[np.float64]
@@ -20,7 +21,7 @@ _LISTS = (list, tuple)
 _PLAIN = {float, int, bool, type(None), np.ndarray}
 
 
-def real_array(values: Any, name: str) -> Values:
+def real_array(values: object, name: str) -> Values:
     """Return `values` as float64, with NaN where masked or missing. It may share their memory."""
     try:
         return _real(values)
@@ -28,7 +29,7 @@ def real_array(values: Any, name: str) -> Values:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
 
 
-def _real(values: Any) -> Values:
+def _real(values: object) -> Values:
     if isinstance(values, _LISTS) and _may_hold_masks(values):
         values = [_real(part) for part in values]  # NumPy would drop the masks of the parts
     given = np.asanyarray(values)
@@ -42,7 +43,7 @@ def _real(values: Any) -> Values:
     return array.astype(np.float64, copy=False)
 
 
-def _may_hold_masks(parts: list[Any] | tuple[Any, ...]) -> bool:
+def _may_hold_masks(parts: Sequence[Any]) -> bool:
     """Say whether nested lists hold anything but numbers and plain arrays."""
     kinds = set(map(type, parts))
     if kinds <= _PLAIN:
@@ -52,7 +53,7 @@ def _may_hold_masks(parts: list[Any] | tuple[Any, ...]) -> bool:
     return not all(kind in _PLAIN or issubclass(kind, np.generic) for kind in kinds)
 
 
-def real_rows(A: Any, name: str) -> sp.csr_array:
+def real_rows(A: Sparse, name: str) -> sp.csr_array:
     """Return a canonical float64 copy of a sparse matrix, or of a sparse vector as one row."""
     if A.dtype.kind not in "biuf":
         raise ValueError(f"{name} must be an array of real numbers: it holds {A.dtype}")
@@ -72,7 +73,7 @@ def read_only(array: Any) -> NDArray[Any]:
     return view
 
 
-def row_numbers(rows: Any, n: int, name: str) -> Indices:
+def row_numbers(rows: ArrayLike, n: int, name: str) -> Indices:
     """Check a sequence of distinct rows of an n-row matrix, or a mask over them."""
     if isinstance(rows, set | frozenset):
         raise TypeError(f"{name} must be a sequence: a set has no order.")
@@ -89,7 +90,7 @@ def row_numbers(rows: Any, n: int, name: str) -> Indices:
     return numbers
 
 
-def for_kernels(array: Any, dtype: Any = None) -> NDArray[Any]:
+def for_kernels(array: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """Return the array contiguous, aligned and writable: kernels are compiled for no other kind."""
     array = np.ascontiguousarray(array, dtype)
     return array if array.flags.behaved else array.copy()

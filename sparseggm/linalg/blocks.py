@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -14,7 +14,7 @@ from sparseggm.linalg.arrays import Indices, Sparse, Values, real_array, real_ro
 from sparseggm.linalg.fill import require_product
 from sparseggm.tolerances import SINGULAR_BLOCK
 
-Block: TypeAlias = Any  # a 2-D float64 array or a csr_array
+Block: TypeAlias = Values | sparse.csr_array  # 2-D
 BlockLike: TypeAlias = ArrayLike | Sparse
 Product: TypeAlias = Callable[[Values], Values]
 
@@ -146,8 +146,14 @@ def _unchecked_inverse(A: Block) -> Block:
 def through(F: Block, H: Block, G: Block) -> Block:
     """Return F H⁻¹ G for the block H that is eliminated. All are sparse, or all are dense."""
     name = "The block to eliminate"
-    if not sparse.issparse(H):
+    if isinstance(H, np.ndarray):
         return F @ (_inverse(H, name) @ G)
+    return _through_sparse(F, H, G, name)
+
+
+def _through_sparse(
+    F: sparse.csr_array, H: sparse.csr_array, G: sparse.csr_array, name: str
+) -> sparse.csr_array:
     from scipy.sparse.csgraph import connected_components
 
     solve = _sparse_solver(H, name)
@@ -223,12 +229,12 @@ def _inverse(A: Block, name: str, terms: Product | None = None) -> Block:
 
 def _is_diagonal(A: Block) -> bool:
     """Say whether A has its whole diagonal and nothing else."""
-    if sparse.issparse(A):
+    if not isinstance(A, np.ndarray):
         return A.nnz == A.shape[0] and bool(A.diagonal().all())
-    return not A[0, 1:].any() and A.diagonal().all() and np.count_nonzero(A) == len(A)
+    return not A[0, 1:].any() and bool(A.diagonal().all() and np.count_nonzero(A) == len(A))
 
 
-def _sparse_solver(A: Block, name: str) -> Product:
+def _sparse_solver(A: sparse.csr_array, name: str) -> Product:
     from scipy.sparse.linalg import splu
 
     with suppress(RuntimeError), np.errstate(all="ignore"):  # raised if a pivot is exactly zero
@@ -265,4 +271,4 @@ def _add(X: Values, inverse: Block) -> None:
 
 
 def _dense(A: Block) -> Values:
-    return A.toarray() if sparse.issparse(A) else A
+    return A if isinstance(A, np.ndarray) else A.toarray()

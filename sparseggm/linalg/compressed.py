@@ -1,7 +1,5 @@
 """Square matrices in compressed rows, as DAGs and the readers of graphs hold them."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -10,7 +8,7 @@ from sparseggm.kernels.graphs.compressed import Compressed, compress
 from sparseggm.linalg.arrays import Indices, Values, for_kernels
 
 
-def compressed(A: Any) -> Compressed:
+def compressed(A: Values | sparse.csr_array) -> Compressed:
     """Return the nonzeros of a dense matrix, or of a csr_array that stores only those."""
     if isinstance(A, np.ndarray):
         A, count = for_kernels(A), np.count_nonzero(A != 0)
@@ -22,7 +20,9 @@ def compressed(A: Any) -> Compressed:
     return from_arrays(A.indptr, A.indices, A.data)
 
 
-def from_arrays(indptr: Any, indices: Any, data: Values) -> Compressed:
+def from_arrays(
+    indptr: NDArray[np.integer], indices: NDArray[np.integer], data: Values
+) -> Compressed:
     """Return compressed rows in the types that the kernels take."""
     if (size := len(indptr) + len(data)) >= 2**30:
         raise ValueError(f"A graph of {size:,} nodes and edges is too large to index.")
@@ -50,7 +50,7 @@ def entries(A: Compressed, mask: NDArray[np.bool_]) -> Compressed:
 
 def without_nodes(
     B: Compressed, free: Indices, fixed: Indices, values: Values
-) -> tuple[Compressed, Any]:
+) -> tuple[Compressed, Values]:
     """Return the weights among the `free` nodes, and what the others' values add to each node."""
     n, parents = len(B.indptr) - 1, row_numbers(B)
     x, rank = np.zeros(n), np.full(n, -1, np.int32)
@@ -58,4 +58,5 @@ def without_nodes(
     renumbered = B._replace(indices=rank[B.indices])
     kept = entries(renumbered, (rank[parents] >= 0) & (renumbered.indices >= 0))
     indptr = np.concatenate([kept.indptr[free], kept.indptr[-1:]])
-    return kept._replace(indptr=indptr), np.bincount(B.indices, B.data * x[parents], n)
+    shift = np.bincount(B.indices, B.data * x[parents], n).astype(np.float64, copy=False)
+    return kept._replace(indptr=indptr), shift

@@ -77,10 +77,10 @@ class Gaussian(Distribution, form="covariance"):
             raise ValueError(f"The covariance must be square, but has shape {C.shape}.")
         labels = as_labels(model_labels(nodes, square_labels(covariance), mean), len(C))
         centre = labels.align(paired(mean, nodes, "mean"), "mean", scalar=True)
-        if axes_of(covariance):
-            C = square_in_node_order(covariance, labels, "The covariance")
+        name = "The covariance"
+        table = square_in_node_order(covariance, labels, name) if axes_of(covariance) else C
         epsilon = epsilon_of(covariance)
-        C = _symmetrised(as_rows(C, labels, "The covariance")[0], labels, epsilon)
+        C = _symmetrised(as_rows(table, labels, name)[0], labels, epsilon)
         self._hold(CovarianceLaw.checked(centre, C, labels, epsilon))
 
     @classmethod
@@ -117,7 +117,7 @@ class Gaussian(Distribution, form="covariance"):
         numbers = real_array(A, "A") if axes_of(A) and not sparse.issparse(A) else A
         rows, _ = as_rows(numbers, as_labels(None, shape[1]), "A")  # u has no labels to match
         rows, mean, labels = linear_map(rows, first_axis(A), b, nodes)
-        if sparse.issparse(rows):
+        if not isinstance(rows, np.ndarray):
             used = np.unique(rows.indices)
             if len(used) > WIDEST_FACTOR * shape[0] or not memory.fits(8 * shape[0] * len(used)):
                 return wrap(CovarianceLaw(mean, (rows @ rows.T).toarray(), labels))

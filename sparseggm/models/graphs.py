@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -19,7 +18,7 @@ from sparseggm.linalg.compressed import Compressed, entries, from_arrays, row_nu
 # What networkx's dictionaries take for each node and each edge, with attributes.
 BYTES_PER_ITEM = 400
 
-Attributes = dict[str, Any]
+Attributes = Mapping[str, object]
 
 
 def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Values]:
@@ -59,7 +58,7 @@ def read_adjacency(G: nx.Graph, weight: str | None) -> tuple[Labels, sparse.csr_
     return nodes, to_scipy(_edges(G, nodes, weight))
 
 
-def undirected_graph(nodes: Labels, J: Any, h: Values) -> nx.Graph:
+def undirected_graph(nodes: Labels, J: sparse.csc_array, h: Values) -> nx.Graph:
     """Return the graph that `read_undirected` reads."""
     rows = Compressed(J.indptr, J.indices, J.data)
     upper = entries(rows, rows.indices > row_numbers(rows))
@@ -98,7 +97,7 @@ def fill_graph(
     return G
 
 
-def _nodes(G: Any, directed: bool) -> Labels:
+def _nodes(G: object, directed: bool) -> Labels:
     wanted = "DiGraph" if directed else "Graph"
     if not isinstance(G, nx.Graph):
         raise TypeError(f"Expected a networkx {wanted}, not {type(G).__name__}.")
@@ -113,7 +112,7 @@ def _nodes(G: Any, directed: bool) -> Labels:
     return as_labels(list(G))
 
 
-def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None) -> Values:
+def _node_values(G: nx.Graph, nodes: Labels, name: str, default: float | None = None) -> Values:
     values = [given.get(name, default) for _, given in G.nodes(data=True)]
     if default is None and type(None) in set(map(type, values)):
         node = next(node for node, value in zip(nodes, values, strict=True) if value is None)
@@ -121,7 +120,7 @@ def _node_values(G: Any, nodes: Labels, name: str, default: float | None = None)
     return nodes.align(values, f'The node attribute "{name}"')
 
 
-def _edges(G: Any, nodes: Labels, name: str | None) -> Compressed:
+def _edges(G: nx.Graph, nodes: Labels, name: str | None) -> Compressed:
     """Return the matrix of an edge attribute, or of ones."""
     rows = [row for _, row in G.adjacency()]
     indptr = np.cumsum([0, *map(len, rows)])
@@ -130,7 +129,7 @@ def _edges(G: Any, nodes: Labels, name: str | None) -> Compressed:
     return from_arrays(indptr, indices, values)
 
 
-def _attribute(G: Any, rows: list[Any], name: str) -> Values:
+def _attribute(G: nx.Graph, rows: list[Mapping[Hashable, Attributes]], name: str) -> Values:
     try:
         listed = [given[name] for row in rows for given in row.values()]
     except KeyError:

@@ -1,10 +1,13 @@
-"""Independence queries in the user's labels, answered from the graph alone."""
+"""Independence queries in the user's labels, answered from the graph alone.
+
+Labels come back typed as Any: they are of the user's own class, and a Hashable cannot be sorted.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from itertools import combinations
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -57,7 +60,7 @@ class GraphQueries:
         """
         return self._ask(self._search.is_separated, a, b, given)
 
-    def find_path(self, a: Nodes, b: Nodes, *, given: Nodes = ()) -> list[Node] | None:
+    def find_path(self, a: Nodes, b: Nodes, *, given: Nodes = ()) -> list[Any] | None:
         """Return a shortest path from a to b that `given` does not block, or None if separated.
 
         In a DAG it is an active trail, which may follow arcs in either direction.
@@ -84,7 +87,7 @@ class GraphQueries:
         path = self._ask(self._search.path, a, b, given)
         return None if path is None else self._labels(path)
 
-    def find_separator(self, a: Nodes, b: Nodes) -> set[Node] | None:
+    def find_separator(self, a: Nodes, b: Nodes) -> set[Any] | None:
         """Return a set that separates a from b, or None where none does.
 
         Parameters
@@ -107,7 +110,7 @@ class GraphQueries:
         separator = self._ask(lambda a, b, _: self._search.separator(a, b), a, b, ())
         return None if separator is None else set(self._nodes.at(separator))
 
-    def markov_blanket(self, nodes: Nodes) -> set[Node]:
+    def markov_blanket(self, nodes: Nodes) -> set[Any]:
         """Return the nodes that separate `nodes` from all others.
 
         Parameters

@@ -1,8 +1,13 @@
 """What the pictures share."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from sparseggm.errors import import_extra
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 BLUE, SKY, ORANGE, VERMILION, GREY = "#0072B2", "#56B4E9", "#E69F00", "#D55E00", "#8C8C8C"
@@ -18,7 +23,7 @@ def axes(ax: Any, panels: int = 1, size: tuple[float, float] = (6.4, 4.8)) -> An
     return pyplot.subplots(1, panels, figsize=size, layout="constrained")[1]
 
 
-def legend(ax: Any, colours: dict[str, str]) -> None:
+def legend(ax: Axes, colours: dict[str, str]) -> None:
     """Put a row of named colours under the Axes."""
     from matplotlib.patches import Patch
 

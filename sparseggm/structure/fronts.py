@@ -1,7 +1,5 @@
 """The plan of a multifrontal factorisation: a tree of dense fronts, cut into subtrees."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -123,7 +121,7 @@ def leftover_entries(fronts: Table) -> int:
     return int(np.square(rows, dtype=np.float64).sum())
 
 
-def _starts(lengths: NDArray[Any]) -> NDArray[np.int64]:
+def _starts(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,6 +27,7 @@ Group: TypeAlias = list[int] | NDArray[np.integer]  # lists are quicker for a fe
 
 # The marks, work and state of `kernels.search`; a plain tuple, because those unpack fastest.
 Workspace: TypeAlias = tuple[NDArray[np.uint8], Indices, NDArray[np.int64]]
+Reader: TypeAlias = Callable[[bool, Indices, NDArray[np.int64]], object]
 
 # Nodes this close are cheap to join by more paths, and this many often settle their separator.
 SHORT_PATH, MOST_PATHS = 32, 16
@@ -78,7 +80,9 @@ class Search(ABC):
             work = np.empty((4, len(self.indptr)), np.int32)
             return np.zeros(self.size, np.uint8), work, np.empty((2, 4), np.int64)
 
-    def _run(self, a: Group, b: Group, given: Group, opened: Group, visible: int, read: Any) -> Any:
+    def _run(
+        self, a: Group, b: Group, given: Group, opened: Group, visible: int, read: Reader | None
+    ) -> Any:
         """Search, and return whether a and b are separated, or `read(that, work, state)`."""
         if type(a) is type(b) is type(given) is type(opened) is list:
             nodes = np.array([*a, *b, *given, *opened], np.int32)
@@ -140,7 +144,7 @@ class UndirectedSearch(Search):
         edges = self._adjacency()[keep].tocoo()
         return _from_edges(edges.row, merged[edges.col], len(keep) + pieces, len(keep))
 
-    def coupled(self, H: Any) -> UndirectedSearch:
+    def coupled(self, H: NDArray[np.float64] | sparse.csr_array) -> UndirectedSearch:
         """Return the search in which the nonzeros of each row of H (k × n) form a clique."""
         rows, columns = H.nonzero()
         edges = self._adjacency().tocoo()
@@ -164,14 +168,14 @@ class UndirectedSearch(Search):
         A part of the graph needs no larger one than the whole does. So try the surroundings of one
         path first: if their smallest separator holds in the whole graph, it is the answer.
         """
-        region: Any = self.path(a, b, [])
-        if region is None:
+        path = self.path(a, b, [])
+        if path is None:
             return np.empty(0, np.int32)
-        if len(region) == 2:
+        if len(path) == 2:
             return None
-        if len(region) <= SHORT_PATH and (ends := self._ends_of_paths(a, b, region)) is not None:
+        if len(path) <= SHORT_PATH and (ends := self._ends_of_paths(a, b, path)) is not None:
             return ends
-        region = joined(a, b, region)
+        region = joined(a, b, path)
         for steps in SURROUNDINGS:
             for _ in range(steps):  # two steps lead back to every node that has a neighbour
                 region = self._entries(self._entries(region))
@@ -218,7 +222,7 @@ class UndirectedSearch(Search):
         reached[csgraph.breadth_first_order(residual, source, return_predecessors=False)] = True
         return region[reached[:size] & ~reached[size:source]]
 
-    def _edges_within(self, region: Indices) -> tuple[Any, Any]:
+    def _edges_within(self, region: Indices) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
         """Return the ends of the edges among ascending nodes, as positions in `region`."""
         if len(region) == self.size:
             return self._adjacency().tocoo().coords
@@ -231,7 +235,7 @@ class UndirectedSearch(Search):
         inside = region[columns] == heads
         return rows[inside], columns[inside]
 
-    def _components(self, removed: Any) -> tuple[Indices, int]:
+    def _components(self, removed: Group) -> tuple[Indices, int]:
         component = np.zeros(self.size, np.int32)
         component[removed] = -1
         return component, number_components(self.indptr, self.indices, component)
@@ -241,7 +245,7 @@ class UndirectedSearch(Search):
         return sparse.csr_array((ones, self.indices, self.indptr), shape=(self.size, self.size))
 
 
-def joined(*groups: Any) -> Indices:
+def joined(*groups: Group) -> Indices:
     """Concatenate lists and arrays of nodes."""
     return np.concatenate(groups, dtype=np.int32, casting="unsafe")
 
@@ -251,12 +255,12 @@ def listed(nodes: Group) -> list[int]:
     return nodes if isinstance(nodes, list) else nodes.tolist()
 
 
-def among(nodes: Indices, others: Group) -> Any:
+def among(nodes: Indices, others: Group) -> NDArray[np.bool_]:
     """Mark the nodes that are among `others`."""
     if len(others) == 1:
         return nodes == others[0]
     if len(nodes) * len(others) <= FEW_PAIRS:
-        return np.equal.outer(nodes, others).any(axis=1)
+        return np.equal.outer(nodes, others).any(axis=1)  # type: ignore[return-value]
     return np.isin(nodes, others)
 
 
@@ -265,7 +269,7 @@ def without(nodes: Indices, others: Group) -> Indices:
     return nodes[~among(nodes, others)]
 
 
-def _from_edges(tails: Any, heads: Any, size: int, n: int) -> UndirectedSearch:
+def _from_edges(tails: Group, heads: Group, size: int, n: int) -> UndirectedSearch:
     both_ways = joined(tails, heads), joined(heads, tails)
     graph = sparse.csr_array((np.ones(2 * len(tails), bool), both_ways), shape=(size, size))
     return UndirectedSearch(Pattern(joined(graph.indptr), joined(graph.indices)), n)

@@ -3,14 +3,16 @@
 import runpy
 import typing
 from pathlib import Path
-from types import GenericAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 def test_the_declared_types_are_true(tmp_path, monkeypatch):
     checked = []
 
     def assert_instance(value, kind):
-        assert isinstance(value, kind.__origin__ if isinstance(kind, GenericAlias) else kind)
+        assert isinstance(value, np.ndarray if kind == NDArray[np.float64] else kind)
         checked.append(value)
         return value
 

@@ -4,7 +4,7 @@ Chen, Davis, Hager and Rajamanickam, "Algorithm 887: CHOLMOD" (2008).
 """
 
 import re
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 import scipy.sparse as sp
@@ -47,7 +47,7 @@ def cholmod_panels(matrix: Symmetric, plan: Plan) -> list[Panels]:
     return panels
 
 
-def _factorise(cholmod: Any, lower: sp.csc_matrix) -> Any:
+def _factorise(cholmod: ModuleType, lower: sp.csc_matrix) -> sp.csc_array | sp.csc_matrix:
     # Supernodal, because the simplicial LDLᵀ accepts indefinite matrices.
     if hasattr(cholmod, "cho_factor"):
         options = {"lower": True, "order": "natural", "supernodal_mode": "supernodal"}

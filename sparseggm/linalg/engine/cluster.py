@@ -12,11 +12,12 @@ from sparseggm import memory, threads
 from sparseggm.errors import import_extra
 from sparseggm.linalg.arrays import for_kernels
 from sparseggm.linalg.engine.sweeps import Task, block_keys
+from sparseggm.linalg.engine.tasks import Blocks
 from sparseggm.structure.fronts import Plan
 from sparseggm.structure.subtrees import Subtree
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 # Dask stops a worker at 95% of its limit, and the interpreter and the kernels take about 250 MB.
 USABLE_SHARE, RESIDENT = 0.95, 2.5e8
@@ -55,7 +56,7 @@ class DaskBackend:
         self.client: Any = client  # its methods return values or coroutines, by its mode
         self._checked: set[str] = set()  # the addresses that have the client's sparseggm
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
         return str, ("native",)
 
     def workers(self) -> int:
@@ -75,7 +76,7 @@ class DaskBackend:
             )
 
     def sweep(
-        self, task: Task, subtrees: Sequence[Subtree], arguments: Sequence[tuple[Any, ...]],
+        self, task: Task, subtrees: Sequence[Subtree], arguments: Sequence[tuple[object, ...]],
         *, upward: bool, hold: bool = False,
     ) -> list[Any]:  # fmt: skip
         with self._connected():
@@ -87,11 +88,11 @@ class DaskBackend:
             self._collect([result for result in results if result.status == "error"])  # raises
             return results
 
-    def fetch(self, held: Sequence[Any], field: str) -> list[Any]:
+    def fetch(self, held: Sequence[object], field: str) -> list[Any]:
         with self._connected():
             return self._collect(self.client.map(attrgetter(field), held, pure=False))
 
-    def _collect(self, futures: list[Any]) -> list[Any]:
+    def _collect(self, futures: "list[Future[object]]") -> list[Any]:
         try:
             return list(self.client.gather(futures))
         finally:
@@ -102,9 +103,9 @@ class DaskBackend:
         self,
         task: Task,
         subtrees: Sequence[Subtree],
-        arguments: Sequence[tuple[Any, ...]],
+        arguments: Sequence[tuple[object, ...]],
         upward: bool,
-    ) -> list[Any]:
+    ) -> "list[Future[object]]":
         """Send one graph. Inputs travel in it, since Dask cannot recompute scattered data."""
         from dask.task_spec import DataNode, List, TaskRef
         from dask.task_spec import Task as Node
@@ -182,7 +183,7 @@ def _version_reader() -> Callable[[], str]:
     return describe
 
 
-def _run(task: Task, blocks: list[Any], *arguments: Any) -> tuple[Any, ...]:
+def _run(task: Task, blocks: Blocks, *arguments: object) -> tuple[object, ...]:
     """Run a task on a worker. It may write to its array arguments, which Dask still owns."""
     owned = [np.array(a) if isinstance(a, np.ndarray) else _aligned(a) for a in arguments]
     with threads.serial_blas():

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from sparseggm import memory, threads
 from sparseggm.kernels.cholesky.conversions import pack_panels
 from sparseggm.kernels.matrices.rows import fill_mirrors
-from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.arrays import Indices, Mask, Values
 from sparseggm.linalg.engine import tasks
 from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, PivotError, gather
 from sparseggm.linalg.engine.sweeps import Runner, Task
@@ -78,7 +78,7 @@ class MultifrontalFactor(CholeskyFactor):
         indptr = indptr.astype(np.int32 if len(data) < 2**31 else np.int64)
         return sp.csc_array((data, indices, indptr), shape=(self.n, self.n))
 
-    def _visit(self, visited: Any) -> Indices:
+    def _visit(self, visited: Mask) -> Indices:
         """Make solves visit only the marked fronts, and return each front's first row."""
         starts = np.zeros(len(visited) + 1, np.int32)
         np.cumsum(self.plan.fronts["pivots"] * visited, out=starts[1:])

@@ -9,11 +9,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Protocol
 
 from sparseggm import memory, threads
+from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.engine import tasks
 from sparseggm.structure.fronts import Plan
 from sparseggm.structure.subtrees import Subtree
 
-Task = Callable[..., tuple[Any, list[Any]]]
+Task = Callable[..., tuple[object, tasks.Blocks]]
 
 # Subtrees above this many threads' shares of the work are too few to keep the threads busy, so
 # they run one at a time on threaded BLAS...
@@ -34,12 +35,12 @@ class Runner(Protocol):
         """Raise MemoryError unless there is room, beside the factor, to invert."""
 
     def sweep(
-        self, task: Task, subtrees: Sequence[Subtree], arguments: Sequence[tuple[Any, ...]],
+        self, task: Task, subtrees: Sequence[Subtree], arguments: Sequence[tuple[object, ...]],
         *, upward: bool, hold: bool = False,
     ) -> list[Any]:  # fmt: skip
         """Return each `task(blocks, *arguments[i])`'s result or, if `hold`, a handle for tasks."""
 
-    def fetch(self, held: Sequence[Any], field: str) -> list[Any]:
+    def fetch(self, held: Sequence[object], field: str) -> list[Any]:
         """Return a field of each held result."""
 
 
@@ -68,11 +69,11 @@ class Threads:
         memory.require(plan.workspace_bytes, "Computing the variances")
 
     def sweep(
-        self, task: Task, subtrees: Sequence[Subtree], arguments: Sequence[tuple[Any, ...]],
+        self, task: Task, subtrees: Sequence[Subtree], arguments: Sequence[tuple[object, ...]],
         *, upward: bool, hold: bool = False,
     ) -> list[Any]:  # fmt: skip
         results: list[Any] = [None] * len(subtrees)
-        blocks: dict[int, Any] = {}
+        blocks: dict[int, Values] = {}
 
         def run(index: int, blas_threads: int = 1) -> None:
             read, send = block_keys(subtrees, index, upward)
@@ -90,7 +91,7 @@ class Threads:
             _run_together(run, subtrees, branches, upward)
         return results
 
-    def fetch(self, held: Sequence[Any], field: str) -> list[Any]:
+    def fetch(self, held: Sequence[object], field: str) -> list[Any]:
         return [getattr(result, field) for result in held]
 
 
