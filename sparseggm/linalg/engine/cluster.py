@@ -43,10 +43,12 @@ class DaskBackend:
     Examples
     --------
     >>> import sparseggm as sg
-    >>> from distributed import Client  # doctest: +SKIP
-    >>> backend = sg.DaskBackend(Client("tcp://scheduler:8786"))  # doctest: +SKIP
-    >>> sg.GraphicalModel([[2, -1], [-1, 2]], backend=backend).variance()  # doctest: +SKIP
-    array([0.66666667, 0.66666667])
+    >>> from distributed import Client
+    >>> local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1"}
+    >>> with Client(**local, dashboard_address=None) as client:  # or a scheduler's address
+    ...     model = sg.GraphicalModel([[2, -1], [-1, 2]], backend=sg.DaskBackend(client))
+    ...     model.variance().round(3)
+    array([0.667, 0.667])
     """
 
     def __init__(self, client: "Client") -> None:

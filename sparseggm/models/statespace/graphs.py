@@ -7,7 +7,7 @@ and y[t] - C x[t] = noise, each freed of the correlation among its own entries.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains.sensors import Sensors, separate
 from sparseggm.kernels.chains.statespace import System, propagate
-from sparseggm.labels import GridLabels, JoinedLabels, Labels
+from sparseggm.labels import GridLabels, JoinedLabels, Labels, Node
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.linalg.arrays import Values
@@ -79,17 +79,17 @@ class SeriesLabels(Labels):
     def __len__(self) -> int:
         return len(self._pairs)
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _parts(self) -> tuple[object, ...]:
         return self._sizes
 
-    def find(self, label: Any) -> int:
+    def find(self, label: object) -> int:
         return self._pairs.find((label[0], label[1:])) if isinstance(label, tuple) and label else -1
 
-    def label(self, index: int) -> Any:
+    def label(self, index: int) -> Node:
         name, place = self._pairs.label(index)
         return name, *place
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Node]:
         return ((name, *place) for name, place in self._pairs)
 
 

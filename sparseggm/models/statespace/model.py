@@ -12,7 +12,7 @@ from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, propagate
 from sparseggm.labels.values import Data
-from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.arrays import Seed, Values
 from sparseggm.models.statespace import noiseless
 from sparseggm.models.statespace.draws import add_noise, add_products
 from sparseggm.models.statespace.parameters import Parameters
@@ -29,16 +29,38 @@ if TYPE_CHECKING:
 class StateSpaceModel:
     """The hidden chain x[t+1] = A x[t] + B v[t], seen through y[t] = C x[t] + w[t].
 
-    A is `transition`, B `noise_gain` and C `observation`; B and C default to the identity. v has
-    covariance `transition_cov` and w `observation_cov`, which defaults to zero. Both may be
-    singular, and a scalar or a vector stands for a diagonal matrix. A 3-D parameter varies in
-    time: transition[t] leads from x[t] to x[t+1].
+    There are d states, r noises and m sensors. Both noises may be singular. A 3-D parameter varies
+    in time: transition[t] leads from x[t] to x[t+1]. Labelled parameters are matched to one
+    another, and the data's columns to the sensors' labels.
 
-    `initial` is the law of x[0]: a Gaussian, "stationary", or "diffuse" (exactly flat, with
-    density 1). Data y have shape (steps,) or (steps, m), with NaN for each missing entry.
-    Labelled parameters are matched to one another, and y's columns to the sensors' labels.
+    Parameters
+    ----------
+    transition : float or array_like
+        A, of shape (d, d). If it is a scalar, results have no axes of length one.
+    transition_cov : float or array_like
+        The covariance of v, of shape (r, r). A scalar or a vector is its diagonal.
+    noise_gain : array_like, optional
+        B, of shape (d, r), and the identity by default. A vector is one column.
+    observation : array_like, optional
+        C, of shape (m, d), and the identity by default. A vector is one row.
+    observation_cov : float or array_like, optional
+        The covariance of w, of shape (m, m), and zero by default. A scalar or a vector is its
+        diagonal.
+    initial : Gaussian, "stationary" or "diffuse"
+        The distribution of x[0]. A stationary start needs a stable A, and constant A, B and
+        `transition_cov`. A diffuse start is exactly flat, with density 1 [2]_.
 
-    >>> walk = StateSpaceModel(transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
+    References
+    ----------
+    .. [1] J. Durbin and S. J. Koopman, Time Series Analysis by State Space Methods, 2nd edition,
+       Oxford University Press, 2012.
+    .. [2] P. de Jong, "The diffuse Kalman filter", Annals of Statistics 19, 1991.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> walk = sg.StateSpaceModel(
+    ...     transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
     >>> walk.smooth([0, 3]).mean
     array([1., 2.])
     """
@@ -63,12 +85,36 @@ class StateSpaceModel:
         self._parameters = Parameters(matrices, initial)
 
     def filter(self, y: Data) -> States:
-        """Return the law of each x[t] given the data up to and including y[t].
+        """Return the distribution of each x[t] given the data up to and including y[t].
 
         After a diffuse start, a state has infinite variance until the data pin it down. Its mean
         is then one of many that fit equally well.
 
-        >>> walk = StateSpaceModel(
+        Parameters
+        ----------
+        y : array_like
+            The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
+
+        Returns
+        -------
+        States
+            With `mean`, `variance`, `std` and `covariance` at each step, and `log_likelihood`.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the start is diffuse, and all the data leave a state undetermined.
+
+        References
+        ----------
+        .. [1] R. E. Kalman, "A new approach to linear filtering and prediction problems", Journal
+           of Basic Engineering 82, 1960.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sparseggm as sg
+        >>> walk = sg.StateSpaceModel(
         ...     transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
         >>> walk.filter([np.nan, 0, 3]).variance.round(3)
         array([  inf, 1.   , 0.667])
@@ -77,9 +123,29 @@ class StateSpaceModel:
         return States(*self._moments(done), done.log_likelihood)
 
     def smooth(self, y: Data) -> Smoothed:
-        """Return the law of each x[t] given all the data, with `lag_covariance` for neighbours.
+        """Return the distribution of each x[t] given all the data.
 
-        >>> walk = StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
+        Parameters
+        ----------
+        y : array_like
+            The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
+
+        Returns
+        -------
+        Smoothed
+            With `mean`, `variance`, `std` and `covariance` at each step, `lag_covariance` for
+            neighbouring steps, and `log_likelihood`.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the start is diffuse, and all the data leave a state undetermined.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sparseggm as sg
+        >>> walk = sg.StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
         >>> bridge = walk.smooth([0, np.nan, 3])
         >>> bridge.mean.round(3), bridge.variance
         (array([0. , 1.5, 3. ]), array([0. , 0.5, 0. ]))
@@ -91,18 +157,55 @@ class StateSpaceModel:
     def log_likelihood(self, y: Data) -> float:
         """Return log p(y), in memory that does not grow with the number of steps.
 
-        An entry that zero noise and the earlier data already fix adds nothing.
+        Parameters
+        ----------
+        y : array_like
+            The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
 
-        >>> noise = StateSpaceModel(transition=0, transition_cov=1, initial="stationary")
+        Returns
+        -------
+        float
+            An entry that zero noise and the earlier data already fix adds nothing to it.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the start is diffuse, and all the data leave a state undetermined.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> noise = sg.StateSpaceModel(transition=0, transition_cov=1, initial="stationary")
         >>> round(noise.log_likelihood([0.0]), 4)
         -0.9189
         """
         return _run(self._job(y, NOTHING)).log_likelihood
 
     def forecast(self, y: Data, steps: int) -> Forecast:
-        """Return the law of the `steps` states after the data, and of their observations.
+        """Return the distribution of the states after the data, and of their observations.
 
-        >>> walk = StateSpaceModel(
+        Parameters
+        ----------
+        y : array_like
+            The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
+        steps : int
+            How far to look ahead. A parameter that varies in time must reach that far.
+
+        Returns
+        -------
+        Forecast
+            With what `filter` gives, for the future steps alone, and with `observation_mean` and
+            `observation_variance`.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the start is diffuse, and all the data leave a state undetermined.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> walk = sg.StateSpaceModel(
         ...     transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
         >>> walk.forecast([5], 3).observation_variance
         array([3., 4., 5.])
@@ -124,12 +227,32 @@ class StateSpaceModel:
             self._shaped(signal + np.abs(R.diagonal(axis1=1, axis2=2))),
         )
 
-    def simulate(
-        self, steps: int, *, rng: np.random.Generator | int | None = None
-    ) -> tuple[Values, Values]:
-        """Draw states (steps, d) and their observations (steps, m). `rng` is a seed or Generator.
+    def simulate(self, steps: int, *, rng: Seed = None) -> tuple[Values, Values]:
+        """Draw a path of the state from the prior, and its observations.
 
-        >>> ar = StateSpaceModel(transition=0.9, transition_cov=1, initial="stationary")
+        Parameters
+        ----------
+        steps : int
+            The length of the path.
+        rng : int or numpy.random.Generator, optional
+            A seed, or the generator to draw from.
+
+        Returns
+        -------
+        states : numpy.ndarray
+            Of shape (steps, d).
+        y : numpy.ndarray
+            Of shape (steps, m).
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the start is diffuse.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> ar = sg.StateSpaceModel(transition=0.9, transition_cov=1, initial="stationary")
         >>> states, y = ar.simulate(100, rng=0)
         >>> y.shape
         (100,)
@@ -148,12 +271,33 @@ class StateSpaceModel:
         add_noise(y, given.sensor_roots, rng)
         return self._shaped(states), self._shaped(y)
 
-    def sample(
-        self, y: Data, size: int | None = None, *, rng: np.random.Generator | int | None = None
-    ) -> Values:
-        """Draw whole paths of the state given the data: (size, steps, d), or one (steps, d).
+    def sample(self, y: Data, size: int | None = None, *, rng: Seed = None) -> Values:
+        """Draw whole paths of the state, given the data.
 
-        >>> walk = StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
+        Parameters
+        ----------
+        y : array_like
+            The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
+        size : int, optional
+            How many. By default one, with no axis for it.
+        rng : int or numpy.random.Generator, optional
+            A seed, or the generator to draw from.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (size, steps, d), or (steps, d).
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the start is diffuse, and all the data leave a state undetermined.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sparseggm as sg
+        >>> walk = sg.StateSpaceModel(transition=1, transition_cov=1, initial="diffuse")
         >>> walk.sample([0, np.nan, 3], 2, rng=0)[:, -1]
         array([3., 3.])
         """
@@ -168,11 +312,27 @@ class StateSpaceModel:
         return paths[0] if size is None else paths
 
     def to_model(self, steps: int) -> GraphicalModel:
-        """Return the states' prior as a block-tridiagonal model with nodes (t, i).
+        """Return the states' prior as a block-tridiagonal model.
 
-        The state noise must be nonsingular. A diffuse start gives an improper model.
+        Parameters
+        ----------
+        steps : int
+            The length of the chain, at least 1.
 
-        >>> ar = StateSpaceModel(transition=0.9, transition_cov=1, initial="stationary")
+        Returns
+        -------
+        GraphicalModel
+            With a node (t, i) for state i at step t. A diffuse start makes it improper.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the state noise, or the covariance of x[0], is singular.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> ar = sg.StateSpaceModel(transition=0.9, transition_cov=1, initial="stationary")
         >>> ar.to_model(3).is_separated((0, 0), (2, 0), given=(1, 0))
         True
         """
@@ -181,11 +341,27 @@ class StateSpaceModel:
         return graphs.prior(self._parameters, _count(steps, "steps", least=1))
 
     def posterior(self, y: Data) -> GraphicalModel:
-        """Return the states given the data, as a block-tridiagonal model with nodes (t, i).
+        """Return the states given the data, as a block-tridiagonal model.
 
-        Both noises must be nonsingular.
+        Parameters
+        ----------
+        y : array_like
+            The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
 
-        >>> walk = StateSpaceModel(
+        Returns
+        -------
+        GraphicalModel
+            With a node (t, i) for state i at step t.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If either noise, or the covariance of x[0], is singular.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> walk = sg.StateSpaceModel(
         ...     transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
         >>> round(walk.posterior([0, 3]).covariance((0, 0), (1, 0)), 3)
         0.333
@@ -195,11 +371,27 @@ class StateSpaceModel:
         return graphs.posterior(self._parameters, self._parameters.data(y))
 
     def to_dag(self, steps: int) -> GaussianDAG:
-        """Return states and observations as a DAG with nodes ("x", t, i) and ("y", t, j).
+        """Return the states and their observations as a DAG.
 
-        Correlated noise becomes arcs within a step.
+        Parameters
+        ----------
+        steps : int
+            The length of the chain, at least 1.
 
-        >>> ar = StateSpaceModel(
+        Returns
+        -------
+        GaussianDAG
+            With nodes ("x", t, i) and ("y", t, j). Correlated noise becomes arcs within a step.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If the start is diffuse.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> ar = sg.StateSpaceModel(
         ...     transition=0.9, transition_cov=1, observation_cov=1, initial="stationary")
         >>> ar.to_dag(2).is_separated(("y", 0, 0), ("y", 1, 0), given=("x", 0, 0))
         True
