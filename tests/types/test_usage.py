@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def test_the_declared_types_are_true(tmp_path, monkeypatch):
+def test_the_declared_types_are_true(monkeypatch):
     checked = []
 
     def assert_instance(value, kind):
@@ -17,7 +17,6 @@ def test_the_declared_types_are_true(tmp_path, monkeypatch):
         return value
 
     monkeypatch.setattr(typing, "assert_type", assert_instance)
-    monkeypatch.chdir(tmp_path)
     script = Path(__file__).with_name("usage.py")
     runpy.run_path(str(script))
     assert len(checked) == script.read_text("utf-8").count("assert_type(")

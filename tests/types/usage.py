@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, assert_type
 
 import networkx as nx
@@ -72,8 +73,9 @@ assert_type(walk.smooth(y).mean, Array)
 assert_type(walk.forecast(y, 2).observation_variance, Array)
 
 # Files, matrices and pictures.
-sg.save("model.npz", model)
-loaded = sg.load("model.npz")
+with TemporaryDirectory() as folder:
+    sg.save(f"{folder}/model.npz", model)
+    loaded = sg.load(f"{folder}/model.npz")
 assert_type(loaded, sg.GraphicalModel | sg.ConstrainedModel | sg.Gaussian | sg.GaussianDAG)
 assert_type(loaded.mean(), Array)
 assert_type(sg.linalg.cholesky(model.J).solve(y), Array)
