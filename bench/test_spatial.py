@@ -93,3 +93,46 @@ def test_evidence_loop(race, diagonal):
         target=2.0,
     )
     assert list(results.values()) == pytest.approx([results["ours"]] * len(results), rel=1e-10)
+
+
+def test_joined_evidence_loop(race):
+    laplacian, rng = sg.grid((300, 300)).J, np.random.default_rng(0)
+    adjacency, n = sparse.diags_array(laplacian.diagonal()) - laplacian, laplacian.shape[0]
+    ids, (x, y) = rng.integers(n, size=100_000), rng.normal(size=(2, 100_000))
+
+    def prior(precision):
+        u, v = sg.icar(adjacency, precision=precision), sg.iid(n, precision=3 * precision)
+        return sg.join({"beta": sg.iid(2, precision=0), "u": u, "v": v})
+
+    H = prior(1.0).design({"beta": np.c_[np.ones(len(x)), x], "u": ids, "v": ids})
+    J = prior(1.0).observe(y, H, noise_variance=1).J + sparse.eye_array(2 * n + 2)
+    race(
+        "one more evidence, ICAR + iid + fixed effects, 90,000 areas",
+        ours=(
+            lambda: prior(1.0).log_evidence(y, H, noise_variance=1),
+            lambda _: prior(2.3).log_evidence(y, H, noise_variance=0.7),
+        ),
+        peers={
+            "one factorisation of ours": (
+                lambda: sg.linalg.cholesky(J),
+                lambda factor: factor.refactor(J).logdet(),
+            )
+        },
+    )
+
+
+@pytest.mark.parametrize("poses", [1000, 100_000])
+def test_least_squares_from_a_flat_prior(race, poses):
+    first, second = np.r_[0 : poses - 1, 0 : poses - 40], np.r_[1:poses, 40:poses]
+    blocks = np.random.default_rng(0).normal(size=(2 * len(first), 6, 6))
+    starts = 2 * np.arange(len(first) + 1)
+    links = sparse.bsr_array((blocks, np.c_[first, second].ravel(), starts))
+    H = sparse.vstack([sparse.eye_array(6, 6 * poses), links], "csr")
+    y = np.cos(np.arange(H.shape[0]))
+    results = race(
+        f"least squares from a flat prior, {poses:,} poses of 6 unknowns",
+        ours=lambda: sg.iid(6 * poses, precision=0).observe(y, H, noise_variance=1).mean(),
+        peers={"HᵀH by hand": lambda: sg.GraphicalModel(H.T @ H, H.T @ y).mean()},
+        target=0.5,
+    )
+    np.testing.assert_allclose(*results.values(), atol=1e-8)

@@ -148,7 +148,7 @@ def _in_either(A: Basis, B: Basis) -> Basis:
     if not (first and second):
         return first or second
     # The first rows are zero at the second's pivots, and one subtraction makes the reverse true.
-    reduced = second.rows - second.rows[:, first.pivots] @ first.rows
+    reduced = sparse.csr_array(second.rows - second.rows[:, first.pivots] @ first.rows)
     reduced.sort_indices()
     rows = sparse.vstack([first.rows, reduced], "csr")
     return Basis(rows, np.append(first.pivots, second.pivots))

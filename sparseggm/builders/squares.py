@@ -21,8 +21,7 @@ def edge_differences(J: Symmetric) -> Factors:
 
 def laplacian_power(L: Symmetric, power: int, weight: float) -> Factors:
     """Return weight·(EᵀE)^power, where E takes the difference across each of L's edges."""
-    D = E = edge_differences(L).D
-    assert E is not None
+    D = E = sparse.csr_array(edge_differences(L).D)
     for k in range(1, power):
         D = (E.T.tocsr() if k % 2 else E) @ D
     return Factors(D, weight)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Indices = NDArray[np.int32]
 Values = NDArray[np.float64]
+Integers = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 Sparse: TypeAlias = sp.sparray | sp.spmatrix
 Seed: TypeAlias = "int | np.integer | np.random.Generator | np.random.SeedSequence | None"

@@ -51,7 +51,7 @@ def weakly_informative(G: Rows, prior: Values, null_space: Basis) -> Mask:
 def _exceeding(G: Rows, limits: Values) -> Mask:
     """Return a mask of the rows that have an entry beyond its column's limit."""
     if is_dense(G):
-        return (np.abs(G) > limits).any(axis=1)
+        return np.count_nonzero(np.abs(G) > limits, axis=1) > 0
     entries = np.flatnonzero(np.abs(G.data) > limits[G.indices])
     return np.diff(entries.searchsorted(G.indptr)) > 0
 

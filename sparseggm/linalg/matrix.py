@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
 
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices import rows
-from sparseggm.linalg.arrays import Indices, Values, for_kernels, read_only, real_array
+from sparseggm.linalg.arrays import Indices, Integers, Values, for_kernels, read_only, real_array
 from sparseggm.linalg.round_off import epsilon_of, require_symmetric
 from sparseggm.structure.pattern import Pattern
 
+T = TypeVar("T")
+S = TypeVar("S", bound=np.number)
 Label = Callable[[int], Hashable]  # names a row in error messages
 
 _SPARSE = sp.sparray, sp.spmatrix
@@ -28,7 +31,7 @@ class Symmetric(NamedTuple):
     data: Values
 
     @classmethod
-    def trusted(cls, matrix: Any) -> "Symmetric":
+    def trusted(cls, matrix: sp.sparray) -> "Symmetric":
         """Take over a symmetric SciPy matrix of our own making, tidying it in place."""
         matrix = matrix if matrix.format == "csc" else matrix.tocsr()
         check_size(matrix.shape[0], matrix.nnz)
@@ -116,7 +119,7 @@ class Symmetric(NamedTuple):
         rank[listed] = np.arange(len(listed), dtype=np.int32)
         return rank
 
-    def _over_rows(self, kernel: Callable[..., Any], *args: Any) -> list[Any]:
+    def _over_rows(self, kernel: Callable[..., T], *args: object) -> list[T]:
         return threads.over_ranges(kernel, len(self.indptr) - 1, *self, *args, work=len(self.data))
 
     def _inspect(self) -> int:
@@ -140,11 +143,10 @@ def allocate(n: int, entries: int) -> Symmetric:
     return Symmetric(np.empty(n + 1, np.int32), np.empty(entries, np.int32), np.empty(entries))
 
 
-def checked(J: Any, label: Label = int, name: str = "J") -> Symmetric:
+def checked(J: ArrayLike | sp.sparray, label: Label = int, name: str = "J") -> Symmetric:
     """Copy a user's matrix, sparse or dense, or raise a ValueError that names its fault."""
-    is_sparse = sp.issparse(J)
-    by_columns = is_sparse and J.format == "csc"
-    matrix = _copy_sparse(J, label, name) if is_sparse else _copy_dense(J, label, name)
+    by_columns = isinstance(J, _SPARSE) and J.format == "csc"
+    matrix = _copy_sparse(J, label, name) if isinstance(J, _SPARSE) else _copy_dense(J, label, name)
 
     def entry(row: int, column: int) -> str:
         row, column = (column, row) if by_columns else (row, column)
@@ -181,7 +183,7 @@ def _averaged(
     return Symmetric.trusted(whole / 2 + whole.T / 2)
 
 
-def _copy_dense(J: Any, label: Label, name: str) -> Symmetric:
+def _copy_dense(J: ArrayLike, label: Label, name: str) -> Symmetric:
     if isinstance(J, np.ndarray) and J.dtype.kind == "c" and J.ndim == 2:
         _refuse_complex(sp.coo_array(J), label, name)
     dense = real_array(J, name)
@@ -189,7 +191,7 @@ def _copy_dense(J: Any, label: Label, name: str) -> Symmetric:
     return Symmetric.from_dense(dense.reshape(n, n))
 
 
-def _copy_sparse(J: Any, label: Label, name: str) -> Symmetric:
+def _copy_sparse(J: sp.sparray, label: Label, name: str) -> Symmetric:
     n = _side(J.shape, name)
     check_size(n, J.nnz)
     if J.dtype.kind == "c":
@@ -207,17 +209,17 @@ def _copy_sparse(J: Any, label: Label, name: str) -> Symmetric:
     return Symmetric(_copy_indices(J.indptr), _copy_indices(J.indices[:count]), data)
 
 
-def _copy_indices(source: Any) -> Indices:
+def _copy_indices(source: Integers) -> Indices:
     """Narrow to int32, leaving whatever does not fit out of range."""
     if source.dtype != np.int32 and not 0 <= np.bitwise_or.reduce(source) <= INDEX_LIMIT:
         source = source.clip(-1, INDEX_LIMIT)
     return _copy(source, np.int32)
 
 
-def _copy(source: Any, dtype: type) -> Any:
+def _copy(source: NDArray[np.number], dtype: type[S]) -> NDArray[S]:
     if len(source) < threads.SMALLEST_SHARE:
         return source.astype(dtype)
-    copy: Any = np.empty(len(source), dtype)
+    copy = np.empty(len(source), dtype)
     threads.over_ranges(lambda a, b: np.copyto(copy[a:b], source[a:b], "unsafe"), len(source))
     return copy
 

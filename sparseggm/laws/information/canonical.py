@@ -213,7 +213,8 @@ class CanonicalForm(Lazy):
         A, std = self.structure.A, finite_std(self.precision.J.diagonal())[:, None]
         sizes = abs(A) @ (np.abs(X) + np.abs(self.mode)[:, None] + std)
         allowed = allowed_miss(sizes, abs(A) @ (np.abs(D) + std))
-        return (np.abs(A @ D) > allowed + np.abs(A @ self.mode - self.b)[:, None]).any(axis=0)
+        allowed += np.abs(A @ self.mode - self.b)[:, None]
+        return np.count_nonzero(np.abs(A @ D) > allowed, axis=0) > 0
 
     def _refuse_tilt(self, improper: Basis, h: Values, mode: Values) -> None:
         """Raise if h pulls along a null vector."""

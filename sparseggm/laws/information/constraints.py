@@ -34,7 +34,7 @@ def independent_rows(A: Rows, b: Values, precision: Precision, earlier: int) -> 
     for row in np.flatnonzero(~independent & (miss > allowed))[-1:]:
         column = largest(A)[0][row]
         which = f"row {row - earlier}" if row >= earlier else "an earlier one"
-        where = f"at node {precision.label(column)!r}" if column >= 0 else "which is all zero"
+        where = f"at node {precision.label(int(column))!r}" if column >= 0 else "which is all zero"
         raise ValueError(
             f"The constraints are inconsistent: {which}, {where}, contradicts the others by "
             f"{miss[row]:.3g}. No x has Ax = b."
@@ -65,7 +65,7 @@ def _with_noise(A: Rows, std: Values) -> Rows:
     written, at_unit_diagonal = (largest(M)[1] for M in (sizes, scaled(sizes, std, axis=1)))
     units = np.where(std > 0, std, 1)
     floor = np.minimum(written[rows], at_unit_diagonal[rows] / units[columns])
-    if is_dense(A):
+    if is_dense(sizes):
         sizes[rows, columns] += CONSTRAINT_NOISE / DEPENDENT * floor
     else:
         sizes.data += CONSTRAINT_NOISE / DEPENDENT * floor

@@ -15,7 +15,7 @@ from sparseggm.laws.information.conditioning import Conditioning
 from sparseggm.laws.information.law import InformationLaw
 from sparseggm.linalg.arrays import Indices, Mask, Values
 from sparseggm.linalg.equations.basis import Basis
-from sparseggm.linalg.equations.rows import lengths
+from sparseggm.linalg.equations.rows import lengths, sparse
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.structure import Structure
@@ -62,7 +62,9 @@ def integrated(rest: Conditioning, nodes: Labels) -> CanonicalForm:
         J, h = _substituted(rest)
     assert h is not None
     null_space = p.structure.improper
-    null_space = null_space and Basis.spanning(null_space.rows[:, rest.known].sorted_indices())
+    null_space = null_space and Basis.spanning(
+        sparse(null_space.rows)[:, rest.known].sorted_indices()
+    )
     if null_space and len(alone := null_space.pivots[lengths(null_space.rows) == 1]):
         # A node that is flat by itself has nothing but round-off in J' and h'.
         whole.mode  # noqa: B018  (refuses an h that is not round-off there)

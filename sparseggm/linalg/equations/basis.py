@@ -90,9 +90,9 @@ class Basis(NamedTuple):
         if overlap(self.rows):
             H = selection(np.unique(nodes), self.rows.shape[1])
             return recall(("orthogonal", self, H), lambda: self.orthogonal_to(H))
-        seen = np.zeros(self.rows.shape[1], bool)
+        rows, seen = sparse(self.rows), np.zeros(self.rows.shape[1], bool)
         seen[nodes] = True
-        return self.take(~np.logical_or.reduceat(seen[self.rows.indices], self.rows.indptr[:-1]))
+        return self.take(~np.logical_or.reduceat(seen[rows.indices], rows.indptr[:-1]))
 
     def within(self, free: Indices) -> Basis:
         """Return these rows on the ascending columns `free`, which include the pivots."""
@@ -124,6 +124,6 @@ class Basis(NamedTuple):
 
 def _telling_rows(H: Rows, N: sp.csr_array) -> NDArray[np.integer]:
     """Return rows spread over H, and for each direction of N the first row that sees it."""
-    seen = transposed(sparse(H @ N.T))
+    seen = sparse((H @ N.T).T)
     firsts = seen.indices[seen.indptr[:-1][lengths(seen) > 0]]
     return np.union1d(firsts, np.arange(0, H.shape[0], H.shape[0] // SAMPLE + 1))

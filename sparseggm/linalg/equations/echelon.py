@@ -6,13 +6,13 @@ one. The rounds are recorded, and can be replayed on right-hand sides.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory
-from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.arrays import Indices, Integers, Values
 from sparseggm.linalg.equations.pivoting import Pivots, dense_pivots, sparse_pivots
 from sparseggm.linalg.equations.rows import (
     Rows,
@@ -43,7 +43,7 @@ MOST_FILL, HARMLESS_FILL = 8, 100_000
 class Round(NamedTuple):
     """The row operation B ← keep·B + multiples·B[rows], where `keep` is 0 at those rows."""
 
-    rows: Any
+    rows: Integers
     keep: Values
     multiples: Rows
     multiple_sizes: Rows
@@ -183,7 +183,7 @@ class _Elimination:
         used = np.arange(X.shape[1]) if is_dense(X) else np.flatnonzero(column_counts(X))
         if not is_dense(X):
             used = used[self.weights[used] > 0]
-            X, sizes = X[:, used].toarray(), sizes[:, used].toarray()
+            X, sizes = dense(X[:, used]), dense(sizes[:, used])
         block = dense_pivots(X, sizes, self.weights[used], self.tolerance)
         if not len(block.rows):
             return None
@@ -191,8 +191,10 @@ class _Elimination:
 
     def _sparse_block(self) -> Pivots | None:
         """Choose rows that leave one another alone, unless the rest is better taken densely."""
-        eligible = self.X[self.active]
-        eligible.data *= np.abs(eligible.data) > self.tolerance * self.sizes[self.active].data
+        eligible = sparse(self.X[self.active])
+        eligible.data *= (
+            np.abs(eligible.data) > self.tolerance * sparse(self.sizes[self.active]).data
+        )
         eligible.data *= self.weights[eligible.indices] > 0
         eligible.eliminate_zeros()
         alive = lengths(eligible) > 0

@@ -1,12 +1,10 @@
 """The Gram determinant det RRᵀ: the squared volume of rows, which densities on surfaces need."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
-from sparseggm.linalg.arrays import Indices
+from sparseggm.linalg.arrays import Indices, Integers
 from sparseggm.linalg.cholesky import cholesky
 from sparseggm.linalg.equations.echelon import reduce_sparingly
 from sparseggm.linalg.equations.rows import (
@@ -64,5 +62,5 @@ def echelon_log_gram_determinant(R: Rows, pivots: Indices) -> float:
         return factor.logdet() + float(np.linalg.slogdet(inner)[1])
 
 
-def _pairs(counts: Any) -> float:
+def _pairs(counts: Integers) -> float:
     return np.square(counts, dtype=float).sum()

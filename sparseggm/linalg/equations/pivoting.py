@@ -4,7 +4,7 @@ Each column has a weight, its unit, and a pivot is about the largest weighted en
 `sizes` holds the size of the terms that made each entry, against which round-off is judged.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices.gauss_jordan import URGENT, choose_pivots
-from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.arrays import Integers, Values
 from sparseggm.linalg.equations.rows import Rows, column_counts, lengths, row_argmax
 
 # A sparse row's pivot may be this much smaller than its largest entry, if it causes less fill.
@@ -27,8 +27,8 @@ UNDONE, CANCELLED = 1e-13, 1e6
 class Pivots(NamedTuple):
     """A square block to pivot on, and the log of its determinant's size."""
 
-    rows: Any
-    columns: Any
+    rows: Integers
+    columns: Integers
     inverse: Rows
     inverse_sizes: Rows
     log_scale: float

@@ -6,16 +6,20 @@ their operators, so most code need not know which it has; what they do not share
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparseggm.linalg.arrays import Indices, Mask, Values
+from sparseggm.linalg.arrays import Indices, Integers, Mask, Values
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.tolerances import ROW_ROUND_OFF
 
-Rows: TypeAlias = Any  # a 2-D float64 array, or a csr_array with sorted rows and no stored zeros
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+# A 2-D array, or a csr_array with sorted rows and no stored zeros.
+Rows: TypeAlias = Values | sp.csr_array
 
 # A matrix is dense if it has no more cells than this many, plus this many for each nonzero.
 SMALL, CELLS_PER_NONZERO = 4096, 4
@@ -23,7 +27,7 @@ SMALL, CELLS_PER_NONZERO = 4096, 4
 BATCH = 4_000_000
 
 
-def is_dense(A: Rows) -> bool:
+def is_dense(A: Rows) -> "TypeIs[Values]":
     return isinstance(A, np.ndarray)
 
 
@@ -71,13 +75,13 @@ def pair_sums(first: Indices, second: Indices, scale: Values) -> sp.csr_array:
     return sp.csr_array((scale[indices], indices, indptr), shape=(len(first), len(scale)))
 
 
-def selection(nodes: Any, n: int) -> sp.csr_array:
+def selection(nodes: Integers, n: int) -> sp.csr_array:
     """Return the rows of the n × n identity at `nodes`."""
     indptr = np.arange(len(nodes) + 1, dtype=np.int32)
     return sp.csr_array((np.ones(len(nodes)), nodes, indptr), shape=(len(nodes), n))
 
 
-def unit_rows(nodes: Any, n: int, like: Rows = None) -> Rows:
+def unit_rows(nodes: Integers, n: int, like: Rows | None = None) -> Rows:
     """Return `selection(nodes, n)` in the form of another matrix, or in the form that suits it."""
     if not (len(nodes) * n <= SMALL if like is None else is_dense(like)):
         return selection(nodes, n)
@@ -115,7 +119,7 @@ def select_rows(A: Rows, mask: Mask) -> Rows:
     return A if count == len(mask) else A[mask] if count else no_rows(A.shape[1])
 
 
-def scaled(A: Rows, factors: Any, axis: int = 0) -> Rows:
+def scaled(A: Rows, factors: Values | Mask, axis: int = 0) -> Rows:
     """Return A with each row multiplied by its factor, or each column for axis 1."""
     if is_dense(A):
         return A * (factors if axis else factors[:, None])
@@ -123,12 +127,12 @@ def scaled(A: Rows, factors: Any, axis: int = 0) -> Rows:
     return sp.csr_array((data, A.indices, A.indptr), shape=A.shape)
 
 
-def lengths(A: Rows) -> Any:
+def lengths(A: Rows) -> Integers:
     """Count the nonzeros of each row."""
     return (A != 0).sum(axis=1) if is_dense(A) else A.indptr[1:] - A.indptr[:-1]
 
 
-def column_counts(A: Rows) -> Any:
+def column_counts(A: Rows) -> Integers:
     """Count the nonzeros of each column."""
     return (A != 0).sum(axis=0) if is_dense(A) else np.bincount(A.indices, minlength=A.shape[1])
 
@@ -156,7 +160,7 @@ def largest(A: Rows, weights: Values | None = None) -> tuple[Indices, Values]:
     return np.where(found, cells[1], -1).astype(np.int32), A[cells] * found
 
 
-def row_argmax(scores: Values, indptr: Any) -> Any:
+def row_argmax(scores: Values, indptr: Integers) -> Integers:
     """Return the position of the first best score in each compressed row that has entries."""
     counts = indptr[1:] - indptr[:-1]
     starts = indptr[:-1][counts > 0]
