@@ -39,14 +39,14 @@ class once(cached_property[T]):
                 state[name] = self._compute(instance)
         return state[name]
 
-    def preset(self, instance: object, result: T) -> None:
-        """Give a new instance its result."""
-        instance.__dict__.setdefault(_locks, {})[self._name] = RLock()
-        instance.__dict__[self._name] = result
-
 
 class Lazy:
     """The base of classes that use `once`, whose results it leaves out of pickles."""
+
+    def preset(self, name: str, result: object) -> None:
+        """Give one of those its result, from elsewhere."""
+        self.__dict__.setdefault(_locks, {}).setdefault(name, RLock())
+        self.__dict__[name] = result
 
     def __getstate__(self) -> dict[str, object]:
         state = self.__dict__.copy()

@@ -216,7 +216,8 @@ class _SharedLimit:
     def is_threaded_elsewhere(self) -> bool:
         """Return whether another thread may be in threaded BLAS, when OpenBLAS hangs a fork."""
         me = threading.get_ident()
-        return any(thread != me and limit > 1 for thread, limit in self._holders.values())
+        limits = [limit for thread, limit in self._holders.values() if thread != me]
+        return max(limits, default=1) > 1 and max(self._originals.values(), default=1) > 1
 
     def forget_other_threads(self) -> None:
         for holder, (thread, _) in self._holders.copy().items():

@@ -10,6 +10,8 @@ EPS, SINGLE_EPS = 2.0**-52, 2.0**-23
 
 # A correlation this small, or a difference of two, is round-off in any type.
 ZERO_CORRELATION = 1e-10
+# Its triangles may also differ by this many epsilons of the type that it came in.
+ASYMMETRY = 1000
 # A sum this small beside its terms is zero. Any more could be all that J says of a vague level.
 EXACTLY_CANCELLED = 64 * EPS
 # A file may give one entry twice, if the two agree to this share.
@@ -59,8 +61,9 @@ LEVEL_ROUND_OFF = 1e-12
 
 # ---- Dense covariances, on the correlation scale
 
-# A conditional variance below this many epsilons, times √n, is round-off.
-NEGLIGIBLE = 8
+# A matrix whose least eigenvalue is above this many epsilons has full rank. In any other, a
+# conditional variance below this many, times √n, is round-off.
+FULL_RANK, NEGLIGIBLE = 4, 8
 # What a factor leaves unexplained shows a negative eigenvalue if it exceeds this, and this many
 # negligible variances.
 INDEFINITE, INDEFINITE_MARGIN = 1e-9, 16

@@ -87,11 +87,10 @@ def kron(a: Distribution, b: Distribution) -> GraphicalModel | ConstrainedModel:
         ("product", left.A, right.A),
         lambda: _in_either(Basis.spanning(left.A), Basis.spanning(right.A)).rows,
     )
-    structure = Structure(
-        J.pattern, "auto", _in_either(left.null_space, right.null_space), A, no_rows(m * n)
-    )
+    null_space, zeros = _in_either(left.null_space, right.null_space), None
     if left.zeros is not None or right.zeros is not None:
-        structure.zeros = sparse.kron(left.stored(), right.stored(), "csr")
+        zeros = sparse.kron(left.stored(), right.stored(), "csr")
+    structure = Structure(J.pattern, "auto", null_space, A, no_rows(m * n), zeros=zeros)
     terms = Terms.of(J.n, Gram(_product_of_terms, p, q))
     determinant = Determinant(0.0, [(right.rank, p), (left.rank, q)])
     precision = Precision(

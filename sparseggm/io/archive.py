@@ -172,14 +172,14 @@ def _unpack(
         as_rows(_matrix(arrays, prefix + name, len(nodes)), nodes, name)[0] for name in "NGA"
     )
     plain = sg.GraphicalModel(J, nodes=nodes, null_space=N.T, **options)._precision
-    structure = replace(
-        plain.structure, A=choose_storage(A), G=G if G.shape[0] else no_rows(len(nodes))
-    )
+    null_space, zeros = plain.structure.declared, None
     if (pivots := arrays.get(f"{prefix}N.pivots")) is not None:
-        structure.candidates = _basis(N, checked_indices(pivots, nodes))
+        null_space = _basis(N, checked_indices(pivots, nodes))
     if f"{prefix}zeros.data" in arrays:
-        zeros = _matrix(arrays, f"{prefix}zeros", len(nodes))
-        structure.zeros = abs(zeros) + abs(zeros.T)
+        zeros = abs(_matrix(arrays, f"{prefix}zeros", len(nodes)))
+    A, G = choose_storage(A), G if G.shape[0] else no_rows(len(nodes))
+    zeros = None if zeros is None else zeros + zeros.T
+    structure = replace(plain.structure, declared=null_space, A=A, G=G, zeros=zeros)
     terms = assembled_terms(plain.J, structure)
     if f"{prefix}D.data" in arrays:
         terms = _terms(prefix, arrays, plain)
@@ -199,7 +199,7 @@ def _terms(prefix: str, arrays: Arrays, plain: Precision) -> Terms:
         per_row(arrays[prefix + name], size, name) if prefix + name in arrays else None
         for name, size in zip("tdg", (D.shape[0], n, n), strict=True)
     )
-    terms = Terms((Term(Gram(Factors, D, W), slice(0, n), y=t),), d, g, data=D.nnz)
+    terms = Terms((Term(Gram(Factors, D, W), slice(0, n), y=t),), d, g)
     x = np.random.default_rng(0).random((n, 1)) / plain.J.unit_scale()[:, None]
     if not (np.abs(terms.times(x) - plain.rows @ x) <= FEASIBLE * (abs(plain.rows) @ x)).all():
         raise ValueError("the terms D, W and d do not add up to J.")

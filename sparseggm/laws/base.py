@@ -41,15 +41,15 @@ class Law(Lazy, ABC):
         rows, columns = rank_without(rows, known), rank_without(columns, known)
         both = np.concatenate([rows, columns])
         is_small = len(rest) <= SMALL
-        spread = np.sqrt(
+        std = np.sqrt(
             rest.variance()[both] if is_small else rest.quadratic_forms(selection(both, len(rest)))
         )
-        if not spread.all():
+        if not std.all():
             raise ValueError(
-                f"Node {rest.nodes[both[spread.argmin()]]!r} has no variance left once the given "
+                f"Node {rest.nodes[both[std.argmin()]]!r} has no variance left once the given "
                 "nodes are known, so it has no correlation."
             )
-        block = rest.covariance(rows, columns) / (spread[: len(rows), None] * spread[len(rows) :])
+        block = rest.covariance(rows, columns) / (std[: len(rows), None] * std[len(rows) :])
         return np.where(rows[:, None] == columns, 1.0, block.clip(-1, 1))
 
     # Defaults that a form may improve on.
@@ -115,6 +115,12 @@ class Law(Lazy, ABC):
     @abstractmethod
     def condition(self, indices: Indices, values: Values) -> Law:
         """Return the distribution of the other nodes, in their present order."""
+
+
+def union_of(groups: Sequence[Indices]) -> tuple[Indices, list[Indices]]:
+    """Return the nodes of all the groups, ascending, and where each group stands among them."""
+    nodes = np.unique(np.concatenate(groups))
+    return nodes, [nodes.searchsorted(group).astype(np.int32) for group in groups]
 
 
 def rank_without(indices: Indices, removed: Indices) -> Indices:

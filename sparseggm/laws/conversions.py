@@ -102,7 +102,7 @@ def _needs_its_rows(law: InformationLaw) -> bool:
     """Say whether adding the dense rows into J would visibly round it, and QR is affordable."""
     precision, n = law.canonical.precision, len(law)
     if not len(precision.noise) or n > LARGEST_QR or not memory.fits(48 * n * n):
-        return False
+        return False  # J's own factor then warns or refuses where it has lost the digits
     return bool(EPS * precision.matrix.diagonal() @ law.variance() > INVISIBLE)
 
 

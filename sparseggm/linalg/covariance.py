@@ -20,7 +20,7 @@ BATCH = 128  # right-hand sides at once: enough for BLAS's full speed...
 BATCH_ENTRIES = 2**25  # ...unless they would take more than 256 MB
 SHORT_ROW = 32  # a row with more entries has too many pairs to add to the pattern
 SMALL = 10_000  # a dense A with this many entries is not worth searching for zeros
-CANCELLED = 1e-5  # a sum this much smaller than its terms has lost too many digits
+LEAST_SHARE = 1e-5  # a sum this much smaller than its terms has lost too many digits
 LONG_BAND, SOLVES_PER_DISSECTION = 20_000, 64  # when dissecting a band repays its cost
 
 # Costs in flops, which is also what a solve spends on an entry of a front.
@@ -130,7 +130,7 @@ def _forms_by_pairs(L: CholeskyFactor, matrix: Symmetric, A: sp.csr_array) -> Va
     rows = np.array(A.indptr, np.int32), np.array(A.indices, np.int32), np.array(A.data)
     inverse = matrix._replace(data=L.covariances(matrix))
     threads.over_ranges(sum_pairs, len(sums), *inverse, rows, sums, sizes, work=4 * A.nnz)
-    return np.where(sums >= CANCELLED * sizes, sums, np.nan)
+    return np.where(sums >= LEAST_SHARE * sizes, sums, np.nan)
 
 
 def _forms_by_paths(L: CholeskyFactor, A: sp.csr_array) -> Values:

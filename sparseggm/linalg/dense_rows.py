@@ -21,7 +21,7 @@ from sparseggm.linalg.updates import too_long
 MOST_ROWS = 64
 # Added to J, a row that tells this much less about a null vector than J's diagonal weighs along
 # it would be rounded away.
-WEAK = 1e9
+BARELY = 1e9
 
 
 def for_the_border(G: Rows, J: Symmetric, null_space: Basis) -> Mask:
@@ -44,7 +44,7 @@ def weakly_informative(G: Rows, prior: Values, null_space: Basis) -> Mask:
     seen, mass = product(G, N.T)[0], N**2 @ prior
     rows, directions = seen.nonzero()
     entries = seen[rows, directions] if is_dense(seen) else seen.data
-    barely = WEAK * entries**2 < mass[directions]
+    barely = BARELY * entries**2 < mass[directions]
     return np.bincount(rows[barely], minlength=G.shape[0]) > 0
 
 
@@ -64,11 +64,11 @@ def _determine_what_they_swamp(G: Rows, prior: Values, null_space: Basis) -> boo
     swamped = (G * G).sum(axis=0) > OVERWHELMING * prior.clip(0)
     if swamped.sum() > G.shape[0]:
         return False
-    vague = dense(G[:, swamped])
-    if levels := null_space.take(lengths(null_space.rows) > 1):
-        seen, _ = product(G, levels.rows.T)
-        vague = np.hstack([vague, dense(seen[:, column_counts(seen) > 0])])
-    if vague.shape[1] > len(vague):
+    V = dense(G[:, swamped])
+    if others := null_space.take(lengths(null_space.rows) > 1):
+        seen, _ = product(G, others.rows.T)
+        V = np.hstack([V, dense(seen[:, column_counts(seen) > 0])])
+    if V.shape[1] > len(V):
         return False
-    vague /= np.linalg.norm(vague, axis=0)
-    return OVERWHELMING * np.linalg.svd(vague, compute_uv=False)[-1] ** 2 > 1
+    V /= np.linalg.norm(V, axis=0)
+    return OVERWHELMING * np.linalg.svd(V, compute_uv=False)[-1] ** 2 > 1

@@ -13,7 +13,14 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.products import gram
-from sparseggm.tolerances import EPS, INDEFINITE, INDEFINITE_MARGIN, NEGLIGIBLE, RESOLUTION
+from sparseggm.tolerances import (
+    EPS,
+    FULL_RANK,
+    INDEFINITE,
+    INDEFINITE_MARGIN,
+    NEGLIGIBLE,
+    RESOLUTION,
+)
 
 # FFᵀ, which is quicker to factorise than F, keeps enough digits if no pivot is under this fraction.
 CLEAR = 1e-2
@@ -76,8 +83,10 @@ def pivoted_cholesky(
     divisor = np.where(scale > 0, scale, EPS)
     C = M / divisor
     C /= divisor[:, None]
-    tolerance = NEGLIGIBLE * epsilon * len(M) ** 0.5
     with threads.safe_blas(len(C)):
+        if epsilon > EPS and _is_positive_definite(C - FULL_RANK * epsilon * np.eye(len(C))):
+            epsilon = EPS  # no pivot is the input's round-off
+        tolerance = NEGLIGIBLE * epsilon * len(M) ** 0.5
         packed, order, rank, _ = scipy.linalg.lapack.dpstrf(
             C.T, tol=tolerance, lower=True, overwrite_a=True
         )
@@ -95,6 +104,10 @@ def pivoted_cholesky(
             )
     rows *= scale[order, None]
     return PivotedCholesky(rows, order)
+
+
+def _is_positive_definite(C: Values) -> bool:
+    return not scipy.linalg.lapack.dpotrf(C.T, overwrite_a=True)[1]
 
 
 def pivoted_cholesky_of_product(F: Values, terms: Values) -> PivotedCholesky:

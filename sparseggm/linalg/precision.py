@@ -33,7 +33,10 @@ from sparseggm.linalg.solvers.system import System
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Factors, Gram, Term, Terms
 from sparseggm.linalg.updates import plus_gram
-from sparseggm.tolerances import EXACTLY_CANCELLED
+from sparseggm.tolerances import DEPENDENT, EXACTLY_CANCELLED
+
+# Below this condition number, no column can depend on the others to within the tolerance.
+CLEARLY_INDEPENDENT = 0.01 / DEPENDENT**2
 
 
 class Determinant(NamedTuple):
@@ -50,8 +53,8 @@ class Determinant(NamedTuple):
 class Precision(Lazy):
     """The matrix J + GᵀR⁻¹G on the surface Ax = b: a `Structure` and its numbers.
 
-    J is the sum of the `terms`, and R holds the `noise` variances. Models that differ only in their
-    means share one Precision, and so one factor.
+    J is the sum of the `terms`, whose targets play no part here, and R holds the `noise` variances.
+    Models that differ only in their means share one Precision, and so one factor.
     """
 
     J: Symmetric
@@ -91,13 +94,14 @@ class Precision(Lazy):
             # Least squares: if J has a factor, the data have left nothing flat.
             with suppress(NotPositiveDefiniteError):
                 solver = solver_for(self.system(none := Basis.empty(self.J.n)))
-                vars(Structure)["sparse_null_space"].preset(structure, none)
-                return solver
-        if structure.candidates and structure.improper:
+                if solver.condition < CLEARLY_INDEPENDENT:
+                    structure.preset("sparse_null_space", none)
+                    return solver
+        if structure.is_improper:
             from sparseggm.linalg.solvers.improper import Improper
 
             return Improper(self.system(structure.sparse_null_space))
-        return solver_for(self.system(structure.candidates and structure.sparse_null_space))
+        return solver_for(self.system(structure.declared and structure.sparse_null_space))
 
     @once
     def variance(self) -> Values:
@@ -138,12 +142,14 @@ class Precision(Lazy):
         return (self.logdet - self.structure.rank * math.log(2 * math.pi)) / 2
 
     def counts(self) -> dict[str, int]:
-        """Count the nodes, the edges, and whatever else there is."""
+        """Count the nodes, the edges, and whatever else is known without a factorisation."""
         edges = int(len(self.J.data) - np.count_nonzero(self.J.diagonal())) // 2
         extras = {
             "dense rows": len(self.noise),
             "constraints": self.structure.A.shape[0],
-            "flat directions": len(self.structure.improper.pivots),
+            "flat directions": 0
+            if self.structure.awaits_factor
+            else len(self.structure.improper.pivots),
         }
         return {"nodes": self.J.n, "edges": edges} | {name: k for name, k in extras.items() if k}
 
@@ -156,7 +162,7 @@ class Precision(Lazy):
         null_space = old.null_space and old.null_space.orthogonal_to(rows_of(J), EXACTLY_CANCELLED)
         structure = Structure(J.pattern, old.ordering, null_space, old.A, no_rows(J.n), (), zeros)
         if old.analysis.describes(J.pattern):
-            vars(Structure)["analysis"].preset(structure, old.analysis)
+            structure.preset("analysis", old.analysis)
         return Precision.assembled(J, structure, self.label, self.backend)
 
     def edge_covariance(self) -> sp.csc_array:
@@ -169,8 +175,7 @@ class Precision(Lazy):
 
     def constrained(self, A: Rows) -> Precision:
         """Return the same matrix under these independent constraints, which imply its own."""
-        structure = self.structure.settled()
-        structure.A = A
+        structure = self.structure.with_constraints(A)
         # Constraints along null vectors remove only eigenvalues that are zero.
         kept = self.determinant and self.structure.null_space.spans(A)
         return replace(self, structure=structure, determinant=self.determinant if kept else None)

@@ -6,22 +6,18 @@ distortion, the largest relative change in the variance of any combination of th
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.analysis import analyse
-from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.arrays import Mask, Values
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.products import gram, times
 from sparseggm.tolerances import EPS, INVISIBLE, MOST_DISTORTION, ULPS, ZERO_CORRELATION
-
-Mask: TypeAlias = NDArray[np.bool_]
 
 # Refitting may take this many times the n³ flops of an inversion, or of one of this size.
 REFIT_COST, SMALL = 10, 1000

@@ -1,5 +1,6 @@
 """The determinant of a prior that differs from a recent one only in the scales of its blocks."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.equations.rows import Rows, sparse
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.recent import recall
+from sparseggm.linalg.recent import recall_variants
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.structure import Structure
 from sparseggm.tolerances import EPS, INACCURATE, PROPORTIONAL
@@ -27,9 +28,9 @@ def rescaled_logdet(J: Symmetric, structure: Structure, solver: Callable[[], Sol
     vectors join. Then each dimension that is left of a block multiplies the determinant by its c.
     """
     lost = structure.A, structure.improper.rows
-    slot: list[_Known] = recall(("prior", J.pattern, lost), list, J.data.nbytes)
+    variants: deque[_Known] = recall_variants(("prior", J.pattern, lost), J.data.nbytes)
     diagonal = J.diagonal()
-    for known in slot[:1]:
+    for known in variants.copy():
         c = np.divide(diagonal, known.diagonal, out=np.ones(J.n), where=known.diagonal != 0)
         if (c > 0).all() and _are_close(J.data, known.data * c[J.indices]):
             scales = [_scale_of_each(rows, c) for rows in lost if rows.shape[0]]
@@ -37,7 +38,7 @@ def rescaled_logdet(J: Symmetric, structure: Structure, solver: Callable[[], Sol
                 return known.logdet + float(np.log(c).sum() - sum(np.log(s).sum() for s in scales))
     logdet = solver().logdet()
     if EPS * solver().condition < INACCURATE:  # else J's last digits matter, and `c` misses those
-        slot[:] = [_Known(J.data, diagonal, logdet)]
+        variants.appendleft(_Known(J.data, diagonal, logdet))
     return logdet
 
 

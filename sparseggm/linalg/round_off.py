@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparseggm.linalg.arrays import Values
-from sparseggm.tolerances import EPS, SINGLE_EPS, ZERO_CORRELATION
+from sparseggm.tolerances import ASYMMETRY, EPS, SINGLE_EPS, ZERO_CORRELATION
 
 
 def epsilon_of(matrix: Any) -> float:
@@ -28,7 +28,7 @@ def require_symmetric(
     if not len(rows):
         return
     scale: Values = np.sqrt(np.abs(matrix.diagonal()))
-    allowed = max(ZERO_CORRELATION, 1000 * epsilon) / 2 * scale[rows] * scale[columns]
+    allowed = max(ZERO_CORRELATION, ASYMMETRY * epsilon) / 2 * scale[rows] * scale[columns]
     if (too_far := np.abs(gap[rows, columns]) > allowed).any():
         i, j = int(rows[too_far.argmax()]), int(columns[too_far.argmax()])
         upper, lower = matrix[i, j], matrix[j, i]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import reduce
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +20,8 @@ from sparseggm.structure.pattern import Pattern
 # Beyond this many flat nodes, observed rows can tie them together like the rows of a sparse matrix
 # that is being factorised, and row reduction fills in.
 MANY_FLAT_NODES = 64
+# So many calls' rows may wait for one factorisation to tell what they leave flat.
+MOST_WAITING = 16
 
 
 @dataclass(eq=False)
@@ -33,7 +35,7 @@ class Structure(Lazy):
     pattern: Pattern
     """J's nonzeros."""
     ordering: Ordering
-    candidates: Basis
+    declared: Basis
     """J's declared null space before the `observed` rows were added to it."""
     A: Rows
     """Independent constraints, as the user wrote them."""
@@ -45,11 +47,15 @@ class Structure(Lazy):
 
     @classmethod
     def of(
-        cls, pattern: Pattern, null_space: Basis | None = None, ordering: Ordering = "auto"
+        cls,
+        pattern: Pattern,
+        null_space: Basis | None = None,
+        ordering: Ordering = "auto",
+        zeros: sp.csr_array | None = None,
     ) -> Structure:
         """Return the structure of a sparse J alone."""
-        none = no_rows(pattern.n)
-        return cls(pattern, ordering, null_space or Basis.empty(pattern.n), none, none)
+        empty = Basis.empty(pattern.n)
+        return cls(pattern, ordering, null_space or empty, empty.rows, empty.rows, (), zeros)
 
     @once
     def analysis(self) -> Analysis:
@@ -61,19 +67,19 @@ class Structure(Lazy):
         if self.awaits_factor:
             from sparseggm.linalg.unobserved import unobserved
 
-            key = "unobserved", self.candidates, self.observed
-            return recall(key, lambda: unobserved(self.candidates, stacked(self.observed)))
-        return _orthogonal(self.candidates, *self.observed)
+            key = "unobserved", self.declared, self.observed
+            return recall(key, lambda: unobserved(self.declared, stacked(self.observed)))
+        return reduce(Basis.unseen_by, self.observed, self.declared)
 
     @once
     def null_space(self) -> Basis:
         """The null space of J + GᵀR⁻¹G."""
-        return _orthogonal(self.sparse_null_space, self.G)
+        return self.sparse_null_space.unseen_by(self.G)
 
     @once
     def improper(self) -> Basis:
         """The null vectors that the constraints leave too."""
-        return _orthogonal(self.null_space, self.A)
+        return self.null_space.unseen_by(self.A)
 
     @once
     def log_gram_determinant(self) -> float:
@@ -88,13 +94,17 @@ class Structure(Lazy):
         return not (self.A.shape[0] or self.G.shape[0])
 
     @property
+    def is_improper(self) -> bool:
+        return bool(self.declared and self.improper)
+
+    @property
     def awaits_factor(self) -> bool:
         """Whether it takes a factorisation to find what the observed rows leave flat."""
         return (
             bool(self.observed)
-            and len(self.candidates.pivots) > MANY_FLAT_NODES
+            and len(self.declared.pivots) > MANY_FLAT_NODES
             and "sparse_null_space" not in vars(self)
-            and int(np.count_nonzero(lengths(self.candidates.rows) == 1)) > MANY_FLAT_NODES
+            and int(np.count_nonzero(lengths(self.declared.rows) == 1)) > MANY_FLAT_NODES
         )
 
     @property
@@ -103,7 +113,7 @@ class Structure(Lazy):
 
     @property
     def rank(self) -> int:
-        return self.dimension - len((self.candidates and self.improper).pivots)
+        return self.dimension - (len(self.improper.pivots) if self.is_improper else 0)
 
     def stored(self) -> sp.csr_array:
         """Return a matrix that is positive at J's entries and at the zeros that the user stored."""
@@ -111,53 +121,49 @@ class Structure(Lazy):
         ones = sp.csr_array((np.ones(len(indices)), indices, indptr), (self.pattern.n,) * 2)
         return ones if self.zeros is None else ones + self.zeros
 
-    def settled(self) -> Structure:
-        """Return a copy to derive from, without the observed rows unless those await a factor."""
-        candidates, observed = self.candidates, self.observed
-        if observed and not self.awaits_factor:
-            candidates, observed = self.sparse_null_space, ()
-        return Structure(
-            self.pattern, self.ordering, candidates, self.A, self.G, observed, self.zeros
-        )
+    @property
+    def null_bound(self) -> Basis:
+        """J's null space or, if that awaits a factor, the larger one that was declared."""
+        return self._inherited()[0]
 
     def with_nodes(self, pattern: Pattern, nodes: Indices) -> Structure:
         """Return the structure once these nodes are observed, which adds to J's diagonal."""
-        new = self.settled()
-        new.pattern, new.candidates = pattern, new.candidates.vanishing_at(nodes)
-        return new
+        declared, observed = self._inherited()
+        declared = declared.vanishing_at(nodes)
+        return Structure(pattern, self.ordering, declared, self.A, self.G, observed, self.zeros)
 
     def with_rows(self, pattern: Pattern, H: Rows, G: Rows) -> Structure:
         """Return the structure once the rows H have joined J, with G as its dense rows."""
-        new = self.settled()
-        if len(pattern.indices) != len(self.pattern.indices):
-            new.ordering = self.ordering_of_another
-        if new.candidates and H.shape[0]:
-            new.observed += (H,)
-        new.pattern, new.G = pattern, G
-        return new
+        declared, observed = self._inherited()
+        observed += (H,) if declared and H.shape[0] else ()
+        same = len(pattern.indices) == len(self.pattern.indices)
+        ordering = self.ordering if same else self.ordering_method
+        return Structure(pattern, ordering, declared, self.A, G, observed, self.zeros)
+
+    def with_constraints(self, A: Rows) -> Structure:
+        declared, observed = self._inherited()
+        return Structure(self.pattern, self.ordering, declared, A, self.G, observed, self.zeros)
 
     def given(self, pattern: Pattern, known: Indices, free: Indices, A: Rows) -> Structure:
         """Return the structure of the free nodes, which keep the constraints A."""
-        old = self.settled()
+        declared, observed = self._inherited()
         return Structure(
             pattern,
-            self.ordering_of_another,
-            old.candidates.vanishing_at(known).within(free),
+            self.ordering_method,
+            declared.vanishing_at(known).within(free),
             A,
             self.G[:, free] if len(free) and self.G.shape[0] else no_rows(len(free)),
-            tuple(H[:, free] for H in old.observed),
+            tuple([H[:, free] for H in observed]),
             None if self.zeros is None else self.zeros[free][:, free],
         )
 
+    def _inherited(self) -> tuple[Basis, tuple[Rows, ...]]:
+        """Return `declared` and `observed` for a derived structure, with few rows."""
+        if len(self.observed) >= (MOST_WAITING if self.awaits_factor else 1):
+            return self.sparse_null_space, ()
+        return self.declared, self.observed
+
     @property
-    def ordering_of_another(self) -> str:
+    def ordering_method(self) -> str:
         """The ordering, unless it is an explicit order, which can be ruinous on another pattern."""
         return self.ordering if isinstance(self.ordering, str) else "auto"
-
-
-def _orthogonal(basis: Basis, *blocks: Rows) -> Basis:
-    """Return the part of a span that no row of these blocks sees."""
-    for H in blocks:
-        if basis and H.shape[0]:
-            basis = recall(("orthogonal", basis, H), partial(basis.orthogonal_to, H))
-    return basis

@@ -20,6 +20,9 @@ from sparseggm.linalg.arrays import Mask, Values, for_kernels
 from sparseggm.linalg.equations.rows import Rows, is_dense, lengths, product, sparse
 from sparseggm.tolerances import EPS
 
+# Observed rows stay apart up to this many calls and entries, which bounds the cost of a stream.
+MOST_CALLS, MOST_ENTRIES = 250, 20_000_000
+
 P = ParamSpec("P")
 S = TypeVar("S", bound=np.generic)
 
@@ -43,12 +46,21 @@ class Factors(NamedTuple):
 class Gram(Lazy):
     """A matrix DᵀWD, whose factors are built when first needed. Most queries never need them."""
 
+    entries = 0
+    """How many it holds, if it is made of data."""
+
     def __init__(self, build: Callable[P, Factors], *args: P.args, **options: P.kwargs) -> None:
         self._build, self._args, self._options = build, args, options
 
     @once
     def factors(self) -> Factors:
         return self._build(*self._args, **self._options)
+
+    @staticmethod
+    def of_data(D: Rows | None, W: Values | Rows) -> Gram:
+        gram = Gram(Factors, D, W)
+        gram.entries = W.size if D is None else D.size
+        return gram
 
 
 class Term(NamedTuple):
@@ -110,14 +122,12 @@ class Terms(NamedTuple):
     """hᵀx − xᵀ diag(diagonal) x / 2 − Σ parts / 2. None stands for zero.
 
     Terms are `assembled` if they are one matrix that the user added up, and so know no more than J.
-    `data` counts the entries of the observed rows among them.
     """
 
     parts: tuple[Term, ...] = ()
     diagonal: Values | None = None
     h: Values | None = None
     assembled: bool = False
-    data: int = 0
 
     @classmethod
     def of(cls, n: int, *grams: Gram, diagonal: Values | None = None) -> Terms:
@@ -135,7 +145,7 @@ class Terms(NamedTuple):
         ]
         diagonal = concatenate([block.diagonal for block in blocks], sizes)
         h = concatenate([block.h for block in blocks], sizes)
-        return cls(tuple(parts), diagonal, h, data=sum(block.data for block in blocks))
+        return cls(tuple(parts), diagonal, h)
 
     def times(self, X: Values) -> Values:
         """Return JX."""
@@ -175,19 +185,27 @@ class Terms(NamedTuple):
             error += EPS * (factors.sizes() * np.square(R)).sum(axis=0)
         return error
 
-    def plus(self, term: Term, entries: int) -> Terms:
-        """Add observed rows with this many entries."""
-        return Terms((*self.parts, term), self.diagonal, self.h, False, self.data + entries)
+    def plus_rows(self, H: Rows, weights: Values, y: Values) -> Terms:
+        """Add observed rows. Earlier ones that have piled up are added into one matrix."""
+        n, parts, h = H.shape[1], self.parts, self.h
+        data = tuple([part for part in parts if part.gram.entries])
+        entries = sum([part.gram.entries for part in data if part.gram.factors.D is not None])
+        if len(data) >= MOST_CALLS or entries > MOST_ENTRIES:
+            D, W, targets = Terms(data).stacked(n)
+            total = Term(Gram.of_data(None, sparse(D.T @ (W @ D))), slice(0, n))
+            parts = (*[part for part in parts if not part.gram.entries], total)
+            h = add(h, D.T @ (W @ targets))
+        return Terms((*parts, Term(Gram.of_data(H, weights), slice(0, n), y=y)), self.diagonal, h)
 
     def plus_diagonal(self, diagonal: Values, h: Values | None = None) -> Terms:
-        return Terms(self.parts, add(self.diagonal, diagonal), add(self.h, h), False, self.data)
+        return Terms(self.parts, add(self.diagonal, diagonal), add(self.h, h))
 
     def with_linear_term(self, h: Values | None = None, mean: Values | None = None) -> Terms:
         """Return the same J with this h, or centred on this mean."""
         if mean is not None and self.diagonal is not None:
             h = self.diagonal * mean
         parts = tuple([part.centred(mean) for part in self.parts])
-        return Terms(parts, self.diagonal, h, self.assembled and mean is None, self.data)
+        return Terms(parts, self.diagonal, h, self.assembled and mean is None)
 
     def given(self, is_free: Mask, x: Values | None = None) -> Terms:
         """Return the terms on the free nodes. x holds the others' values, and is zero elsewhere."""
@@ -195,7 +213,7 @@ class Terms(NamedTuple):
             [part.given(is_free, x) for part in self.parts if np.count_nonzero(is_free[part.nodes])]
         )
         diagonal, h = (None if v is None else v[is_free] for v in (self.diagonal, self.h))
-        return Terms(parts, diagonal, h, self.assembled, self.data)
+        return Terms(parts, diagonal, h, self.assembled)
 
     def stacked(self, n: int) -> tuple[sp.csr_array, sp.csr_array, Values]:
         """Return one D, W and y for all the parts, over the model's n nodes."""

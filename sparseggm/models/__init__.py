@@ -1,6 +1,6 @@
 """The classes that users hold. Each checks its input, turns labels into indices, and asks its law.
 
-One form converts to another through `distribution.wrap`, so these modules never import one another.
+One form converts to another through `distribution.wrap`, so the four never import one another.
 Importing them here lets it know them all.
 """
 

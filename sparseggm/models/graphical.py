@@ -92,8 +92,7 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
         flat = None
         if null_space is not None:
             flat = read_null_space(null_space, matrix, labels)
-        structure = Structure.of(matrix.pattern, flat, order)
-        structure.zeros = stored_zeros(J, matrix)
+        structure = Structure.of(matrix.pattern, flat, order, stored_zeros(J, matrix))
         precision = Precision.assembled(matrix, structure, labels.label, backend)
         self._hold(with_linear_term(precision, labels, h, mean))
 

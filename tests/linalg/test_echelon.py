@@ -24,7 +24,7 @@ def test_a_basis_spans_the_rows_and_is_the_identity_at_its_pivots(seed):
     basis = Basis.spanning(sparse.csr_array(rows * 10.0 ** rng.integers(-9, 9, (len(rows), 1))))
     found = basis.rows.toarray()
     assert np.array_equal(found[:, basis.pivots], np.eye(np.linalg.matrix_rank(rows)))
-    assert_allclose(basis.remainder(rows.T), 0, atol=1e-9)
+    assert_allclose((basis.projector() @ (rows.T)), 0, atol=1e-9)
     volumes = [log_gram_determinant(basis.rows), basis.log_gram_determinant()]
     assert_allclose(volumes, np.linalg.slogdet(found @ found.T)[1], atol=1e-9)
 
@@ -39,7 +39,7 @@ def test_the_part_that_rows_do_not_see(seed):
     assert count == len(unseen.pivots)
     if count:
         assert_allclose(H @ unseen.rows.T, 0, atol=1e-9)
-        assert_allclose(basis.remainder(unseen.rows.T.toarray()), 0, atol=1e-9)
+        assert_allclose((basis.projector() @ (unseen.rows.T.toarray())), 0, atol=1e-9)
         assert np.array_equal(unseen.rows[:, unseen.pivots].toarray(), np.eye(count))
 
 
@@ -58,6 +58,6 @@ def test_long_chains_of_overlapping_rows_stay_sparse():
     steps = sparse.eye_array(n - 1, n) - sparse.eye_array(n - 1, n, k=1)
     basis = Basis.spanning(sparse.vstack([steps, steps], "csr"))
     assert basis.rows.nnz == 2 * (n - 1)
-    assert not basis.remainder(steps.T @ np.arange(n - 1.0)).any()
+    assert not (basis.projector() @ (steps.T @ np.arange(n - 1.0))).any()
     level = Basis.spanning(sparse.eye_array(n, format="csr")).orthogonal_to(steps.tocsr())
     assert np.array_equal(level.rows.toarray(), np.ones((1, n)))

@@ -160,3 +160,12 @@ def test_a_map_of_single_precision_keeps_small_variances():
 def test_single_precision_excuses_no_real_fault(covariance, fault):
     with pytest.raises(ValueError, match=fault):
         sg.Gaussian(0, np.array(covariance, np.float32))
+
+
+@pytest.mark.parametrize("n", [80, 200])
+def test_a_float32_covariance_keeps_the_variances_that_it_can_hold(n):
+    covariance = (1e4 + 0.1 * np.minimum.outer(np.arange(n), np.arange(n))).astype(np.float32)
+    gaussian, steps = sg.Gaussian(0, covariance), np.diff(np.eye(n), axis=0)
+    expected = ((steps @ covariance.astype(float)) * steps).sum(axis=1)
+    for model in (gaussian, gaussian.to_model(), gaussian.to_dag()):
+        assert_allclose(model.predict(steps)[1], expected, rtol=2e-3)

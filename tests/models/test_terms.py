@@ -233,12 +233,25 @@ def test_a_large_level_does_not_widen_a_surface():
         sg.iid(1).observe([1.7e9, 1.7e9 + 0.02], nodes=[0, 0], noise_variance=0)
 
 
-def test_a_stream_of_rows_keeps_a_bounded_number_of_terms():
-    X, model = np.random.default_rng(0).normal(size=(250, 3)), sg.iid(3)
-    for row in X:
-        model = model.observe(1, row, noise_variance=1)
-    assert len(model._law.canonical.terms.parts) < 110
-    assert_matches(model, oracle.moments(np.eye(3) + X.T @ X, X.sum(axis=0)))
+@pytest.mark.parametrize("limit", ["MOST_CALLS", "MOST_ENTRIES"])
+def test_a_stream_adds_up_its_earlier_rows_but_not_its_prior(limit, monkeypatch):
+    monkeypatch.setattr(f"sparseggm.linalg.terms.{limit}", 8)
+    H = sparse.csr_array(sparse.eye_array(30, 2000) + sparse.eye_array(30, 2000, k=1))
+    y, model = np.cos(np.arange(30)), sg.chain(2000, order=2, precision=0.37)
+    at_once = model.observe(y, H, noise_variance=1)
+    for k in range(30):
+        model = model.observe(y[k], H[[k]], noise_variance=1)
+    assert len(model._law.canonical.terms.parts) < 12
+    assert_allclose(model.mean(), at_once.mean(), rtol=1e-6)
+    assert_allclose(model.variance(), at_once.variance(), rtol=1e-6)
+
+
+def test_the_order_of_queries_does_not_decide_a_rank():
+    H = np.vstack([np.diff(np.eye(100), axis=0), [1, 1e-11 - 1, *np.zeros(98)]])
+    for first in (len, repr, lambda model: model.null_space):
+        first(model := sg.iid(100, precision=0).observe(np.zeros(100), H, noise_variance=1))
+        with pytest.raises(sg.NotPositiveDefiniteError, match="improper"):
+            model.variance()
 
 
 def pose_graph(count):
@@ -291,6 +304,8 @@ def test_new_scales_take_one_factorisation_and_no_analysis_or_row_reduction(monk
                 "v": sg.iid(159, precision=3 * b).constrain(np.ones(159)),
                 "time": sg.chain(40, order=2, precision=b).constrain(np.vander(range(40), 2).T),
                 "own": sg.GraphicalModel(a * Q),
+                **{rho: sg.car(nx.cycle_graph(5), rho, precision=a * b) for rho in (0.3, 0.8)},
+                **{size: sg.icar(nx.path_graph(size), precision=b) for size in range(3, 24)},
             }
         )
 

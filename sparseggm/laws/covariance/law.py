@@ -12,7 +12,7 @@ from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.labels import Labels
 from sparseggm.labels.arrays import complement
-from sparseggm.laws.base import LOG_2PI, Law
+from sparseggm.laws.base import LOG_2PI, Law, union_of
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Mask, Values
 from sparseggm.linalg.equations.rows import Rows
@@ -142,8 +142,8 @@ class CovarianceLaw(Law):
         return CovarianceLaw(self._centre[indices], covariance, nodes, self.epsilon)
 
     def narrowed(self, *groups: Indices) -> tuple[Law, Sequence[Indices]]:
-        nodes = np.unique(np.concatenate(groups))
-        return self.marginal(nodes), [nodes.searchsorted(i).astype(np.int32) for i in groups]
+        nodes, places = union_of(groups)
+        return self.marginal(nodes), places
 
     def gain(self, wanted: Indices, known: Indices, conditional: Law) -> Values:
         root = self.marginal(known).root

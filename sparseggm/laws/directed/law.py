@@ -14,7 +14,7 @@ from scipy import sparse
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.labels import Labels
 from sparseggm.labels.arrays import complement
-from sparseggm.laws.base import LOG_2PI, Law
+from sparseggm.laws.base import LOG_2PI, Law, union_of
 from sparseggm.laws.covariance.law import CovarianceLaw, require_dense
 from sparseggm.laws.covariance.linear import LinearLaw
 from sparseggm.laws.directed.moral import moralise
@@ -33,7 +33,7 @@ from sparseggm.tolerances import CONSISTENT, LEVEL_ROUND_OFF
 
 # A covariance matrix keeps under seven digits of a noise that is this share of its node's variance.
 # The covariance form then holds a factor instead.
-LEAST_NOISE = 1e-9
+PRECISE_SHARE = 1e-9
 # In the units of `acyclic_variances`, building and ordering J costs this much, plus this much
 # for each pair in a family. A flop of its factor costs this much.
 LEAST_COST, PAIR_COST, FLOP_COST = 2**21, 500, 0.3
@@ -41,7 +41,7 @@ LEAST_COST, PAIR_COST, FLOP_COST = 2**21, 500, 0.3
 WOODBURY_FLOPS = 6
 # Questions about this few nodes go to their dense covariance, if its correlations keep this least
 # eigenvalue, and so ten digits.
-FEW_NODES, WELL_CONDITIONED = 64, 1e-5
+FEW_NODES, LEAST_EIGENVALUE = 64, 1e-5
 
 
 class DirectedLaw(Law):
@@ -77,14 +77,11 @@ class DirectedLaw(Law):
         equations = self._residuals, self.noise, self.intercept
         return Explicit(moralise(self.arcs, *equations, self.mean(), self.nodes))
 
-    def to_information(self) -> InformationLaw:
-        return self.moral
-
     def to_covariance(self, indices: Indices) -> CovarianceLaw:
         require_dense(len(indices))
         covariance = self.covariance(indices, indices)
         mean, nodes, noise = self.mean()[indices], self.nodes.take(indices), self.noise[indices]
-        is_lost = (noise > 0) & (noise < LEAST_NOISE * covariance.diagonal())
+        is_lost = (noise > 0) & (noise < PRECISE_SHARE * covariance.diagonal())
         if len(indices) < len(self) or not is_lost.any():
             return CovarianceLaw(mean, covariance, nodes)
         F = self.arcs.push_down(np.diag(np.sqrt(self.noise)))[indices]
@@ -131,7 +128,7 @@ class DirectedLaw(Law):
         return values
 
     @once
-    def _log_volume(self) -> float:
+    def _log_pseudo_determinant(self) -> float:
         """The log of the product of the covariance's nonzero eigenvalues."""
         volume = np.log(self.noise[self.noise > 0]).sum()
         if len(self.determined):
@@ -172,20 +169,20 @@ class DirectedLaw(Law):
             slack = CONSISTENT * (np.abs(points - self.mean()) + np.sqrt(self.noise))
             allowed = abs(self._residuals[fixed]) @ (slack + LEVEL_ROUND_OFF * np.abs(points)).T
             density[(np.abs(noise[:, fixed]) > allowed.T).any(axis=1)] = -np.inf
-        return density - self._log_volume / 2
+        return density - self._log_pseudo_determinant / 2
 
     def squares(self) -> tuple[Rows, Values]:
         noisy = np.flatnonzero(self.noise)
         return self._residuals[noisy], 1 / self.noise[noisy]
 
     def narrowed(self, *groups: Indices) -> tuple[Law, Sequence[Indices]]:
-        nodes = np.unique(np.concatenate(groups))
+        nodes, places = union_of(groups)
         if 0 < len(nodes) <= FEW_NODES:
             few = self.to_covariance(nodes)
             if (std := np.sqrt(few.variance())).all():
                 correlation = few.matrix / std / std[:, None]
-                if np.linalg.eigvalsh(correlation)[0] > WELL_CONDITIONED:
-                    return few, [nodes.searchsorted(group).astype(np.int32) for group in groups]
+                if np.linalg.eigvalsh(correlation)[0] > LEAST_EIGENVALUE:
+                    return few, places
         return self, groups
 
     def correlation_given_rest(self, rows: Indices, columns: Indices) -> Values:
@@ -206,13 +203,12 @@ class DirectedLaw(Law):
         return self.moral.gain(wanted, known, conditional)
 
     def marginal(self, indices: Indices) -> InformationLaw:
-        form = "constrained" if len(self.determined) else "graphical"
-        return Joint(self, self.to_information, form).marginal(indices)
+        return Joint(self).marginal(indices)
 
     def condition(self, indices: Indices, values: Values) -> InformationLaw:
         if len(self.determined) or not 0 < len(indices) <= FEW_NODES:
             return self.moral.condition(indices, values)
-        return Conditional(self, self.to_information, self.noise, indices, values)
+        return Conditional(self, indices, values)
 
 
 def _flops(law: InformationLaw) -> float:

@@ -6,15 +6,13 @@ multiply up along long paths it loses digits that the arcs keep.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
-from typing import cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparseggm import memory
 from sparseggm.labels.arrays import complement, spread_columns
-from sparseggm.laws.base import Law
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.law import InformationLaw
@@ -23,7 +21,8 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows, selection
 from sparseggm.linalg.solvers.woodbury import Kriging
 
-Moral = Callable[[], InformationLaw]  # returns the DAG's information form
+if TYPE_CHECKING:
+    from sparseggm.laws.directed.law import DirectedLaw
 
 # A difference must be this share of its terms, which leaves eleven digits. Otherwise J answers.
 LEAST_SHARE = 1e-5
@@ -32,12 +31,13 @@ LEAST_SHARE = 1e-5
 class Joint(Explicit):
     """All of a DAG, as the parent of its marginals."""
 
-    def __init__(self, dag: Law, moral: Moral, form: str) -> None:
-        self._dag, self._moral, self.nodes, self.form = dag, moral, dag.nodes, form
+    def __init__(self, dag: DirectedLaw) -> None:
+        self._dag, self.nodes = dag, dag.nodes
+        self.form = "constrained" if len(dag.determined) else "graphical"
 
     @property
     def canonical(self) -> CanonicalForm:  # type: ignore[override]
-        return self._moral().canonical
+        return self._dag.moral.canonical
 
     def mean(self) -> Values:
         return self._dag.mean()
@@ -55,7 +55,7 @@ class Joint(Explicit):
         return self._dag.deviations(size, rng)
 
     def condition(self, indices: Indices, values: Values) -> InformationLaw:
-        return cast(InformationLaw, self._dag.condition(indices, values))
+        return self._dag.condition(indices, values)
 
 
 class Conditional(Explicit):
@@ -63,16 +63,14 @@ class Conditional(Explicit):
 
     form = "graphical"
 
-    def __init__(
-        self, dag: Law, moral: Moral, noise: Values, known: Indices, values: Values
-    ) -> None:
-        self._dag, self._moral, self._known, self._values = dag, moral, known, values
+    def __init__(self, dag: DirectedLaw, known: Indices, values: Values) -> None:
+        self._dag, self._known, self._values = dag, known, values
         self._free = complement(known, len(dag))
-        self.nodes, self._noise = dag.nodes.take(self._free), noise
+        self.nodes = dag.nodes.take(self._free)
 
     @once
     def canonical(self) -> CanonicalForm:  # type: ignore[override]
-        return self._moral().condition(self._known, self._values).canonical
+        return self._dag.moral.condition(self._known, self._values).canonical
 
     @once
     def kriging(self) -> Kriging | None:
@@ -97,7 +95,7 @@ class Conditional(Explicit):
             (_, W, root), prior = self.kriging, self._dag.mean()
             surprise = root @ (self._values - prior[self._known])
             mean, sizes = prior + W @ surprise, np.abs(prior) + np.abs(W) @ np.abs(surprise)
-            if (np.abs(mean) + np.sqrt(self._noise) >= LEAST_SHARE * sizes)[self._free].all():
+            if (np.abs(mean) + np.sqrt(self._dag.noise) >= LEAST_SHARE * sizes)[self._free].all():
                 return mean[self._free]
         return super().mean()
 

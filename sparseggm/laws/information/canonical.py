@@ -15,30 +15,26 @@ from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import (
     Rows,
     choose_storage,
-    lengths,
     scaled,
     select_rows,
     sparse,
     stacked,
 )
-from sparseggm.linalg.precision import Precision, assembled_terms
+from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.structure import Structure
-from sparseggm.linalg.terms import Factors, Gram, Term, Terms, add
+from sparseggm.linalg.terms import Terms, add
 from sparseggm.linalg.updates import plus_diagonal, plus_gram, totals
 from sparseggm.tolerances import EPS, FEASIBLE
 
 # A mode is refined, up to so many times, while it may be this many standard deviations off.
 MOST_REFINEMENTS, REFINED = 4, 1e-8
-# Earlier observed rows stay among the terms up to this many entries for each of J's, or up to the
-# second figure. A call counts as the third at least, so that a stream has a bounded cost.
-DATA_PER_ENTRY, LEAST_DATA, DATA_PER_CALL = 4, 1_000_000, 10_000
 
 
 class CanonicalForm(Lazy):
     """exp(hᵀx − xᵀJx/2 − (y − Gx)ᵀR⁻¹(y − Gx)/2) on Ax = b. `precision` holds J, G, R and A.
 
-    h is None where it is zero. `terms` add up to J and h. `centre` is the mode, if that is known
-    without a solve.
+    h is None where it is zero. `terms` are the precision's, with the targets that add up to this h.
+    `centre` is the mode, if that is known without a solve.
     """
 
     def __init__(
@@ -100,8 +96,8 @@ class CanonicalForm(Lazy):
         x = self.precision.solver.mode(self.sparse_h[:, None], targets)
         if not self.terms.assembled:
             self._refine(x, targets)
-        if self.h is not None and (structure := self.structure).candidates and structure.improper:
-            self._refuse_tilt(structure.improper, self.h, x[:, 0])
+        if self.h is not None and self.structure.is_improper:
+            self._refuse_tilt(self.structure.improper, self.h, x[:, 0])
         return x[:, 0]
 
     def mean(self) -> Values:
@@ -170,10 +166,10 @@ class CanonicalForm(Lazy):
 
     def _fits_diagonal(self, data: Observations) -> bool:
         """Say whether these are observations of single nodes that J would not round away."""
-        if data.H is None and self.structure.candidates and 0 < len(data.y) <= MOST_ROWS:
+        if data.H is None and self.structure.declared and 0 < len(data.y) <= MOST_ROWS:
             H, null_space = (
                 scaled(data.matrix(), data.noise**-0.5),
-                self.structure.settled().candidates,
+                self.structure.null_bound,
             )
             return not weakly_informative(H, self.precision.J.diagonal(), null_space).any()
         return data.H is None
@@ -190,21 +186,18 @@ class CanonicalForm(Lazy):
 
     def _with_rows(self, data: Observations) -> CanonicalForm:
         """Add noisy rows to J, or to G. Those of G are sorted anew, so that they do not pile up."""
-        p, structure = self.precision, self.structure.settled()
-        H = stacked([structure.G, data.matrix()])
+        p = self.precision
+        H = stacked([self.structure.G, data.matrix()])
         y, noise = np.append(self.y, data.y), np.append(p.noise, data.noise)
         whitened = scaled(H, noise**-0.5)
-        dense = for_the_border(whitened, p.J, structure.candidates)
+        dense = for_the_border(whitened, p.J, self.structure.null_bound)
         G, H = select_rows(H, dense), select_rows(H, ~dense)
         J, h, terms = p.J, self.h, self.terms
         if H.shape[0]:
             weights, targets = 1 / noise[~dense], y[~dense]
             J, h = plus_gram(J, select_rows(whitened, ~dense)), add(h, H.T @ (weights * targets))
-            if terms.data > max(DATA_PER_ENTRY * len(p.J.data), LEAST_DATA):
-                terms = assembled_terms(p.J, structure).with_linear_term(self.h)
-            term = Term(Gram(Factors, H, weights), slice(0, J.n), y=targets)
-            terms = terms.plus(term, max(int(lengths(H).sum()), DATA_PER_CALL))
-        structure = structure.with_rows(J.pattern, H, sparse(G) if dense.any() else G)
+            terms = terms.plus_rows(H, weights, targets)
+        structure = self.structure.with_rows(J.pattern, H, sparse(G) if dense.any() else G)
         precision = Precision(J, structure, terms, p.label, p.backend, noise[dense])
         return CanonicalForm(precision, self.nodes, terms, h, y[dense], self.b)
 

@@ -45,7 +45,7 @@ class Conditioning(Lazy):
         self, whole: CanonicalForm, known: Indices, precision: Precision | None = None
     ) -> None:
         if precision is not None:  # from an earlier conditioning on the same nodes
-            vars(Conditioning)["precision"].preset(self, precision)
+            self.preset("precision", precision)
         self.whole, self.known, self._is_free = whole, known, np.ones(len(whole.nodes), bool)
         self._is_free[known] = False
         self.free = self._is_free.nonzero()[0].astype(np.int32)

@@ -42,12 +42,12 @@ def independent_rows(A: Rows, b: Values, precision: Precision, earlier: int) -> 
     return independent
 
 
-def allowed_miss(sizes: Values, spread: Values, tolerance: float = FEASIBLE) -> Values:
+def allowed_miss(sizes: Values, variation: Values, tolerance: float = FEASIBLE) -> Values:
     """Return how far Ax may be from b, given the sizes of its terms and of their variation.
 
     A large level, such as a northing in metres, buys only the round-off that it causes.
     """
-    return np.minimum(tolerance * sizes, LEVEL_ROUND_OFF * sizes + tolerance * spread)
+    return np.minimum(tolerance * sizes, LEVEL_ROUND_OFF * sizes + tolerance * variation)
 
 
 def finite_std(diagonal: Values) -> Values:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sparseggm.laws.base import Law
+from sparseggm.laws.base import Law, union_of
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.conditioning import Conditioning
 from sparseggm.laws.information.law import InformationLaw
@@ -73,10 +73,10 @@ class Explicit(InformationLaw):
         return Marginal(self, indices)
 
     def narrowed(self, *groups: Indices) -> tuple[Law, Sequence[Indices]]:
-        nodes = np.unique(np.concatenate(groups))
+        nodes, places = union_of(groups)
         if (small := self.marginal(nodes).from_covariance) is None:
             return self, groups
-        return Explicit(small), [nodes.searchsorted(group).astype(np.int32) for group in groups]
+        return Explicit(small), places
 
     def possible_values(self, indices: Indices) -> Values:
         if not self.canonical.b.any():

@@ -82,7 +82,7 @@ def integrated(rest: Conditioning, nodes: Labels) -> CanonicalForm:
 def _precision(
     J: Symmetric, nodes: Labels, null_space: Basis | None, parent: Precision
 ) -> Precision:
-    structure = Structure.of(J.pattern, null_space, parent.structure.ordering_of_another)
+    structure = Structure.of(J.pattern, null_space, parent.structure.ordering_method)
     return Precision.assembled(J, structure, nodes.label, parent.backend)
 
 

@@ -26,15 +26,15 @@ def side_by_side(forms: Sequence[CanonicalForm], nodes: JoinedLabels) -> Canonic
     J = Symmetric(*_block_diagonal([(p.J, start) for p, start in zip(parts, starts, strict=False)]))
     bases = [structure.sparse_null_space for structure in structures]
     pivots = [basis.pivots + start for basis, start in zip(bases, starts, strict=False)]
+    has_zeros = any(each.zeros is not None for each in structures)
     structure = Structure(
         J.pattern,
         "auto",
         Basis(_stacked([basis.rows for basis in bases], starts), np.concatenate(pivots)),
         _stacked([structure.A for structure in structures], starts),
         _stacked([structure.G for structure in structures], starts),
+        zeros=sp.block_diag([each.stored() for each in structures], "csr") if has_zeros else None,
     )
-    if any(each.zeros is not None for each in structures):
-        structure.zeros = sp.block_diag([each.stored() for each in structures], "csr")
     terms = Terms.side_by_side([form.terms for form in forms], sizes)
     known = any(part.determinant for part in parts)
     precision = Precision(

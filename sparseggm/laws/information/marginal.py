@@ -135,6 +135,13 @@ class _MarginalSolver(Solver):
         whole[self._keep] = b
         return self._parent.solver.solve(whole)[self._keep]
 
+    def mode(self, h: Values, targets: Values) -> Values:
+        """Targets belong to the marginal's own constraints, so this needs its own J."""
+        return self._law.canonical.precision.solver.mode(h, targets)
+
+    def require_proper(self) -> None:
+        self._parent.mean()
+
     def logdet(self) -> float:
         """Return log det J' = log det J − log det J₂₂, without eliminating."""
         if (small := self._law.from_covariance) is not None:
@@ -153,7 +160,7 @@ class _MarginalSolver(Solver):
         return self._parent.quadratic_forms(self._law.spread(A))
 
     def sample(self, size: int, rng: np.random.Generator) -> Values:
-        self._parent.mean()  # refuses an improper model, even for no draws
+        self.require_proper()  # even for no draws
         draws = np.empty((size, len(self._keep)))
         for batch in column_batches(size, len(self._parent)):
             draws[batch] = self._parent.deviations(len(draws[batch]), rng)[:, self._keep]

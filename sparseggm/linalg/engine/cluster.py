@@ -177,8 +177,13 @@ def _version_reader() -> Callable[[], str]:
             return f"no sparseggm ({error})"
         # Clones of two commits may bear one version, and kernels trust the layout of their input.
         root, digest = Path(sparseggm.__file__).parent, hashlib.sha256()
-        for folder in ("kernels", "structure", "linalg/engine"):
-            for source in sorted((root / folder).rglob("*.py")):
+        for files in (
+            "tolerances.py",
+            "kernels/**/*.py",
+            "structure/**/*.py",
+            "linalg/engine/*.py",
+        ):
+            for source in sorted(root.glob(files)):
                 digest.update(source.read_text("utf-8").encode())
         return f"sparseggm {sparseggm.__version__} (engine {digest.hexdigest()[:8]})"
 

@@ -83,13 +83,18 @@ class Basis(NamedTuple):
             return Basis.empty(N.shape[1])
         return Basis(sparse(echelon.replayed(N)[0][unseen]), self.pivots[unseen])
 
+    def unseen_by(self, H: Rows) -> Basis:
+        """The same, through the cache of recent results."""
+        if not self or not H.shape[0]:
+            return self
+        return recall(("orthogonal", self, H), lambda: self.orthogonal_to(H))
+
     def vanishing_at(self, nodes: Indices) -> Basis:
         """Return a basis for the x in this span that are zero at `nodes`."""
         if not self:
             return self
         if overlap(self.rows):
-            H = selection(np.unique(nodes), self.rows.shape[1])
-            return recall(("orthogonal", self, H), lambda: self.orthogonal_to(H))
+            return self.unseen_by(selection(np.unique(nodes), self.rows.shape[1]))
         rows, seen = sparse(self.rows), np.zeros(self.rows.shape[1], bool)
         seen[nodes] = True
         return self.take(~np.logical_or.reduceat(seen[rows.indices], rows.indptr[:-1]))
@@ -110,12 +115,8 @@ class Basis(NamedTuple):
         outside = rows - rows[:, self.pivots] @ sparse(self.rows)
         return bool((np.abs(largest(outside)[1]) <= DEPENDENT * np.abs(largest(rows)[1])).all())
 
-    def remainder(self, X: Values) -> Values:
-        """Return the columns of X less the combinations of these rows that match at the pivots."""
-        return X - choose_storage(self.rows).T @ X[self.pivots]
-
     def projector(self) -> Rows:
-        """Return the matrix of `remainder`."""
+        """Return the P for which x − Px is the vector of this span that matches x at the pivots."""
         n = self.rows.shape[1]
         identity = unit_rows(np.arange(n, dtype=np.int32), n)
         N = in_form_of(identity, self.rows)

@@ -8,6 +8,6 @@
 | Other constraints, dense rows, null vectors | `bordered` | Kriging and Woodbury corrections |
 | Null vectors that nothing fixes | `improper` | A generalised inverse |
 
-`bordering` builds a bordered solver: `border` reduces the rows, `fixing` makes J safe to factorise,
-`colouring` shares solves among components, and `woodbury` holds the corrections.
+`corrections` builds a bordered solver: `border_rows` reduces the rows, `fixing` makes J safe to
+factorise, `colouring` shares solves among components, and `woodbury` applies the corrections.
 """

@@ -18,7 +18,7 @@ from sparseggm.linalg.equations.rows import (
     sparse,
     unit_rows,
 )
-from sparseggm.linalg.solvers.border import Border
+from sparseggm.linalg.solvers.border_rows import Border
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.solvers.system import System
 from sparseggm.linalg.solvers.woodbury import Woodbury

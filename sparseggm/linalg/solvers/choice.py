@@ -21,7 +21,7 @@ def solver_for(system: System) -> Solver:
     if system.structure.is_plain:
         return sparse_solver(system)
     # Imported here, because a plain model never needs them.
-    from sparseggm.linalg.solvers.bordering import bordered_solver
+    from sparseggm.linalg.solvers.corrections import bordered_solver
     from sparseggm.linalg.solvers.substitution import Substituted, substitute
 
     if not (chosen := _to_substitute(system)).any():

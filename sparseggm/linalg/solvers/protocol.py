@@ -18,7 +18,7 @@ class Solver(Protocol):
     @property
     @abstractmethod
     def condition(self) -> float:
-        """An estimate of the norm of what was inverted, at unit diagonal."""
+        """An estimate of the norm of the inverse, at unit diagonal."""
 
     @abstractmethod
     def solve(self, b: Values) -> Values:

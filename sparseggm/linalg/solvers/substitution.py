@@ -63,9 +63,7 @@ def substitute(system: System, chosen: Mask) -> tuple[Substitution, System]:
         K, terms = J.submatrix(free), system.terms and system.terms.given(is_free)
     else:
         K, terms = _congruent(J, found.Z), None
-    reduced = Structure(
-        K.pattern, structure.ordering_of_another, found.null_space, found.A, found.G
-    )
+    reduced = Structure(K.pattern, structure.ordering_method, found.null_space, found.A, found.G)
     return found, system._replace(
         J=K,
         structure=reduced,

@@ -27,7 +27,7 @@ from sparseggm.linalg.equations.rows import (
     unit_rows,
 )
 from sparseggm.linalg.recent import recall_pivoted
-from sparseggm.linalg.solvers.border import Border, fixing_for
+from sparseggm.linalg.solvers.border_rows import Border, fixing_for
 from sparseggm.linalg.solvers.bordered import Bordered
 from sparseggm.linalg.solvers.colouring import (
     FEW,
