@@ -87,9 +87,7 @@ def node_columns(values: Data, nodes: Labels, name: str, absent: float = np.nan)
         return as_floats(values, name)
     if len(axes) > 1:
         return sort_axis(nodes_last(values, nodes, name), nodes, name, -1)
-    order = match_nodes(axes[0], nodes, name)
-    vector = pick(numbers_of(values, name), order)
-    return vector if order is None else np.where(order < 0, absent, vector)
+    return pick(numbers_of(values, name), match_nodes(axes[0], nodes, name), absent=absent)
 
 
 def sort_axis(table: Data, nodes: Labels, name: str, axis: int) -> Values:
@@ -139,10 +137,16 @@ def square_labels(matrix: MatrixLike) -> Axis | None:
     """Return the labels of a square table: those of its columns, or failing those of its rows."""
     if len(axes := axes_of(matrix)) != 2 or sparse.issparse(matrix):
         return None
-    rows, columns = axes
-    if columns is None or (columns.is_default and rows is not None):
-        return rows
-    return columns
+    return square_axes(*axes)[1]
+
+
+def square_axes(rows: Axis | None, columns: Axis | None) -> tuple[Axis | None, Axis | None]:
+    """Return the axes of a square table, where one with no chosen labels follows the other."""
+
+    def chosen(own: Axis | None, other: Axis | None) -> Axis | None:
+        return other if own is None or (own.is_default and other is not None) else own
+
+    return chosen(rows, columns), chosen(columns, rows)
 
 
 def square_in_node_order(matrix: MatrixLike, nodes: Labels, name: str) -> MatrixLike:

@@ -112,12 +112,12 @@ def match_listed(
     )
 
 
-def pick(values: Values, order: Order, axis: int = 0) -> Values:
-    """Put one axis of `values` in `order`, with NaN where there is no entry."""
+def pick(values: Values, order: Order, axis: int = 0, absent: float = np.nan) -> Values:
+    """Put one axis of `values` in `order`, with `absent` where there is no entry."""
     if order is None or (len(order) == values.shape[axis] and not moves(order)):
         return values
     if order.min(initial=0) < 0:
-        values = np.insert(values, values.shape[axis], np.nan, axis)  # which -1 then takes
+        values = np.insert(values, values.shape[axis], absent, axis)  # which -1 then takes
     return values.take(order, axis)
 
 
@@ -129,6 +129,20 @@ def names_nodes(axis: Axis, nodes: Labels) -> bool:
 def moves(order: Order) -> bool:
     """Say whether `order` differs from reading by position."""
     return order is not None and not np.array_equal(order, np.arange(len(order)))
+
+
+def refuse_unlabelled(
+    name: str, other: str, moved: Order | Values, unmoved: Values | None = None
+) -> None:
+    """Refuse an argument with no labels, if it matters whether it moves with `other`.
+
+    `moved` is the order of `other`. Or it and `unmoved` are the argument's numbers, read each way.
+    """
+    if moved is None:
+        return
+    fixed = np.arange(len(moved)) if unmoved is None else unmoved
+    if np.count_nonzero((moved < fixed) | (moved > fixed)):  # NaN is neither
+        raise unlabelled_beside(name, other)
 
 
 def unlabelled_beside(name: str, other: str) -> ValueError:

@@ -12,7 +12,7 @@ from sparseggm.labels import JoinedLabels, Labels, Node, is_one
 from sparseggm.labels.arrays import MatrixLike, as_rows, row_labels
 from sparseggm.labels.composite import Name
 from sparseggm.labels.forms import collect, listed_rows, plain
-from sparseggm.labels.matching import match_rows, moves, unlabelled_beside
+from sparseggm.labels.matching import match_rows, moves, refuse_unlabelled
 from sparseggm.labels.values import ROW_LABELS, Axis, axes_of
 from sparseggm.linalg.equations.rows import Rows, sparse, stacked, unit_rows
 
@@ -65,7 +65,7 @@ def _match_terms(
             continue  # the caller refuses terms of unequal length
         for other in terms:
             if other not in labelled or labelled[other].is_default:
-                raise unlabelled_beside(titles[other], f"the term for {name!r}")
+                refuse_unlabelled(titles[other], f"the term for {name!r}", order)
         blocks[name] = blocks[name][order]
     return axes[first]
 

@@ -12,7 +12,7 @@ from sparseggm.labels.matching import (
     match_listed,
     match_rows,
     pick,
-    unlabelled_beside,
+    refuse_unlabelled,
 )
 from sparseggm.labels.values import Axis, Data, axes_of, first_axis, numbers_of, shape_of
 from sparseggm.laws.information.observations import Observations
@@ -102,7 +102,7 @@ def _for_all(y: Data, noise: Data, labels: Labels) -> tuple[Values, Values]:
     aligned = labels.arranged(variances, other, NOISE)
     by_position = all(axis is None or (axis.is_default and 0 not in labels) for axis in other)
     if own and by_position and numbers_of(y, "y").shape == variances.shape:
-        _refuse_second_reading(aligned, labels.arranged(variances, own, NOISE))
+        refuse_unlabelled(NOISE, "y", labels.arranged(variances, own, NOISE), aligned)
     return values, aligned
 
 
@@ -119,10 +119,5 @@ def _picked(
                 f"{name} has shape {part.shape}, but needs one value per {each}: {count}."
             )
     if order is not None and noise_order is None and given.shape == variances.shape:
-        _refuse_second_reading(variances, pick(variances, order))
+        refuse_unlabelled(NOISE, "y", pick(variances, order), variances)
     return values, variances
-
-
-def _refuse_second_reading(by_position: Values, beside_y: Values) -> None:
-    if ((by_position < beside_y) | (by_position > beside_y)).any():  # NaN is neither
-        raise unlabelled_beside(NOISE, "y")
