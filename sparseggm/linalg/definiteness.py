@@ -16,11 +16,10 @@ from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, PivotError, 
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.tolerances import EPS, INACCURATE, SINGULAR
 
-# A direction is weak if its eigenvalue is within this factor of its round-off: then J's terms, if
-# they are known, give better answers than J does.
-WEAK = 1 / INACCURATE
-# A bound on the least eigenvalue that is above this settles the matter.
-SAFE = 5 * WEAK * EPS
+# Above this eigenvalue, answers keep the digits that are promised...
+SAFE = 4 * EPS / INACCURATE
+# ...unless it is within this factor of its round-off, as where a hub's row has very many terms.
+WEAK = 1e5
 # A singular matrix stretches a random vector less than this about once in 1e7.
 CLEAR = 1e7
 
@@ -37,14 +36,19 @@ class Weakest(NamedTuple):
 
     @property
     def is_weak(self) -> bool:
-        return not self.eigenvalue > WEAK * self.round_off
+        """Whether J's terms, if they are known, give better answers than J does."""
+        return not self.eigenvalue > max(SAFE, WEAK * self.round_off)
+
+    @property
+    def is_singular(self) -> bool:
+        return not self.eigenvalue > SINGULAR * self.round_off
 
     def check(self, label: Label) -> None:
         """Refuse a numerically singular matrix, and warn of one that costs many digits."""
         if not self.is_weak:
             return
         node = label(self.row)
-        if not self.eigenvalue > SINGULAR * self.round_off:
+        if self.is_singular:
             raise NotPositiveDefiniteError(
                 "J is not positive definite: it is numerically singular, with a flat direction at "
                 f"node {node!r}. An improper prior needs its null_space, and then data or "

@@ -156,9 +156,11 @@ class Precision(Lazy):
     def with_matrix(self, J: Symmetric, zeros: sp.csr_array | None) -> Precision:
         """Return a new J under the same constraints. It shares the analysis if it can.
 
-        It keeps the null vectors that it shares, which must be exact since they are not declared.
+        It keeps the stored zeros unless it has its own, and the null vectors that it shares, which
+        must be exact since they are not declared.
         """
         old = self.structure
+        zeros = old.zeros if zeros is None else zeros
         null_space = old.null_space and old.null_space.orthogonal_to(rows_of(J), EXACTLY_CANCELLED)
         structure = Structure(J.pattern, old.ordering, null_space, old.A, no_rows(J.n), (), zeros)
         if old.analysis.describes(J.pattern):

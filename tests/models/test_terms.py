@@ -135,6 +135,19 @@ def test_a_large_level_moves_the_mean_and_nothing_else(prior):
     assert_allclose(*evidences, rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize("precision", [1e12, 1e16])
+def test_the_evidence_allows_for_a_mean_that_its_level_rounds(precision):
+    y = (NORTHING + np.random.default_rng(0).normal(size=1500) / 1000) - NORTHING
+    walk = sg.chain(1500, order=2, precision=precision)
+    for ask in (
+        lambda level: walk.log_evidence(y + level, noise_variance=1e-6),
+        lambda level: walk.condition([0, 1], [level, level + 2**-27]).log_evidence(
+            y[2:] + level, noise_variance=1e-6
+        ),
+    ):
+        assert_allclose(ask(NORTHING), ask(0), rtol=0, atol=1e-6)
+
+
 @pytest.mark.parametrize("variance", [1e-4, 1e-8, 1e-12])
 def test_a_series_posterior_agrees_with_the_smoother(variance):
     y = NORTHING + np.random.default_rng(0).normal(size=2000)
@@ -348,6 +361,7 @@ def test_stored_zeros_have_covariances_in_derived_models_too(tmp_path):
         (model, stored),
         (sg.load(tmp_path / "model.npz"), stored),
         (sg.iid(4).with_parameters(J), stored),
+        (model.with_parameters(2 * model.J), stored),
         (model.observe([1, 2, 3, 4], noise_variance=1), stored),
         (model.constrain([1, 2, 3, 4]), stored),
         (model.condition({3: 1}), stored[:3, :3]),

@@ -85,20 +85,24 @@ class CanonicalForm(Lazy):
         """Whether there is no linear term, so that the mode is zero."""
         return self.h is None and not (self.y.any() or self.b.any())
 
-    @once
+    @property
     def mode(self) -> Values:
         """A most likely point: the mean, unless the model is improper."""
+        return self._solution[0]
+
+    @once
+    def _solution(self) -> tuple[Values, Values | None]:
+        """The mode, and what rounding it has left out if that could matter, as a column."""
         if self.centre is not None:
-            return self.centre
+            return self.centre, None
         if self.is_centred:
-            return self.sparse_h
+            return self.sparse_h, None
         targets = np.concatenate([self.b, self.y])[:, None]
         x = self.precision.solver.mode(self.sparse_h[:, None], targets)
-        if not self.terms.assembled:
-            self._refine(x, targets)
+        remainder = None if self.terms.assembled else self._refine(x, targets)
         if self.h is not None and self.structure.is_improper:
             self._refuse_tilt(self.structure.improper, self.h, x[:, 0])
-        return x[:, 0]
+        return x[:, 0], remainder
 
     def mean(self) -> Values:
         self.precision.solver.require_proper()
@@ -106,7 +110,7 @@ class CanonicalForm(Lazy):
 
     def logpdf(self, X: Values) -> Values:
         """Return the log density at each column of X."""
-        D = X - self.mode[:, None]
+        D = self._from_mode(X)
         density = self._log_density(self.precision.logdet, D)
         if len(self.b):
             density[self._off_the_surface(X, D)] = -np.inf
@@ -119,9 +123,11 @@ class CanonicalForm(Lazy):
         """
         posterior = self.observed(data)
         x = posterior.mean()
-        prior = self._log_density(self.precision.prior_logdet, (x - self.mode)[:, None])[0]
+        prior = self._log_density(self.precision.prior_logdet, self._from_mode(x[:, None]))[0]
         noisy, exact = data.split_exact()
         evidence = prior + noisy.log_likelihood(x) - posterior.precision.log_peak()
+        if (remainder := posterior._solution[1]) is not None:  # x is that far from the peak
+            evidence += posterior.precision.quadratic_forms(remainder)[0] / 2
         if exact is not None:  # the two densities live on different surfaces
             if len(posterior.b) < len(self.b) + len(exact.y):
                 raise ValueError(
@@ -151,18 +157,26 @@ class CanonicalForm(Lazy):
         """Return the log density at each column of D from the mode, on the surface."""
         return (logdet - self.structure.rank * LOG_2PI - self.precision.quadratic_forms(D)) / 2
 
-    def _refine(self, x: Values, targets: Values) -> None:
-        """Improve x by iterative refinement, with residuals from the terms.
+    def _from_mode(self, X: Values) -> Values:
+        mode, remainder = self._solution
+        return X - mode[:, None] if remainder is None else X - mode[:, None] - remainder
+
+    def _refine(self, x: Values, targets: Values) -> Values | None:
+        """Improve x by iterative refinement from the terms, and return what x cannot hold.
 
         Rounding J and h moves x by up to about ε·√κ·‖x‖ standard deviations, at unit diagonal.
         """
-        solver, diagonal, step = self.precision.solver, self.precision.J.diagonal(), x
+        solver, diagonal = self.precision.solver, self.precision.J.diagonal()
+        step, remainder = x, None
         for _ in range(MOST_REFINEMENTS):
             size = abs(np.einsum("i,i,i", step[:, 0], step[:, 0], diagonal))
             if EPS**2 * solver.condition * size <= REFINED**2:
-                return
+                break
             misses = targets - stacked([self.structure.A, self.structure.G]) @ x
-            x += (step := solver.mode(self.terms.gradient(x), misses))
+            step, before = solver.mode(self.terms.gradient(x), misses), x.copy()
+            x += step
+            remainder = step - (x - before)
+        return remainder
 
     def _fits_diagonal(self, data: Observations) -> bool:
         """Say whether these are observations of single nodes that J would not round away."""

@@ -12,6 +12,7 @@ stable computation of a generalized inverse of the stiffness matrix of a floatin
 import numpy as np
 
 from sparseggm.linalg.definiteness import entry_round_off, warn_if_inaccurate
+from sparseggm.linalg.solvers.cholesky import Cholesky
 from sparseggm.linalg.solvers.fixing import rigid
 from sparseggm.linalg.solvers.small_factors import inverse_cholesky
 from sparseggm.linalg.solvers.system import IMPROPER, System
@@ -21,10 +22,10 @@ from sparseggm.linalg.terms import Terms
 from sparseggm.tolerances import EPS, SINGULAR
 
 
-def condense(system: System, terms: Terms) -> Woodbury:
-    """Return a solver for J, or raise if even the terms leave it singular."""
+def condense(system: System, terms: Terms, own: Cholesky | None) -> Woodbury:
+    """Return a solver for J, or raise if even the terms leave it singular or gain nothing."""
     nodes, base = fix_weak_directions(
-        system.J, system.structure.ordering, system.backend, system.label
+        system.J, system.structure.ordering, system.backend, system.label, own
     )
     if not len(nodes):
         system.refuse(IMPROPER, base.weakest.row)

@@ -14,18 +14,19 @@ def sparse_solver(system: System) -> Solver:
         if solver := _condensed(system):
             return solver
         raise
-    if cholesky.weakest.is_weak and (solver := _condensed(system)):
-        return solver
-    cholesky.weakest.check(system.label)
+    if (weakest := cholesky.weakest).is_weak:
+        if solver := _condensed(system, None if weakest.is_singular else cholesky):
+            return solver
+        weakest.check(system.label)
     return cholesky
 
 
-def _condensed(system: System) -> Solver | None:
+def _condensed(system: System, own: Cholesky | None = None) -> Solver | None:
     if system.terms is None:
         return None
     from sparseggm.linalg.solvers.condensation import condense
 
     try:
-        return condense(system, system.terms)
+        return condense(system, system.terms, own)
     except NotPositiveDefiniteError:
         return None

@@ -5,8 +5,8 @@ import scipy.linalg
 
 from sparseggm import memory
 from sparseggm.linalg.analysis import Backend, Ordering, analyse
-from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.definiteness import WEAK, entry_round_off
+from sparseggm.linalg.arrays import NO_INDICES, Indices, Values
+from sparseggm.linalg.definiteness import entry_round_off
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.linalg.solvers.cholesky import Cholesky
 from sparseggm.linalg.solvers.fixing import rigid
@@ -16,14 +16,24 @@ from sparseggm.tolerances import SINGULAR
 
 # The search starts with a few directions, and widens while all are weak, up to either limit.
 FIRST_DIRECTIONS, GROWTH, MOST_DIRECTIONS, MOST_ENTRIES = 4, 4, 1024, 20_000_000
+# k directions take about n·k² flops. Up to this many, all are fixed that are within the first
+# factor of their round-off. Beyond it the search widens only for those within the second.
+CHEAP, WORTH_FIXING, WORTH_SEEKING = 30_000_000, 4e6, 1e4
 # How often `extend` is repeated. Each pass gains as many digits as a solve has.
 PASSES = 3
 
 
 def fix_weak_directions(
-    J: Symmetric, ordering: Ordering = "auto", backend: Backend = "native", label: Label = int
+    J: Symmetric,
+    ordering: Ordering = "auto",
+    backend: Backend = "native",
+    label: Label = int,
+    own: Cholesky | None = None,
 ) -> tuple[Indices, Cholesky]:
-    """Return a node for each weak direction, and the factor of J with those held at zero."""
+    """Return a node for each weak direction, and the factor of J with those held at zero.
+
+    `own` is J's factor, if it has one that is not singular.
+    """
 
     def factorise(nodes: Indices, weights: Values) -> Cholesky:
         K = plus_diagonal(J, nodes, weights)
@@ -31,10 +41,10 @@ def fix_weak_directions(
 
     # The shift only lets the search factorise a singular J. No answer comes from this factor.
     round_off = entry_round_off(J)
-    search = factorise(np.arange(J.n, dtype=np.int32), SINGULAR * round_off)
+    search = own or factorise(np.arange(J.n, dtype=np.int32), SINGULAR * round_off)
     nodes = _weak_nodes(search, np.sqrt(round_off)[:, None])
     del search
-    return nodes, factorise(*rigid(nodes, J.diagonal()))
+    return nodes, own if own and not len(nodes) else factorise(*rigid(nodes, J.diagonal()))
 
 
 def extend(U: Values, nodes: Indices, terms: Terms, base: Cholesky) -> Values:
@@ -60,11 +70,13 @@ def _weak_nodes(search: Cholesky, scale: Values) -> Indices:
         for _ in range(2):
             X, R = scipy.linalg.qr(scale * search.solve(scale * X), mode="economic")
         turn, stretch, _ = np.linalg.svd(R)
-        weak = stretch > 1 / (GROWTH * WEAK)
-        if not weak.all() or count == most:
+        weak, wider = WORTH_FIXING * stretch > 1, min(GROWTH * count, most)
+        worth = WORTH_FIXING if n * wider**2 <= CHEAP else WORTH_SEEKING
+        if worth * stretch[-1] <= 1 or count == most:
             break
-        count = min(GROWTH * count, most)
-    if not weak.any():
-        return np.empty(0, np.int32)
+        count = wider
+    # Of many directions that are about equally weak, it gains nothing to fix a few.
+    if not weak.any() or (weak.all() and count < n and stretch[0] < GROWTH * stretch[-1]):
+        return NO_INDICES
     order = scipy.linalg.qr((X @ turn[:, weak]).T, mode="r", pivoting=True)[1]
     return np.sort(order[: weak.sum()]).astype(np.int32)
