@@ -79,6 +79,7 @@ def test_loading(race, grid_file):
         "load, grid 1000² .mtx",
         ours=lambda: sg.load(grid_file),
         peers={"mmread": lambda: scipy.io.mmread(grid_file, spmatrix=False).tocsc()},
+        target=2.0,
     )
     assert not (results["ours"].J - results["mmread"]).nnz
 
@@ -96,6 +97,7 @@ def test_saving(race, grid_file, tmp_path):
         "save, grid 1000² .mtx",
         ours=lambda: sg.save(tmp_path / "ours.mtx", model),
         peers={"mmwrite + fsync": by_scipy},
+        target=2.0,
         rounds=2,
     )
     assert (sg.load(tmp_path / "ours.mtx").J != model.J).nnz == 0
@@ -119,7 +121,7 @@ def test_an_edge_list(race, tmp_path, kind):
                 pd.read_csv(path), edge_attr="weight"
             )
         },
-        target=1.0,
+        target=2.0,
         rounds=2,
     )
     assert results["ours"].edges == results["pandas + networkx"].edges
@@ -135,6 +137,7 @@ def test_a_table(race, tmp_path):
         "The table of --observe, 1,000,000 rows",
         ours=lambda: read_observations(path, nodes, Layout()),
         peers={"pandas": lambda: pd.read_csv(path)},
+        target=2.0,
     )
     np.testing.assert_allclose(results["ours"][1], results["pandas"].value, rtol=1e-9)
 
@@ -151,7 +154,7 @@ def test_writing_a_table(race):
         "The CSV of marginals, 1,000,000 rows",
         ours=ours,
         peers={"pandas": lambda: pd.DataFrame(moments).to_csv(header=False, lineterminator="\n")},
-        target=1.0,
+        target=2.0,
         rounds=2,
     )
     assert results["ours"] == results["pandas"]
