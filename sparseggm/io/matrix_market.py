@@ -12,7 +12,6 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sparseggm import threads
 from sparseggm.io.names import as_integer
 from sparseggm.io.source import FileError, Source, quote
 from sparseggm.tolerances import SAME_NUMBER
@@ -196,8 +195,5 @@ def _words(line: bytes) -> list[str]:
 def write_matrix(stream: BinaryIO, J: sparse.csc_array) -> None:
     """Write the lower triangle of a symmetric matrix, at full precision."""
     from scipy.io import mmwrite
-    from threadpoolctl import ThreadpoolController
 
-    mmwrite(BytesIO(), [[0]])  # threadpoolctl sees SciPy's writer only after its first use
-    with ThreadpoolController().select(user_api="scipy").limit(limits=threads.count()):
-        mmwrite(stream, J, symmetry="symmetric")
+    mmwrite(stream, J, symmetry="symmetric")

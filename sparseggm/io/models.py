@@ -123,8 +123,9 @@ def load_structure(
     from sparseggm.io.graphs.arcs import undirected
     from sparseggm.io.graphs.formats import read_arcs
 
-    arcs = read_arcs(source)._replace(weights=None, link_attributes=())
-    edges = undirected(source, arcs, symmetrise)
+    arcs = read_arcs(source)
+    linked = None if arcs.weights is None or arcs.keeps_zeros else 1.0 * (arcs.weights != 0)
+    edges = undirected(source, arcs._replace(weights=linked, link_attributes=()), symmetrise)
     shape = (len(edges.nodes),) * 2
     W = sparse.coo_array((np.ones(len(edges.tails)), (edges.tails, edges.heads)), shape=shape)
     return GraphicalModel(W + W.T, nodes=edges.nodes, ordering=ordering or "auto")

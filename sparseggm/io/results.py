@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Hashable, Iterable
+from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
@@ -23,12 +24,12 @@ def write_rows(stream: BinaryIO, values: np.ndarray, nodes: Labels | None = None
         raise ValueError("A result is too large for a 64-bit float. Rescale the model.")
     rows, width = values.shape
     layout = ("" if nodes is None else ",") + ",".join(["%r"] * width) + "\n"
-    step = BLOCK // max(width, 1) + 1
+    step, labels = BLOCK // max(width, 1) + 1, iter(() if nodes is None else nodes)
     for start in range(0, rows, step):
         block = values[start : start + step]
         text = (layout * len(block)) % tuple(block.ravel().tolist())
         text = text.replace(".0,", ",").replace(".0\n", "\n")
         if nodes is not None:
-            cells = as_cells(nodes[start : start + step])
+            cells = as_cells(islice(labels, step))
             text = "".join(map(operator.add, cells, text.splitlines(keepends=True)))
         stream.write(text.encode())

@@ -45,7 +45,9 @@ def _savable(label: Node) -> object:
     if type(label) in (int, str, bool) or (type(label) is float and math.isfinite(label)):
         return label
     raise TypeError(
-        f"The label {label!r} cannot be saved. Use numbers, strings or tuples of those."
+        f"The label {label!r} cannot be saved: only numbers, strings and tuples of those can. "
+        "Build the model on text instead, with dates.astype(str) for an index of dates, or "
+        "series.rename(str) for a labelled parameter."
     )
 
 

@@ -112,6 +112,17 @@ def test_given_nodes_set_the_order_and_add_islands(write):
         sg.read_graph(path, nodes=[10, 30, 40])
 
 
+@pytest.mark.parametrize(
+    ("n", "ids", "order"),
+    [(3, "312", [3, 1, 2]), (4, "312", [3, 1, 2, 4]), (4, "134", [1, 2, 3, 4])],
+)
+def test_gwt_nodes_follow_the_records_with_islands_at_their_numbers(write, n, ids, order):
+    a, b, c = map(int, ids)
+    G = sg.read_graph(write("g.gwt", f"{n}\n{a} {c} 0\n{b} {c} 2\n{c} {a} 0\n{c} {b} 2\n"))
+    assert list(G) == order
+    assert G.adj[c] == {a: {"weight": 0}, b: {"weight": 2}}
+
+
 def test_the_format_can_be_named(write):
     assert len(sg.read_graph(write("g.txt", GAL), format="gal")) == 4
     with pytest.raises(ValueError, match="Unknown format 'shp'"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -162,6 +163,15 @@ def test_scipys_archives(tmp_path, format):
 
 def test_the_contents_name_the_format(write):
     assert len(sg.load(write("network.txt.gz", gzip.compress(GARDEN.encode("utf-8-sig"))))) == 5
+
+
+def test_dates_are_saved_as_text_as_the_error_advises(tmp_path):
+    path, dates = tmp_path / "model.npz", pd.date_range("2020", periods=2)
+    with pytest.raises(TypeError, match=r"dates\.astype\(str\).*series\.rename\(str\)"):
+        sg.save(path, sg.iid(dates))
+    for labels in (dates.astype(str), pd.Series(1.0, dates).rename(str).index):
+        sg.save(path, sg.iid(labels))
+        assert pd.to_datetime(list(sg.load(path).nodes)).tolist() == dates.tolist()
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

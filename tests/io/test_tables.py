@@ -86,6 +86,28 @@ def test_a_single_column_must_be_the_one_wanted(write):
         observed(write, "node\n2\n0\n1\n", as_labels(None, 3))
 
 
+@pytest.mark.parametrize("values", [[10, 20, 30], [10.0, 2.5]])
+def test_the_heading_of_an_unnamed_series_is_no_value(write, values):
+    with pytest.raises(FileError, match="line 1: this 0 may be a value, or pandas' name"):
+        observed(write, pd.Series(values).to_csv(index=False))
+    assert observed(write, "0\n1\n2.5\n") == [("a", 0), ("b", 1), ("c", 2.5)]
+
+
+@pytest.mark.parametrize(("header", "row"), [('"","x"', '"{}",{}'), ('"x"', '"{}" {}')])
+def test_the_row_numbers_of_r_are_no_nodes(write, header, row):
+    def read(names, nodes):
+        text = "\n".join([header, *(row.format(k, 10 * k) for k in names)])
+        return observed(write, text, as_labels(nodes))
+
+    for nodes in ([0, 1, 2], [1, 2, 3], ["a", "b", "c"]):
+        assert read([1, 2, 3], nodes) == list(zip(nodes, [10, 20, 30], strict=True))
+    assert read([3, 1], [1, 2, 3]) == [(3, 30), (1, 10)]
+    assert read([2, 0], [0, 1, 2]) == [(2, 20), (0, 0)]
+    for names, nodes in [([1, 2], [0, 1, 2]), ([2], [0, 1, 2]), ([1, 2, 3], [3, 1, 2])]:
+        with pytest.raises(FileError, match=r"line 2: .* may be a node or R's number for a row"):
+            read(names, nodes)
+
+
 def test_arrays_give_values_by_position(write, tmp_path):
     np.save(tmp_path / "h.npy", VALUES)
     scipy.io.mmwrite(tmp_path / "h.mtx", np.array(VALUES)[:, None])

@@ -1,8 +1,9 @@
 """What every graph format reads into, and how that becomes undirected edges."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from itertools import count
+from itertools import compress, count
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ class Arcs(NamedTuple):
     kind: Literal["edge", "neighbour", "arc"] = "neighbour"
     node_attributes: Sequence[dict] = ()  # none, or one for each node
     link_attributes: Sequence[dict] = ()  # none, or one for each link
-    incidental: Collection[str] = ()  # attributes that may differ between an edge's listings
+    incidental: Collection[str] = ()  # attributes that name a listing, and so may differ
+    keeps_zeros: bool = True  # whether a link of weight 0 is an edge
 
 
 def as_ids(words: list[str]) -> list:
@@ -92,20 +94,15 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         keys = np.unique(keys, return_inverse=True)[1]
     first = np.full(keys.max(initial=0) + 1, len(keys))
     np.minimum.at(first, keys, np.arange(len(keys)))
-    return _ranked(first[keys])
+    is_first = first[keys] == np.arange(len(keys))
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first[keys]]
 
 
 def _numbered(keys: list) -> tuple[list, np.ndarray]:
     """Return the distinct keys as they first appear, and each key's place among those."""
-    seen: dict[Hashable, int] = {}
-    first_equals = np.fromiter(map(seen.setdefault, keys, count()), np.intp, len(keys))
-    return list(seen), _ranked(first_equals)[1]
-
-
-def _ranked(first_equals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Finish `distinct`, given the position of the first key that equals each."""
-    is_first = first_equals == np.arange(len(first_equals))
-    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first_equals]
+    seen = defaultdict[Hashable, int](count().__next__)
+    places = np.fromiter(map(seen.__getitem__, keys), np.intp, len(keys))
+    return list(seen), places
 
 
 def read_weights(edges: Cells, column: int) -> np.ndarray:
@@ -152,5 +149,8 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
                     refuse([] if name in arcs.incidental else [k], UNEQUAL_VALUES, name=name)
                     own[name] = None
         attributes = [{k: x for k, x in own.items() if x is not None} for own in attributes]
+    if weights is not None and not arcs.keeps_zeros:
+        attributes = list(compress(attributes, linked := weights != 0))
+        first, weights = first[linked], weights[linked]
     edges = Arcs(arcs.nodes, tails[first], heads[first], weights, kind="edge")
     return edges._replace(node_attributes=arcs.node_attributes, link_attributes=attributes)

@@ -1,34 +1,23 @@
 """Where an edge list's rows start, and what each of its columns holds."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import permutations, zip_longest
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from sparseggm.io.names import as_integer
 from sparseggm.io.source import quote
 from sparseggm.io.tables.cells import Cells
-from sparseggm.io.tables.numbers import MISSING, is_number
+from sparseggm.io.tables.numbers import MISSING, has_number, is_number
 
 Header = Sequence[str]
 
-# Headings are compared by their words, so that "Source_ID" and "fromNode" name a tail.
-WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[^\W_]+")
-JOINED_NOUN = re.compile("node|id$", re.IGNORECASE)
-NOUNS = {"node", "vertex", "id"}
-
-# Words for the two ends, the surest first. Those of ARCS give a link a direction.
+# Headings of the two ends, the surest first. Those of ARCS give a link a direction.
 ARCS = [("parent", "child"), ("cause", "effect"), ("tail", "head"), ("predecessor", "successor")]
 ROLES = [("source", "target"), ("from", "to"), ("src", "dst"), ("origin", "destination"), *ARCS]
-ROLES += [("focal", "neighbor"), ("focal", "neighbour"), ("origin", "dest"), ("src", "dest")]
-TAILS, HEADS = map(set, zip(*ROLES, strict=True))
-# These tell two headings apart too, as in gene1 and gene2, but could as well be ids.
-MARKS = [("1", "2"), ("a", "b"), ("i", "j"), ("u", "v"), ("row", "col"), ("row", "column")]
-MOST_PAIRED = 30  # columns; the search for a pair is quadratic
-
-WEIGHTS = ("weight", "weights", "edge weight", "wt", "w")
-UNNAMED_WEIGHTS = ("x", "v 3", "x 3", "value")  # as R, and tables in long form, head them
-ROW_IDS = re.compile(r"((edge|link|arc|row|object|f) )?(id|index|no|number)|edge|unnamed 0")
+ROLES += [("focal", "neighbor"), ("focal", "neighbour"), ("node1", "node2")]
+NOUNS = re.compile("node|vertex|id")
+WEIGHTS = ("weight", "weights", "edgeweight", "wt", "w")
+THIRD_WEIGHTS = ("value", "x", "v3")  # as tables in long form, and R, head a third column
+ROW_IDS = re.compile("(edge|link|arc|row|object|f)?(id|index)|unnamed0|")
 
 
 class Columns(NamedTuple):
@@ -47,7 +36,7 @@ def first_edge(table: Cells) -> int:
     for k, cells in enumerate(top):
         if (ends := named_ends(cells)) and not (table.delimiter == " " and has_number(cells)):
             # Nodes may be called head and tail, or node1 and node2. Then other rows have them too.
-            rows = top[:k] if TAILS.intersection(_words(cells[ends[0]])) else top
+            rows = top if cells[ends[0]].endswith("1") else top[:k]
             if not any(cells[end] in row for row in rows if row != cells for end in ends):
                 return k + 1
     # Under other headings, a header shows as a few rows of words above columns of numbers.
@@ -61,78 +50,42 @@ def first_edge(table: Cells) -> int:
 
 
 def named_ends(header: Header) -> tuple[int, int] | None:
-    """Return the columns of the tails and of the heads, if the headings leave no doubt."""
-    roles = [" ".join(word for word in _words(name) if word not in NOUNS) for name in header]
-    for tail, head in ROLES:
-        if roles.count(tail) == roles.count(head) == 1:
-            return roles.index(tail), roles.index(head)
-    if len(header) == 2 and all(header) and "" in roles:  # as in "id,parent"
-        for k, role in enumerate(roles):
-            if role in TAILS | HEADS:
-                return (k, 1 - k) if role in TAILS else (1 - k, k)
-    pair = _pair(header)
-    return pair if pair and (TAILS | NOUNS).intersection(_words(header[pair[0]])) else None
+    """Return the columns of the tails and of the heads: "from", or failing that "FromNodeId"."""
+    exact = _titles(header)
+    for titles in (exact, [NOUNS.sub("", title) for title in exact]):
+        for tail, head in ROLES:
+            if titles.count(tail) == titles.count(head) == 1:
+                return titles.index(tail), titles.index(head)
+    return None
 
 
 def find_columns(header: Header, body: Cells, line: int) -> Columns:
     """Choose the columns by their headings, which are on `line`."""
     if len(header) < 2:
         return Columns()
-    titles = [" ".join(_words(heading)) for heading in header]
-    weight = next((titles.index(title) for title in WEIGHTS if title in titles), None)
-    if weight is not None and titles.count(titles[weight]) > 1:
-        raise body.source.error(f"two columns are headed {header[weight]!r}. Keep one.", line)
-    rest = [k for k, name in enumerate(header) if (name or len(header) == 2) and k != weight]
-    data = [k for k in rest if not ROW_IDS.fullmatch(titles[k])]
-    ends = named_ends(header) or _marked_ends(header, data, body)
-    if not ends and len(rest) == 3 and weight is None and _has_fraction(body.column(rest[2])):
-        weight = rest.pop()  # fractions are no ids, whatever the headings
-    if not ends and len(rest) != 2:
+    titles, seen = _titles(header), dict[str, int]()
+    for k, name in enumerate(header):
+        if name and seen.setdefault(name.lower(), k) != k:
+            raise body.source.error(f"two columns are headed {name.lower()!r}. Keep one.", line)
+    rest = [k for k, name in enumerate(header) if name or len(header) == 2]
+    weights = [k for name in WEIGHTS for k in rest if titles[k] == name]
+    weights += [k for k in rest[2:] if len(rest) == 3 and titles[k] in THIRD_WEIGHTS]
+    weight = weights[0] if weights and (len(rest) > 2 or titles[weights[0]] != "w") else None
+    rest = [k for k in rest if k != weight]
+    if len(ends := named_ends(header) or rest) != 2:
         raise body.source.error(
             f"it is not clear which of the columns {quote(', '.join(header))} hold the two ids. "
             "Head them 'source' and 'target', unless this is not an edge list.",
             line,
         )
-    tail, head = ends or rest
-    others = [k for k in data if k not in (tail, head)]
-    if weight is None and len(others) == 1 and titles[others[0]] in UNNAMED_WEIGHTS:
-        weight = others[0]
-    words = {*_words(header[tail]), *_words(header[head])}
-    directed = any(map(words.intersection, ARCS)) or _marks_an_arc(titles, body)
-    return Columns(tail, head, weight, others if weight is None else (), directed)
+    others = [k for k in rest if k not in ends and not ROW_IDS.fullmatch(titles[k])]
+    directed = any(word in titles[k] for k in ends for pair in ARCS for word in pair)
+    tail, head = ends[::-1] if any(word in titles[ends[1]] for word, _ in ARCS) else ends
+    return Columns(tail, head, weight, others, directed or _marks_an_arc(titles, body))
 
 
-def has_number(cells: Iterable[str]) -> bool:
-    """Say whether any of the cells is a number."""
-    return any(map(is_number, cells))
-
-
-def _words(heading: str) -> list[str]:
-    return [word.lower() for word in WORD.findall(JOINED_NOUN.sub(r" \g<0>", heading))]
-
-
-def _pair(header: Header) -> tuple[int, int] | None:
-    """Return the only two columns whose headings differ in one word, as an edge's ends do."""
-    words, pairs = list(map(_words, header[:MOST_PAIRED])), []
-    for tail, head in permutations(range(len(words)), 2):
-        match [(x, y) for x, y in zip_longest(words[tail], words[head]) if x != y]:
-            case [(x, y)] if (x, y) in MARKS or (x in TAILS and y in HEADS):
-                pairs.append((tail, head))
-    return pairs[0] if len(pairs) == 1 else None
-
-
-def _marked_ends(header: Header, data: list[int], body: Cells) -> tuple[int, int] | None:
-    """Return a pair such as i and j, or one such as gene1 and gene2 with no other ids before it."""
-    if (pair := _pair(header)) is None or len(_words(header[pair[0]])) == 1:
-        return pair
-    before = (k for k in data if k < max(pair) and k not in pair)
-    return pair if all(_has_fraction(body.column(k)) for k in before) else None
-
-
-def _has_fraction(cells: list[str]) -> bool:
-    return any(
-        not cell.isdigit() and is_number(cell) and as_integer(cell) is None for cell in cells
-    )
+def _titles(header: Header) -> list[str]:
+    return [re.sub(r"[\W_]", "", heading).lower() for heading in header]
 
 
 def _marks_an_arc(titles: list[str], body: Cells) -> bool:

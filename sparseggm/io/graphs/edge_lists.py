@@ -1,32 +1,19 @@
 """Edge lists: a row holds two ids and perhaps a weight, or the id of an island."""
 
 import math
+import operator
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from sparseggm.io.graphs.arcs import Arcs, between, read_weights
-from sparseggm.io.graphs.edge_columns import (
-    Header,
-    find_columns,
-    first_edge,
-    has_number,
-    named_ends,
-)
+from sparseggm.io.graphs.edge_columns import Header, find_columns, first_edge, named_ends
 from sparseggm.io.names import as_integer
-from sparseggm.io.source import FileError, Source, quote
-from sparseggm.io.tables.cells import (
-    CELL_ERROR,
-    QUOTED,
-    SEPARATORS,
-    Cells,
-    split_cells,
-    with_header_uncommented,
-)
-from sparseggm.io.tables.numbers import MISSING, is_number, read_numbers
+from sparseggm.io.source import Source, quote
+from sparseggm.io.tables.cells import CELL_ERROR, SEPARATORS, Cells, split_cells, uncomment_header
+from sparseggm.io.tables.numbers import MISSING, has_number, is_number, read_numbers
 
 # "sep=;" is Excel's note of the delimiter.
 COMMENT = re.compile(
@@ -35,6 +22,7 @@ COMMENT = re.compile(
 ATTRIBUTES = re.compile(
     r"(?<=\s)\{(?=['}])(?:.*?'weight': (?:np\.\w+\()?([^,})]+))?.*\}", re.MULTILINE
 )
+MARKED_ROW = re.compile(rf"^(?!{CELL_ERROR.pattern})[#%][^#%\s].*", re.MULTILINE)
 PADDED = re.compile("0[0-9]")
 
 
@@ -49,33 +37,34 @@ def read_edge_list(source: Source, nodes_named: bool) -> Arcs:
     _check_rows(body, words[0], filled, linked)
     ends = np.where(linked, words[:2], words[0]).T  # an island is a loop, which will be dropped
     arcs = between(ends, body.lines)._replace(kind="arc" if columns.directed else "edge")
-    if not nodes_named:
+    if not header and len(body) > 1:
+        _check_unheaded(arcs, body, nodes_named)
+    if not nodes_named and isinstance(arcs.nodes[0], str):
         _check_ids(arcs, header, body)
     if filled[2:].any():
         weights = np.zeros(len(body))
         weights[linked] = read_weights(body.take(linked), *weight)
-        arcs = arcs._replace(weights=weights)
-    return arcs._replace(link_attributes=_numbers(header, body, columns.others), incidental=header)
+        arcs = arcs._replace(weights=weights, keeps_zeros=False)
+    return arcs._replace(link_attributes=_numbers(header, body, columns.others))
 
 
 def _numbers(header: Header, body: Cells, columns: Sequence[int]) -> list[dict[str, float]]:
     """Return each row's numbers by their headings, or no rows if all these columns hold text."""
-    numbers = {}
-    for k in columns:
-        with suppress(FileError):
-            numbers[header[k]] = read_numbers(body, k).tolist()
+    numeric = (k for k in columns if has_number(set(body.column(k))))
+    numbers = {header[k]: read_numbers(body, k).tolist() for k in numeric}
     rows = (zip(numbers, row, strict=True) for row in zip(*numbers.values(), strict=True))
     return [{name: x for name, x in row if not math.isnan(x)} for row in rows]
 
 
 def _split(source: Source) -> tuple[Header, int, Cells]:
     """Return the header, which may be empty, its line, and the rows below it."""
-    text = with_header_uncommented(source.text(), lambda cells: named_ends(cells) is not None)
+    text = whole = uncomment_header(source.text(), lambda cells: bool(named_ends(cells)))
     if "#" in text or "%" in text or text.startswith("sep="):
         text = COMMENT.sub("", text)
     if "{" in text:  # networkx ends each row with a dictionary of attributes
         text = ATTRIBUTES.sub(r"\1", text)
     table = split_cells(source, text)
+    _refuse_a_matrix(table)
     start = first_edge(table)
     line, header = table.row(start - 1) if start else (0, ())
     body = table.take(slice(start, None))
@@ -86,7 +75,27 @@ def _split(source: Source) -> tuple[Header, int, Cells]:
             "header, with 'source' and 'target' over the ids, unless this is not an edge list.",
             row.line,
         )
+    for row_like in MARKED_ROW.finditer(whole) if len(header) > 1 and text != whole else ():
+        cells = row_like[0].split(table.delimiter.strip(" ") or None)
+        if len(cells) == width and (at := 1 + whole.count("\n", 0, row_like.start())) > line:
+            raise source.error(
+                f"{quote(row_like[0])} may be an edge or a comment. Put quotes round the id, or "
+                "a space after the comment's mark.",
+                at,
+            )
     return header, line, body
+
+
+def _refuse_a_matrix(table: Cells) -> None:
+    """Refuse a square table whose rows have the names of its columns."""
+    if (n := len(table) - 1) > 1 and table.widths[1] == n + 1:
+        line, cells = table.row(0)
+        if list(cells[-n:]) == table.column(0)[1:] and not has_number(cells[:-n]):
+            raise table.source.error(
+                "this is an adjacency matrix, not an edge list. Read it with "
+                "nx.from_pandas_adjacency(pd.read_csv(path, index_col=0).rename(index=str)).",
+                line,
+            )
 
 
 def _check_rows(body: Cells, tails: np.ndarray, filled: np.ndarray, linked: np.ndarray) -> None:
@@ -102,28 +111,40 @@ def _check_rows(body: Cells, tails: np.ndarray, filled: np.ndarray, linked: np.n
         raise body.source.error("no edges were found. Expected rows of two ids.", 1)
 
 
+def _check_unheaded(arcs: Arcs, body: Cells, nodes_named: bool) -> None:
+    """Refuse a list whose first row may be a header, or whose first column may number the rows."""
+    line, cells = body.row(0)
+    apart = np.minimum(arcs.tails, arcs.heads)[1:].min() > arcs.heads[0]
+    as_pandas = body.delimiter == "," or isinstance(arcs.nodes[0], str)
+    if as_pandas and cells in (("0", "1"), ("0", "1", "2")):  # its names for unnamed columns
+        doubtful = apart or all("." in weight for weight in body.column(2)[1:])
+    else:
+        doubtful = apart and not (nodes_named or has_number(cells))
+    if doubtful:
+        raise body.source.error(
+            f"{quote(' '.join(cells))} may be a header or the first edge. Put the header "
+            "'source,target' or 'source,target,weight' in its place, or above it.",
+            line,
+        )
+    if as_pandas and cells[0] == "0" and body.column(0) == list(map(str, range(len(body)))):
+        second, third = body.column(1), body.column(2)
+        if all(map(operator.ne, second, third)) and set(second).intersection(third):
+            raise body.source.error(
+                "the first column may hold ids or number the rows. Begin the file with the header "
+                "'source,target,weight' or 'id,source,target'.",
+                line,
+            )
+
+
 def _check_ids(arcs: Arcs, header: Header, body: Cells) -> None:
     """Refuse ids that are more likely a heading, a gap or a slip than a node."""
     ids: Any = arcs.nodes
-    if not isinstance(ids[0], str):
-        return
-    line, cells = body.row(0)
-    apart = len(body) > 2 and np.minimum(arcs.tails, arcs.heads)[1:].min() > arcs.heads[0]
-    if apart and not header and not has_number(cells):
-        raise body.source.error(
-            f"{quote(' '.join(cells))} may be a header or the first edge, since no other row has "
-            "these ids. Begin the file with the header 'source,target'.",
-            line,
-        )
     words = [word for word in ids if word[0].isalpha() or as_integer(word) is None]
     odd = [word for word in words if word[0] == "#" and CELL_ERROR.match(word)]
     if 2 * len(words) <= len(ids):
         # Among numbers, a word is an id only if quotes or leading zeros show that the ids are text.
-        codes = any(map(PADDED.match, ids))
-        quoted = set(QUOTED.findall(body.text))
-        odd += [
-            w for w in words if w in MISSING or is_number(w) or not (codes or f'"{w}"' in quoted)
-        ]
+        texts = set(words if any(map(PADDED.match, ids)) else re.findall('"([^"]*)"', body.text))
+        odd += [w for w in words if w in MISSING or is_number(w) or w not in texts]
     headings = [k for k, word in enumerate(ids) if word in header] if header else []
     repeats = np.isin(arcs.tails, headings) & np.isin(arcs.heads, headings)
     for line in body.lines[repeats & (arcs.tails != arcs.heads)]:

@@ -13,8 +13,6 @@ from sparseggm.io.tables.cells import split_cells
 from sparseggm.labels import as_labels
 
 INLA_BINARY = b"\xff\xff\xff\xff"  # -1 as an int32
-# A GWT file omits its islands, but one that is nearly all islands has a wrong size.
-MOST_ISLANDS_PER_BYTE = 1
 
 
 def read_inla(source: Source) -> Arcs:
@@ -109,11 +107,14 @@ def read_gwt(source: Source, islands_named: bool) -> Arcs:
     ends = np.append(arcs.tails, arcs.heads)
     firsts, places = distinct(ends)
     ids: list = [arcs.nodes[k] for k in ends[firsts].tolist()]
-    if len(ids) < n and not islands_named:
-        first = int(0 not in ids)
-        numbered = all(isinstance(node, int) and first <= node < n + first for node in ids)
-        if numbered and n - len(ids) <= MOST_ISLANDS_PER_BYTE * len(source.data):
-            ids, places = list(range(first, n + first)), np.array(ids)[places] - first
+    first, recorded = int(0 not in ids), np.count_nonzero(firsts < len(body))
+    numbered = all(isinstance(node, int) and first <= node < n + first for node in ids)
+    # A file with more islands than bytes has a wrong size.
+    if numbered and 0 <= n - len(ids) <= (0 if islands_named else len(source.data)):
+        # A node with no record stands at its own number, so a sorted file gives sorted nodes.
+        numbers, order = np.array(ids) - first, np.arange(n)
+        order[np.sort(numbers[:recorded])] = numbers[:recorded]
+        ids, places = (order + first).tolist(), order.argsort()[numbers][places]
     if len(ids) > n or (len(ids) < n and not islands_named):
         advice = " GWT omits islands: name every node with nodes=." if len(ids) < n else ""
         message = f"this declares {n} nodes, but {len(ids)} are named.{advice}"

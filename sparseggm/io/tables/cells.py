@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import csv
 import re
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from io import StringIO
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -97,13 +98,10 @@ def split_cells(source: Source, text: str, delimiter: str | None = None) -> Cell
     if text.startswith("(") or "\n(" in text:
         text = LEADING_TUPLE.sub(r'"\1"', text)  # nobody types the quotes round (2, 3)
     delimiter = delimiter or _delimiter(text)
-    rows, lines = _rows(source, text.replace("\t", " ") if delimiter == " " else text, delimiter)
-    sizes = np.fromiter(map(len, rows), int, len(rows))
-    ends = np.cumsum(sizes)
-    texts = np.fromiter(
-        map(str.strip, chain(chain.from_iterable(rows), [""])), object, sizes.sum() + 1
+    texts, ends, lines = _rows(
+        source, text.replace("\t", " ") if delimiter == " " else text, delimiter
     )
-    starts = ends - sizes
+    starts = ends - np.diff(ends, prepend=0)
     # Trim the empty cells that end each row, the empty rows, and the empty columns on the left.
     filled = np.append(-1, np.flatnonzero(texts.astype(bool)))
     widths = filled[filled.searchsorted(ends) - 1] + 1 - starts
@@ -113,7 +111,7 @@ def split_cells(source: Source, text: str, delimiter: str | None = None) -> Cell
     return Cells(source, delimiter, text, texts, starts + margin, widths - margin, lines)
 
 
-def with_header_uncommented(text: str, is_header: Callable[[list[str]], bool]) -> str:
+def uncomment_header(text: str, is_header: Callable[[list[str]], bool]) -> str:
     """Take the # off a header that np.savetxt has written as the last comment above the data."""
     if match := COMMENTED_HEADER.match(text):
         headings, cells = (SEPARATORS.split(line.strip()) for line in match.group(2, 3))
@@ -123,18 +121,22 @@ def with_header_uncommented(text: str, is_header: Callable[[list[str]], bool]) -
     return text
 
 
-def _rows(source: Source, text: str, delimiter: str) -> tuple[list[tuple[str, ...]], np.ndarray]:
-    """Return the rows, and the line on which each begins."""
+def _rows(source: Source, text: str, delimiter: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return all cells and then an empty one, where each row ends, and the line that it begins."""
     reader = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows: list[tuple[str, ...]] = []
+    cells: list[str] = []
+    ends, lines = array("q"), array("q", [0])
     try:
-        rows.extend(map(tuple, reader))  # the garbage collector soon stops tracking tuples
+        for row in reader:
+            cells += row
+            ends.append(len(cells))
+            lines.append(reader.line_num)
     except csv.Error as error:
-        line = 1 + len(rows) + "".join(chain.from_iterable(rows)).count("\n")
-        raise source.error(f"a quoted cell does not end properly ({error}).", line) from None
-    if reader.line_num == len(rows):
-        return rows, 1 + np.arange(len(rows))
-    return rows, np.cumsum([1, *(1 + "".join(row).count("\n") for row in rows[:-1])])
+        message = f"a quoted cell does not end properly ({error})."
+        raise source.error(message, lines[-1] + 1) from None
+    cells.append("")
+    texts = np.fromiter(map(str.strip, cells), object, len(cells))
+    return texts, np.asarray(ends), np.asarray(lines)[:-1] + 1
 
 
 def _delimiter(text: str) -> str:

@@ -9,14 +9,8 @@ import numpy as np
 
 from sparseggm.io.names import Names
 from sparseggm.io.source import Source, quote
-from sparseggm.io.tables.cells import (
-    CELL_ERROR,
-    SEPARATORS,
-    Row,
-    split_cells,
-    with_header_uncommented,
-)
-from sparseggm.io.tables.numbers import MISSING, is_number
+from sparseggm.io.tables.cells import CELL_ERROR, SEPARATORS, Row, split_cells, uncomment_header
+from sparseggm.io.tables.numbers import MISSING, has_number, is_number
 
 NODE_HEADINGS = ("node", "id", "label", "name")
 
@@ -34,7 +28,7 @@ class Headings:
         self.node_column, self.value_column = node_column, value_column
         self.node_headings = [node_column] if node_column else NODE_HEADINGS
         self.value_headings = [value_column or "value"]
-        table = split_cells(source, with_header_uncommented(source.text(), self._are_headings))
+        table = split_cells(source, uncomment_header(source.text(), self._are_headings))
         self.delimiter = table.delimiter
         if "#" in table.text:
             table = table.take(~np.array(list(map(self._is_comment, table.column(0))), bool))
@@ -92,11 +86,10 @@ class Headings:
             )
         return node, value
 
-    def may_split_numbers(self, indices: np.ndarray) -> bool:
-        """With a row for each node, "2,5" is either node 2's value or two and a half."""
-        if self.header or self.delimiter != "," or len(indices) != len(self.names.nodes):
-            return False
-        return bool(self.above) or indices.min() < 0 or np.bincount(indices).max() > 1
+    def has_r_row_names(self, column: int) -> bool:
+        """Say whether a column is the first, with no heading, and quoted as the header is."""
+        quoted = self.above and f'"\n"{self.body.row(0).cells[0]}"' in self.body.text
+        return bool(quoted) and column == 0 and not (self.header and self.header.cells[0])
 
     def _column(self, header: Row, wanted: str | None, usual: Sequence[str]) -> int | None:
         position = _position(header, [wanted] if wanted else usual)
@@ -130,7 +123,7 @@ class Headings:
 
     def _heads_values(self, row: Row) -> bool:
         named = _position(row, self.value_headings) is not None
-        return named and len(row.cells) == 2 and not any(map(is_number, row.cells))
+        return named and len(row.cells) == 2 and not has_number(row.cells)
 
     def _heads_nodes(self, row: Row) -> bool:
         column = _position(row, self.node_headings)
@@ -151,15 +144,13 @@ class Headings:
     def _has_value(self, row: Row) -> bool:
         if self.delimiter == " " and len(row.cells) > 2:  # a title may end in a year
             return sum(map(is_number, row.cells)) > 1
-        return any(map(is_number, row.cells)) or row.cells in [(cell,) for cell in MISSING]
+        return has_number(row.cells) or row.cells in [(cell,) for cell in MISSING]
 
 
 def _heads_row_names(row: Row) -> bool:
     """Say whether this is the header that pandas and R put above a single named column."""
-    match row.cells:
-        case ("", name):
-            return name == "0" or not is_number(name)
-    return False
+    corner, *names = row.cells
+    return not corner and len(names) == 1 and (names == ["0"] or not has_number(names))
 
 
 def _position(row: Row, headings: Sequence[str]) -> int | None:

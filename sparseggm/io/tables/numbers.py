@@ -1,6 +1,7 @@
 """Columns of numbers as spreadsheets write them, with either decimal mark."""
 
 import re
+from collections.abc import Iterable
 from itertools import compress
 
 import numpy as np
@@ -20,13 +21,19 @@ def _number(point: str, group: str) -> str:
     return rf"[+\-−]?(?:{plain}|{grouped})"
 
 
+NUMBER = re.compile(f"{_number('.', ',')}|{_number(',', '.')}")
 # By decimal mark: a run of numbers, each ended by a NUL, which no cell holds.
 NUMBERS = {mark: re.compile(f"(?:{_number(mark, other)}\0)*+") for mark, other in (".,", ",.")}
 
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number under either decimal mark."""
-    return any(pattern.fullmatch(cell + "\0") for pattern in NUMBERS.values())
+    return NUMBER.fullmatch(cell) is not None
+
+
+def has_number(cells: Iterable[str]) -> bool:
+    """Tell whether any of the cells is a number."""
+    return any(map(NUMBER.fullmatch, cells))
 
 
 def read_numbers(table: Cells, column: int, decimal: str | None = None) -> np.ndarray:

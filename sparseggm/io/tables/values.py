@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm.io import matrix_market
-from sparseggm.io.names import Names
+from sparseggm.io.names import Names, plain_integers
 from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, collection_paused, quote
-from sparseggm.io.tables.cells import Cells
 from sparseggm.io.tables.headings import Headings
 from sparseggm.io.tables.numbers import is_number, read_numbers
 from sparseggm.labels import Labels
@@ -84,21 +83,23 @@ def _read(source: Source, nodes: Labels, layout: Layout) -> Entries:
     elif source.data.startswith((ZIP_MAGIC, XLS_MAGIC)):
         raise source.error("this is a workbook or an archive. Save the sheet as CSV in UTF-8.")
     else:
-        return _read_table(source, Names(nodes), layout)
+        table = Headings(source, Names(nodes), layout.node_column, layout.value_column)
+        return (_by_position if table.is_one_column() else _by_name)(table, layout.decimal)
     with source.blamed():
         values = nodes.align(array, "The array", missing=True)
     return Entries(np.arange(len(nodes)), values, np.zeros(len(nodes), int))
 
 
-def _read_table(source: Source, names: Names, layout: Layout) -> Entries:
-    table = Headings(source, names, layout.node_column, layout.value_column)
-    if table.is_one_column():
-        return _by_position(table.body, len(names.nodes), layout.decimal)
-    return _by_name(table, layout.decimal)
-
-
-def _by_position(body: Cells, n: int, decimal: str | None) -> Entries:
-    values = read_numbers(body, 0, decimal)
+def _by_position(table: Headings, decimal: str | None) -> Entries:
+    body, n = table.body, len(table.names.nodes)
+    values, (first, *cells) = read_numbers(body, 0, decimal), body.column(0)
+    # A program that writes 10.0 would write this value as 0.0.
+    if first == "0" and (len(cells) == n or any(cell.endswith(".0") for cell in cells)):
+        raise body.source.error(
+            "this 0 may be a value, or pandas' name for an unnamed column. Put the header 'value' "
+            "in its place, or above it.",
+            body.lines[0],
+        )
     if len(body) != n:
         raise body.source.error(
             f"a single column needs a value for each of the {n} nodes, but this has {len(body)}. "
@@ -111,15 +112,27 @@ def _by_position(body: Cells, n: int, decimal: str | None) -> Entries:
 def _by_name(table: Headings, decimal: str | None) -> Entries:
     body, (node, value) = table.body, table.columns()
     indices = table.names.find_plain(texts := body.column(node))
-    if table.may_split_numbers(indices):
-        rows = [",".join(row.cells) for row in body.top()]
-        if all(map(is_number, rows)):
+    n = len(table.names.nodes)
+    # With a row for each node, "2,5" is either node 2's value or two and a half.
+    if not table.header and body.delimiter == "," and len(body) == n:
+        doubtful = table.above or indices.min() < 0 or np.bincount(indices).max() > 1
+        if doubtful and all(map(is_number, top := [",".join(row.cells) for row in body.top()])):
             raise body.source.error(
-                f"{quote(rows[0])} may be a node and its value, or one number with a decimal "
+                f"{quote(top[0])} may be a node and its value, or one number with a decimal "
                 "comma. Add the header 'node,value', or use decimal points.",
                 body.lines[0],
             )
     values = read_numbers(body, value, decimal)
+    # R names rows by their numbers, from 1, unless they have names of their own.
+    rows = plain_integers(texts) if table.has_r_row_names(node) else None
+    if rows is not None and 1 <= rows.min() <= rows.max() <= n and (indices != rows - 1).any():
+        if indices.min() >= 0 or not np.array_equal(rows, 1 + np.arange(n)):
+            raise body.source.error(
+                f"{quote(texts[0])} may be a node or R's number for a row. Head this column "
+                f"'node', or write a value for each of the {n} nodes with row.names=FALSE.",
+                body.lines[0],
+            )
+        indices = rows - 1
     for k in np.flatnonzero(indices < 0).tolist():
         try:
             indices[k] = table.names.index(texts[k])
