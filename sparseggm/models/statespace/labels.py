@@ -6,6 +6,7 @@ the rule of `labels.matching`.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeGuard
 
@@ -13,15 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.labels import Labels
-from sparseggm.labels.arrays import MatrixLike, model_labels, node_columns, row_labels
-from sparseggm.labels.forms import collect
-from sparseggm.labels.matching import (
-    BY_POSITION,
-    match_nodes,
-    moves,
-    pick,
-    unlabelled_beside,
-)
+from sparseggm.labels.arrays import MatrixLike, model_labels, node_columns, row_labels, square_axes
+from sparseggm.labels.matching import BY_POSITION, match_nodes, pick, refuse_unlabelled
 from sparseggm.labels.values import Axis, Data, as_floats, axes_of, first_axis, numbers_of
 from sparseggm.linalg.arrays import Values
 
@@ -43,14 +37,17 @@ class ChainLabels:
     """Reads a chain's parameters and then its data, putting each labelled axis in one order.
 
     Read `transition` first, and each map before its noise. With no `noise_gain` the noises are
-    the states. With no `observation` so are the sensors, unless they have names of their own.
+    the states, and with no `observation` so are the sensors.
     """
 
     def __init__(self, matrices: Mapping[str, MatrixLike | None]) -> None:
         self._labels: dict[int, Labels] = {}
         self._times: dict[str, Axis] = {}  # of each parameter that varies
-        self._noises_are_states = matrices["noise_gain"] is None
-        self._observes_states = matrices["observation"] is None
+        self._roles = {
+            STATES: STATES,
+            NOISES: STATES if matrices["noise_gain"] is None else NOISES,
+            SENSORS: STATES if matrices["observation"] is None else SENSORS,
+        }
         self._transition_is_labelled = False
 
     @property
@@ -66,12 +63,10 @@ class ChainLabels:
         is_square = roles[0] == roles[1]
         if len(axes) == 3 and _is_chosen(axes[0]):
             self._times[name] = axes[0]
-        if is_square and len(axes) > 1:  # an axis with no labels follows the other
-            rows, columns = axes[-2:]
-            axes = rows if _is_chosen(rows) else columns, columns if _is_chosen(columns) else rows
-        if len(axes) == 1 and not is_square:  # one row or column, which is zero where it is silent
-            order = self._match(axes[0], STATES, name)
-            return numbers if order is None else np.where(order < 0, 0.0, pick(numbers, order))
+        if is_square and len(axes) > 1:
+            axes = square_axes(*axes[-2:])
+        if len(axes) == 1 and not is_square:  # one row or column
+            return pick(numbers, self._match(axes[0], STATES, name), absent=0.0)
         self._transition_is_labelled |= name == "transition" and any(map(_is_chosen, axes))
         for place, axis, role in zip((-1, -2), axes[::-1], roles[::-1], strict=False):
             numbers = pick(numbers, self._match(axis, role, name), place)
@@ -86,10 +81,7 @@ class ChainLabels:
 
     def data(self, y: Data) -> Values:
         """Return y's numbers in a new array, with its columns in the order of the sensors."""
-        axes, sensors = axes_of(y), self._labels.get(SENSORS)
-        if sensors is None and self._observes_states:
-            rows = [first_axis(y[0])] if isinstance(y, list | tuple) and y else axes
-            sensors = self.states if any(map(self._names_states, rows)) else None
+        axes, sensors = axes_of(y), self._labels.get(self._roles[SENSORS])
         if sensors is None or len(axes) == 1:
             self._check_times(first_axis(y))
             return as_floats(y, "y")
@@ -97,32 +89,24 @@ class ChainLabels:
         return node_columns(y, sensors, "y")
 
     def _match(self, axis: Axis | None, role: int, name: str) -> NDArray[np.integer] | None:
-        if role == NOISES and self._noises_are_states:
-            role = STATES
-        if role == SENSORS and self._observes_states and self._names_states(axis):
-            self._labels[SENSORS], role = self._labels[STATES], STATES
+        role = self._roles[role]
         if role not in self._labels:
             if (labels := model_labels(None, axis)) is not None:
                 self._labels[role] = labels
             return None
         order = match_nodes(axis, self._labels[role], name, table=True)
-        if role == STATES and moves(order) and not self._transition_is_labelled:
-            raise unlabelled_beside("transition", name)
+        if role == STATES and not self._transition_is_labelled:
+            refuse_unlabelled("transition", name, order)
         return order
-
-    def _names_states(self, axis: Axis | None) -> bool:
-        if self.states is None or not _is_chosen(axis):
-            return False
-        return bool(self.states.find_all(collect(axis.labels)).max(initial=-1) >= 0)
 
     def _check_times(self, times: Axis | None) -> None:
         """Refuse rows that their own labels, or a parameter's, would put in another order."""
         if not _is_chosen(times) or isinstance(times.labels, list):
             return
-        if times.is_coordinate and not times.labels.is_monotonic_increasing:
+        if times.direction <= 0 and _tells_time(times):
             raise ValueError(
-                "The rows of y are steps in time, but its index does not ascend. "
-                f"Sort it first. {BY_POSITION}"
+                "The rows of y are steps in time, but its index does not ascend, or repeats. "
+                f"Sort it by that index, with one row for each time. {BY_POSITION}"
             )
         for name, steps in self._times.items():
             shared = min(len(steps), len(times))
@@ -131,6 +115,16 @@ class ChainLabels:
                     f"{name} varies in time, and its steps are not labelled as the rows of y are. "
                     f"Give them one index. {BY_POSITION}"
                 )
+
+
+def _tells_time(rows: Axis) -> bool:
+    """Say whether an index is one of times, and not the row numbers that sorting a table leaves."""
+    values = np.asarray(rows.labels)
+    if rows.is_integer:  # years are too large to be row numbers
+        return getattr(rows.labels, "name", None) is not None or bool(values.min() >= len(rows))
+    if rows.is_coordinate or values.dtype.kind == "f":
+        return True
+    return bool(re.match(r"\d{4}-\d\d", str(rows.labels[0])))  # ISO dates as text
 
 
 def _is_chosen(axis: Axis | None) -> TypeGuard[Axis]:
