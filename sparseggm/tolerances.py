@@ -87,8 +87,14 @@ LARGEST_PRECISION = 1e12
 
 # A sum this small beside its terms is zero. Only diffuse and noiseless directions are judged so.
 CANCELLED = 1e-11
-# The relative round-off in a covariance that the user computed, with some margin.
-COVARIANCE_ERROR = 1e-14
+# The round-off that collapsing leaves in a row, beside the largest entry in natural units.
+ROW_ERROR = 1e-14
+# Another path to a sensor counts only if it is this much stronger, so that A's cycles do not.
+STRONGER_PATH = 100.0
+# The relative round-off in a covariance that the user computed, with some margin, and in float32.
+COVARIANCE_ERROR, SINGLE_COVARIANCE_ERROR = 1e-14, ULPS * SINGLE_EPS
+# Data that the user computed may be off by this many epsilons of their terms.
+DATA_ULPS = 4
 # A variance this far below zero, as a share of the largest, is round-off in place of a zero.
 ZERO_VARIANCE = 1e-15
 # An entry with less than this share of its variance left is a function of the earlier ones.
@@ -98,11 +104,13 @@ FACTOR_RESOLVED = 1e-9
 # An innovation's deviation must be this large beside its terms, for four digits. A spare sensor's
 # needs more: it may be all that pins down a much earlier state, or be round-off that has grown.
 INNOVATION_RESOLVED, SPARE_RESOLVED = 1e-12, 1e-9
-# A prediction may be this many times the datum that corrects it, which leaves five digits.
-MOST_OVERSHOOT = 1e11
+# A prediction may miss by this many deviations of one step's noise. Its round-off is 0.2% of one.
+MOST_OVERSHOOT = 1e13
 
 # ---- Noiseless sensors, regularised by a trace of added noise
 
+# The added noise is this many times the data's round-off, which is at least the second.
+ADDED_NOISE, LEAST_ROUND_OFF = 3000, 1e-16
 # The added noise may hide this share of a shock's variance. Round-off then moves answers by 1e-6.
 MOST_HIDDEN = 1e-4
 # An entry with this share of added noise in its variance says nothing about the likelihood.

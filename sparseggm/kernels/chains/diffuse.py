@@ -4,7 +4,8 @@ The state is x = mean + Σⱼ δⱼ·rows[j] + noise, where the k coefficients �
 filter runs as if δ were known, so each innovation is one equation of a regression on δ, and QR
 accumulates these as R·δ = z + e, with e standard normal. Once they determine a coefficient well, it
 is collapsed: its row becomes a row of the covariance factor. Collapsing sooner would send the mean
-far away, and bringing it back would cancel its digits.
+far away, and bringing it back would cancel its digits. So round-off is judged by the `scales` of
+the step, but "well" by the `final` ones too, which allow for all the data that are to come.
 
 The `equations` panel has R in its first k rows and columns, z in column d, and the derivative of z
 in the latest innovation in column d + 1. Row k is where an equation enters or leaves.
@@ -19,6 +20,7 @@ from sparseggm.kernels.chains.factors import (
     NEW_ERRORS,
     SPARE,
     TERMS,
+    TINY,
     WEIGHTS,
     eliminate,
     measure,
@@ -28,79 +30,29 @@ from sparseggm.kernels.chains.factors import (
 )
 from sparseggm.kernels.chains.panels import add_row, clear_row, dot, set_row
 from sparseggm.kernels.chains.sensors import Sensors
-from sparseggm.kernels.chains.statespace import LOG_2PI, System
+from sparseggm.kernels.chains.statespace import LOG_2PI
 from sparseggm.kernels.support.arrays import Values
-from sparseggm.kernels.support.jit import inlined, kernel, subroutine
+from sparseggm.kernels.support.jit import inlined, subroutine
 from sparseggm.tolerances import CANCELLED
 
 # A coefficient is well determined once its column of R is this share of what one equation could
 # give it. Collapsing it then costs the mean two digits at most.
 WELL_DETERMINED = 1e-2
-# Another path to a sensor counts only if it is this much stronger, so that A's cycles do not.
-STRONGER = 100.0
-
-
-@kernel
-def find_scales(system: System, scales: Values, work: Values) -> None:
-    """Find natural units: scales[d + s]·scales[i] is how strongly state i can show in sensor s.
-
-    They follow any change of the user's units, and tell a weight that is small from one that is
-    round-off, such as cos(π/2), by what other steps and paths give. `work` is (d + 2) × d zeros.
-    """
-    A, G, C, R = system.transition, system.noise_root, system.observation, system.observation_cov
-    _, m, d = C.shape
-    links, noise, shown = work[:d], work[d], work[d + 1]
-    for t in range(len(A)):
-        for i in range(d):
-            for j in range(d):
-                # A rotation's two states have the same units, even if its sine is round-off.
-                rotates = A[t, i, j] != 0 and abs(A[t, i, j] + A[t, j, i]) < abs(A[t, i, j]) / 2
-                links[i, j] = max(links[i, j], abs(A[t, i, j]), 1.0 if rotates else 0.0)
-    for t in range(len(G)):
-        for p in range(G.shape[1]):
-            for i in range(d):
-                noise[i] = max(noise[i], abs(G[t, p, i]))
-    for s in range(m):
-        _follow_paths(C, s, links, shown)
-        deviation = largest = 0.0
-        for t in range(len(R)):
-            deviation = max(deviation, math.sqrt(abs(R[t, s, s])))
-        for i in range(d):
-            deviation, largest = max(deviation, shown[i] * noise[i]), max(largest, shown[i])
-        for i in range(d if largest else 0):
-            scales[i] = max(scales[i], shown[i] / (deviation if deviation else largest))
-    for s in range(m):
-        _follow_paths(C, s, links, shown)
-        for i in range(d):
-            if shown[i]:
-                scales[d + s] = max(scales[d + s], shown[i] / scales[i])
-
-
-@subroutine
-def _follow_paths(C: Values, s: int, links: Values, shown: Values) -> None:
-    """Find each state's largest weight in sensor s, now or after some steps (Bellman-Ford)."""
-    d = len(shown)
-    for i in range(d):
-        shown[i] = 0.0
-        for t in range(len(C)):
-            shown[i] = max(shown[i], abs(C[t, s, i]))
-    for _ in range(d):
-        changed = False
-        for i in range(d):
-            for j in range(d if shown[i] else 0):
-                if j != i and shown[i] * links[i, j] > STRONGER * shown[j]:
-                    shown[j], changed = shown[i] * links[i, j], True
-        if not changed:
-            break
 
 
 @inlined
 def size_of(rows: Values, j: int, scales: Values, d: int) -> float:
-    """Return the largest entry of rows[j], in natural units."""
+    """Return the largest entry of rows[j], in natural units. See `scales`."""
     size = 0.0
     for i in range(d):
         size = max(size, abs(rows[j, i]) * scales[i])
     return size
+
+
+@subroutine
+def _reach(rows: Values, j: int, scales: Values, final: Values, d: int) -> float:
+    """Return the size of rows[j] now or in the end, whichever is larger."""
+    return max(size_of(rows, j, scales, d), size_of(rows, j, final, d))
 
 
 @inlined
@@ -130,7 +82,7 @@ def unpack(kept: Values, rows: Values, vectors: Values, equations: Values, k: in
 
 @subroutine
 def assimilate(
-    rows: Values, vectors: Values, equations: Values, scales: Values,
+    rows: Values, vectors: Values, equations: Values, scales: Values, final: Values,
     sensors: Sensors, s: int, k: int, d: int, width: int,
 ) -> tuple[int, float, float]:  # fmt: skip
     """Take in sensor s, given the innovation, gain and precision that it has if δ = 0.
@@ -149,15 +101,17 @@ def assimilate(
         set_row(vectors, GAIN, 1.0, sensors.gain, s, width)
         add_row(vectors, MEAN, error, vectors, GAIN, width)
     clear_row(vectors, NEW_ERRORS, d + 1)
-    pivot, best = -1, CANCELLED
+    pivot, best = -1, 0.0
     for j in range(k):
         weight = dot(sensors.rows, s, rows, j, d)
         if weight:
             equations[k, j], possible = slope * weight, unit * size_of(rows, j, scales, d)
             vectors[NEW_ERRORS, j], vectors[NEW_ERRORS, d] = possible, unit
             subtract_row(rows, j, weight, vectors, GAIN, width)
-            if abs(weight) > best * possible:
-                pivot, best = j, abs(weight) / possible
+            if is_exact and abs(weight) > CANCELLED * possible:
+                strength = abs(weight) / _reach(rows, j, scales, final, d)
+                if strength > best:
+                    pivot, best = j, strength
     equations[k, d], equations[k, d + 1] = slope * error, slope
     if is_exact and pivot < 0:  # the earlier data fix this entry
         clear_row(equations, k, d + 2)
@@ -169,14 +123,14 @@ def assimilate(
         _substitute(rows, vectors, equations, pivot, k, d, width)
         k -= 1
         clear_row(rows, k, width)
-    k, collapsed = collapse(rows, vectors, equations, scales, WELL_DETERMINED, k, d, width)
+    k, collapsed = collapse(rows, vectors, equations, scales, final, WELL_DETERMINED, k, d, width)
     set_row(sensors.gain, s, 1.0, vectors, GAIN, width)
     return k, logdet + collapsed, _take_residual(vectors, equations, sensors, s, k, d)
 
 
 @subroutine
 def collapse(
-    rows: Values, vectors: Values, equations: Values, scales: Values,
+    rows: Values, vectors: Values, equations: Values, scales: Values, final: Values,
     strength: float, k: int, d: int, width: int,
 ) -> tuple[int, float]:  # fmt: skip
     """Collapse each coefficient that is determined with this strength, the strongest first.
@@ -189,8 +143,8 @@ def collapse(
         slope = math.sqrt(vectors[TERMS, d + 1])
         pivot, best = -1, strength * max(vectors[ERRORS, d], slope * vectors[NEW_ERRORS, d])
         for j in range(k):
-            norm, size = math.sqrt(vectors[TERMS, j]), size_of(rows, j, scales, d)
-            if norm > CANCELLED * _errors(vectors, j, slope) and norm / size > best:
+            norm, size = math.sqrt(vectors[TERMS, j]), _reach(rows, j, scales, final, d)
+            if norm > TINY + CANCELLED * _errors(vectors, j, slope) and norm / size > best:
                 pivot, best = j, norm / size
         if pivot < 0:
             return k, logdet

@@ -38,7 +38,7 @@ def is_harmless(
         for i in range(d if precision == math.inf or resolved else 0):
             terms += abs(sensors.rows[k, i] * vectors[MEAN, i])
         if precision == math.inf:
-            allowed = CONSISTENT * terms
+            allowed = max(CONSISTENT, system.data_error) * terms
             if system.correlated and abs(innovation) > allowed:
                 allowed = decorrelation_error(system, y, t, sensors, k)
             harmless &= abs(innovation) <= allowed
@@ -51,11 +51,15 @@ def is_harmless(
 
 
 @inlined
-def has_exploded(system: System, y: Values, t: int, sensors: Sensors, count: int) -> bool:
-    """Say whether a gap let the mean grow so far that step t's data have cancelled its digits."""
+def has_overshot(system: System, y: Values, t: int, sensors: Sensors, count: int) -> bool:
+    """Say whether a gap let the mean grow so far that bringing it back has cancelled its digits.
+
+    The error is eps times the miss, and is judged beside the noise of one step.
+    """
     for k in range(count):
         j, miss = sensors.noise.order[k], abs(sensors.innovation[k])
-        if miss > MOST_OVERSHOOT * abs(y[t, j]) and t > 0 and math.isnan(y[t - 1, j]):
+        # A miss of the datum's own size loses only what rounding the datum did.
+        if t > 0 and math.isnan(y[t - 1, j]) and miss > 2 * abs(y[t, j]):
             G, variance = at_step(system.noise_root, t - 1), sensors.noise.variance[k]
             for p in range(len(G)):
                 for i in range(G.shape[1]):

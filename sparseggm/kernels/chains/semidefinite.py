@@ -14,7 +14,13 @@ from sparseggm.kernels.chains.factors import WEIGHTS, reflect
 from sparseggm.kernels.chains.panels import combine, new_panels, padded, set_row
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import kernel, subroutine
-from sparseggm.tolerances import DETERMINED, FACTOR_RESOLVED, ZERO_CORRELATION, ZERO_VARIANCE
+from sparseggm.tolerances import (
+    ASYMMETRY,
+    DETERMINED,
+    FACTOR_RESOLVED,
+    ZERO_CORRELATION,
+    ZERO_VARIANCE,
+)
 
 # Any pivot this good is taken in turn, so that most factors come out triangular.
 GOOD_PIVOT = 0.1
@@ -38,8 +44,11 @@ class Regressions(NamedTuple):
 
 
 @subroutine
-def regress(covariance: Values, wanted: NDArray[np.bool_], out: Regressions) -> None:
-    """Factor the wanted rows and columns of a covariance matrix, in O(size³)."""
+def regress(covariance: Values, wanted: NDArray[np.bool_], least: float, out: Regressions) -> None:
+    """Factor the wanted rows and columns of a covariance matrix, in O(size³).
+
+    An entry with no more than the share `least` of its variance left has none.
+    """
     order, variance, loading, scratch = out
     size, count = len(covariance), 0
     share, inverse = scratch[_SHARE], scratch[_INVERSE]
@@ -57,7 +66,7 @@ def regress(covariance: Values, wanted: NDArray[np.bool_], out: Regressions) -> 
         for i in range(k):
             scratch[_WEIGHTS, i] = variance[i] * loading[i, p]
         combine(loading, k, scratch, _WEIGHTS, loading, 0, k, padded(size))
-        left = covariance[p, p] - loading[k, p] if share[p] > DETERMINED else 0.0
+        left = covariance[p, p] - loading[k, p] if share[p] > least else 0.0
         order[k], variance[k], share[p] = p, left, -1.0
         scale = 1 / left if left > 0 else 0.0
         for j in range(size):
@@ -110,34 +119,37 @@ def restore_order(covariance: Values, wanted: NDArray[np.bool_], out: Regression
 
 @kernel
 def take_roots(
-    stack: Values, roots: Values, everything: NDArray[np.bool_], work: Regressions
+    stack: Values, epsilon: float, roots: Values, everything: NDArray[np.bool_], work: Regressions
 ) -> tuple[int, int, int, int]:
     """Symmetrise each matrix, and write it as rootᵀ·root with the zero rows last.
 
+    Round-off is judged by `epsilon`, that of the type that the matrices came in.
     Return (0, least rank, greatest rank, 1 if any matrix is not diagonal), or, for a matrix
     that is no covariance, (ASYMMETRIC or INDEFINITE, its index, row, column).
     """
     size = stack.shape[1]
     least, greatest, correlated = size, 0, 0
+    asymmetry = ASYMMETRY * epsilon
+    unexplained = asymmetry * math.sqrt(size)  # by the factor, whose errors add up
     for t in range(len(stack)):
         matrix, largest = stack[t], 0.0
         for i in range(size):
             largest = max(largest, matrix[i, i])
         for i in range(size):
             for j in range(i):
-                if abs(matrix[i, j] - matrix[j, i]) > _slack(matrix, i, j, largest):
+                if abs(matrix[i, j] - matrix[j, i]) > _slack(matrix, i, j, asymmetry, largest):
                     return ASYMMETRIC, t, j, i
                 matrix[i, j] = matrix[j, i] = matrix[i, j] / 2 + matrix[j, i] / 2
                 correlated |= matrix[i, j] != 0
-        regress(matrix, everything, work)
+        # No share is below the correlations' least eigenvalue, so no real variance is lost.
+        regress(matrix, everything, max(DETERMINED, epsilon), work)
         for i in range(size):
             for k in range(size):
                 work.scratch[_WEIGHTS, k] = work.variance[k] * work.loading[k, i]
             combine(work.scratch, _PRODUCT, work.scratch, _WEIGHTS, work.loading, 0, size, i + 1)
             for j in range(i + 1):
-                if not abs(matrix[i, j] - work.scratch[_PRODUCT, j]) <= _slack(
-                    matrix, i, j, largest
-                ):
+                miss = abs(matrix[i, j] - work.scratch[_PRODUCT, j])
+                if not miss <= _slack(matrix, i, j, unexplained, largest):
                     return INDEFINITE, t, j, i
         rank = 0
         for k in range(size):
@@ -150,6 +162,6 @@ def take_roots(
 
 
 @subroutine
-def _slack(matrix: Values, i: int, j: int, largest: float) -> float:
+def _slack(matrix: Values, i: int, j: int, share: float, largest: float) -> float:
     scale = math.sqrt(abs(matrix[i, i])) * math.sqrt(abs(matrix[j, j]))
-    return ZERO_CORRELATION * scale + ZERO_VARIANCE * largest
+    return max(ZERO_CORRELATION, share) * scale + ZERO_VARIANCE * largest

@@ -14,7 +14,7 @@ from sparseggm.kernels.chains.semidefinite import Regressions, regress, restore_
 from sparseggm.kernels.chains.statespace import System, at_step, sensors_vary
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
-from sparseggm.tolerances import CANCELLED, COVARIANCE_ERROR
+from sparseggm.tolerances import CANCELLED, DETERMINED
 
 
 class Sensors(NamedTuple):
@@ -58,7 +58,7 @@ def select(system: System, y: Values, t: int, sensors: Sensors, fresh: bool) -> 
     if changed and count:
         C, R = at_step(system.observation, t), at_step(system.observation_cov, t)
         if system.correlated:
-            _decorrelate(C, R, count, sensors)
+            _decorrelate(C, R, system.covariance_error, count, sensors)
         else:
             k = 0
             for j in range(len(seen)):
@@ -71,9 +71,9 @@ def select(system: System, y: Values, t: int, sensors: Sensors, fresh: bool) -> 
 
 
 @subroutine
-def _decorrelate(C: Values, R: Values, count: int, sensors: Sensors) -> None:
+def _decorrelate(C: Values, R: Values, round_off: float, count: int, sensors: Sensors) -> None:
     """Take from each sensor the multiples of the earlier ones that share its noise."""
-    regress(R, sensors.seen, sensors.noise)
+    regress(R, sensors.seen, DETERMINED, sensors.noise)
     restore_order(R, sensors.seen, sensors.noise)
     order, variance, loading, _ = sensors.noise
     rows, weights, d = sensors.rows, sensors.values, C.shape[1]
@@ -85,7 +85,7 @@ def _decorrelate(C: Values, R: Values, count: int, sensors: Sensors) -> None:
         for i in range(d):
             rows[k, i] = C[p, i] - rows[k, i]
         if variance[k] == 0:
-            error = _bound_loadings(R, sensors, k)
+            error = round_off * _bound_loadings(R, sensors, k)
             for i in range(d):
                 terms = 0.0
                 for earlier in range(k):
@@ -96,7 +96,7 @@ def _decorrelate(C: Values, R: Values, count: int, sensors: Sensors) -> None:
 
 @subroutine
 def _bound_loadings(R: Values, sensors: Sensors, k: int) -> float:
-    """Put in `values` the terms of the k-th sensor's loadings, and return their relative error."""
+    """Put in `values` the terms of the k-th sensor's loadings, and return their error over R's."""
     (order, variance, loading, _), inflation = sensors.noise, 0.0
     for earlier in range(k):
         j, p, terms = order[earlier], order[k], 0.0
@@ -105,16 +105,16 @@ def _bound_loadings(R: Values, sensors: Sensors, k: int) -> float:
         if loading[earlier, p]:
             terms = abs(loading[earlier, p]) + math.sqrt(abs(R[p, p]) / R[j, j])
         sensors.values[0, earlier] = terms
-    return COVARIANCE_ERROR * inflation
+    return inflation
 
 
 @subroutine
 def decorrelation_error(system: System, y: Values, t: int, sensors: Sensors, k: int) -> float:
-    """Bound the error that R's own round-off leaves in the k-th sensor's value, once it is read."""
-    error, terms = _bound_loadings(at_step(system.observation_cov, t), sensors, k), 0.0
+    """Bound the error that round-off in R and y leaves in the k-th sensor's value, once read."""
+    inflation, terms = _bound_loadings(at_step(system.observation_cov, t), sensors, k), 0.0
     for earlier in range(k):
         terms += sensors.values[0, earlier] * abs(y[t, sensors.noise.order[earlier]])
-    return error * terms
+    return (system.covariance_error * inflation + system.data_error) * terms
 
 
 @inlined

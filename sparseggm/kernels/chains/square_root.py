@@ -50,7 +50,7 @@ from sparseggm.kernels.chains.panels import (
     transform,
 )
 from sparseggm.kernels.chains.round_off import (
-    has_exploded,
+    has_overshot,
     is_harmless,
     regularise_sensors,
     regularise_states,
@@ -73,17 +73,15 @@ from sparseggm.kernels.chains.statespace import (
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
-from sparseggm.tolerances import CANCELLED
+from sparseggm.tolerances import CANCELLED, ROW_ERROR
 
 # How a forward pass ends.
-DONE, DOUBTFUL, UNDETERMINED, OVERFLOWED = range(4)
+DONE, DOUBTFUL, UNDETERMINED, OVERFLOWED, OVERSHOT = range(5)
 
 # Panels of the workspace.
 VECTORS, ROWS, ROOT, TRANSITION, EQUATIONS, _PRODUCT, _NOISE, _NONZEROS, OTHERS = range(9)
 # Only triangular factors show a steady state, so two steps in this many always get one.
 TIDY_PERIOD = 64
-# The round-off that collapsing leaves in a row, beside the largest entry in natural units.
-ROW_ERROR = 1e-14
 
 
 def workspace(system: System, k: int) -> Values:
@@ -141,8 +139,9 @@ def observe_diffuse(
     Return how many are left; a log-determinant, which is -inf if one of them can never be seen;
     and the weighted squares.
     """
-    vectors, rows, equations, scales = work[VECTORS], work[ROWS], work[EQUATIONS], system.scales
-    d = system.transition.shape[1]
+    vectors, rows, equations = work[VECTORS], work[ROWS], work[EQUATIONS]
+    d, scales = system.transition.shape[1], at_step(system.scales, t)
+    final = at_step(system.scales, len(y))
     n, logdet, squares, size = k + d, 0.0, 0.0, 0.0
     for s in range(count):
         for i in range(k, n if system.noiseless else k):
@@ -151,15 +150,17 @@ def observe_diffuse(
         logdet += _condition(work, sensors, s, floor, k, n, d, width)
         predicted = dot(sensors.rows, s, vectors, MEAN, d)
         sensors.innovation[s] = error = read(system, y, t, sensors, s) - predicted
-        k, pivots, residual = assimilate(rows, vectors, equations, scales, sensors, s, k, d, width)
+        k, pivots, residual = assimilate(
+            rows, vectors, equations, scales, final, sensors, s, k, d, width
+        )
         logdet, squares = logdet + pivots, squares + residual
         if not system.regularisation:  # the checks on round-off need what moved the mean
             sensors.innovation[s] = error
     if t == len(y) - 1:  # there are no more data to wait for
-        k, pivots = collapse(rows, vectors, equations, scales, 0.0, k, d, width)
+        k, pivots = collapse(rows, vectors, equations, scales, scales, 0.0, k, d, width)
         logdet += pivots
     elif n == k + d:  # or else the noise stays, since an equation without any cannot wait for QR
-        logdet += rebase(rows, vectors, scales, k, n, d, width)
+        logdet += rebase(rows, vectors, final, k, n, d, width)
     return k, logdet, squares
 
 
@@ -228,13 +229,13 @@ def _keep_diffuse(
     """Store the filtered law by collapsing, in a copy, all that the data so far determine."""
     if len(record.mean) + from_end < 0:
         return
-    d, scales = record.mean.shape[1], system.scales
+    d, scales = record.mean.shape[1], at_step(system.scales, t)
     covariance, vectors = work[OTHERS], work[OTHERS + 1]
     rows, equations = work[OTHERS + 2], work[OTHERS + 3]
     copy(vectors, work[VECTORS], VECTOR_COUNT, d + 1)
     copy(rows, work[ROWS], n, d)
     copy(equations, work[EQUATIONS], k + 1, d + 2)
-    k, _ = collapse(rows, vectors, equations, scales, 0.0, k, d, padded(d))
+    k, _ = collapse(rows, vectors, equations, scales, scales, 0.0, k, d, padded(d))
     multiply_symmetric(covariance, covariance, 0.0, rows[k:].T, rows[k:], n - k, d)
     mark_undetermined(covariance, rows, scales, k, d)
     keep_filtered(record, from_end, covariance, vectors[MEAN:])
@@ -335,8 +336,11 @@ def filter_forward(
             advance(system, t, work, k, n, padded(d))
             steady = n == d and is_steady(rows, root, d)
         deviance += logdet
-        if not abs(deviance) < math.inf or (fresh and has_exploded(system, y, t, sensors, count)):
+        if not abs(deviance) < math.inf:
             status, step = UNDETERMINED if logdet == -math.inf else OVERFLOWED, t
+            break
+        if fresh and has_overshot(system, y, t, sensors, count):
+            status, step = OVERSHOT, t
             break
         if record.innovations.size:
             _keep_innovations(record.innovations, t, sensors, count)

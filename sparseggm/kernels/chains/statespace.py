@@ -11,6 +11,7 @@ from sparseggm.kernels.chains.panels import copy
 from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, intrinsic, kernel
+from sparseggm.tolerances import COVARIANCE_ERROR
 
 # A recursion that moves less than this has only its own round-off left to add.
 STEADY = 1e-14
@@ -31,7 +32,9 @@ class System(NamedTuple):
     correlated: bool  # some R is not diagonal
     noiseless: bool  # some R is singular, and there is no regularisation
     sparse: bool = False  # A is constant and mostly zeros
-    scales: Values = np.zeros(0)  # for a diffuse start: see `diffuse.find_scales`
+    scales: Values = np.zeros((0, 0))  # for a diffuse start: see `scales`
+    covariance_error: float = COVARIANCE_ERROR  # the relative round-off in R
+    data_error: float = 0.0  # and in y, where R is singular
     regularisation: float = 0.0  # noise that stands for round-off, as a share of each sum's terms
     terms: Values = np.zeros((0, 0))  # [t] has those of each state, then of each sensor, squared
 

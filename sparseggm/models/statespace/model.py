@@ -211,11 +211,12 @@ class StateSpaceModel:
         array([3., 4., 5.])
         """
         steps, given = _count(steps, "steps"), self._parameters
-        past = given.data(y)
+        job = self._job(y, FILTERED)
+        past = job.y
         memory.require(8 * steps * given.m * (given.d + 3), f"A forecast of {steps:,} steps")
         unseen = np.full((steps, given.m), np.nan)
-        job = self._job(np.vstack([past, unseen]), FILTERED)
-        future = _run(job._replace(first=len(past), is_forecast=True))
+        padded = given.data(np.vstack([past, unseen]))
+        future = _run(job._replace(y=padded, first=len(past), is_forecast=True))
         C, R = given.sensors(len(past), steps)
         mean, covariance = future.record.mean, future.record.covariance
         signal = future.record.signal_variance
@@ -356,7 +357,8 @@ class StateSpaceModel:
         Raises
         ------
         NotPositiveDefiniteError
-            If either noise, or the covariance of x[0], is singular.
+            If either noise, or the covariance of x[0], is singular. The model's queries raise it
+            too if the variances span more digits than a J can hold. `smooth` has neither limit.
 
         Examples
         --------
@@ -407,7 +409,10 @@ class StateSpaceModel:
 
     def _job(self, y: Data, keep: int) -> Job:
         given = self._parameters
-        return Job(given.system, given.start, given.data(y), keep, states=given.labels.states)
+        values = given.data(y)
+        return Job(
+            given.system_for(y, values), given.start, values, keep, states=given.labels.states
+        )
 
     def _moments(self, done: Pass) -> tuple[Values, Values, Values]:
         mean, covariance = done.record.mean, done.record.covariance

@@ -18,10 +18,15 @@ from sparseggm import memory
 from sparseggm.kernels.chains.statespace import FILTERED
 from sparseggm.linalg.arrays import Values, read_only
 from sparseggm.models.statespace.passes import Job, Pass
-from sparseggm.tolerances import ALL_ADDED, CONSISTENT, FIXED_ENTRY, MOST_HIDDEN, PLAUSIBLE
-
-# ε is this many times the data's round-off, which is at least that of floating point.
-MARGIN, LEAST_ROUND_OFF = 3000, 1e-16
+from sparseggm.tolerances import (
+    ADDED_NOISE,
+    ALL_ADDED,
+    CONSISTENT,
+    FIXED_ENTRY,
+    LEAST_ROUND_OFF,
+    MOST_HIDDEN,
+    PLAUSIBLE,
+)
 
 
 class Regularised(NamedTuple):
@@ -72,15 +77,16 @@ def _regularised_pair(job: Job) -> tuple[Values, Regularised, Regularised, Value
     (steps, m), d = job.y.shape, len(job.start.mean)
     memory.require(steps * (128 * m + 32 * d), f"Following round-off for {steps:,} steps")
     terms, round_off = np.full((steps, d + m), np.nan), LEAST_ROUND_OFF
+    consistent = max(CONSISTENT, job.system.data_error)
     while True:
-        fine, coarse = (_regularised(job, k * MARGIN * round_off, terms) for k in (1, 2))
+        fine, coarse = (_regularised(job, k * ADDED_NOISE * round_off, terms) for k in (1, 2))
         share = _added_share(fine, coarse)
         misses = np.abs(fine.scores(share > ALL_ADDED))
         typical = np.median(misses[share > ALL_ADDED]) * fine.epsilon if misses.any() else 0.0
-        if (shown := min(typical, CONSISTENT)) > 2 * round_off:
+        if (shown := min(typical, consistent)) > 2 * round_off:
             round_off = shown
             continue
-        _refuse_impossible(job.y, fine, share, terms[:, d:])
+        _refuse_impossible(job.y, fine, share, terms[:, d:], consistent)
         if not (misses > 1).any():
             return job.y, fine, coarse, share
         job = job._replace(y=read_only(np.where(misses > 1, np.nan, job.y)))
@@ -108,10 +114,12 @@ def _extrapolated(fine: Values, coarse: Values) -> Values:
     return fine + (fine - coarse) / 3
 
 
-def _refuse_impossible(y: Values, fine: Regularised, share: Values, terms: Values) -> None:
+def _refuse_impossible(
+    y: Values, fine: Regularised, share: Values, terms: Values, consistent: float
+) -> None:
     # A series that fades is often rounded on the scale that it began with.
     scale = np.fmax(fine.deviation / fine.epsilon, np.sqrt(np.fmax.accumulate(terms)))
-    allowed = CONSISTENT * scale
+    allowed = consistent * scale
     mostly_added = share > 0.5
     own = fine.deviation[mostly_added] * np.sqrt(np.abs(1 - share[mostly_added]))
     allowed[mostly_added] += PLAUSIBLE * own
@@ -131,7 +139,7 @@ def _refuse_ill_conditioned(change: Values, first: int) -> None:
     it leaves in the standard normal shocks. A later entry can take that away again.
     """
     entries = np.count_nonzero(change, axis=1).cumsum()
-    unclear = np.abs(change.sum(axis=1).cumsum()) > MOST_HIDDEN + entries / MARGIN**2
+    unclear = np.abs(change.sum(axis=1).cumsum()) > MOST_HIDDEN + entries / ADDED_NOISE**2
     first = min(first, len(unclear) - 1)
     if unclear[first:].any():
         clear = np.flatnonzero(~unclear[: first + unclear[first:].argmax()])

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.chains.diffuse import find_scales
+from sparseggm.kernels.chains.scales import find_scales
 from sparseggm.kernels.chains.semidefinite import ASYMMETRIC, Regressions, take_roots
 from sparseggm.kernels.chains.statespace import System
 from sparseggm.labels.values import Data
-from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.arrays import Values, read_only
 from sparseggm.linalg.round_off import epsilon_of
 from sparseggm.models.statespace.labels import ChainLabels
 from sparseggm.models.statespace.stationary import careful_root, plain_covariance, require_stable
-from sparseggm.tolerances import SINGLE_EPS
+from sparseggm.tolerances import DATA_ULPS, EPS, SINGLE_COVARIANCE_ERROR
 
 if TYPE_CHECKING:
     from sparseggm.labels.arrays import MatrixLike
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # A transition with this share of nonzeros, as in ARMA models, is quicker without its zeros.
 SPARSE_SHARE = 1 / 8
 
+_ONE_DATUM = read_only(np.zeros((1, 1)))
 _STARTS = 'initial must be a Gaussian, "stationary" or "diffuse"'
 
 
@@ -35,6 +36,7 @@ class Roots(NamedTuple):
     least_rank: int
     greatest_rank: int
     correlated: bool
+    epsilon: float  # of the type that the matrices came in
 
 
 class Start(NamedTuple):
@@ -88,11 +90,22 @@ class Parameters:
         A = _stack(A)
         sparse = len(A) == 1 and np.count_nonzero(A) <= SPARSE_SHARE * d * d
         self.diffuse = isinstance(initial, str) and initial == "diffuse"
-        G, scales = np.ascontiguousarray(G), np.zeros(d + self.m)
-        self.system = System(A, G, C, R, sensors.correlated, noiseless, bool(sparse), scales)
+        G = np.ascontiguousarray(G)
+        self.system = System(A, G, C, R, sensors.correlated, noiseless, bool(sparse))
+        if sensors.epsilon > EPS:
+            self.system = self.system._replace(covariance_error=SINGLE_COVARIANCE_ERROR)
         self.start = self._start(initial)
-        if self.diffuse:
-            find_scales(self.system, scales, np.zeros((d + 2, d)))
+        # A lone sensor with constant matrices has the same scales for all data.
+        self._scales_vary = self.diffuse and (self.m > 1 or bool(self.lengths))
+        if self.diffuse and not self._scales_vary:
+            self.system = self._scaled(_ONE_DATUM)
+
+    def system_for(self, y: Data, values: Values) -> System:
+        """Return the system, with what depends on the data. `values` is `data(y)`."""
+        system = self._scaled(values) if self._scales_vary else self.system
+        if system.noiseless and (epsilon := epsilon_of(y)) > EPS:
+            return system._replace(data_error=DATA_ULPS * epsilon)
+        return system
 
     def data(self, y: Data) -> Values:
         """Return y as a read-only (steps, m) array."""
@@ -129,6 +142,12 @@ class Parameters:
                     f"{name} varies in time and holds {length} matrices, "
                     f"but {steps} steps need {needed}."
                 )
+
+    def _scaled(self, y: Values) -> System:
+        d, m, steps = self.d, self.m, min(len(y), len(self.system.observation))
+        scales = np.empty((max(steps, 1), d + m))
+        used = find_scales(self.system, y, scales, np.zeros((d + 2 + 2 * m, d + 1)))
+        return self.system._replace(scales=scales[:used])
 
     def _numbers(self, value: MatrixLike, name: str) -> Values:
         array = self.labels.parameter(value, name)
@@ -169,9 +188,11 @@ class Parameters:
                 f"{matrix.shape}. To vary it in time, pass shape (steps, {size}, {size})."
             )
         stack = _stack(matrix)
-        if size > 1 and epsilon_of(value) == SINGLE_EPS:
-            _mend_single_precision(stack)
-        return stack, roots(stack, name + "[{}]" if matrix.ndim == 3 else name)
+        epsilon = epsilon_of(value) if size > 1 else EPS
+        found = roots(stack, name + "[{}]" if matrix.ndim == 3 else name, epsilon)
+        if epsilon > EPS and found.least_rank < size:  # the kernels factor R again, as doubles
+            stack = found.stack.mT @ found.stack
+        return stack, found
 
     def _start(self, initial: Distribution | str) -> Start:
         d = self.d
@@ -208,27 +229,18 @@ class Parameters:
         return careful_root(A[0], G[0]) if P is None else _root(P)
 
 
-def _mend_single_precision(stack: Values) -> None:
-    """Remove any asymmetry or negative variance that is only the round-off of float32."""
-    deviation = np.sqrt(np.abs(stack.diagonal(axis1=1, axis2=2)))
-    scale = deviation[:, :, None] * deviation[:, None]
-    close = np.abs(stack - stack.mT) <= 1000 * SINGLE_EPS * scale
-    stack[close] = (stack / 2 + stack.mT / 2)[close]
-    shares, axes = np.linalg.eigh(stack / np.where(scale, scale, 1))
-    shares[(shares > 0) | (shares < -128 * SINGLE_EPS * np.sqrt(stack.shape[1]))] = 0
-    stack -= scale * (axes * shares[:, None] @ axes.mT)
-
-
 def _root(covariance: Values) -> Values:
     return roots(np.ascontiguousarray(covariance)[None], "The covariance of x[0]").stack[0]
 
 
-def roots(stack: Values, name: str) -> Roots:
+def roots(stack: Values, name: str, epsilon: float = EPS) -> Roots:
     """Symmetrise covariance matrices and factor them. `name` may have a {} for the index."""
     size, out = stack.shape[1], np.zeros(stack.shape)
-    fault, *found = take_roots(stack, out, np.ones(size, np.bool_), Regressions.empty(size))
+    fault, *found = take_roots(
+        stack, epsilon, out, np.ones(size, np.bool_), Regressions.empty(size)
+    )
     if not fault:
-        return Roots(out, found[0], found[1], bool(found[2]))
+        return Roots(out, found[0], found[1], bool(found[2]), epsilon)
     t, i, j = found
     if fault == ASYMMETRIC:
         raise ValueError(

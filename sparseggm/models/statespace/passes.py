@@ -164,7 +164,7 @@ class Pass:
             return
         if not system.noiseless and not math.isnan(self.y[:steps].sum()):
             return
-        noise = np.diag(np.where(system.scales[-m:], system.scales[-m:] ** 2, 1))
+        noise = np.diag(np.where(system.scales[0, -m:], system.scales[0, -m:] ** 2, 1))
         system = system._replace(observation_cov=noise[None], correlated=False, noiseless=False)
         length = min(2 * self.d, steps)
         while True:
@@ -183,6 +183,12 @@ class Pass:
             self._refuse_undetermined()
         if status == square_root.DOUBTFUL:
             raise RoundOffError
+        if status == square_root.OVERSHOT:
+            raise OverflowError(
+                f"Over the gap before step {step} the prediction grows so far beyond the noise "
+                "that correcting it would leave only round-off. Is the transition explosive? "
+                "Take the data on each side of the gap as a series of their own."
+            )
         raise OverflowError(
             f"By step {step} the state or the log-likelihood has outgrown floating point. "
             "Is the transition explosive, or are the data on another scale?"
@@ -195,7 +201,7 @@ class Pass:
                 "The data never pin down the diffuse start: the transition forgets a part of it "
                 "before any observation sees it. Pass a Gaussian as initial."
             )
-        scales = self.system.scales[: self.d]
+        scales = self.system.scales[-1, : self.d]
         unseen = directions.any(axis=0) & (scales == 0)
         index = int((unseen if unseen.any() else directions[0] * scales).argmax())
         state = index if self.job.states is None else repr(self.job.states[index])

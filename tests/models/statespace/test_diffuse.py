@@ -118,6 +118,8 @@ CASES = {
     "intervention": lambda gaps: regression(np.c_[STEP > 130, YEAR, STEP < 110], gaps, 0.3),
     "wild units": lambda gaps: regression(np.c_[1e14 * np.sin(STEP), 1e-17 * STEP], gaps, 0.3),
     "ARIMA": lambda gaps: arima(np.c_[fourier(130, 4), STEP > 120], gaps, 0.3),
+    "narrow bump": lambda gaps: regression(np.exp(-((STEP - 90.0) ** 2) / 2), gaps),
+    "ARIMA with a bump": lambda gaps: arima(np.exp(-(((STEP[:, None] - 90) / 9) ** 2)), gaps, 0.3),
     "non-invertible ARIMA": lambda gaps: arima(np.c_[YEAR, STEP > 120], gaps, 2.5),
 }
 
@@ -176,6 +178,62 @@ def test_the_filter_does_not_take_round_off_for_an_observation():
     assert_allclose(filtered.mean[2, 0], (case.y[2] - case.y[0]) / 2)
     assert np.isinf(filtered.variance[:7:2, 1]).all()
     assert np.isfinite(filtered.variance[7:]).all()
+
+
+GROWING = {
+    "exponential": np.exp(0.4 * STEP),
+    "compound": np.c_[1.1**STEP, 1.3**STEP],
+    "power": np.c_[STEP**5.0, STEP**12.0],
+    "bumps": np.exp(-(((STEP[:, None] - [40, 90]) / 9) ** 2)),
+}
+
+
+@pytest.mark.parametrize("level", [0, 0.3])
+@pytest.mark.parametrize("gaps", [0, 0.35])
+@pytest.mark.parametrize("name", GROWING)
+def test_a_regressor_that_grows_counts_from_its_first_rows(name, gaps, level):
+    case = regression(GROWING[name], gaps, level)
+    filtered = case.model.filter(case.y)
+    for t in 8, 25, 60, 100, 159:
+        likelihood, (law,) = case.least_squares(t + 1, [t])
+        assert_law(filtered.mean[t], filtered.covariance[t], law)
+        assert_allclose(case.model.log_likelihood(case.y[: t + 1]), likelihood, 1e-9)
+    smoothed, times = case.model.smooth(case.y), [0, 1, 30]
+    for t, law in zip(times, case.least_squares(160, times)[1], strict=True):
+        assert_law(smoothed.mean[t], smoothed.covariance[t], law)
+
+
+def test_the_filter_does_not_take_a_regressor_of_round_off_for_an_observation():
+    case = replace(regression(fourier(4, 1), 0), A=np.eye(2), G=np.zeros((2, 1)), C=fourier(4, 1))
+    case.y[1:9:2] = np.nan
+    filtered = case.model.filter(case.y)
+    assert_allclose(filtered.variance[:9:2, 0], 2 / np.arange(1, 6))
+    assert np.isinf(filtered.variance[:9, 1]).all()
+    assert_law(filtered.mean[9], filtered.covariance[9], case.least_squares(10, [9])[1][0])
+
+
+@pytest.mark.parametrize("name", ["observation", "observation_cov", "transition", "transition_cov"])
+def test_matrices_that_meet_no_datum_decide_nothing(name):
+    rng = np.random.default_rng(0)
+    y, given = rng.normal(size=(20, 2)), np.tile([[1, 0.5], [0.5, 2]], (30, 1, 1))
+    y[[1, 12]] = np.nan
+    spoilt = given.copy()
+    spoilt[[1, 12, 25] if name.startswith("observation") else 25, 1, 1] = 1e37
+    if name == "transition":
+        spoilt[25, 0, 1] = 1e37
+    rest = {"transition": np.eye(2), "transition_cov": 1, "observation_cov": 1}
+    rest |= {"observation": [[1, 1], [1, -2]], "initial": "diffuse"}
+    found, expected = (sg.StateSpaceModel(**rest | {name: M}).filter(y) for M in (spoilt, given))
+    assert_allclose(found.covariance, expected.covariance, 1e-12)
+    assert_allclose(found.log_likelihood, expected.log_likelihood, 1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e3, 1e9])
+def test_a_half_turn_has_one_state_in_any_units(unit):
+    A = np.diag([1, unit]) @ rotation(2) @ np.diag([1, 1 / unit])
+    case = Structural(A, np.diag([1, unit]), np.eye(1, 2), 1, series(40, 0))
+    with pytest.raises(sg.NotPositiveDefiniteError, match="state 1"):
+        case.model.smooth(case.y)
 
 
 def test_the_filter_keeps_its_digits_while_the_variance_is_huge():

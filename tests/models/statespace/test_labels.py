@@ -81,7 +81,11 @@ def test_with_no_observation_matrix_the_sensors_are_the_states():
     expected = smoothed(given, Y.to_numpy(), observation_cov=[1, 5])
     assert_allclose(smoothed(given, SWAPPED, observation_cov=[1, 5]), expected)
     assert_allclose(smoothed(given, SWAPPED, observation_cov=R[::-1]), expected)
-    assert_allclose(smoothed(given, Y.add_prefix("gauge "), observation_cov=[1, 5]), expected)
+    assert_allclose(smoothed(given, pd.DataFrame(Y.to_numpy()), observation_cov=[1, 5]), expected)
+    with pytest.raises(sg.UnknownNodeError, match="WEST"):
+        smoothed(given, SWAPPED.rename(columns=str.upper), observation_cov=[1, 5])
+    with pytest.raises(sg.UnknownNodeError, match="WEST"):
+        smoothed(given, Y.to_numpy(), observation_cov=R[::-1].rename(str.upper))
 
 
 def test_labels_that_cannot_be_matched_are_refused():
@@ -93,9 +97,34 @@ def test_labels_that_cannot_be_matched_are_refused():
         smoothed(PLAIN, observation=TABLES["observation"].iloc[:, ::-1])
 
 
-def test_rows_must_be_in_the_order_of_time():
-    with pytest.raises(ValueError, match="does not ascend"):
-        smoothed(PLAIN, Y[::-1])
+SHUFFLED = RNG.permutation(12)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        DAYS,
+        DAYS.astype(str),
+        DAYS.to_period(),
+        pd.RangeIndex(2001, 2013),
+        pd.Index(np.arange(12.0)),
+        pd.RangeIndex(12, name="step"),
+    ],
+    ids=["dates", "text", "periods", "years", "whole floats", "named"],
+)
+def test_times_must_ascend(times):
+    assert_allclose(smoothed(PLAIN, Y.set_axis(times)), by_position())
+    for rows in np.arange(12)[::-1], SHUFFLED, [0, 1, 1, 2]:
+        with pytest.raises(ValueError, match=r"does not ascend.*Sort.*to_numpy"):
+            smoothed(PLAIN, Y.set_axis(times).iloc[rows])
+
+
+@pytest.mark.parametrize("rows", [SHUFFLED, range(11, -1, -1), 3 * SHUFFLED + 2, [*range(6)] * 2])
+def test_the_row_numbers_that_sorting_filtering_or_stacking_leaves_are_no_times(rows):
+    assert_allclose(smoothed(PLAIN, Y.set_axis(rows)), by_position())
+
+
+def test_a_parameter_that_varies_must_have_the_times_of_y():
     varying = RNG.normal(size=(12, 2, 3))
     C = xr.DataArray(varying, {"day": DAYS, "sensor": SENSORS, "state": STATES})
     assert_allclose(smoothed(TABLES, observation=C[:, :, ::-1]), by_position(observation=varying))
@@ -124,3 +153,35 @@ def test_a_float32_covariance_is_judged_at_its_own_precision():
         assert_allclose(product, smoothed(PLAIN, noise_gain=B, transition_cov=[0.3, 7]), atol=1e-4)
     with pytest.raises(sg.NotPositiveDefiniteError):
         smoothed(PLAIN, transition_cov=np.float32([[1, 1.001], [1.001, 1]]))
+
+
+@pytest.mark.parametrize("size", [2, 5, 30])
+def test_a_float32_covariance_keeps_a_small_real_variance(size):
+    R = np.float32(1 - 4 * 2.0**-23 * (1 - np.eye(size)))
+    single, double = (
+        sg.StateSpaceModel(
+            transition=1, transition_cov=1, observation=np.ones((size, 1)),
+            observation_cov=R.astype(kind), initial="diffuse",
+        )
+        for kind in ("f4", "f8")
+    )  # fmt: skip
+    y = 1e-3 * np.random.default_rng(0).normal(size=(9, size))
+    assert single.log_likelihood(y) == double.log_likelihood(y)
+
+
+@pytest.mark.parametrize("noise", [0, 1, np.float32(1)])
+def test_a_float32_sensor_may_miss_the_others_by_its_own_round_off(noise):
+    mix, R = np.array([[1, 0], [0, 1], [0.3, -0.7]]), np.array([[1, 0.6], [0.6, 2]])
+    two, three = (
+        sg.StateSpaceModel(
+            transition=np.eye(2), transition_cov=1, observation=rows, initial="diffuse",
+            observation_cov=(noise * rows @ R @ rows.T).astype(np.result_type(noise, 1.0)),
+        )
+        for rows in (mix[:2], mix)
+    )  # fmt: skip
+    y = np.float32((50 + np.random.default_rng(0).normal(size=(40, 2)).cumsum(axis=0)) @ mix.T)
+    assert_allclose(three.log_likelihood(y), two.log_likelihood(y[:, :2]), 1e-6)
+    assert_allclose(three.forecast(y, 1).mean, two.forecast(y[:, :2], 1).mean, 1e-6)
+    y[20, 2] += 0.1
+    with pytest.raises(ValueError, match=r"impossible.*y\[20, 2\]"):
+        three.log_likelihood(y)

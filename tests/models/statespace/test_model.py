@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
 
 import sparseggm as sg
 from sparseggm import threads
@@ -215,6 +216,19 @@ def test_an_explosive_gap_is_right_or_refused(form, noise):
     assert model.filter(np.r_[3, np.full(80, np.nan), 0.7]).mean[-1] == pytest.approx(0.7, 1e-6)
     with pytest.raises(OverflowError, match=r"step 201.*explosive"):
         model.filter(np.r_[3, np.full(200, np.nan), 0.7])
+
+
+@pytest.mark.parametrize("after", [0, 0.7, 500])
+def test_an_explosive_gap_is_answered_while_digits_are_left(form, after):
+    model = sg.StateSpaceModel(
+        transition=1.1, transition_cov=1, observation_cov=1, initial="diffuse"
+    )
+    y = np.r_[1.5, np.full(300, np.nan), after, 1.1 * after + 1]
+    growth = 1.1**301
+    variance = growth**2 + (growth**2 - 1) / 0.21
+    expected = norm.logpdf(after, 1.5 * growth, variance**0.5) + norm.logpdf(1, 0, 3.21**0.5)
+    assert model.log_likelihood(y) == pytest.approx(expected, abs=1e-3)
+    assert model.smooth(y).mean[-2] == pytest.approx(after + 1.1 / 3.21, abs=2e-3)
 
 
 def test_overflow(form):
