@@ -8,7 +8,8 @@ from scipy import sparse
 
 from sparseggm.kernels.matrices.interpolation import OUTSIDE, multilinear_rows
 from sparseggm.labels.base import Labels, Layout, Subset
-from sparseggm.labels.values import ROW_LABELS, Data, as_floats, first_axis
+from sparseggm.labels.grid import Coordinate
+from sparseggm.labels.values import Data, as_floats, first_axis, remember_rows
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import allocate
 from sparseggm.models.distribution import Distribution
@@ -52,7 +53,7 @@ def interpolation(model: Distribution, points: Data) -> sparse.csr_array:
         H = _on_nodes(H, coordinates, layout)
     H.sum_duplicates()  # which sorts the rows that wrap round
     if (rows := first_axis(points)) and len(rows.labels) == len(coordinates):
-        setattr(H, ROW_LABELS, rows)
+        remember_rows(H, rows)
     return H
 
 
@@ -60,7 +61,9 @@ def _layout(model: Distribution) -> Layout:
     nodes = getattr(model, "nodes", None)
     if isinstance(nodes, Subset) and nodes.parent.is_numbered:  # some nodes of a chain
         return nodes.parent.layout.take(nodes.indices)
-    if not isinstance(nodes, Labels) or not all(axis.is_numbered for axis in nodes.layout.axes):
+    if not isinstance(nodes, Labels) or not all(
+        isinstance(axis, Coordinate) or axis.is_numbered for axis in nodes.layout.axes
+    ):
         raise TypeError(
             "interpolation needs a model whose nodes are the cells of a grid or chain. "
             "For a joined model, pass the grid block and give the result to design()."

@@ -23,8 +23,9 @@ from sparseggm.builders.stencils import (
 )
 from sparseggm.labels import GridLabels, Labels, Node, as_labels
 from sparseggm.labels.arrays import model_labels, paired
-from sparseggm.labels.matching import match_nodes, pick
-from sparseggm.labels.values import Data, as_floats, axes_of
+from sparseggm.labels.grid import Coordinate
+from sparseggm.labels.matching import BY_POSITION, names_nodes
+from sparseggm.labels.values import Axis, Data, as_floats, axes_of
 from sparseggm.linalg.arrays import Mask, Values
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.linalg.precision import Determinant, Precision
@@ -59,7 +60,8 @@ def grid(
         2 is the squared Laplacian with free edges. It penalises a slope at the edges, so it does
         not reproduce planes.
     mask : array_like of bool, optional
-        An array of `shape` in which True keeps a cell. Only kept cells are neighbours.
+        An array of `shape` in which True keeps a cell. Only kept cells are neighbours. If it
+        has labels, as a DataArray does, labelled data are matched to those.
     periodic : bool or sequence of bool, default False
         Whether the ends of an axis are neighbours: one flag, or one for each axis.
 
@@ -85,8 +87,12 @@ def grid(
     sizes, precision = _sizes(shape), positive(precision, "precision")
     diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
     wraps = _wraps(periodic, len(sizes))
-    nodes: Labels = (cells := GridLabels(sizes, wraps))
     kept = np.ones(miniature(sizes, order), bool) if mask is None else _kept(mask, sizes)
+    axes = [_cell_labels(axis, size) for axis, size in zip(axes_of(mask), sizes, strict=False)]
+    for k, axis in enumerate(axes_of(mask)):
+        if axis is not None and axis.is_integer and axes[k].is_numbered:
+            kept = kept.take(np.argsort(np.asarray(axis.labels)), k)
+    nodes: Labels = (cells := GridLabels(sizes, wraps, axes))
     L = shifted_laplacian(kept, wraps, diagonal, precision if order == 1 else 1.0)
     J = L if order == 1 else power(L, len(sizes), order, precision)
     if mask is None:
@@ -228,6 +234,15 @@ def _kept(mask: ArrayLike, sizes: Shape) -> Mask:
         raise ValueError(f"mask has shape {kept.shape}, but the grid has shape {sizes}.")
     if kept.dtype != bool and not np.isin(kept, (0, 1)).all():
         raise ValueError("mask must be boolean, with True for each cell to keep.")
-    for k, axis in enumerate(axes_of(mask)):
-        kept = pick(kept, match_nodes(axis, as_labels(None, sizes[k]), "mask", table=True), k)
     return kept.astype(bool, copy=False)
+
+
+def _cell_labels(axis: Axis | None, size: int) -> Labels:
+    """Return the labels that an axis of a mask gives its cells. Their own numbers are sorted."""
+    numbers = as_labels(None, size)
+    if axis is None or axis.is_default:
+        return numbers
+    if not axis.is_unique:
+        raise ValueError(f"The labels along an axis of mask repeat. {BY_POSITION}")
+    is_numbering = axis.is_integer and names_nodes(axis, numbers)
+    return Coordinate(numbers if is_numbering else axis.labels, axis.name and str(axis.name))

@@ -9,7 +9,7 @@ import numpy as np
 from sparseggm.labels import GridLabels, JoinedLabels, Labels, Node, ProductLabels, as_labels
 from sparseggm.labels.base import Subset
 from sparseggm.labels.forms import plain
-from sparseggm.labels.grid import GridSubset
+from sparseggm.labels.grid import Coordinate, GridSubset
 from sparseggm.labels.simple import ListedLabels, RangeLabels
 from sparseggm.linalg.matrix import INDEX_LIMIT
 
@@ -29,7 +29,14 @@ def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> Mapping[str, ob
                 arrays[f"{name}.domain"] = nodes.domain
         return packed
     if isinstance(nodes, GridLabels):
-        return {"grid": nodes.shape} | ({"periodic": nodes.periodic} if any(nodes.periodic) else {})
+        packed = {"grid": nodes.shape}
+        if any(nodes.periodic):
+            packed["periodic"] = nodes.periodic
+        if any(isinstance(axis, Coordinate) for axis in nodes.axes):
+            packed["axes"] = [pack_labels(axis, arrays) for axis in nodes.axes]
+        return packed
+    if isinstance(nodes, Coordinate):
+        return {"coordinate": list(nodes), "dim": nodes.dim}
     if isinstance(nodes, ProductLabels):
         return {"product": [pack_labels(part, arrays) for part in (nodes.first, nodes.second)]}
     if isinstance(nodes, JoinedLabels):
@@ -57,8 +64,12 @@ def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labe
         case {"range": int(n)} if 0 <= n < INDEX_LIMIT:
             return as_labels(None, n)
         case {"grid": [*shape]} if min(shape) >= 0 and math.prod(shape) < INDEX_LIMIT:
-            if len(periodic := packed.get("periodic", ())) in (0, len(shape)):
-                return GridLabels(shape, periodic)
+            periodic = packed.get("periodic", ())
+            axes = [unpack_labels(axis, arrays) for axis in packed.get("axes", ())]
+            if len(periodic) in (0, len(shape)) and list(map(len, axes)) in ([], shape):
+                return GridLabels(shape, periodic, axes)
+        case {"coordinate": list(labels), "dim": str() | None as dim}:
+            return Coordinate(labels, dim)
         case {"subset": [parent, str(name)]}:
             whole = unpack_labels(parent, arrays)
             indices = checked_indices(arrays[name], whole)

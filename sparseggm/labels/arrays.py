@@ -9,7 +9,7 @@ from scipy import sparse
 
 from sparseggm.labels import Labels, Nodes, as_labels
 from sparseggm.labels.forms import listed_rows, plain
-from sparseggm.labels.matching import match_nodes, match_rows, names_nodes, pick
+from sparseggm.labels.matching import match_nodes, match_rows, names_nodes, pick, turned
 from sparseggm.labels.values import (
     UNLABELLED,
     Axes,
@@ -47,7 +47,7 @@ def as_rows(A: MatrixLike, nodes: Labels, name: str) -> tuple[Matrix, bool]:
         )
     if rows.ndim == 1:
         rows = rows[None]
-    if not np.isfinite(rows.data if sparse.issparse(rows) else rows).all():
+    if np.count_nonzero(~np.isfinite(rows.data if sparse.issparse(rows) else rows)):
         entries = sparse.coo_array(rows)
         bad = np.isfinite(entries.data).argmin()
         raise ValueError(
@@ -122,15 +122,15 @@ def _lists_nodes(axis: Axis | None, nodes: Labels) -> bool:
     return axis is not None and len(axis) == len(nodes) and names_nodes(axis, nodes)
 
 
-def on_axes_of(table: Any, values: Any, name: str, other: str) -> tuple[Values, Axes]:
-    """Return `values` arranged as `table`, called `other`, and the labels that they then have."""
-    if is_data_array(table) and is_data_array(values) and set(table.dims) == set(values.dims):
-        values = values.transpose(*table.dims)
-    numbers, axes = numbers_of(values, name), []
-    for k, (axis, target) in enumerate(zip(axes_of(values), axes_of(table), strict=True)):
+def on_axes(
+    numbers: Values, axes: Axes, targets: Axes, name: str, other: str
+) -> tuple[Values, Axes]:
+    """Arrange `numbers` as `other`, which has the axes `targets`. Return their labels too."""
+    numbers, axes = turned(numbers, axes, [None if axis is None else axis.name for axis in targets])
+    pairs = list(zip(axes, targets, strict=True))
+    for k, (axis, target) in enumerate(pairs):
         numbers = pick(numbers, match_rows(axis, target, name, other), k)
-        axes.append(axis if target is None else target)
-    return numbers, tuple(axes)
+    return numbers, tuple(axis if target is None else target for axis, target in pairs)
 
 
 def square_labels(matrix: MatrixLike) -> Axis | None:
@@ -186,11 +186,11 @@ def linear_map(
     count, b = A.shape[0], 0.0 if b is None else b
     if nodes is None and (rows is not None or not axes_of(b)):
         shift = per_row(b, count, "b", rows)
-        names = first_axis(b) if rows and rows.is_default else rows
+        names = first_axis(b) if rows and (rows.is_default or rows.remembered) else rows
         labels = model_labels(None, names) if names and names.is_unique else None
         return A, shift, as_labels(labels, count)
     labels = as_labels(model_labels(nodes, None, b), count)
-    if rows is not None and not rows.equals(listed_rows(nodes)):
+    if rows is not None and not rows.remembered and not rows.equals(listed_rows(nodes)):
         order = match_nodes(rows, labels, "A", table=True)
         A = A if order is None else A[order]
     return A, labels.align(paired(b, nodes, "b"), "b", scalar=True), labels
@@ -198,7 +198,7 @@ def linear_map(
 
 def paired(values: D, nodes: Nodes, name: str) -> D | Values:
     """Return a new model's parameter, without its index if it shares that with `nodes`."""
-    axis = first_axis(values)
+    axis = None if nodes is None else first_axis(values)
     return as_floats(values, name) if axis and axis.equals(listed_rows(nodes)) else values
 
 

@@ -24,8 +24,8 @@ from sparseggm.labels.forms import (
     plain,
     refuse_set,
 )
-from sparseggm.labels.matching import match_listed, match_nodes, pick
-from sparseggm.labels.values import Axes, Data, axes_of, first_axis, numbers_of
+from sparseggm.labels.matching import match_listed, match_nodes, names_nodes, pick, turned
+from sparseggm.labels.values import Axes, Axis, Data, axes_of, first_axis, numbers_of
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values
 
@@ -53,6 +53,11 @@ class Layout(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes))
+
+    @property
+    def dims(self) -> list[Hashable]:
+        """The names of the axes, which only a labelled mask gives."""
+        return [getattr(axis, "dim", None) for axis in self.axes]
 
     @property
     def places(self) -> tuple[NDArray[np.intp], ...]:
@@ -204,7 +209,7 @@ class Labels(Sequence[Any]):
 
     def refuse_repeats(self, indices: NDArray[np.integer]) -> None:
         """Raise ValueError if an index occurs twice."""
-        if (indices[1:] > indices[:-1]).all():
+        if not np.count_nonzero(indices[1:] <= indices[:-1]):
             return
         ascending = np.sort(indices)
         if len(repeats := ascending[1:][ascending[1:] == ascending[:-1]]):
@@ -236,22 +241,44 @@ class Labels(Sequence[Any]):
 
     def arranged(self, numbers: Values, axes: Axes, name: str) -> Values:
         """Return a value for each node, from numbers that have these labels along their axes."""
-        if axes and axes[0] is None and numbers.shape == (1, len(self)) != self.layout.shape:
-            numbers, axes = numbers[0], axes[1:]  # polars gives a table's means as one row
-        if numbers.ndim == 1 and axes:
-            numbers = pick(numbers, match_nodes(axes[0], self, name))
-        if numbers.shape == (len(self),):
+        if axes:
+            numbers, axes = self.shaped(numbers, axes)
+        if len(axes) == 1 and not self._is_along_grid(axes[0]):
+            numbers, axes = pick(numbers, match_nodes(axes[0], self, name)), ()
+        if not axes and numbers.shape == (len(self),):
             return numbers
-        layout = self.layout
+        layout, shape = self.layout, numbers.shape
+        if len(axes) == len(layout.axes):
+            numbers, axes = turned(numbers, axes, layout.dims)
         if numbers.shape != layout.shape:
             grid = f", or the grid's shape {layout.shape}" if len(layout.axes) > 1 else ""
             raise ValueError(
-                f"{name} has shape {numbers.shape}, but must have length {len(self)}: "
+                f"{name} has shape {shape}, but must have length {len(self)}: "
                 f"one value per node{grid}."
             )
         for k, axis in enumerate(axes):
-            numbers = pick(numbers, match_nodes(axis, layout.axes[k], name, table=True), k)
+            numbers = pick(numbers, match_nodes(axis, layout.axes[k], name, grid=True), k)
         return layout.gather(numbers)
+
+    def shaped(self, numbers: Values, axes: Axes) -> tuple[Values, Axes]:
+        """Return a single row as a vector, and a grid that was stacked as a grid."""
+        if axes and axes[0] is None and numbers.shape == (1, len(self)) != self.layout.shape:
+            return numbers[0], axes[1:]  # polars gives a table's means as one row
+        if len(axes) == 1 and axes[0] is not None and (levels := axes[0].unstacked()):
+            shape = tuple(map(len, levels))
+            has_floats = any(level.kind == "floating" for level in levels)
+            if sorted(shape) == sorted(self.layout.shape) and (
+                has_floats or not names_nodes(axes[0], self)
+            ):
+                return numbers.reshape(shape), levels
+        return numbers, axes
+
+    def _is_along_grid(self, axis: Axis | None) -> bool:
+        """Say whether a vector's labels are the coordinate of a grid that has one axis."""
+        if axis is None or not axis.is_coordinate:
+            return False
+        cells, *others = self.layout.axes
+        return cells is not self and not others and len(axis) == len(cells)
 
     def assignment(self, nodes: Nodes | Data, values: Data | None = None) -> tuple[Indices, Values]:
         """Return distinct indices and their finite values, from a mapping or `nodes, values`."""
@@ -274,7 +301,7 @@ class Labels(Sequence[Any]):
         return indices, self.take(indices).align(given, "values", scalar=True)
 
     def _refuse_values(self, bad: NDArray[np.bool_], values: Values, name: str) -> None:
-        if bad.any():
+        if np.count_nonzero(bad):
             index = int(bad.argmax())
             fault = "missing or NaN" if np.isnan(values[index]) else "infinite"
             raise ValueError(f"{name} must be finite, but is {fault} at node {self[index]!r}.")
@@ -282,6 +309,9 @@ class Labels(Sequence[Any]):
     def unknown(self, label: object, remedy: str = "") -> UnknownNodeError:
         """Return the error for a label that is no node."""
         label = plain(label)
+        if (twin := _other_type(label)) is not None and twin in self:
+            kind = type(twin).__name__
+            remedy = f" {twin!r} is one: convert the labels to {kind}, as .astype({kind}) does."
         message = f"{label!r} is not a node. The nodes are {self!r}.{remedy}"
         if isinstance(label, tuple) and all(part in self for part in label):
             message += " A tuple is one label: pass a list for several nodes."
@@ -371,6 +401,13 @@ class Subset(Labels):
 
     def take(self, indices: ArrayLike) -> Labels:
         return type(self)(self.parent, self.indices[np.asarray(indices, np.intp)])
+
+
+def _other_type(label: object) -> int | str | None:
+    """Return an integer as text, or a numeral as an integer."""
+    if isinstance(label, str):
+        return int(label) if label.isdecimal() and len(label) < 20 else None
+    return str(label) if type(label) is int else None
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -3,29 +3,51 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparseggm.labels.base import Labels, Layout, Node, Subset
-from sparseggm.labels.forms import Listed, as_integer_rows, as_whole
-from sparseggm.labels.simple import RangeLabels
+from sparseggm.labels.forms import Listed, as_integer_rows, as_list, as_whole, plain
+from sparseggm.labels.simple import ListedLabels, RangeLabels
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices
+
+
+class Coordinate(ListedLabels):
+    """The labels that a mask had along its dimension `dim`. Times are text, which can be saved."""
+
+    def __init__(self, labels: Iterable[object], dim: Hashable) -> None:
+        super().__init__(list(map(_number_or_text, labels)))
+        self.dim = dim
+
+    def _parts(self) -> tuple[object, ...]:
+        return self._labels, self.dim
+
+    def find_all(self, labels: Listed) -> NDArray[np.integer]:
+        return super().find_all(list(map(_number_or_text, as_list(labels))))
+
+
+def _number_or_text(label: object) -> Node:
+    label = plain(label)
+    return label if isinstance(label, int | float) and math.isfinite(label) else str(label)
 
 
 class GridLabels(Labels):
     """The index tuples of an array of `shape`, in C order.
 
     `cells` holds each node's flat position in that array, also after `take`. `periodic` says
-    whether each axis wraps round.
+    whether each axis wraps round. Data are matched to `axes`, which by default number the cells.
     """
 
-    def __init__(self, shape: Iterable[int], periodic: Iterable[bool] = ()) -> None:
+    def __init__(
+        self, shape: Iterable[int], periodic: Iterable[bool] = (), axes: Iterable[Labels] = ()
+    ) -> None:
         self.shape = tuple(map(int, shape))
         self.periodic = tuple(map(bool, periodic)) or (False,) * len(self.shape)
+        self.axes = tuple(axes) or tuple(map(RangeLabels, self.shape))
         self._plane = self.shape if len(self.shape) == 2 else (0, 0)
 
     @property
@@ -39,7 +61,7 @@ class GridLabels(Labels):
         return product(*map(range, self.shape))
 
     def _parts(self) -> tuple[object, ...]:
-        return self.shape, self.periodic
+        return self.shape, self.periodic, self.axes
 
     def find(self, label: object) -> int:
         match label:
@@ -88,7 +110,7 @@ class GridLabels(Labels):
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(tuple(map(RangeLabels, self.shape)), self.periodic)
+        return Layout(self.axes, self.periodic)
 
     def _layout_of(self, indices: Indices) -> Layout | None:
         return self.layout.take(indices)

@@ -9,13 +9,14 @@ Each `match_` function looks at labels alone, and returns an `Order` for `pick` 
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.labels.forms import collect, plain
-from sparseggm.labels.values import Axis
+from sparseggm.labels.values import MEASURES, Axes, Axis
 from sparseggm.linalg.arrays import Values
 
 if TYPE_CHECKING:
@@ -27,12 +28,15 @@ Order: TypeAlias = NDArray[np.integer] | None
 BY_POSITION = "To go by position, pass its .to_numpy()."
 
 
-def match_nodes(axis: Axis | None, nodes: Labels, name: str, *, table: bool = False) -> Order:
-    """Match an axis to a model's nodes. With `table`, it is one axis of several."""
+def match_nodes(
+    axis: Axis | None, nodes: Labels, name: str, *, table: bool = False, grid: bool = False
+) -> Order:
+    """Match an axis to a model's nodes. It is a vector's, unless it is a `table`'s or `grid`'s."""
     if axis is None:
         return None
     fits = len(axis) == len(nodes)
-    if fits and axis.is_numbered and nodes.is_numbered:
+    numbered = fits and nodes.is_numbered
+    if numbered and axis.is_numbered:
         return None
     labels = collect(axis.labels)
     found = nodes.find_all(labels)
@@ -44,15 +48,34 @@ def match_nodes(axis: Axis | None, nodes: Labels, name: str, *, table: bool = Fa
                 f"nodes are the same numbers in another order, {nodes!r}. {BY_POSITION} To go by "
                 'label, give that axis a name, as .rename_axis("node") does.'
             )
+        if numbered and axis.kind == "floating" and axis.direction < 0:
+            raise ValueError(
+                f"{name} is ambiguous: its float labels, {len(axis) - 1} down to 0, may be a "
+                f"coordinate or the numbers of nodes. {BY_POSITION} To go by number, sort it."
+            )
         return _inverse(found, len(nodes))
-    if fits and axis.is_default:
+    if (fits and axis.is_default) or (numbered and _stands_for_numbers(axis, found, table, grid)):
         return None
-    if fits and nodes.is_numbered:  # such nodes have no names or coordinates to match
-        if table and (found.max() < 0 or axis.direction) and not _spells_other_order(axis):
-            return None
-        if axis.is_coordinate and axis.direction > 0:
-            return None
     raise nodes.unknown(labels[found.argmin()], _remedy(axis, name))
+
+
+def _stands_for_numbers(axis: Axis, found: NDArray[np.integer], table: bool, grid: bool) -> bool:
+    """Say whether labels go by position on numbered nodes, which have nothing to match them to.
+
+    A regular coordinate does, and so do a table's names for its columns.
+    """
+    if axis.kind in MEASURES or (axis.is_integer and not table):
+        return _is_foreign(axis, found) and axis.is_regular and (grid or axis.direction > 0)
+    return (table or grid) and found.max() < 0 and not _spells_other_order(axis)
+
+
+def _is_foreign(axis: Axis, found: NDArray[np.integer]) -> bool:
+    """Say whether labels are a coordinate, and no attempt at the numbers of nodes."""
+    if axis.kind == "floating" and found.max(initial=-1) >= 0:  # some are whole by chance
+        return found.min() < 0 and not np.array_equal(
+            np.sort(np.asarray(axis.labels)) - 1, range(len(axis))
+        )
+    return axis.is_coordinate and found.max(initial=-1) < 0
 
 
 def match_rows(axis: Axis | None, rows: Axis | None, name: str, other: str) -> Order:
@@ -61,7 +84,7 @@ def match_rows(axis: Axis | None, rows: Axis | None, name: str, other: str) -> O
         return None
     if axis.equals(rows):
         return np.arange(len(axis))
-    if rows is None:
+    if rows is None or ((axis.tentative or rows.tentative) and not axis.rearranges(rows)):
         if isinstance(axis.labels, list):
             raise ValueError(
                 f"{name} is a mapping, but {other} has no labels for its keys to match."
@@ -78,7 +101,15 @@ def match_rows(axis: Axis | None, rows: Axis | None, name: str, other: str) -> O
             f"The labels of {name} do not match those of {other}: {fault}. Give them one index. "
             + BY_POSITION
         )
-    return _agreed(readings, name, f"Give it and {other} one index, in one order.")
+    remedy = f"To go by row label, put it and {other} in one order"
+    order = _agreed(readings, name, f"{remedy}: .sort_index() restores the default.")
+    if (axis.remembered or rows.remembered) and moves(order):
+        raise ValueError(
+            f"{name} is ambiguous: its labels are not in the order of those of {other}, and a "
+            f"sparse matrix goes by position. {remedy}: .reindex(table.index), for the table that "
+            f"the matrix was built from. {BY_POSITION}"
+        )
+    return order
 
 
 def match_listed(
@@ -100,9 +131,11 @@ def match_listed(
         # Row numbers name integer nodes by chance, but hardly the very nodes that are listed.
         if not axis.is_integer or np.isin(found, listed).all() or (not fits and -1 not in order):
             readings["node"] = order
-    if fits and (axis.is_numbered or (axis.is_coordinate and rows is None and nodes.is_numbered)):
+    if fits and (
+        axis.is_numbered or (rows is None and _is_foreign(axis, found) and nodes.is_numbered)
+    ):
         readings["position"] = np.arange(len(listed))
-    remedy = "Pass it and nodes as columns of one table, or pass a dict from nodes to values."
+    remedy = "To go by row, pass it and nodes as columns of one table; by node, pass a dict."
     if readings:
         return _agreed(readings, name, remedy)
     if found.min(initial=0) < 0:
@@ -119,6 +152,15 @@ def pick(values: Values, order: Order, axis: int = 0, absent: float = np.nan) ->
     if order.min(initial=0) < 0:
         values = np.insert(values, values.shape[axis], absent, axis)  # which -1 then takes
     return values.take(order, axis)
+
+
+def turned(values: Values, axes: Axes, dims: Sequence[Hashable]) -> tuple[Values, Axes]:
+    """Transpose an array so that each axis that is named in `dims` stands where its name does."""
+    names = [None if axis is None else axis.name for axis in axes]
+    shared = [dim for dim in dims if dim is not None and dims.count(dim) == names.count(dim) == 1]
+    others = (k for k, name in enumerate(names) if name not in shared)
+    order = [names.index(dim) if dim in shared else next(others) for dim in dims]
+    return values.transpose(order), tuple(axes[k] for k in order)
 
 
 def names_nodes(axis: Axis, nodes: Labels) -> bool:
@@ -142,15 +184,10 @@ def refuse_unlabelled(
         return
     fixed = np.arange(len(moved)) if unmoved is None else unmoved
     if np.count_nonzero((moved < fixed) | (moved > fixed)):  # NaN is neither
-        raise unlabelled_beside(name, other)
-
-
-def unlabelled_beside(name: str, other: str) -> ValueError:
-    """Return the error for values by position, beside others that their labels have moved."""
-    return ValueError(
-        f"{name} is ambiguous: it has no labels, and {other} is reordered by its own. "
-        f"Give both the same labels, or put {other} in order first."
-    )
+        raise ValueError(
+            f"{name} is ambiguous: it has no labels, and {other} is reordered by its own. "
+            f"Give both the same labels, or put {other} in order first."
+        )
 
 
 def _row_readings(axis: Axis, rows: Axis) -> dict[str, NDArray[np.integer]]:

@@ -33,7 +33,7 @@ SPARSEST = 32
 def as_labels(nodes: Any, n: int | None = None) -> Labels:
     """Return the labels for `n` nodes (any number, if None). No `nodes` means 0..n-1."""
     if nodes is None and n is not None:
-        nodes = range(n)
+        return RangeLabels(n)
     if isinstance(nodes, range) and nodes == range(len(nodes)):
         nodes = RangeLabels(len(nodes))
     if not isinstance(nodes, Labels):

@@ -5,9 +5,10 @@ pandas, xarray and polars are recognised by their attributes, and never imported
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -27,23 +28,42 @@ Data: TypeAlias = ArrayLike | Mapping[Any, float] | Sequence[Mapping[Any, float]
 Vector: TypeAlias = Sequence[float] | Mapping[Any, float]
 
 UNLABELLED = {np.ndarray, list, tuple, float, int, np.float64, type(None)}
-# A matrix that `design` made keeps the labels of its rows in this attribute.
+MEASURES = {"floating", "date", "datetime", "datetime64", "timedelta", "timedelta64", "period"}
+# A step this many times the least is a gap. Months, at 28 to 31 days, stay under it.
+GAP = 1.5
 ROW_LABELS = "_row_labels"
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """The labels along one axis: a pandas index, or a list of names that are never positions."""
+    """The labels along one axis: a pandas index, or a list of names that are never positions.
+
+    Labels `remembered` by a sparse matrix are lost when it is copied, so they may refuse an order
+    but never change one. A `tentative` index may be a table's own, or just a list of nodes.
+    """
 
     labels: pd.Index | list[Hashable]
+    remembered: bool = False
+    tentative: bool = False
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @property
+    def kind(self) -> str:
+        """The type of the labels, in pandas' words."""
+        return "keys" if isinstance(self.labels, list) else self.labels.inferred_type
+
+    @property
+    def name(self) -> Hashable:
+        """The name of the index or dimension, unless xarray made it up."""
+        name = getattr(self.labels, "name", None)
+        return None if name in ("index", "dim_0", "dim_1") else name
+
+    @property
     def is_integer(self) -> bool:
         """Whether the labels could be row numbers."""
-        return not isinstance(self.labels, list) and self.labels.inferred_type == "integer"
+        return self.kind == "integer"
 
     @cached_property
     def is_numbered(self) -> bool:
@@ -54,19 +74,21 @@ class Axis:
 
     @property
     def is_default(self) -> bool:
-        """Whether nobody chose the labels: they are 0..n-1, with no name but one xarray made up."""
-        name = getattr(self.labels, "name", None)
-        return self.is_numbered and name in (None, "index", "dim_0", "dim_1")
+        """Whether nobody chose the labels: they are 0..n-1, with no name."""
+        return self.is_numbered and self.name is None
 
     @property
     def is_coordinate(self) -> bool:
-        """Whether the labels are times or fractions, which no node of a numbered model is."""
-        if isinstance(self.labels, list):
+        """Whether the labels are times, floats or named integers, as row numbers never are."""
+        return self.kind in MEASURES or (self.is_integer and self.name is not None)
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether the labels are a coordinate that runs one way, with no gap."""
+        if not (self.is_coordinate and self.direction):
             return False
-        kind = self.labels.inferred_type
-        if kind == "floating":
-            return bool((self.labels.dropna() % 1 != 0).any())
-        return kind.startswith(("date", "time", "period"))
+        steps = np.diff(np.asarray(getattr(self.labels, "asi8", self.labels))[:: self.direction])
+        return not len(steps) or bool(steps.max() < GAP * steps.min())
 
     @property
     def is_unique(self) -> bool:
@@ -85,6 +107,23 @@ class Axis:
             return False
         labels = self.like(other).labels
         return labels == other.labels if isinstance(labels, list) else labels.equals(other.labels)
+
+    def rearranges(self, other: Axis) -> bool:
+        """Say whether two indexes have the same labels, in any order."""
+        a, b = self.like(other).labels, other.labels
+        if isinstance(a, list) or isinstance(b, list):
+            return set(a) == set(b)
+        return a.nlevels == b.nlevels and bool(a.isin(b).all() and b.isin(a).all())
+
+    def unstacked(self) -> tuple[Axis, ...]:
+        """Return the axes of the array whose cells a MultiIndex lists in C order, or else ()."""
+        if isinstance(index := self.labels, list) or index.nlevels == 1:
+            return ()
+        levels = [index.unique(k) for k in range(index.nlevels)]
+        is_full = math.prod(map(len, levels)) == len(index)
+        return (
+            tuple(map(Axis, levels)) if is_full and index.equals(index.from_product(levels)) else ()
+        )
 
     def like(self, other: Axis) -> Axis:
         """Return these labels, with any levels in the order that `other` has them by name."""
@@ -118,6 +157,19 @@ def axes_of(values: Any) -> Axes:
         names = list(values.columns)
         return None, None if names == [f"column_{k}" for k in range(len(names))] else Axis(names)
     return ()
+
+
+def remember_rows(H: sparse.csr_array, rows: Axis | None) -> None:
+    """Let H refuse data whose labels are these in another order."""
+    if rows is not None:
+        setattr(H, ROW_LABELS, replace(rows, remembered=True))
+
+
+def as_column(values: Any) -> Any:
+    """Return the column of a table that has only one, and anything else as it is."""
+    if len(axes_of(values)) != 2 or values.shape[1] != 1:
+        return values
+    return getattr(values, "iloc", values)[:, 0]
 
 
 def _coordinates(array: xr.DataArray, dim: Hashable) -> Axis | None:

@@ -13,7 +13,7 @@ from sparseggm.labels.arrays import MatrixLike, as_rows, row_labels
 from sparseggm.labels.composite import Name
 from sparseggm.labels.forms import collect, listed_rows, plain
 from sparseggm.labels.matching import match_rows, moves, refuse_unlabelled
-from sparseggm.labels.values import ROW_LABELS, Axis, axes_of
+from sparseggm.labels.values import Axis, axes_of, remember_rows
 from sparseggm.linalg.equations.rows import Rows, sparse, stacked, unit_rows
 
 Term: TypeAlias = MatrixLike | Iterable[Node]  # coefficients, or a label for each row
@@ -39,8 +39,7 @@ def design(nodes: Labels, terms: Mapping[Name, Term]) -> sp.csr_array:
         for name, labels in nodes.blocks.items()
     ]
     H = sparse(stacked(columns, axis=1))
-    if index is not None:
-        setattr(H, ROW_LABELS, index)
+    remember_rows(H, index)
     return H
 
 
@@ -48,30 +47,44 @@ def _match_terms(
     blocks: dict[Name, Rows], terms: Mapping[Name, Any], nodes: JoinedLabels
 ) -> Axis | None:
     """Put the rows of each block in the order of the first labelled term, and return its labels."""
-    if not any(map(axes_of, terms.values())):
-        return None
-    titles = {name: f"The term for {name!r}" for name in terms}
-    axes = {
-        name: row_labels(term, nodes.blocks[name], titles[name]) or listed_rows(term)
-        for name, term in terms.items()
-    }
+    axes = {name: _rows(term, nodes.blocks[name], _title(name)) for name, term in terms.items()}
     labelled = {name: axis for name, axis in axes.items() if axis is not None}
     if not labelled:
         return None
-    first = min(labelled, key=lambda name: labelled[name].is_default)
-    for name, axis in labelled.items():
-        order = match_rows(axis, axes[first], titles[name], f"the term for {first!r}")
-        if order is None or len(axis) != len(order) or not moves(order):
+    first = min(labelled, key=lambda name: _doubts(labelled[name]))
+    orders = {
+        name: match_rows(axis, axes[first], _title(name), _title(first))
+        for name, axis in labelled.items()
+    }
+    plain_terms = [name for name in terms if orders.get(name) is None or labelled[name].is_default]
+    for name, order in orders.items():
+        if order is None or len(order) != len(labelled[name]) or not moves(order):
             continue  # the caller refuses terms of unequal length
-        for other in terms:
-            if other not in labelled or labelled[other].is_default:
-                refuse_unlabelled(titles[other], f"the term for {name!r}", order)
+        for other in plain_terms:
+            refuse_unlabelled(_title(other), _title(name), order)
         blocks[name] = blocks[name][order]
     return axes[first]
 
 
+def _rows(term: Any, labels: Labels, title: str) -> Axis | None:
+    """Return the labels of a term's rows. A pandas Index may be its table's own."""
+    if hasattr(type(term), "get_indexer"):
+        return Axis(term, tentative=True)
+    return (row_labels(term, labels, title) or listed_rows(term)) if axes_of(term) else None
+
+
+def _doubts(rows: Axis) -> tuple[bool, ...]:
+    """Rank labels as the rows of H: `table.index` comes before `table.index.month`."""
+    return rows.is_default, rows.tentative, rows.tentative and not rows.is_unique
+
+
+def _title(name: Node) -> str:
+    """Name a term in a way that can begin a sentence or continue one."""
+    return f"terms[{name!r}]"
+
+
 def _term(name: Node, term: Any, labels: Labels) -> Rows:
-    title = f"The term for {name!r}"
+    title = _title(name)
     if is_one(term):
         raise ValueError(f"{title} must have a row per observation, but is {term!r}.")
     if hasattr(term, "shape"):

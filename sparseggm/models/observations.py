@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sparseggm.labels import Labels, Nodes
-from sparseggm.labels.arrays import MatrixLike, as_rows, on_axes_of, row_labels, row_name
+from sparseggm.labels.arrays import MatrixLike, as_rows, on_axes, row_labels, row_name
 from sparseggm.labels.forms import listed_rows, refuse_set
 from sparseggm.labels.matching import (
     Order,
     match_listed,
     match_rows,
+    names_nodes,
     pick,
     refuse_unlabelled,
 )
-from sparseggm.labels.values import Axis, Data, axes_of, first_axis, numbers_of, shape_of
+from sparseggm.labels.values import (
+    Axis,
+    Data,
+    as_column,
+    axes_of,
+    first_axis,
+    is_data_array,
+    numbers_of,
+    shape_of,
+)
 from sparseggm.laws.information.observations import Observations
 from sparseggm.linalg.arrays import NO_INDICES, Indices, Mask, Values
 from sparseggm.linalg.equations.rows import choose_storage
@@ -29,6 +41,8 @@ def read_observations(
     """Check the arguments of `observe`, match their labels, and drop what is missing."""
     if H is not None and nodes is not None:
         raise ValueError("Pass H or nodes, not both.")
+    if axes_of(y) and (H is not None or nodes is not None or shape_of(y) != labels.layout.shape):
+        y, noise = as_column(y), as_column(noise)
     indices = NO_INDICES
     index = None
     if H is not None:
@@ -69,7 +83,7 @@ def _for_rows(y: Data, noise: Data, rows: Axis | None, count: int) -> tuple[Valu
     """Return y and the noise for each row of H. If H has no row labels, y's stand in."""
     own = first_axis(y)
     order = match_rows(own, rows, "y", "H")
-    if rows is None or (rows.is_default and order is None and own is not None):
+    if rows is None or (own and not own.is_default and (order is None or own.equals(rows))):
         rows = own
     noise_order = match_rows(first_axis(noise), rows, NOISE, "H" if own is None else "y")
     return _picked(y, order, noise, noise_order, count, "row of H")
@@ -96,14 +110,25 @@ def _for_all(y: Data, noise: Data, labels: Labels) -> tuple[Values, Values]:
     if not variances.ndim:
         return values, variances
     own, other = axes_of(y), axes_of(noise)
-    on_coordinates = len(own) > 1 or any(axis and axis.is_coordinate for axis in own)
-    if on_coordinates and len(other) == len(own):  # which the model does not know, but y does
-        return values, labels.arranged(*on_axes_of(y, noise, NOISE, "y"), NOISE)
+    if own and other and (matched := _on_coordinates(y, noise, labels)) is not None:
+        return values, matched
     aligned = labels.arranged(variances, other, NOISE)
     by_position = all(axis is None or (axis.is_default and 0 not in labels) for axis in other)
     if own and by_position and numbers_of(y, "y").shape == variances.shape:
         refuse_unlabelled(NOISE, "y", labels.arranged(variances, own, NOISE), aligned)
     return values, aligned
+
+
+def _on_coordinates(y: Any, noise: Any, labels: Labels) -> Values | None:
+    """Return the noise at each node, if it is on coordinates that y knows and the model may not."""
+    if is_data_array(y) and is_data_array(noise) and set(y.dims) == set(noise.dims):
+        noise = noise.transpose(*y.dims)
+    first, *rest = own = labels.shaped(numbers_of(y, "y"), axes_of(y))[1]
+    variances, other = labels.shaped(numbers_of(noise, NOISE), axes_of(noise))
+    on_coordinates = rest or (first and first.is_coordinate and not names_nodes(first, labels))
+    if not on_coordinates or len(other) != len(own):
+        return None
+    return labels.arranged(*on_axes(variances, other, own, NOISE, "y"), NOISE)
 
 
 def _picked(

@@ -291,7 +291,7 @@ SUM = FLAT.constrain([1, 1, 1])
         (lambda: sg.join({}), "at least one"),
         (lambda: FLAT.design({"u": ["a"]}), "sg.join"),
         (lambda: JOINED.design({"u": ["a"], "v": ["a", "b"]}), "same number of rows"),
-        (lambda: JOINED.design({"u": [[1, 2]]}), "term for 'u'.*one column per node"),
+        (lambda: JOINED.design({"u": [[1, 2]]}), "terms.'u'.*one column per node"),
     ],
 )
 def test_bad_input(call, message):

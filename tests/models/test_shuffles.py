@@ -150,8 +150,15 @@ def some(c, values, places):
 
 def joined(c):
     prior = sg.join({"a": model(c), "b": sg.iid(c.nodes)})
-    design = prior.design({"a": c.matrix(H), "b": c.ids(REPEATED)})
-    return prior.observe(c.per_row(Y), design, noise_variance=c.per_row(NOISE)).mean()
+    terms = {"a": c.matrix(H), "b": c.ids(REPEATED)}
+    y = c.per_row(Y)
+    if isinstance(c, Pandas):  # a sparse H reorders nothing, so y comes in its order
+        rows = [
+            list(term.to_pandas().index if isinstance(c, Xarray) else term.index)
+            for term in terms.values()
+        ]
+        y = y.loc[next((index for index in rows if index != INDEXES["default"]), rows[0])]
+    return prior.observe(y, prior.design(terms), noise_variance=c.per_row(NOISE)).mean()
 
 
 def areal(c, build):

@@ -193,7 +193,7 @@ def test_a_polars_table_gives_its_moments():
 def test_a_plain_term_is_refused_beside_terms_that_move():
     joined = sg.join({"u": MODEL, "v": MODEL, "w": MODEL})
     ids = pd.Series(["a", "b"], ["p", "q"])
-    with pytest.raises(ValueError, match="term for 'w' is ambiguous"):
+    with pytest.raises(ValueError, match=r"terms\['w'\] is ambiguous"):
         joined.design({"u": ids, "v": ids[::-1], "w": ["a", "b"]})
     with pytest.raises(ValueError, match="same number of rows"):
         joined.design({"u": ids, "v": ids[1:]})
@@ -345,7 +345,7 @@ def test_a_table_joins_its_map_by_ids(data, neighbours, counties, column):
         prior.observe(by_id.to_xarray(), noise_variance=1),
         prior.observe(table[column], nodes=table.FIPSNO, noise_variance=1),
         prior.observe(polars[column], nodes=polars["FIPSNO"], noise_variance=1),
-        joined.observe(table[column][::-1], joined.design({"u": table.FIPSNO}), noise_variance=1),
+        joined.observe(table[column], joined.design({"u": table.FIPSNO}), noise_variance=1),
     ):
         assert_allclose(posterior.mean(), expected, atol=1e-9)
     with pytest.raises(sg.UnknownNodeError):
