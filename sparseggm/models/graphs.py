@@ -86,21 +86,14 @@ def fill_graph(
 ) -> nx.Graph:
     """Add nodes to G, and edges between those at the positions `tails` and `heads`.
 
-    Any nodes past the end of `node_attributes` have none. Each edge needs a dictionary of its own.
+    Any nodes past the end of `node_attributes` have none.
     """
     memory.require(BYTES_PER_ITEM * (len(nodes) + len(tails)), "This networkx graph")
     labels = np.fromiter(nodes, object, len(nodes))
     G.add_nodes_from(labels)
     for label, attributes in zip(labels, node_attributes, strict=False):
         G.nodes[label].update(attributes)
-    edges = zip(labels[tails], labels[heads], edge_attributes, strict=True)
-    if G.is_directed():
-        G.add_edges_from(edges)
-        return G
-    # `adjacency` gives the graph's own dictionaries. Filling them spares a look-up of each node.
-    rows = np.fromiter(map(dict(G.adjacency()).get, labels), object, len(labels))
-    for of_tail, of_head, (tail, head, data) in zip(rows[tails], rows[heads], edges, strict=True):
-        of_tail[head] = of_head[tail] = data
+    G.add_edges_from(zip(labels[tails], labels[heads], edge_attributes, strict=True))
     return G
 
 
