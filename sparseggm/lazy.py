@@ -43,17 +43,18 @@ class once(cached_property[T]):
 class Lazy:
     """The base of classes that use `once`, whose results it leaves out of pickles."""
 
-    def preset(self, name: str, result: object) -> None:
-        """Give one of those its result, from elsewhere."""
-        self.__dict__.setdefault(_locks, {}).setdefault(name, RLock())
-        self.__dict__[name] = result
-
     def __getstate__(self) -> dict[str, object]:
         state = self.__dict__.copy()
         for locks in [name for name in state if name.startswith("_locks")]:
             for derived in state.pop(locks).copy():
                 state.pop(derived, None)
         return state
+
+
+def preset(instance: Lazy, name: str, result: object) -> None:
+    """Give a property made by `once` its result, from elsewhere."""
+    instance.__dict__.setdefault(_locks, {}).setdefault(name, RLock())
+    instance.__dict__[name] = result
 
 
 def _renew_locks() -> None:

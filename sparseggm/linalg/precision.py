@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.lazy import Lazy, once
+from sparseggm.lazy import Lazy, once, preset
 from sparseggm.linalg.analysis import Analysis, Backend
 from sparseggm.linalg.arrays import NO_VALUES, Indices, Values
 from sparseggm.linalg.equations.basis import Basis
@@ -95,7 +95,7 @@ class Precision(Lazy):
             with suppress(NotPositiveDefiniteError):
                 solver = solver_for(self.system(none := Basis.empty(self.J.n)))
                 if solver.condition < CLEARLY_INDEPENDENT:
-                    structure.preset("sparse_null_space", none)
+                    preset(structure, "sparse_null_space", none)
                     return solver
         if structure.is_improper:
             from sparseggm.linalg.solvers.improper import Improper
@@ -164,7 +164,7 @@ class Precision(Lazy):
         null_space = old.null_space and old.null_space.orthogonal_to(rows_of(J), EXACTLY_CANCELLED)
         structure = Structure(J.pattern, old.ordering, null_space, old.A, no_rows(J.n), (), zeros)
         if old.analysis.describes(J.pattern):
-            structure.preset("analysis", old.analysis)
+            preset(structure, "analysis", old.analysis)
         return Precision.assembled(J, structure, self.label, self.backend)
 
     def edge_covariance(self) -> sp.csc_array:

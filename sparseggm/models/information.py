@@ -398,6 +398,8 @@ class InformationModel(Distribution):
     def to_array(self, values: Data) -> Values:
         """Lay out one value per node on the model's grid, with NaN where there is no node.
 
+        A factor of `kron` that is no grid gives one axis, which lists that factor's own nodes.
+
         Parameters
         ----------
         values : array_like or mapping

@@ -56,7 +56,10 @@ def field(
     'Standard deviation'
     """
     if not isinstance(model, Distribution) or len((layout := model.nodes.layout).axes) != 2:
-        raise ValueError("field draws a model whose nodes are the cells of a 2-D grid.")
+        raise ValueError(
+            "field draws a model whose nodes are the cells of a 2-D grid. For a slice of a larger "
+            "one, pass the 2-D model and the slice, such as field(space, model.to_array(x)[t])."
+        )
     if isinstance(values, str) and values not in ("mean", "std"):
         raise ValueError(f'values must be "mean", "std" or an array, not {values!r}.')
     both = values is None and (ax is None or np.asarray(ax).size > 1)

@@ -10,7 +10,7 @@ import numpy as np
 from sparseggm.labels import Labels
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.constraints import allowed_miss, finite_std
-from sparseggm.lazy import Lazy, once
+from sparseggm.lazy import Lazy, once, preset
 from sparseggm.linalg.arrays import NO_VALUES, Indices, Values
 from sparseggm.linalg.equations.echelon import find_dependent, reduce_sparingly
 from sparseggm.linalg.equations.gram_determinant import log_gram_determinant
@@ -45,7 +45,7 @@ class Conditioning(Lazy):
         self, whole: CanonicalForm, known: Indices, precision: Precision | None = None
     ) -> None:
         if precision is not None:  # from an earlier conditioning on the same nodes
-            self.preset("precision", precision)
+            preset(self, "precision", precision)
         self.whole, self.known, self._is_free = whole, known, np.ones(len(whole.nodes), bool)
         self._is_free[known] = False
         self.free = self._is_free.nonzero()[0].astype(np.int32)

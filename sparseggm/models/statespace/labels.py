@@ -119,11 +119,10 @@ class ChainLabels:
 
 def _tells_time(rows: Axis) -> bool:
     """Say whether an index is one of times, and not the row numbers that sorting a table leaves."""
-    values = np.asarray(rows.labels)
-    if rows.is_integer:  # years are too large to be row numbers
-        return getattr(rows.labels, "name", None) is not None or bool(values.min() >= len(rows))
-    if rows.is_coordinate or values.dtype.kind == "f":
+    if rows.is_coordinate:
         return True
+    if rows.is_integer:  # years are too large to be row numbers
+        return bool(np.asarray(rows.labels).min() >= len(rows))
     return bool(re.match(r"\d{4}-\d\d", str(rows.labels[0])))  # ISO dates as text
 
 
