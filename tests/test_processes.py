@@ -157,7 +157,8 @@ print({os.waitpid(child, 0)[1] for child in children})
         ("thing.cached", "thing.cached"),
     ],
 )
-def test_a_forked_child_waits_for_no_thread_of_its_parent(tmp_path, hold, use):
+def test_a_forked_child_waits_for_no_thread_of_its_parent(tmp_path, monkeypatch, hold, use):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")  # a fork need not wait for serial BLAS
     (tmp_path / "slow.py").write_text("import __main__; __main__.pause()")
     code = f"""
 import os, signal, threading, time, sparseggm

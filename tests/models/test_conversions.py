@@ -74,7 +74,8 @@ def test_a_walk_converts_to_a_chain(level, dtype):
 
 def test_faint_edges_stay_where_they_hold_a_vague_level():
     J = oracle.path_laplacian(50) + 1e-10 * np.ones((50, 50))
-    expected = np.linalg.pinv(oracle.path_laplacian(50)).diagonal() + 1e10 / 50**2
+    contrasts = np.linalg.inv(oracle.path_laplacian(50) + 1 / 50) - 1 / 50  # its pseudoinverse
+    expected = contrasts.diagonal() + 1e10 / 50**2
     assert_allclose(sg.GraphicalModel(J).to_dag().variance(), expected, rtol=1e-5)
 
 

@@ -197,11 +197,15 @@ def test_ctrl_c_is_heard_inside_a_kernel_and_leaves_the_model_usable(job, noise,
         if frame.f_code.co_name == "checkpoint" and frame.f_back.f_code.co_name == caller:
             raise KeyboardInterrupt
 
+    def keep_busy():  # one pass may be too short for the timer to fire inside it
+        for _ in range(50):
+            getattr(model, job)(200_000 if job == "simulate" else y)
+
     previous = signal.signal(signal.SIGVTALRM, interrupt)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.001, 0.001)
     try:
         with pytest.raises(KeyboardInterrupt):
-            getattr(model, job)(200_000 if job == "simulate" else y)
+            keep_busy()
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
