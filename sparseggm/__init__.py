@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from sparseggm.builders.areal import icar as icar
     from sparseggm.builders.autoregressive import autoregressive as autoregressive
     from sparseggm.builders.fit import fit as fit
+    from sparseggm.builders.independent import iid as iid
     from sparseggm.builders.interpolation import interpolation as interpolation
     from sparseggm.builders.lattices import chain as chain
     from sparseggm.builders.lattices import grid as grid
-    from sparseggm.builders.lattices import iid as iid
     from sparseggm.builders.products import kron as kron
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
@@ -49,7 +49,7 @@ _HOMES = {
     "read_graph": "io.graphs.formats",
     "grid": "builders.lattices",
     "chain": "builders.lattices",
-    "iid": "builders.lattices",
+    "iid": "builders.independent",
     "car": "builders.areal",
     "icar": "builders.areal",
     "autoregressive": "builders.autoregressive",

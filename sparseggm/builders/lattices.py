@@ -1,16 +1,15 @@
-"""Smoothness priors on grids and chains, and independent nodes."""
+"""Smoothness priors on grids and chains."""
 
 from __future__ import annotations
 
 import math
-import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import comb
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparseggm.builders.null_spaces import levels, piece_numbers, polynomials, single_nodes
+from sparseggm.builders.null_spaces import levels, piece_numbers, polynomials
 from sparseggm.builders.parameters import not_negative, positive, whole
 from sparseggm.builders.squares import edge_differences, laplacian_power, moving_sums
 from sparseggm.builders.stencils import (
@@ -21,11 +20,10 @@ from sparseggm.builders.stencils import (
     shifted_laplacian,
     stretched,
 )
-from sparseggm.labels import GridLabels, Labels, Node, as_labels
-from sparseggm.labels.arrays import model_labels, paired
+from sparseggm.labels import GridLabels, Labels, as_labels
 from sparseggm.labels.grid import Coordinate
 from sparseggm.labels.matching import BY_POSITION, names_nodes
-from sparseggm.labels.values import Axis, Data, as_floats, axes_of
+from sparseggm.labels.values import Axis, as_floats, axes_of
 from sparseggm.linalg.arrays import Mask, Values
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.linalg.precision import Determinant, Precision
@@ -174,41 +172,6 @@ def chain(
         logs = (math.log(comb(n + j, 2 * j + 1)) - math.log(comb(2 * j, j)) for j in range(order))
         determinant = Determinant((n - order) * math.log(precision) + sum(logs))
     return prior_model(J, nodes, terms, polynomials(n, order), determinant)
-
-
-def iid(nodes: int | np.integer | Iterable[Node], *, precision: Data = 1.0) -> GraphicalModel:
-    """Return independent nodes of mean zero.
-
-    Parameters
-    ----------
-    nodes : int or sequence of labels
-        Their number, or their labels.
-    precision : float, array_like or mapping, default 1
-        One for all nodes, or one for each. A precision of 0 is flat, as for an intercept.
-
-    Returns
-    -------
-    GraphicalModel
-        With a diagonal J.
-
-    Examples
-    --------
-    >>> import sparseggm as sg
-    >>> sg.iid(["a", "b"], precision=4.0).variance()
-    array([0.25, 0.25])
-    """
-    if isinstance(nodes, numbers.Number):
-        check_size(n := whole(nodes, "The number of nodes"), n)
-        labels = as_labels(model_labels(None, None, precision), n)
-    else:
-        labels = as_labels(nodes)
-    values = labels.align(paired(precision, nodes, "precision"), "precision", scalar=True)
-    for node in np.flatnonzero(values < 0)[:1]:
-        not_negative(values[node], f"The precision of node {labels[node]!r}")
-    flat, steps = values == 0, np.arange(len(labels) + 1, dtype=np.int32)
-    J = Symmetric(steps, steps[:-1].copy(), values)
-    J = J._replace(data=values.copy()).canonical() if flat.any() else J
-    return prior_model(J, labels, Terms(diagonal=values), single_nodes(flat))
 
 
 def _sizes(shape: int | Sequence[int]) -> Shape:
