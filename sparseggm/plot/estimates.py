@@ -1,29 +1,19 @@
-"""Means and their uncertainty, over a grid or along time."""
+"""Means and their uncertainty, over a grid."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from sparseggm.labels import Labels, as_labels
-from sparseggm.labels.forms import as_integers
-from sparseggm.labels.matching import Order, match_nodes, match_rows, names_nodes, pick
-from sparseggm.labels.values import Axis, Data, first_axis, numbers_of
+from sparseggm.labels.values import Data
 from sparseggm.models.distribution import Distribution
-from sparseggm.plot.canvas import LITERAL, axes
+from sparseggm.plot.canvas import axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from sparseggm.models.statespace.results import States
-
-# Beyond a few points for each pixel, a series is drawn as the envelope of that many stretches.
-MOST_POINTS = 4000
 
 
 def field(
@@ -80,123 +70,3 @@ def _layer(model: Distribution, what: Data) -> tuple[np.ndarray, str, str]:
     if what == "mean":
         return model.mean(), "Mean", "viridis"
     return model.std(), "Standard deviation", "magma"
-
-
-def series(
-    estimate: Distribution | States,
-    y: Data | None = None,
-    *,
-    times: ArrayLike | None = None,
-    state: int = 0,
-    level: float = 0.95,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw a mean along time, in the band that holds each value with probability `level`.
-
-    Parameters
-    ----------
-    estimate : model, or the result of filter, smooth or forecast
-        A model's nodes must be in time order.
-    y : array_like or mapping, optional
-        The data, which are drawn as dots.
-    times : array_like, optional
-        Each step's place on the horizontal axis. By default y's index, or the steps' numbers.
-    state : int, default 0
-        Which entry of a vector state, or of a product's second factor.
-    level : float, default 0.95
-        The probability that the band holds each value, taken one at a time.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What it drew on.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> import sparseggm as sg
-    >>> y = [1.0, np.nan, np.nan, 4.0]
-    >>> smooth = sg.chain(4).observe(y, noise_variance=0.1)
-    >>> len(sg.plot.series(smooth, y, times=[2020, 2021, 2022, 2023]).lines)
-    2
-    """
-    if not 0 < level < 1:
-        raise ValueError(f"level is a probability between 0 and 1, not {level!r}.")
-    steps, mean, variance = _moments(estimate, state)
-    is_model = isinstance(estimate, Distribution)
-    x, data = _along_time(y, times, steps, by_label=is_model)
-    for name, given in (("y", data), ("times", x)):
-        if given is not None and given.shape[:1] != mean.shape:
-            raise ValueError(f"{name} has shape {given.shape}, but there are {len(mean)} steps.")
-    mean = np.where(np.isinf(variance), np.nan, mean)  # with no band, it would look certain
-    margin = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(variance)
-    starts = np.arange(0, len(x), len(x) // MOST_POINTS + 1)
-    low, high = np.fmin.reduceat(mean - margin, starts), np.fmax.reduceat(mean + margin, starts)
-    ax = axes(ax, size=(8, 3.6))
-    (line,) = ax.plot(x, mean, label="mean")
-    band = f"{100 * level:g}% band"
-    ax.fill_between(x[starts], low, high, color=line.get_color(), alpha=0.2, lw=0, label=band)
-    if data is not None:
-        ax.plot(x, data, ".", color="black", markersize=3, label="data", zorder=1.5)
-    for label in ax.get_xticklabels() if x.dtype.kind in "OU" else ():
-        label.set(**LITERAL)
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
-    return ax
-
-
-def _along_time(
-    y: Data | None, times: Any, steps: Labels, by_label: bool
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the time and the data at each step. Labels that name no steps are their times."""
-
-    def order_of(axis: Axis | None, name: str) -> Order:
-        if axis is None or axis.is_default:
-            return None
-        if by_label and (isinstance(axis.labels, list) or names_nodes(axis, steps)):
-            return match_nodes(axis, steps, name)
-        if axis.is_coordinate and axis.direction <= 0:
-            raise ValueError(f"The times of {name} do not ascend. Sort it by its index.")
-        return None
-
-    order = order_of(index := first_axis(y), "y")
-    data = None if y is None else pick(numbers_of(y, "y"), order)
-    if times is None and index is not None and order is None:
-        times = index.labels
-    elif times is None:
-        numbers = as_integers(list(steps))
-        times = np.arange(len(steps)) if numbers is None else numbers
-        if numbers is None and index is not None and index.is_coordinate:
-            times = list(steps)
-    own = first_axis(times)
-    if index is None or order is not None:
-        order = order if own and own.equals(index) else order_of(own, "times")
-    else:
-        order = match_rows(own, index, "times", "y")
-    x = np.asarray(
-        times.to_timestamp() if own is None and hasattr(times, "to_timestamp") else times
-    )
-    return x if order is None else x[order[order >= 0]], data
-
-
-def _moments(estimate: Distribution | States, state: int) -> tuple[Labels, np.ndarray, np.ndarray]:
-    """Return the steps, means and variances of one entry of the state."""
-    if not isinstance(estimate, Distribution):
-        if not isinstance(getattr(estimate, "variance", None), np.ndarray):
-            raise TypeError("series draws a model, or the result of filter, smooth or forecast.")
-        mean, variance = (np.c_[moment] for moment in (estimate.mean, estimate.variance))
-        _check_state(state, mean.shape[1])
-        return as_labels(None, len(mean)), mean[:, state], variance[:, state]
-    layout, mean, variance = estimate.nodes.layout, estimate.mean(), estimate.variance()
-    _check_state(state, width := math.prod(layout.shape[1:]))
-    steps, entries = np.divmod(
-        np.arange(len(mean)) if layout.cells is None else layout.cells, width
-    )
-    shown = entries == state
-    return layout.axes[0].take(steps[shown]), mean[shown], variance[shown]
-
-
-def _check_state(state: int, width: int) -> None:
-    if state not in range(width):
-        raise ValueError(f"state must be from 0 to {width - 1}, not {state!r}.")
