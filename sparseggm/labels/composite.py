@@ -9,7 +9,8 @@ from typing import Any, TypeGuard, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.labels.base import Labels, Layout, Node
+from sparseggm.errors import UnknownNodeError
+from sparseggm.labels.base import Labels, Layout, Node, Subset
 from sparseggm.labels.forms import Listed, as_list
 from sparseggm.labels.simple import ListedLabels
 from sparseggm.lazy import cached_property
@@ -50,6 +51,12 @@ class JoinedLabels(Labels):
         block = bisect_right(self.starts, index) - 1
         name = self.names.label(block)
         return name, self.blocks[name].label(index - self.starts[block])
+
+    def block(self, name: Node) -> Labels:
+        """Return the labels of the block of this name."""
+        if name not in self.names:
+            raise UnknownNodeError(f"No block is named {name!r}. They are {self.names!r}.", name)
+        return self.blocks[name]
 
     def _layout_of(self, indices: Indices) -> Layout | None:
         """Nodes that all lie in one block stand as they do there."""
@@ -124,6 +131,26 @@ class ProductLabels(Labels):
 
     def _layout_of(self, indices: Indices) -> Layout | None:
         return self.layout.take(indices)
+
+
+def find_block(nodes: Labels, name: Node) -> tuple[Indices, Labels]:
+    """Return the indices of a block's nodes among those left of a join, and their own labels."""
+    joined = nodes.parent if isinstance(nodes, Subset) else nodes
+    if not isinstance(joined, JoinedLabels):
+        raise ValueError("block needs a model that sg.join made, or one derived from it.")
+    block, start = joined.block(name), joined.starts[joined.names.find(name)]
+    indices = np.arange(start, start + len(block), dtype=np.int32)
+    if not isinstance(nodes, Subset):
+        return indices, block
+    indices = nodes.rank[indices] - 1
+    left = indices >= 0
+    return indices[left], block if left.all() else block.take(np.flatnonzero(left))
+
+
+def describe_blocks(nodes: Labels) -> str:
+    """Return the end of a model's repr, which names its blocks if it has any."""
+    joined = nodes.parent if isinstance(nodes, Subset) else nodes
+    return f"; blocks {joined.names!r}" if isinstance(joined, JoinedLabels) else ""
 
 
 def _is_pair(label: object) -> TypeGuard[tuple[Node, Node]]:

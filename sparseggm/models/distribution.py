@@ -16,9 +16,11 @@ from sparseggm.labels.arrays import MatrixLike, as_points, as_rows, drop_axes
 from sparseggm.labels.values import Data, Vector
 from sparseggm.laws import base as laws
 from sparseggm.laws.base import Law, rank_without
+from sparseggm.laws.blocks import block_of
 from sparseggm.lazy import Lazy
 from sparseggm.linalg.arrays import Indices, Seed, Values
 from sparseggm.models.estimator import Estimator
+from sparseggm.models.quantiles import Quantiles
 
 if TYPE_CHECKING:
     from sparseggm.laws.covariance.law import CovarianceLaw
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 _MODELS: dict[str, type[Distribution]] = {}  # the class for each form of law
 
 
-class Distribution(Lazy):
+class Distribution(Lazy, Quantiles):
     """A Gaussian distribution over labelled nodes, in any form."""
 
     _law: Law
@@ -280,6 +282,40 @@ class Distribution(Lazy):
         self._nodes.refuse_repeats(indices)
         return cast(Self, wrap(self._law.marginal(indices)))
 
+    def block(self, name: Node) -> Self:
+        """Return the marginal of one block of a joined model, with the block's own labels.
+
+        It keeps the block's grid or mesh. A posterior's blocks share its factor and its variances.
+
+        Parameters
+        ----------
+        name : label
+            The block's name in `join`.
+
+        Returns
+        -------
+        GraphicalModel, ConstrainedModel or Gaussian
+            As for `marginal`, but the result of `join` itself gives back the block that it was
+            given, in information form.
+
+        Raises
+        ------
+        ValueError
+            If the model does not come from `join`.
+        UnknownNodeError
+            If no block has that name.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> prior = sg.join({"beta": sg.iid(["level"]), "u": sg.iid(["x", "y"])})
+        >>> prior.observe(6.0, [1, 1, 0], noise_variance=1).block("u").summary()["mean"].round(6)
+        x    2.0
+        y    0.0
+        Name: mean, dtype: float64
+        """
+        return cast(Self, wrap(block_of(self._law, name)))
+
     def condition(self, nodes: Nodes | Data = None, values: Data | None = None) -> Self:
         """Return the distribution of the other nodes, given the values of some.
 
@@ -471,6 +507,11 @@ class Distribution(Lazy):
         """
         peak = self._law.logpdf(self._law.mean()[None])[0]
         return float(self._law.dimension() / 2 - peak)
+
+    def _moments(self, indices: Indices | None) -> tuple[Values, Values]:
+        if indices is None:
+            return self._law.mean().copy(), np.sqrt(self._law.variance())
+        return self._law.mean()[indices], np.sqrt(self._law.variance_of(indices))
 
     def _refuse_overlap(self, indices: Indices, known: Indices) -> None:
         is_known = np.zeros(len(self), bool)

@@ -16,7 +16,7 @@ from sparseggm.labels.arrays import (
     row_labels,
     square_in_node_order,
 )
-from sparseggm.labels.composite import Name
+from sparseggm.labels.composite import Name, describe_blocks
 from sparseggm.labels.values import Data
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
@@ -369,7 +369,10 @@ class InformationModel(Distribution):
         ----------
         terms : mapping
             A term for each of some blocks, by name. A 2-D term holds coefficients, with a column
-            per node of its block. A 1-D term holds one of the block's labels per row.
+            per node of its block. A 1-D term holds one of the block's labels per row. A number is
+            the coefficient, in every row, of a block with one node. A tuple ``(ids, X)`` holds a
+            label and its coefficients for each row: one coefficient, or one for each entry of
+            that label's vector in ``iid(ids, covariance=S)``.
 
         Returns
         -------
@@ -390,6 +393,9 @@ class InformationModel(Distribution):
         >>> model.design({"beta": [[0.5], [2.0]], "u": ["y", "x"]}).toarray()
         array([[0.5, 0. , 1. ],
                [2. , 1. , 0. ]])
+        >>> model.design({"beta": 1, "u": (["y", "x"], [3.0, 4.0])}).toarray()
+        array([[1., 0., 3.],
+               [1., 4., 0.]])
         """
         from sparseggm.models.design import design
 
@@ -459,7 +465,7 @@ class InformationModel(Distribution):
         return wrap(information_to_covariance(self._law))
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self._law.summary()}>"
+        return f"<{type(self).__name__}: {self._law.summary()}{describe_blocks(self._nodes)}>"
 
 
 def prior_model(
@@ -477,10 +483,14 @@ def prior_model(
 
 def canonical_form_of(model: object, name: str) -> CanonicalForm:
     """Return the canonical form of a model in any form."""
+    return information_law_of(model, name).canonical
+
+
+def information_law_of(model: object, name: str) -> InformationLaw:
     if isinstance(model, InformationModel):
-        return model._law.canonical
+        return model._law
     if isinstance(model, Distribution) and hasattr(model, "to_model"):
-        return canonical_form_of(model.to_model(), name)
+        return information_law_of(model.to_model(), name)
     raise TypeError(f"{name} must be a model, not {type(model).__name__}.")
 
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeAlias, overload
 
-from sparseggm.labels import JoinedLabels
 from sparseggm.labels.composite import Name
-from sparseggm.laws.information.explicit import Explicit
-from sparseggm.laws.information.join import side_by_side
+from sparseggm.laws.blocks import Joined
 from sparseggm.models.distribution import Distribution, wrap
-from sparseggm.models.information import canonical_form_of
+from sparseggm.models.information import information_law_of
 
 if TYPE_CHECKING:
     from sparseggm.models.constrained import ConstrainedModel
@@ -28,7 +26,8 @@ def join(models: Mapping[Name, Distribution]) -> ConstrainedModel: ...
 def join(models: Mapping[Name, Distribution]) -> GraphicalModel | ConstrainedModel:
     """Return the joint distribution of independent models.
 
-    Flat directions and constraints carry over. The result's `design` builds observation matrices.
+    Flat directions and constraints carry over. The result's `design` builds observation matrices,
+    and `block` picks a block out of it or of its posteriors.
 
     Parameters
     ----------
@@ -59,6 +58,5 @@ def join(models: Mapping[Name, Distribution]) -> GraphicalModel | ConstrainedMod
         raise TypeError('join takes a mapping from names to models, as in {"beta": b, "u": u}.')
     if not models:
         raise ValueError("join needs at least one model.")
-    forms = [canonical_form_of(model, f"Block {name!r}") for name, model in models.items()]
-    nodes = JoinedLabels(zip(models, (form.nodes for form in forms), strict=True))
-    return wrap(Explicit(side_by_side(forms, nodes)))
+    blocks = {name: information_law_of(model, f"Block {name!r}") for name, model in models.items()}
+    return wrap(Joined(blocks))

@@ -88,7 +88,9 @@ def test_an_improper_marginal_follows_its_own_pseudo_determinant():
     assert_allclose(marginal.logpdf(y), oracle.improper_logpdf(y, S))
     evidence = oracle.improper_log_evidence(y, np.eye(3), 2, S)
     assert_allclose(marginal.log_evidence(y, noise_variance=2), evidence)
-    assert_allclose(marginal.constrain([1, 1, 1]).variance(), np.linalg.pinv(S).diagonal())
+    assert_allclose(
+        marginal.constrain([1, 1, 1]).variance(), np.linalg.pinv(S, rtol=1e-10).diagonal()
+    )
 
 
 def test_a_flat_direction_cannot_be_integrated_out():
