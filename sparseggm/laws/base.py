@@ -13,7 +13,7 @@ from sparseggm.labels import Labels
 from sparseggm.labels.arrays import complement
 from sparseggm.lazy import Lazy
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.equations.rows import Rows, selection
+from sparseggm.linalg.equations.rows import Rows, pair_sums, selection
 
 LOG_2PI = math.log(2 * math.pi)
 SMALL = 300  # all the variances of this many nodes cost less than picking out a few
@@ -72,6 +72,20 @@ class Law(Lazy, ABC):
             pair = np.array([rows[i], columns[j]])
             block[i, j] = self.correlation(pair[:1], pair[1:], complement(pair, len(self))).item()
         return block
+
+    def covariance_of_pairs(self, i: Indices, j: Indices) -> Values:
+        """Return Σᵢⱼ for each pair, with i ≤ j.
+
+        By polarisation: the sum of two standardised nodes has the variance 2 + 2ρ.
+        """
+        nodes, (first, second) = union_of([i, j])
+        variance, differ = self.variance_of(nodes), i != j
+        std, scale = np.sqrt(variance), np.zeros(len(self))
+        scale[nodes] = 1 / np.where(std > 0, std, np.inf)
+        correlation = self.quadratic_forms(pair_sums(i[differ], j[differ], scale)) / 2 - 1
+        values = variance[first]
+        values[differ] = correlation * std[first[differ]] * std[second[differ]] + 0.0
+        return values
 
     def summed_forms(self, A: Rows, weights: Values) -> float:
         """Return the trace of Aᵀ diag(weights) AΣ."""

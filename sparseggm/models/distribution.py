@@ -211,6 +211,42 @@ class Distribution(Lazy, Quantiles):
         )
         return drop_axes(self._law.covariance(rows, columns), one_row, one_column)
 
+    def covariance_blocks(self, groups: Iterable[Iterable[Node]]) -> Values:
+        """Return the covariance matrix of each of many small groups of nodes, such as poses.
+
+        In information form all the blocks together cost about as much as `variance`, if the nodes
+        of a group are close in the graph.
+
+        Parameters
+        ----------
+        groups : sequence of sequences of labels, or array_like
+            N groups of d labels each. They may overlap. In an array, a third axis holds the parts
+            of labels that are tuples.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape (N, d, d).
+
+        Raises
+        ------
+        ValueError
+            If the groups differ in size.
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> model = sg.iid(["a", "b"], covariance=[[4, 1], [1, 9]])
+        >>> model.covariance_blocks([[("a", 0), ("a", 1)], [("b", 1), ("b", 0)]])[1].round(6)
+        array([[9., 1.],
+               [1., 4.]])
+        """
+        from sparseggm.models.groups import covariance_blocks, read_groups
+
+        return covariance_blocks(self._law, read_groups(groups, self._nodes))
+
     @overload
     def partial_correlation(self, a: OneNode, b: OneNode, *, given: Nodes = None) -> float: ...
     @overload

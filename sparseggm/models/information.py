@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, NamedTuple, Self, cast, overload
 
 import scipy.sparse as sp
 
-from sparseggm.labels import GridLabels, Labels, Nodes
+from sparseggm.labels import Labels, Nodes
 from sparseggm.labels.arrays import (
     MatrixLike,
     as_rows,
-    node_columns,
     per_row,
     row_labels,
     square_in_node_order,
@@ -29,9 +28,13 @@ from sparseggm.linalg.precision import Determinant, Precision
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Terms
 from sparseggm.models.distribution import Distribution, wrap
-from sparseggm.models.observations import read_observations
+from sparseggm.models.layout import on_coordinates, on_grid
+from sparseggm.models.noise import read_data
+from sparseggm.models.validation import LeaveOneOut, cross_validate
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from sparseggm.models.constrained import ConstrainedModel
     from sparseggm.models.design import Term
     from sparseggm.models.gaussian import Gaussian
@@ -156,12 +159,26 @@ class InformationModel(Distribution):
         """
         return self._law.logdet()
 
+    @overload
     def observe(
         self, y: Data, H: MatrixLike | None = None, *, nodes: Nodes = None, noise_variance: Data
+    ) -> Self: ...
+    @overload
+    def observe(
+        self, y: Data, H: MatrixLike | None = None, *, nodes: Nodes = None, noise_covariance: Data
+    ) -> Self: ...
+    def observe(
+        self,
+        y: Data,
+        H: MatrixLike | None = None,
+        *,
+        nodes: Nodes = None,
+        noise_variance: Data | None = None,
+        noise_covariance: Data | None = None,
     ) -> Self:
         """Return the posterior given y = Hx + noise, or y = x[nodes] + noise, or y = x + noise.
 
-        That is J + HᵀR⁻¹H and h + HᵀR⁻¹y, where the diagonal R holds `noise_variance`. Dense rows
+        That is J + HᵀR⁻¹H and h + HᵀR⁻¹y, where R is the noise's covariance. Dense rows
         of H go through the Woodbury identity, so they cost a few solves each and no fill.
 
         Parameters
@@ -173,8 +190,11 @@ class InformationModel(Distribution):
             A row for each datum and a column for each node.
         nodes : label or sequence of labels, optional
             The node that each datum observes, in place of `H`. A node may be repeated.
-        noise_variance : float or array_like
-            The variance of the independent noise: one for all, or one for each datum.
+        noise_variance : float or array_like, optional
+            The variance of independent noise: one for all, or one for each datum.
+        noise_covariance : array_like, optional
+            In its place, the noise's covariance in each block of d consecutive data: of shape
+            (k, d, d), or (d, d) for all. It must be positive definite.
 
         Returns
         -------
@@ -195,11 +215,25 @@ class InformationModel(Distribution):
         >>> prior.observe([4.0, float("nan")], noise_variance=1 / 3).mean()
         array([3., 0.])
         """
-        data = read_observations(self._nodes, y, H, nodes, noise_variance)
+        data = read_data(self._nodes, y, H, nodes, noise_variance, noise_covariance)
         return cast(Self, wrap(self._law.observe(data)))
 
+    @overload
     def log_evidence(
         self, y: Data, H: MatrixLike | None = None, *, nodes: Nodes = None, noise_variance: Data
+    ) -> float: ...
+    @overload
+    def log_evidence(
+        self, y: Data, H: MatrixLike | None = None, *, nodes: Nodes = None, noise_covariance: Data
+    ) -> float: ...
+    def log_evidence(
+        self,
+        y: Data,
+        H: MatrixLike | None = None,
+        *,
+        nodes: Nodes = None,
+        noise_variance: Data | None = None,
+        noise_covariance: Data | None = None,
     ) -> float:
         """Return log p(y), for the same arguments as `observe`.
 
@@ -215,8 +249,11 @@ class InformationModel(Distribution):
             A row for each datum and a column for each node.
         nodes : label or sequence of labels, optional
             The node that each datum observes, in place of `H`. A node may be repeated.
-        noise_variance : float or array_like
-            The variance of the independent noise: one for all, or one for each datum.
+        noise_variance : float or array_like, optional
+            The variance of independent noise: one for all, or one for each datum.
+        noise_covariance : array_like, optional
+            In its place, the noise's covariance in each block of d consecutive data: of shape
+            (k, d, d), or (d, d) for all. It must be positive definite.
 
         Returns
         -------
@@ -234,7 +271,51 @@ class InformationModel(Distribution):
         >>> round(sg.GraphicalModel([[2]]).log_evidence([0.0], noise_variance=0.5), 4)  # N(0; 0, 1)
         -0.9189
         """
-        return self._law.log_evidence(read_observations(self._nodes, y, H, nodes, noise_variance))
+        data = read_data(self._nodes, y, H, nodes, noise_variance, noise_covariance)
+        return self._law.log_evidence(data)
+
+    def leave_one_out(
+        self, y: Data, H: MatrixLike | None = None, *, nodes: Nodes = None, noise_variance: Data
+    ) -> LeaveOneOut:
+        """Return the distribution of each datum given the others, from one factorisation.
+
+        Call it on the prior. A datum whose leverage is 1 to within round-off, as when it has next
+        to no noise, also takes a few solves.
+
+        Parameters
+        ----------
+        y : array_like or mapping
+            The data, as for `observe`.
+        H : sparse matrix or array_like, optional
+            A row for each datum and a column for each node.
+        nodes : label or sequence of labels, optional
+            The node that each datum observes, in place of `H`. A node may be repeated.
+        noise_variance : float or array_like
+            The variance of independent noise: one for all, or one for each datum.
+
+        Returns
+        -------
+        LeaveOneOut
+            With `mean`, `variance` and `log_density`, in y's own shape and order.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If all the data together leave a flat direction.
+
+        References
+        ----------
+        .. [1] C. E. Rasmussen and C. K. I. Williams, Gaussian Processes for Machine Learning,
+           MIT Press, 2006, section 5.4.2.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> check = sg.chain(3).leave_one_out([1.0, 5.0, 3.0], noise_variance=1)
+        >>> check.mean[1].round(6), check.variance[1].round(6)
+        (np.float64(2.0), np.float64(2.0))
+        """
+        return cross_validate(self._law, y, H, nodes, noise_variance)
 
     def constrain(self, A: MatrixLike, b: Data | None = None) -> ConstrainedModel:
         """Return the model given that Ax = b exactly.
@@ -401,7 +482,11 @@ class InformationModel(Distribution):
 
         return design(self._nodes, terms)
 
-    def to_array(self, values: Data) -> Values:
+    @overload
+    def to_array(self, values: Data, *, like: None = None) -> Values: ...
+    @overload
+    def to_array(self, values: Data, *, like: xr.DataArray) -> xr.DataArray: ...
+    def to_array(self, values: Data, *, like: xr.DataArray | None = None) -> Values | xr.DataArray:
         """Lay out one value per node on the model's grid, with NaN where there is no node.
 
         A factor of `kron` that is no grid gives one axis, which lists that factor's own nodes.
@@ -410,11 +495,14 @@ class InformationModel(Distribution):
         ----------
         values : array_like or mapping
             A value for each node along the last axis. Others, such as that of samples, are kept.
+        like : xarray.DataArray, optional
+            Data such as `observe` takes, whose dimensions and coordinates the result has. Then
+            any model will do, and a leading axis is named "sample".
 
         Returns
         -------
-        numpy.ndarray
-            With the grid's axes in place of the last.
+        numpy.ndarray or xarray.DataArray
+            With the grid's axes, or those of `like`, in place of the last.
 
         Raises
         ------
@@ -428,15 +516,9 @@ class InformationModel(Distribution):
         array([[ 1.,  2.],
                [nan,  3.]])
         """
-        nodes, layout = self._nodes, self._nodes.layout
-        if len(layout.axes) == 1 and not isinstance(nodes, GridLabels):
-            raise ValueError("to_array needs a grid model, such as sg.grid or sg.kron makes.")
-        flat = node_columns(values, nodes, "values")
-        if flat.shape[-1:] != (len(nodes),):
-            raise ValueError(
-                f"values has shape {flat.shape}, but needs one value per node: {len(nodes)}."
-            )
-        return layout.scatter(flat)
+        if like is None:
+            return on_grid(self._nodes, values)
+        return on_coordinates(self._nodes, values, like)
 
     def to_gaussian(self) -> Gaussian:
         """Return the covariance form, which is dense.

@@ -30,7 +30,7 @@ from sparseggm.labels.values import (
     shape_of,
 )
 from sparseggm.laws.information.observations import Observations
-from sparseggm.linalg.arrays import NO_INDICES, Indices, Mask, Values
+from sparseggm.linalg.arrays import NO_INDICES, Indices, Integers, Mask, Values
 from sparseggm.linalg.equations.rows import Rows, choose_storage
 from sparseggm.tolerances import LEAST_NOISE
 
@@ -41,7 +41,7 @@ class ObservedRows(NamedTuple):
     """The values of y that are not missing, with their rows of H or their nodes' `indices`.
 
     `columns` go with them: each is one number, or one per row. `kept` holds the rows' places among
-    all that were given, and `index` the labels of those.
+    the `total` that were given, and `index` the labels of those.
     """
 
     y: Values
@@ -50,7 +50,8 @@ class ObservedRows(NamedTuple):
     H: Rows | None
     nodes: Labels
     kept: Indices
-    index: Axis | None
+    index: Axis | None  # type: ignore[assignment]
+    total: int
 
     def place(self, k: SupportsIndex) -> str:
         """Say where a row is, in the user's labels."""
@@ -108,15 +109,38 @@ def read_rows(
     values = (next(iter(matched.values()), None) or read(y, 0.0, ""))[0]
     beside = {name: each for name, (_, each) in matched.items()}
 
+    total = len(values)
     kept = (~np.isnan(values)).nonzero()[0].astype(np.int32)
     if len(kept) < len(values):
         values, H = values[kept], None if H is None else H[kept]
         beside = {name: each[kept] if each.ndim else each for name, each in beside.items()}
     if H is None:
         indices = kept if nodes is None else indices[kept]
-    rows = ObservedRows(values, beside, indices, H, labels, kept, index)
+    rows = ObservedRows(values, beside, indices, H, labels, kept, index, total)
     rows.refuse(np.isinf(values), values, "y must be finite, or NaN where it is missing")
     return rows
+
+
+def read_with_places(
+    labels: Labels, y: Data, H: MatrixLike | None, nodes: Nodes, columns: Mapping[str, Data]
+) -> tuple[ObservedRows, Integers]:
+    """Like `read_rows`, and also return each row's flat position in y as it was given."""
+    numbers = numbers_of(y, "y")
+    places = np.where(np.isfinite(numbers), np.arange(numbers.size).reshape(numbers.shape), numbers)
+    rows = read_rows(labels, _labelled_as(y, places), H, nodes, columns)
+    return rows._replace(y=numbers.take(found := rows.y.astype(np.intp))), found
+
+
+def _labelled_as(y: Any, numbers: Values) -> Data:
+    """Return other numbers in a container with y's labels."""
+    if not axes_of(y):
+        return numbers
+    if isinstance(y, Mapping):
+        return dict(zip(y, numbers.tolist(), strict=True))
+    if is_data_array(y):
+        return y.copy(deep=False, data=numbers)
+    is_pandas = hasattr(type(y), "iloc")
+    return type(y)(numbers, *y.axes) if is_pandas else type(y)(numbers, y.columns, orient="row")
 
 
 def _for_rows(

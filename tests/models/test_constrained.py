@@ -387,7 +387,7 @@ def test_long_walks_keep_their_digits():
     expected = (i * (i + 1) + (n - 1 - i) * (n - i)) / (2 * n) - (n * n - 1) / (6 * n)
     assert_allclose(sg.icar(W).variance(), expected, rtol=1e-7)
     walk, D = sg.chain(1500, order=2, precision=0.37), np.diff(np.eye(1500), 2, axis=0)
-    expected = np.square(np.linalg.pinv(D)).sum(axis=1) / 0.37
+    expected = np.square(np.linalg.pinv(D, rtol=1e-10)).sum(axis=1) / 0.37
     assert_allclose(walk.constrain(walk.null_space.T).variance(), expected, rtol=1e-7)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_array_equal
 
 import sparseggm as sg
@@ -56,3 +57,37 @@ def test_a_product_and_a_block_interpolate_as_a_grid_does():
     joined = sg.join({"level": sg.iid(1), "u": product})
     for model in (product, joined.marginal(joined.nodes[1:])):
         np.testing.assert_allclose(sg.interpolation(model, points) @ CUBE.ravel(), [7.25, 20.3])
+
+
+def raster():
+    coordinates = {"lat": [52.5, 51.5], "lon": [1.0, 2.0, 3.0], "crs": 4326}
+    return xr.DataArray([[1, 2, np.nan], [4, 5, 6]], coordinates, ("lat", "lon"))
+
+
+@pytest.mark.parametrize("turn", [lambda x: x, lambda x: x.T, lambda x: x[::-1, [2, 0, 1]]])
+def test_like_returns_each_value_to_its_coordinates(turn):
+    prior, like = sg.grid((2, 3), mask=raster().notnull()), turn(raster())
+    field = sg.join({"field": prior}).observe([1, 2, 4, 5, 6], noise_variance=0).block("field")
+    xr.testing.assert_allclose(field.to_array(field.mean(), like=like), like)
+    draws = field.to_array(field.sample(4, rng=0), like=like)
+    assert draws.dims == ("sample", *like.dims)
+    xr.testing.assert_allclose(draws.mean("sample"), like)
+
+
+def test_like_gives_numbered_cells_any_coordinates():
+    like = raster().assign_coords(lon=[0, 2, 70])
+    result = sg.grid((2, 3)).to_array(like.to_numpy().ravel(), like=like)
+    xr.testing.assert_identical(result, like)
+
+
+def test_like_serves_a_model_that_is_no_grid():
+    like = xr.DataArray([0, 0], {"tree": ["oak", "ash"]})
+    result = sg.iid(["ash", "elm", "oak"]).to_array([1, 2, 3], like=like)
+    xr.testing.assert_identical(result, like.copy(data=[3.0, 1.0]))
+
+
+def test_like_must_fit():
+    with pytest.raises(ValueError, match="like has shape"):
+        sg.grid((3, 2)).to_array(np.zeros(6), like=raster())
+    with pytest.raises(TypeError, match="DataArray"):
+        sg.grid((2, 3)).to_array(np.zeros(6), like=np.zeros((2, 3)))

@@ -35,6 +35,10 @@ assert_type(sg.join(blocks), sg.GraphicalModel)
 joined = assert_type(sg.join({"beta": sg.iid(1), "u": area}), sg.ConstrainedModel)
 H = assert_type(joined.design({"beta": np.ones((3, 1)), "u": [0, 1, 2]}), sparse.csr_array)
 assert_type(joined.log_evidence(y, H, noise_variance=1), float)
+assert_type(joined.design({"beta": 1, "u": ([0, 1, 2], y)}), sparse.csr_array)
+assert_type(joined.block("u").quantile(0.9), Array)
+assert_type(joined.leave_one_out(y, H, noise_variance=1).log_density, Array)
+assert_type(model.observe(y, noise_covariance=J).covariance_blocks([["a", "b"]]), Array)
 assert_type(sg.kron(model, sg.chain(2)), sg.GraphicalModel)
 assert_type(sg.kron(area, model), sg.ConstrainedModel)
 
@@ -47,6 +51,7 @@ class Site:
 
 assert_type(model.mean("a") + 1.0, float)
 assert_type(model.mean(["a"]), Array)
+assert_type(model.cdf(0.0, "a"), float)
 assert_type(model.variance(model.nodes[1:]), Array)
 assert_type(model.variance(y > 0), Array)
 assert_type(area.std(range(2)), Array)
@@ -86,5 +91,5 @@ if TYPE_CHECKING:  # each line must be an error, or its comment is reported as u
     sg.icra(J)  # type: ignore[attr-defined]
     area.varaince()  # type: ignore[attr-defined]
     area.is_separated(0, 2)  # type: ignore[attr-defined]
-    model.observe(y)  # type: ignore[call-arg]
+    model.observe(y)  # type: ignore[call-overload]
     sg.car(J, 0.5, diagonal="degrees")  # type: ignore[arg-type]

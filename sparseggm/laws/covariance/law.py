@@ -106,6 +106,9 @@ class CovarianceLaw(Law):
     def variance(self) -> Values:
         return self.matrix.diagonal()
 
+    def covariance_of_pairs(self, i: Indices, j: Indices) -> Values:
+        return self.matrix[i, j]
+
     def covariance(self, rows: Indices, columns: Indices) -> Values:
         return self.matrix.take(rows, axis=0).take(columns, axis=1)
 

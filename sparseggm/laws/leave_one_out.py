@@ -1,0 +1,155 @@
+"""The distribution of each observation given the others, from the posterior given them all.
+
+A row h with noise r and posterior variance s has the leverage s/r. Without that row, its residual
+and its noise variance both grow by the factor 1/(1 − s/r): Rasmussen and Williams, Gaussian
+Processes for Machine Learning (2006), section 5.4.2. Where that difference has lost its digits,
+the row takes a solve instead.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparseggm.laws.information.canonical import CanonicalForm
+from sparseggm.laws.information.law import InformationLaw
+from sparseggm.laws.information.marginal import Marginal
+from sparseggm.laws.information.observations import Observations
+from sparseggm.lazy import cached_property
+from sparseggm.linalg.arrays import Integers, Mask, Values
+from sparseggm.linalg.covariance import LEAST_SHARE
+from sparseggm.linalg.equations.rows import (
+    Rows,
+    choose_storage,
+    column_batches,
+    dense,
+    lengths,
+    product,
+    scaled,
+    stacked,
+)
+from sparseggm.tolerances import EPS, FEASIBLE, INACCURATE
+
+# A leverage this far from 1 costs too few digits to look into.
+CLEAR = 1e-3
+# Random right-hand sides that estimate round-off, and the most steps that refine a solve.
+PROBES, MOST_STEPS = 4, 4
+
+
+def leave_one_out(prior: InformationLaw, data: Observations) -> tuple[Values, Values]:
+    """Return each y less its mean given the others, and its variance given them."""
+    if isinstance(prior, Marginal):
+        return leave_one_out(prior.parent, data.within(prior.keep, len(prior.parent)))
+    fit = _Fit(prior.canonical, data)
+    spread = fit.posterior.precision.variance[data.indices] if data.H is None else fit.variances()
+    gap = 1 - np.divide(spread, data.noise, out=np.ones(len(spread)), where=data.noise > 0)
+    residuals, lost = fit.residuals[: len(gap)], gap < CLEAR
+    if lost.any():
+        residuals = np.where(lost, fit.refined_residuals(), residuals)
+        lost &= INACCURATE * gap <= fit.round_off(spread)
+        gap[lost] = 1
+    misses, variances = residuals / gap, data.noise / gap
+    rows = np.flatnonzero(lost)
+    for batch in column_batches(len(rows), max(fit.H.shape)):
+        misses[rows[batch]], variances[rows[batch]] = fit.without(rows[batch])
+    return misses, variances
+
+
+class _Fit:
+    """A posterior, beside the prior and the rows that it adds up. The prior's dense rows follow."""
+
+    def __init__(self, prior: CanonicalForm, data: Observations) -> None:
+        self.prior, self.data, self.posterior = prior, data, prior.observed(data)
+        self.exact = np.flatnonzero(data.noise == 0)
+        if len(self.posterior.b) < len(prior.b) + len(self.exact):
+            raise ValueError(
+                "Observations with no noise that repeat one another, or a constraint, have no "
+                "density. Remove the repeats, or give them a positive noise_variance."
+            )
+        self.x, self.solver = self.posterior.mean()[:, None], self.posterior.precision.solver
+        self.H = stacked([data.matrix(), prior.structure.G])
+        self.residuals = np.append(data.y, prior.y) - self.H @ self.x[:, 0]
+        noise = np.append(data.noise, prior.precision.noise)
+        self.weights = 1 / np.where(noise > 0, noise, np.inf)
+
+    def variances(self) -> Values:
+        return self.solver.quadratic_forms(self.data.matrix())
+
+    def refined_residuals(self) -> Values:
+        """Return the data's residuals, with the digits that a mean at y's level cannot hold."""
+        pull = self.H.T @ (self.weights * self.residuals)
+        step = self.solver.solve(self.prior.terms.gradient(self.x) + pull[:, None])
+        return (self.residuals - self.H @ step[:, 0])[: len(self.data.y)]
+
+    def round_off(self, spread: Values) -> Values:
+        """Estimate the error of each leverage near 1.
+
+        Rounding J moves s by about ε·Σ Jₖₖuₖ², with u = Σh, which random probes estimate for all
+        rows at once. The s of a row with several entries is also a sum that may cancel.
+        """
+        H, scale = self.data.matrix(), self.posterior.precision.J.unit_scale()[:, None]
+        probes = scale * np.random.default_rng(0).standard_normal((len(scale), PROBES))
+        moved = np.square(H @ self.solver.solve(probes)).mean(axis=1)
+        moved /= np.where(spread > 0, spread, np.inf)
+        return EPS * (moved + np.where(lengths(H) > 1, 1 / LEAST_SHARE, 1))
+
+    def without(self, rows: Integers) -> tuple[Values, Values]:
+        """Return the miss and the variance of these rows, from sums of squares that leave them out.
+
+        Without the row h, the mean moves along w ∝ Σh. With hw = 1, the curvature along w is the
+        precision of hx, and its error is of second order in w's.
+        """
+        H = dense(self.H[rows]).T
+        W = self._directions(rows, H)
+        curvature, pulls = self._curvatures(rows, W)
+        for _ in range(MOST_STEPS):
+            excess = self.prior.terms.times(W) + self.H.T @ pulls - H * curvature
+            trial = W - self.solver.solve(excess)
+            trial /= np.einsum("ij,ij->j", H, trial)
+            lower, _ = self._curvatures(rows, trial)
+            W, gains = np.where(lower < curvature, trial, W), 2 * lower < curvature
+            curvature, pulls = self._curvatures(rows, W)
+            if not gains.any():
+                break
+        slopes = self.prior.terms.slopes(self.x, W) + self.residuals @ pulls
+        flat = self._are_flat(rows, W) | (curvature <= 0)
+        spread = 1 / np.where(flat, np.nan, curvature)
+        misses = self.residuals[rows] - slopes * spread
+        return misses, np.where(flat, np.inf, self.data.noise[rows] + spread)
+
+    def _directions(self, rows: Integers, H: Values) -> Values:
+        """Return how the mean moves with each of these data. One with no noise is a constraint."""
+        form, noise = self.posterior, self.data.noise[rows]
+        is_exact = noise == 0
+        targets = np.zeros((len(form.b) + len(form.y), len(rows)))
+        targets[len(self.prior.b) + self.exact.searchsorted(rows[is_exact]), is_exact] = 1
+        W = self.solver.mode(H * ~is_exact, targets)
+        spread = np.einsum("ij,ij->j", H, W)
+        # Their leverages are near 1, so any other figure is round-off.
+        for tiny in noise[~is_exact & (np.abs(spread - noise) > noise / 2)][:1]:
+            raise ValueError(
+                f"A noise_variance of {tiny} is below the round-off of its row of H. Pass 0 for "
+                "data with no noise."
+            )
+        return W / spread
+
+    def _curvatures(self, rows: Integers, W: Values) -> tuple[Values, Values]:
+        """Return wᵀJw for each direction, and R⁻¹Hw, both without its own row."""
+        seen = product(self.H, W)[0]  # a precise row would magnify the round-off in a zero
+        seen[rows, np.arange(len(rows))] = 0
+        pulls = self.weights[:, None] * seen
+        return self.prior.terms.quadratic_forms(W) + np.einsum("ij,ij->j", seen, pulls), pulls
+
+    def _are_flat(self, rows: Integers, W: Values) -> Mask:
+        """Say which directions lead to a null vector of the prior that no other row sees."""
+        if not self.prior.structure.is_improper:
+            return np.zeros(len(rows), bool)
+        seen = np.abs(self._on_null_vectors @ W[self.prior.structure.improper.pivots])
+        own, seen[rows, np.arange(len(rows))] = seen[rows, np.arange(len(rows))], 0
+        return seen.max(axis=0) < FEASIBLE * own
+
+    @cached_property
+    def _on_null_vectors(self) -> Rows:
+        """What each row sees of each null vector, scaled so that units play no part."""
+        B = product(self.data.matrix(), choose_storage(self.prior.structure.improper.rows).T)[0]
+        sizes = abs(B) @ (1 / abs(B).sum(axis=0))
+        return scaled(B, 1 / np.where(sizes > 0, sizes, 1))
