@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from sparseggm import linalg as linalg
     from sparseggm import plot as plot
+    from sparseggm import series as series
     from sparseggm.builders.areal import car as car
     from sparseggm.builders.areal import icar as icar
     from sparseggm.builders.autoregressive import autoregressive as autoregressive
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from sparseggm.threads import set_threads as set_threads
 
 # Names load on first use, so that a script imports only what it calls.
-_SUBPACKAGES = ("linalg", "plot")
+_SUBPACKAGES = ("linalg", "plot", "series")
 _HOMES = {
     "join": "models.join",
     "ConstrainedModel": "models.constrained",

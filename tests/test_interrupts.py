@@ -1,38 +1,14 @@
 """A signal's handler raises from inside each kind of long kernel, as Ctrl-C's does."""
 
-import signal
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import sparseggm as sg
-from sparseggm import threads
+from tests.interrupts import interrupt, needs_timer
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer"),
-]
-
-
-def interrupt(query, caller):
-    """Run `query` under a hail of signals, and stop it once a kernel under `caller` lets one in."""
-
-    def handler(_, frame):
-        # A kernel has no frame, so its checkpoint seems to come straight from its caller.
-        if frame.f_code is threads.checkpoint.__code__ and frame.f_back.f_code.co_name == caller:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            raise KeyboardInterrupt
-
-    before = signal.signal(signal.SIGALRM, handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            query()
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+pytestmark = [pytest.mark.slow, needs_timer]
 
 
 def grid_eigenvalues(shape):

@@ -58,15 +58,7 @@ def autoregressive(
     array([4., 4., 4.])
     """
     n, variance = whole(n, "n"), positive(noise_variance, "noise_variance")
-    phi = np.atleast_1d(as_floats(coefficients, "coefficients"))
-    if phi.ndim != 1 or not np.isfinite(phi).all():
-        raise ValueError(f"coefficients must be finite numbers, one per lag, not {coefficients!r}.")
-    index, from_one = first_axis(coefficients), list(range(1, len(phi) + 1))
-    if index and index.is_integer and not index.is_numbered and list(index.labels) != from_one:
-        raise ValueError(
-            f"coefficients is labelled {list(index.labels)}, but must have every lag from 1 in "
-            "order, with 0 for those not in use. To go by position, pass its .to_numpy()."
-        )
+    phi = lag_coefficients(coefficients, "coefficients")
     predictors = _predictors(np.append(1.0, -phi))[: n + 1]
     a, scale = predictors[-1]
     products = {k: terms for k in range(min(len(a), n)) if (terms := a[k:] * a[: len(a) - k]).any()}
@@ -81,6 +73,20 @@ def autoregressive(
     later = Gram(moving_sums, n, a[::-1], 1 / (scale * variance))
     squares = Terms.of(n, Gram(_first_errors, n, start, variance), later)
     return prior_model(Symmetric.trusted(J), as_labels(None, n), squares, None, Determinant(logdet))
+
+
+def lag_coefficients(values: ArrayLike, name: str) -> Values:
+    """Return a coefficient for each lag from 1."""
+    phi = np.atleast_1d(as_floats(values, name))
+    if phi.ndim != 1 or not np.isfinite(phi).all():
+        raise ValueError(f"{name} must be finite numbers, one per lag, not {values!r}.")
+    index, from_one = first_axis(values), list(range(1, len(phi) + 1))
+    if index and index.is_integer and not index.is_numbered and list(index.labels) != from_one:
+        raise ValueError(
+            f"{name} is labelled {list(index.labels)}, but must have every lag from 1 in "
+            "order, with 0 for those not in use. To go by position, pass its .to_numpy()."
+        )
+    return phi
 
 
 def _first_errors(n: int, predictors: list[tuple[Values, float]], variance: float) -> Factors:

@@ -49,6 +49,16 @@ def size_of(rows: Values, j: int, scales: Values, d: int) -> float:
     return size
 
 
+@inlined
+def sensor_unit(rows: Values, s: int, sensor: int, scales: Values, d: int) -> float:
+    """Return the weight that a direction of unit size could have in a sensor, which is rows[s]."""
+    unit = scales[d + sensor]
+    for i in range(d):  # decorrelation may have added stronger sensors
+        if scales[i]:
+            unit = max(unit, abs(rows[s, i]) / scales[i])
+    return unit
+
+
 @subroutine
 def _reach(rows: Values, j: int, scales: Values, final: Values, d: int) -> float:
     """Return the size of rows[j] now or in the end, whichever is larger."""
@@ -92,10 +102,7 @@ def assimilate(
     """
     is_exact, error, logdet = sensors.precision[s] == math.inf, sensors.innovation[s], 0.0
     slope = 1.0 if is_exact else math.sqrt(sensors.precision[s])
-    unit = scales[d + sensors.noise.order[s]]
-    for i in range(d):  # decorrelation may have added stronger sensors
-        if scales[i]:
-            unit = max(unit, abs(sensors.rows[s, i]) / scales[i])
+    unit = sensor_unit(sensors.rows, s, sensors.noise.order[s], scales, d)
     clear_row(vectors, GAIN, width)
     if not is_exact:
         set_row(vectors, GAIN, 1.0, sensors.gain, s, width)
@@ -225,18 +232,19 @@ def rebase(
     """Let each direction that no equation holds absorb its share of the mean and the other rows.
 
     Over a long gap that keeps the directions apart, and the moments from growing along them.
-    Return twice the log of their stretch, which is -inf if no sensor can ever see one of them.
+    Return twice the log of their stretch, which is -inf if the transition has erased one of them.
     """
     logdet = 0.0
     for j in range(k):
         if vectors[ERRORS, j]:
             continue
-        size = size_of(rows, j, scales, d)
-        if not size:
+        column, largest, is_seen = 0, 0.0, size_of(rows, j, scales, d) > 0
+        for i in range(d):
+            size = abs(rows[j, i]) * (scales[i] if is_seen else 1.0)
+            if size > largest:
+                column, largest = i, size
+        if not largest:
             return -math.inf
-        column = 0
-        while abs(rows[j, column]) * scales[column] < size:
-            column += 1
         for i in range(n):
             vectors[WEIGHTS, i] = rows[i, column]
         logdet += 2 * eliminate(rows, vectors, j, n, width)
@@ -250,7 +258,7 @@ def mark_undetermined(covariance: Values, rows: Values, scales: Values, k: int, 
     for p in range(k):
         least = CANCELLED * size_of(rows, p, scales, d)
         for i in range(d):
-            if abs(rows[p, i]) * scales[i] < least:
+            if 0 < abs(rows[p, i]) * scales[i] < least:
                 rows[p, i] = 0.0
     for i in range(d):
         for j in range(d):

@@ -9,6 +9,7 @@ import math
 
 from sparseggm.kernels.chains.panels import (
     add_row,
+    clear_row,
     combine,
     copy,
     dot,
@@ -29,9 +30,12 @@ from sparseggm.kernels.chains.statespace import (
     STEADY,
     Record,
     System,
+    add_offset,
     at_step,
     dynamics_vary,
+    is_finite,
     keep_filtered,
+    keep_forecast,
     nanoseconds,
     random_sign,
     stage_transition,
@@ -132,6 +136,19 @@ def _round_off_stays_small(
     return small
 
 
+@inlined
+def _keep_forecasts(
+    system: System, t: int, record: Record, step: int, P: Values, vectors: Values
+) -> None:
+    C, d = at_step(system.observation, t), system.observation.shape[2]
+    for j in range(len(C)):
+        combine(vectors, SPARE, C, j, P, 0, d, d)
+        signal = 0.0
+        for i in range(d):
+            signal += C[j, i] * vectors[SPARE, i]
+        keep_forecast(record, step, system, t, j, vectors[MEAN], max(signal, 0.0))
+
+
 @kernel
 def filter_forward(
     system: System, y: Values, start: int, state: Values,
@@ -139,17 +156,20 @@ def filter_forward(
 ) -> tuple[int, float]:  # fmt: skip
     """Filter from `start` to the end, advancing `state`: the covariance, then the mean.
 
-    Return the step that lost too many digits, or -1, and the log-likelihood.
+    Return the step that lost too many digits, or len(y) after an overflow, or -1; and the
+    log-likelihood.
     """
     _, r, d = system.noise_root.shape
     vectors, At, G, Q = work[VECTORS], work[OTHERS], work[OTHERS + 1], work[OTHERS + 2]
     P, filtered = work[OTHERS + 3], work[OTHERS + 4]
     AP, following = work[OTHERS + 5], work[OTHERS + 6]
     copy(P, state, d, d)
+    clear_row(vectors, _PROBE, d)
     for i in range(d):
         vectors[MEAN, i] = state[d, i]
         vectors[_LEAST, i] = vectors[_MOST, i] = P[i, i]
     deviance, logdet, computed_at, steady = 0.0, 0.0, start, False
+    first_kept = len(y) - record.forecasts.shape[1]
     (means, covariances), elapsed = nanoseconds(system), 0
     for t in range(start, len(y)):
         elapsed = pace(elapsed, means)
@@ -162,6 +182,8 @@ def filter_forward(
         if keep == PREDICTED:
             copy(record.covariance[t], P, d, d)
             copy(record.mean[t:], vectors[MEAN:], 1, d)
+        elif t >= first_kept:
+            _keep_forecasts(system, t, record, t - first_kept, P, vectors)
         if changed or not steady:
             elapsed += covariances
             find_gains(P, filtered, True, sensors, count, work, d)
@@ -184,6 +206,7 @@ def filter_forward(
         elif keep == FILTERED:
             keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
         transform(vectors, MEAN, SPARE, At, d)
+        add_offset(vectors, MEAN, system, t)
     copy(state, P, d, d)
     copy(state[d:], vectors[MEAN:], 1, d)
-    return -1, -deviance / 2
+    return -1 if math.isfinite(deviance) and is_finite(state) else len(y), -deviance / 2

@@ -9,7 +9,13 @@ import math
 from sparseggm.kernels.chains.factors import MEAN, PROBE, SIZES, SPARE, measure
 from sparseggm.kernels.chains.panels import add_row, clear_row, copy, dot
 from sparseggm.kernels.chains.sensors import Sensors, decorrelation_error
-from sparseggm.kernels.chains.statespace import System, at_step, has_spare_sensors, random_sign
+from sparseggm.kernels.chains.statespace import (
+    System,
+    at_step,
+    has_spare_sensors,
+    offset_at,
+    random_sign,
+)
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, subroutine
 from sparseggm.tolerances import CONSISTENT, INNOVATION_RESOLVED, MOST_OVERSHOOT, SPARE_RESOLVED
@@ -100,7 +106,7 @@ def regularise_states(system: System, t: int, vectors: Values, rows: Values, out
     copy(out, G, r, d)
     for j in range(d):
         if math.isnan(terms[j]):
-            terms[j] = 0.0
+            terms[j] = offset_at(system.transition_offset, t, j) ** 2
             for i in range(d):
                 terms[j] += A[j, i] ** 2 * vectors[SIZES, i]
             for i in range(r):

@@ -22,12 +22,15 @@ HEADROOM = 2.0
 def find_scales(system: System, y: Values, scales: Values, work: Values) -> int:
     """Fill in the scales of each step until they settle, and return how many steps that is.
 
-    `work` is (d + 2 + 2m) × (d + 1) zeros.
+    `work` is (d + 2 + 2m) × (d + 1).
     """
     C, R = system.observation, system.observation_cov
     _, m, d = C.shape
     weights, bounds = work[d + 2 : d + 2 + m], work[d + 2 + m :]  # column d is the noise's
     settled = last = 0
+    for i in range(len(work)):
+        for j in range(d + 1):
+            work[i, j] = 0.0
     for s in range(m):
         for t in range(len(y)):
             if not math.isnan(y[t, s]):

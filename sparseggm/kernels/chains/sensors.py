@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sparseggm.kernels.chains.panels import add_row, combine, dot, new_panels, padded
 from sparseggm.kernels.chains.semidefinite import Regressions, regress, restore_order
-from sparseggm.kernels.chains.statespace import System, at_step, sensors_vary
+from sparseggm.kernels.chains.statespace import System, at_step, offset_at, sensors_vary
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 from sparseggm.tolerances import CANCELLED, DETERMINED
@@ -119,14 +119,15 @@ def decorrelation_error(system: System, y: Values, t: int, sensors: Sensors, k: 
 
 @inlined
 def read(system: System, y: Values, t: int, sensors: Sensors, k: int) -> float:
-    """Return the k-th sensor's value at step t. Ask for each k in turn."""
+    """Return the k-th sensor's value at step t, less its offset. Ask for each k in turn."""
     p, shared = sensors.noise.order[k], sensors.values
+    value = y[t, p] - offset_at(system.observation_offset, t, p)
     if not system.correlated:
-        return y[t, p]
+        return value
     if k == 0:
         for j in range(shared.shape[1]):
             shared[0, j] = 0.0
-    value = y[t, p] - shared[0, p]
+    value -= shared[0, p]
     add_row(shared, 0, value, sensors.noise.loading, k, shared.shape[1])
     return value
 

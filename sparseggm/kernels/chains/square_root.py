@@ -16,6 +16,7 @@ from sparseggm.kernels.chains.diffuse import (
     mark_undetermined,
     pack,
     rebase,
+    sensor_unit,
     size_of,
     unpack,
 )
@@ -63,10 +64,13 @@ from sparseggm.kernels.chains.statespace import (
     STEADY,
     Record,
     System,
+    add_offset,
     at_step,
     dynamics_vary,
     has_spare_sensors,
+    is_finite,
     keep_filtered,
+    keep_forecast,
     nanoseconds,
     stage_transition,
 )
@@ -80,6 +84,7 @@ DONE, DOUBTFUL, UNDETERMINED, OVERFLOWED, OVERSHOT = range(5)
 
 # Panels of the workspace.
 VECTORS, ROWS, ROOT, TRANSITION, EQUATIONS, _PRODUCT, _NOISE, _NONZEROS, OTHERS = range(9)
+_COPY = OTHERS + 1  # of VECTORS and ROWS, and then of EQUATIONS
 # Only triangular factors show a steady state, so two steps in this many always get one.
 TIDY_PERIOD = 64
 
@@ -223,38 +228,51 @@ def is_steady(new: Values, old: Values, d: int) -> bool:
 
 
 @subroutine
-def _keep_diffuse(
-    system: System, t: int, record: Record, from_end: int, work: Values, k: int, n: int
-) -> None:
-    """Store the filtered law by collapsing, in a copy, all that the data so far determine."""
-    if len(record.mean) + from_end < 0:
-        return
-    d, scales = record.mean.shape[1], at_step(system.scales, t)
-    covariance, vectors = work[OTHERS], work[OTHERS + 1]
-    rows, equations = work[OTHERS + 2], work[OTHERS + 3]
+def _collapse_copy(system: System, t: int, work: Values, k: int, n: int) -> int:
+    """Collapse, in a copy, all that the data so far determine. Return how many rows stay flat."""
+    d, scales = system.transition.shape[1], at_step(system.scales, t)
+    vectors, rows, equations = work[_COPY + VECTORS], work[_COPY + ROWS], work[_COPY + 2]
     copy(vectors, work[VECTORS], VECTOR_COUNT, d + 1)
     copy(rows, work[ROWS], n, d)
     copy(equations, work[EQUATIONS], k + 1, d + 2)
-    k, _ = collapse(rows, vectors, equations, scales, scales, 0.0, k, d, padded(d))
-    multiply_symmetric(covariance, covariance, 0.0, rows[k:].T, rows[k:], n - k, d)
-    mark_undetermined(covariance, rows, scales, k, d)
-    keep_filtered(record, from_end, covariance, vectors[MEAN:])
-    if record.signal_variance.size:
-        _keep_signal(system, t, record, from_end, rows[k:n])
+    return collapse(rows, vectors, equations, scales, scales, 0.0, k, d, padded(d))[0]
 
 
 @subroutine
-def _keep_signal(system: System, t: int, record: Record, from_end: int, factor: Values) -> None:
-    """Store the variance of C·x from the factor, since the terms of C·P·Cᵀ may cancel."""
-    C, step = at_step(system.observation, t), len(record.mean) + from_end
-    for j in range(len(C) if step >= 0 else 0):
-        variance = 0.0
-        for p in range(len(factor)):
-            weight = 0.0
-            for i in range(C.shape[1]):
-                weight += C[j, i] * factor[p, i]
-            variance += weight * weight
-        record.signal_variance[step, j] = variance
+def _keep_diffuse(
+    system: System, t: int, record: Record, from_end: int, work: Values, k: int, n: int
+) -> None:
+    """Store the filtered law of a step that began with diffuse rows."""
+    if len(record.mean) + from_end < 0:
+        return
+    d, covariance, rows = record.mean.shape[1], work[OTHERS], work[_COPY + ROWS]
+    k = _collapse_copy(system, t, work, k, n)
+    multiply_symmetric(covariance, covariance, 0.0, rows[k:].T, rows[k:], n - k, d)
+    mark_undetermined(covariance, rows, at_step(system.scales, t), k, d)
+    keep_filtered(record, from_end, covariance, work[_COPY + VECTORS][MEAN:])
+
+
+@subroutine
+def _keep_forecasts(
+    system: System, t: int, record: Record, step: int, work: Values, k: int, n: int
+) -> None:
+    """Store the law of y[t] from the predicted rows, since the terms of C·P·Cᵀ may cancel."""
+    C, d, panels = at_step(system.observation, t), n - k, _COPY if k else 0
+    if k:
+        k = _collapse_copy(system, t, work, k, n)
+    vectors, rows = work[panels + VECTORS], work[panels + ROWS]
+    clear_row(vectors, SPARE, d)
+    for j in range(len(C)):
+        copy(vectors[SPARE:], C[j:], 1, d)
+        signal = 0.0
+        for p in range(k, n):
+            signal += dot(vectors, SPARE, rows, p, d) ** 2
+        for p in range(k):
+            scales = at_step(system.scales, t)
+            possible = sensor_unit(C, j, j, scales, d) * size_of(rows, p, scales, d)
+            if abs(dot(vectors, SPARE, rows, p, d)) > CANCELLED * possible:
+                signal = math.inf
+        keep_forecast(record, step, system, t, j, vectors[MEAN], signal)
 
 
 @subroutine
@@ -262,15 +280,6 @@ def _keep_innovations(out: Values, t: int, sensors: Sensors, count: int) -> None
     for k in range(count):
         j = sensors.noise.order[k]
         out[0, t, j], out[1, t, j] = sensors.innovation[k], sensors.precision[k]
-
-
-@subroutine
-def _is_finite(state: Values) -> bool:
-    total = 0.0
-    for i in range(len(state)):
-        for j in range(state.shape[1]):
-            total += state[i, j]
-    return math.isfinite(total)
 
 
 @kernel
@@ -291,6 +300,7 @@ def filter_forward(
     copy(vectors[MEAN:], state[d:], 1, d)
     deviance, logdet, computed_at, steady = 0.0, 0.0, start, False
     status, step, used = DONE, -1, 0
+    first_kept = len(y) - record.forecasts.shape[1]
     (means, covariances), elapsed = nanoseconds(system), 0
     for t in range(start, stop):
         elapsed = pace(elapsed, means)
@@ -306,6 +316,8 @@ def filter_forward(
             record.computed_at[t], record.diffuse[t] = computed_at, k
             for i in range(d):
                 record.mean[t, i] = vectors[MEAN, i]
+        elif t >= first_kept:
+            _keep_forecasts(system, t, record, t - first_kept, work, k, n)
         if fresh:
             elapsed += covariances
             copy(root, rows[k:], d, padded(d))
@@ -330,8 +342,6 @@ def filter_forward(
             deviance += absorb(system, y, t, sensors, count, vectors, MEAN, d)
             if keep == FILTERED:
                 keep_filtered(record, t - len(y), filtered, vectors[MEAN:])
-                if record.signal_variance.size:
-                    _keep_signal(system, t, record, t - len(y), root[:d])
         if fresh:
             advance(system, t, work, k, n, padded(d))
             steady = n == d and is_steady(rows, root, d)
@@ -350,9 +360,10 @@ def filter_forward(
                 break
             transform(vectors, PROBE, SPARE, work[TRANSITION], d)
         transform(vectors, MEAN, SPARE, work[TRANSITION], d)
+        add_offset(vectors, MEAN, system, t)
     pack(diffuse, rows, vectors, work[EQUATIONS], k, d)
     copy(state, rows[k:], d, d)
     copy(state[d:], vectors[MEAN:], 1, d)
-    if status == DONE and not _is_finite(state):
+    if status == DONE and not is_finite(state):
         status, step = OVERFLOWED, stop - 1
     return status, step, k, used, -deviance / 2

@@ -10,7 +10,7 @@ from numba import types
 from sparseggm.kernels.chains.panels import copy
 from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.interrupts import pace
-from sparseggm.kernels.support.jit import inlined, intrinsic, kernel
+from sparseggm.kernels.support.jit import inlined, intrinsic, kernel, subroutine
 from sparseggm.tolerances import COVARIANCE_ERROR
 
 # A recursion that moves less than this has only its own round-off left to add.
@@ -37,6 +37,8 @@ class System(NamedTuple):
     data_error: float = 0.0  # and in y, where R is singular
     regularisation: float = 0.0  # noise that stands for round-off, as a share of each sum's terms
     terms: Values = np.zeros((0, 0))  # [t] has those of each state, then of each sensor, squared
+    transition_offset: Values = np.zeros((0, 0))  # a row for each step, and none if it is zero
+    observation_offset: Values = np.zeros((0, 0))
 
 
 class Record(NamedTuple):
@@ -48,11 +50,11 @@ class Record(NamedTuple):
     computed_at: Indices  # the step that holds this step's matrices, in the steady state
     diffuse: Indices  # how many directions are still diffuse
     innovations: Values  # [0, t, j] is that of y[t, j] and [1, t, j] its precision, if wanted
-    signal_variance: Values  # of C·x at steps with no data, if wanted
+    forecasts: Values  # of the last steps' y, given the earlier: [0] has means and [1] variances
 
 
-_NO_STEPS, _NO_ROWS, _NO_STACK = np.zeros(0, np.int32), np.zeros((0, 0)), np.zeros((0, 0, 0))
-NO_RECORD = Record(_NO_ROWS, _NO_STACK, _NO_STACK, _NO_STEPS, _NO_STEPS, _NO_STACK, _NO_ROWS)
+NO_STEPS, _NO_ROWS, _NO_STACK = np.zeros(0, np.int32), np.zeros((0, 0)), np.zeros((0, 0, 0))
+NO_RECORD = Record(_NO_ROWS, _NO_STACK, _NO_STACK, NO_STEPS, NO_STEPS, _NO_STACK, _NO_STACK)
 
 
 @intrinsic
@@ -110,12 +112,45 @@ def stage_transition(out: Values, system: System, t: int) -> None:
 
 
 @inlined
+def offset_at(offsets: Values, t: int, i: int) -> float:
+    return offsets[min(t, len(offsets) - 1), i] if len(offsets) else 0.0
+
+
+@inlined
+def add_offset(vectors: Values, mean: int, system: System, t: int) -> None:
+    """Add step t's transition offset to vectors[mean]."""
+    for i in range(system.transition_offset.shape[1]):
+        vectors[mean, i] += offset_at(system.transition_offset, t, i)
+
+
+@inlined
+def keep_forecast(
+    record: Record, step: int, system: System, t: int, j: int, mean: Values, signal: float
+) -> None:
+    """Store the law of y[t, j], from the state's mean and the variance of the sensor's signal."""
+    C, value = at_step(system.observation, t), offset_at(system.observation_offset, t, j)
+    for i in range(C.shape[1]):
+        value += C[j, i] * mean[i]
+    record.forecasts[0, step, j] = value
+    record.forecasts[1, step, j] = signal + abs(at_step(system.observation_cov, t)[j, j])
+
+
+@inlined
 def keep_filtered(record: Record, from_end: int, covariance: Values, mean: Values) -> None:
     """Store a step's law, if the record reaches that far back from the end."""
     steps, d = record.mean.shape
     if steps + from_end >= 0:
         copy(record.covariance[steps + from_end], covariance, d, d)
         copy(record.mean[steps + from_end :], mean, 1, d)
+
+
+@subroutine
+def is_finite(state: Values) -> bool:
+    total = 0.0
+    for i in range(len(state)):
+        for j in range(state.shape[1]):
+            total += state[i, j]
+    return math.isfinite(total)
 
 
 @kernel

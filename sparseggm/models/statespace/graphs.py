@@ -27,7 +27,7 @@ from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Factors, Gram, Term, Terms
 from sparseggm.models.distribution import wrap
 from sparseggm.models.null_space import read_null_space
-from sparseggm.models.statespace.parameters import Parameters
+from sparseggm.models.statespace.parameters import Parameters, offsets_of
 from sparseggm.models.statespace.passes import refuse_infinite
 
 if TYPE_CHECKING:
@@ -100,13 +100,14 @@ def prior(given: Parameters, steps: int) -> GraphicalModel:
     form = _form(blocks, h, terms, paths)
     # Over many steps J itself may be too ill-conditioned to give its mean and determinant.
     mean = np.zeros(h.shape)
-    mean[0] = given.start.mean
+    mean[0], mean[1:] = given.start.mean, offsets_of(given.window(0, steps - 1))[0]
     propagate(given.system.transition, mean)
     form.centre = mean.ravel() if np.isfinite(mean).all() else None
-    # The equations are unit triangular, so only their noises and the flat paths' volume count.
+    # The equations are unit triangular, so only their noises and the flat paths' volume count,
+    # unless rounding has merged some paths.
     if paths is None:
         form.precision.determinant = Determinant(logdet)
-    elif len((flat := form.structure.null_space).pivots) == given.d:  # or rounding merged paths
+    elif len((flat := form.structure.null_space).pivots) == paths.shape[1]:
         logdet += flat.log_gram_determinant() + 2 * np.linalg.slogdet(paths[flat.pivots])[1]
         form.precision.determinant = Determinant(logdet)
     return wrap(Explicit(form))
@@ -117,7 +118,8 @@ def posterior(given: Parameters, y: Values) -> GraphicalModel:
         raise ValueError("y must have at least one step.")
     refuse_infinite(y)
     blocks, h, _, terms = _prior_blocks(given, len(y))
-    sensors = _independent(given.system.observation, given.system.observation_cov, y)
+    system = given.window(0, len(y))
+    sensors = _independent(system.observation, system.observation_cov, y - offsets_of(system)[1])
     J_data, h_data = sensors.information("observation_cov at step {}")
     blocks[:, 1] += J_data
     terms.append(sensors.term(len(y), given.d))
@@ -132,12 +134,12 @@ def directed(given: Parameters, steps: int) -> GaussianDAG:
     memory.require(64 * steps * (d + m) ** 2, f"A DAG of {steps:,} steps")
     x = np.arange(steps * d, dtype=np.int32).reshape(steps, d)
     y = x.size + np.arange(steps * m, dtype=np.int32).reshape(steps, m)
-    C, R = given.sensors(0, steps)
+    system = given.window(0, steps)
     variances, intercept, arcs = np.empty(n), np.empty(n), []
     for equations, causes, effects in (
         (_start(given), x[:1, :0], x[:1]),
         (_dynamics(given, steps), x[:-1], x[1:]),
-        (_residuals(C, R), x, y),
+        (_residuals(system.observation, system.observation_cov, offsets_of(system)[1]), x, y),
     ):
         variances[effects], intercept[effects] = equations.variances, equations.values
         parents = np.hstack([causes, effects])[:, None]
@@ -165,22 +167,34 @@ def _independent(C: Values, R: Values, y: Values) -> Equations:
     return out
 
 
-def _residuals(maps: Values, covariances: Values) -> Equations:
-    """Restate effect - map·cause = noise, with z the cause and then the effect."""
+def _residuals(maps: Values, covariances: Values, offsets: Values) -> Equations:
+    """Restate effect - map·cause = offset + noise, with z the cause and then the effect."""
     steps, size, causes = maps.shape
     rows = np.empty((steps, size, causes + size))
     rows[..., :causes], rows[..., causes:] = -maps, np.eye(size)
-    return _independent(rows, covariances, np.zeros((max(steps, len(covariances)), size)))
+    return _independent(rows, covariances, offsets + np.zeros((max(steps, len(covariances)), size)))
 
 
 def _start(given: Parameters) -> Equations:
-    root = given.start.root[None]
-    return _independent(np.eye(given.d)[None], root.mT @ root, given.start.mean[None])
+    """Restate what is left of x[0] without its flat directions. Their pivots go missing."""
+    mean, root, _, pivots = given.start
+    rows = np.eye(given.d)
+    rows[:, pivots] -= _flat_directions(given).T
+    values = rows @ mean
+    values[pivots] = np.nan
+    return _independent(rows[None], (root.T @ root)[None], values[None])
+
+
+def _flat_directions(given: Parameters) -> Values:
+    """Return them as rows that are the identity at their pivots."""
+    _, _, diffuse, pivots = given.start
+    return diffuse / diffuse[:, pivots].diagonal()[:, None]
 
 
 def _dynamics(given: Parameters, steps: int) -> Equations:
-    A, G = given.dynamics(steps - 1)
-    return _residuals(A, G.mT @ G)
+    system = given.window(0, steps - 1)
+    G = system.noise_root
+    return _residuals(system.transition, G.mT @ G, offsets_of(system)[0])
 
 
 def _prior_blocks(given: Parameters, steps: int) -> tuple[Values, Values, float, list[Term]]:
@@ -189,16 +203,18 @@ def _prior_blocks(given: Parameters, steps: int) -> tuple[Values, Values, float,
     d, terms = given.d, []
     memory.require(128 * steps * d * d, f"A graphical model of {steps:,} steps")
     blocks, h, logdet = np.zeros((steps, 3, d, d)), np.zeros((steps, d)), 0.0
-    if not given.diffuse:
+    if len(given.start.diffuse) < d:
         start = _start(given)
         blocks[:1, 1], h[:1] = start.information("the covariance of x[0]")
-        logdet -= np.log(start.variances).sum()
+        logdet -= np.log(start.variances[np.isfinite(start.variances)]).sum()
         terms.append(start.term(1, d))
     if steps > 1:
         dynamics = _dynamics(given, steps)
-        pairs, _ = dynamics.information("B·transition_cov·Bᵀ at step {}")
+        pairs, pulls = dynamics.information("B·transition_cov·Bᵀ at step {}")
         logdet -= (steps - 1) * np.log(dynamics.variances).sum(axis=1).mean()
         terms.append(dynamics.term(steps - 1, d))
+        h[:-1] += pulls[:, :d]
+        h[1:] += pulls[:, d:]
         blocks[:-1, 1] += pairs[:, :d, :d]
         blocks[1:, 1] += pairs[:, d:, d:]
         blocks[:-1, 2] = pairs[:, :d, d:]
@@ -207,9 +223,9 @@ def _prior_blocks(given: Parameters, steps: int) -> tuple[Values, Values, float,
 
 
 def _free_paths(given: Parameters, steps: int) -> Values:
-    """Return the noiseless paths from each unit x[0], which a diffuse prior leaves flat."""
-    paths = np.zeros((given.d, steps, given.d))
-    paths[:, 0] = np.eye(given.d)
+    """Return the noiseless path along each flat direction of x[0], which the prior leaves flat."""
+    paths = np.zeros((len(given.start.diffuse), steps, given.d))
+    paths[:, 0] = _flat_directions(given)
     for path in paths:
         propagate(given.system.transition, path)
     if not np.isfinite(paths).all():
@@ -217,7 +233,7 @@ def _free_paths(given: Parameters, steps: int) -> Values:
             f"The transition is explosive, so over {steps:,} steps the diffuse prior's flat "
             "directions leave the range of floating point. posterior(y) does not need them."
         )
-    return paths.reshape(given.d, -1).T
+    return paths.reshape(len(paths), -1).T
 
 
 def _form(blocks: Values, h: Values, parts: list[Term], paths: Values | None) -> CanonicalForm:

@@ -6,30 +6,32 @@ the rule of `labels.matching`.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.labels import Labels
+from sparseggm.labels import Labels, Node, as_labels
 from sparseggm.labels.arrays import MatrixLike, model_labels, node_columns, row_labels, square_axes
 from sparseggm.labels.matching import BY_POSITION, match_nodes, pick, refuse_unlabelled
 from sparseggm.labels.values import Axis, Data, as_floats, axes_of, first_axis, numbers_of
 from sparseggm.linalg.arrays import Values
+from sparseggm.models.statespace.times import continued, is_regular, tells_time
 
 if TYPE_CHECKING:
-    from sparseggm.models.distribution import Distribution
+    import pandas as pd
 
 STATES, NOISES, SENSORS = range(3)
-# What the rows and the columns of each matrix run along.
-ROLES = {
+# What the rows and the columns of each parameter run along, at one step.
+ROLES: dict[str, tuple[int, ...]] = {
     "transition": (STATES, STATES),
     "observation": (SENSORS, STATES),
     "noise_gain": (STATES, NOISES),
     "transition_cov": (NOISES, NOISES),
     "observation_cov": (SENSORS, SENSORS),
+    "transition_offset": (STATES,),
+    "observation_offset": (SENSORS,),
 }
 
 
@@ -40,29 +42,69 @@ class ChainLabels:
     the states, and with no `observation` so are the sensors.
     """
 
-    def __init__(self, matrices: Mapping[str, MatrixLike | None]) -> None:
-        self._labels: dict[int, Labels] = {}
-        self._times: dict[str, Axis] = {}  # of each parameter that varies
+    def __init__(
+        self,
+        matrices: Mapping[str, MatrixLike | None],
+        known: Mapping[int, Labels] | None = None,
+        times: Mapping[str, Axis] | None = None,
+    ) -> None:
+        self.known = dict(known or {})  # by role
+        self.times = dict(times or {})  # of each parameter that varies
         self._roles = {
             STATES: STATES,
             NOISES: STATES if matrices["noise_gain"] is None else NOISES,
             SENSORS: STATES if matrices["observation"] is None else SENSORS,
         }
-        self._transition_is_labelled = False
+        self._transition_is_labelled = STATES in self.known
+
+    @classmethod
+    def of_sum(
+        cls,
+        matrices: Mapping[str, MatrixLike | None],
+        terms: list[ChainLabels],
+        with_states: list[tuple[ChainLabels, int]],
+    ) -> ChainLabels:
+        """Share the terms' sensors and times. A state with no label of its own gets its number."""
+        out, states = cls(matrices), list[Node]()
+        for term in terms:
+            if term.sensors and out.known.setdefault(SENSORS, term.sensors) != term.sensors:
+                raise ValueError(
+                    f"Series with the sensors {out.sensors!r} and {term.sensors!r} cannot be "
+                    "added. Give them the same sensors, in one order."
+                )
+            for name, steps in term.times.items():
+                out._require_times(steps, f"those of {name} are")
+                out.times[name] = max(out.times.get(name, steps), steps, key=len)
+        for term, d in with_states:
+            states += term.states or range(len(states), len(states) + d)
+        if any(term.states for term, _ in with_states) and len(set(states)) == len(states):
+            out.known[STATES] = as_labels(states)
+        return out
 
     @property
     def states(self) -> Labels | None:
-        return self._labels.get(STATES)
+        return self.known.get(STATES)
 
-    def parameter(self, value: MatrixLike, name: str) -> Values:
-        """Return a parameter's numbers, in a new array."""
+    @property
+    def sensors(self) -> Labels | None:
+        return self.known.get(self._roles[SENSORS])
+
+    def state(self, index: int) -> str:
+        """Name a state in a message."""
+        return str(index) if self.states is None else repr(self.states[int(index)])
+
+    def parameter(self, value: MatrixLike, name: str, along_time: bool = False) -> Values:
+        """Return a parameter's numbers, in a new array. A vector may run `along_time`."""
         value = value.toarray() if hasattr(value, "toarray") else value
         if not (axes := axes_of(value)):
             return as_floats(value, name)
         numbers, roles = numbers_of(value, name), ROLES[name]
+        if (along_time or len(axes) > len(roles)) and _is_chosen(axes[0]):
+            self.times[name] = axes[0]
+        if len(roles) == 1:
+            order = None if along_time else self._match(axes[-1], roles[0], name)
+            return pick(numbers, order, -1, absent=0.0)
         is_square = roles[0] == roles[1]
-        if len(axes) == 3 and _is_chosen(axes[0]):
-            self._times[name] = axes[0]
         if is_square and len(axes) > 1:
             axes = square_axes(*axes[-2:])
         if len(axes) == 1 and not is_square:  # one row or column
@@ -72,58 +114,73 @@ class ChainLabels:
             numbers = pick(numbers, self._match(axis, role, name), place)
         return numbers
 
-    def initial_order(self, initial: Distribution) -> NDArray[np.int32]:
-        """Return the index in `initial` of each state."""
-        order = None
-        if not initial.nodes.is_numbered:
-            order = self._match(Axis(list(initial.nodes)), STATES, "initial")
-        return np.asarray(np.arange(len(initial)) if order is None else order, np.int32)
+    def initial_order(self, axis: Axis | None, d: int) -> NDArray[np.integer]:
+        """Return the index in `initial`, whose labels these are, of each state."""
+        order = None if axis is None else self._match(axis, STATES, "initial")
+        return np.arange(d) if order is None else order
 
-    def data(self, y: Data) -> Values:
+    def data(self, y: Data, *, any_spacing: bool) -> Values:
         """Return y's numbers in a new array, with its columns in the order of the sensors."""
-        axes, sensors = axes_of(y), self._labels.get(self._roles[SENSORS])
-        if sensors is None or len(axes) == 1:
-            self._check_times(first_axis(y))
+        self._check_times(self._rows(y), any_spacing)
+        if self.sensors is None or len(axes_of(y)) == 1:
             return as_floats(y, "y")
-        self._check_times(row_labels(y, sensors, "y"))
-        return node_columns(y, sensors, "y")
+        return node_columns(y, self.sensors, "y")
+
+    def index(self, y: Data) -> pd.Index | None:
+        """Return the labels of y's steps."""
+        rows = self._rows(y)
+        return None if rows is None or isinstance(rows.labels, list) else rows.labels
+
+    def index_after(self, y: Data, steps: int) -> pd.Index | None:
+        """Return the labels of the steps after y: a parameter's, or else y's own continued."""
+        if (index := self.index(y)) is None:
+            return None
+        for times in self.times.values():
+            if _is_chosen(Axis(index)) and len(times) >= len(index) + steps:
+                return times.labels[len(index) : len(index) + steps]
+        return continued(index, steps)
+
+    def _rows(self, y: Data) -> Axis | None:
+        if len(axes := axes_of(y)) == 2 and self.sensors is not None:
+            return row_labels(y, self.sensors, "y")
+        return axes[1] if len(axes) == 3 else first_axis(y)
 
     def _match(self, axis: Axis | None, role: int, name: str) -> NDArray[np.integer] | None:
         role = self._roles[role]
-        if role not in self._labels:
+        if role not in self.known:
             if (labels := model_labels(None, axis)) is not None:
-                self._labels[role] = labels
+                self.known[role] = labels
             return None
-        order = match_nodes(axis, self._labels[role], name, table=True)
+        order = match_nodes(axis, self.known[role], name, table=True)
         if role == STATES and not self._transition_is_labelled:
             refuse_unlabelled("transition", name, order)
         return order
 
-    def _check_times(self, times: Axis | None) -> None:
-        """Refuse rows that their own labels, or a parameter's, would put in another order."""
+    def _check_times(self, times: Axis | None, any_spacing: bool) -> None:
+        """Refuse rows that their own labels, or a parameter's, would put in other places."""
         if not _is_chosen(times) or isinstance(times.labels, list):
             return
-        if times.direction <= 0 and _tells_time(times):
+        if tells_time(times) and times.direction <= 0:
             raise ValueError(
                 "The rows of y are steps in time, but its index does not ascend, or repeats. "
                 f"Sort it by that index, with one row for each time. {BY_POSITION}"
             )
-        for name, steps in self._times.items():
+        if not any_spacing and tells_time(times) and not is_regular(times.labels):
+            raise ValueError(
+                "The index of y has no regular frequency, so its steps are ambiguous. If rows are "
+                "missing, as after dropna(), put them back as NaN with .asfreq(...) or "
+                ".reindex(...). If each row is one step, pass its .to_numpy()."
+            )
+        self._require_times(times, "the rows of y are")
+
+    def _require_times(self, times: Axis, whose: str) -> None:
+        for name, steps in self.times.items():
             shared = min(len(steps), len(times))
             if not Axis(steps.labels[:shared]).equals(Axis(times.labels[:shared])):
                 raise ValueError(
-                    f"{name} varies in time, and its steps are not labelled as the rows of y are. "
+                    f"{name} varies in time, and its steps are not labelled as {whose}. "
                     f"Give them one index. {BY_POSITION}"
                 )
-
-
-def _tells_time(rows: Axis) -> bool:
-    """Say whether an index is one of times, and not the row numbers that sorting a table leaves."""
-    if rows.is_coordinate:
-        return True
-    if rows.is_integer:  # years are too large to be row numbers
-        return bool(np.asarray(rows.labels).min() >= len(rows))
-    return bool(re.match(r"\d{4}-\d\d", str(rows.labels[0])))  # ISO dates as text
 
 
 def _is_chosen(axis: Axis | None) -> TypeGuard[Axis]:

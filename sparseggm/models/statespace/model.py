@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
-import operator
-from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sparseggm import memory
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, propagate
-from sparseggm.labels.values import Data
-from sparseggm.linalg.arrays import Seed, Values
-from sparseggm.models.statespace import noiseless
+from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, Record, propagate
+from sparseggm.labels.values import Data, shape_of
+from sparseggm.linalg.arrays import Seed, Values, read_only
+from sparseggm.models.statespace import batch, noiseless, sums
 from sparseggm.models.statespace.draws import add_noise, add_products
-from sparseggm.models.statespace.parameters import Parameters
-from sparseggm.models.statespace.passes import Job, Pass, RoundOffError
-from sparseggm.models.statespace.results import Forecast, Smoothed, States
+from sparseggm.models.statespace.parameters import Parameters, count_of, offsets_of
+from sparseggm.models.statespace.passes import Job
+from sparseggm.models.statespace.results import Filtered, Forecast, Origin, Smoothed
+from sparseggm.models.statespace.start import Initial
+from sparseggm.models.statespace.stream import Stream, begin
 
 if TYPE_CHECKING:
     from sparseggm.labels.arrays import MatrixLike
     from sparseggm.models.dag import GaussianDAG
-    from sparseggm.models.distribution import Distribution
     from sparseggm.models.graphical import GraphicalModel
 
 
 class StateSpaceModel:
-    """The hidden chain x[t+1] = A x[t] + B v[t], seen through y[t] = C x[t] + w[t].
+    """The hidden chain x[t+1] = A x[t] + c + B v[t], seen through y[t] = C x[t] + e + w[t].
 
     There are d states, r noises and m sensors. Both noises may be singular. A 3-D parameter varies
     in time: transition[t] leads from x[t] to x[t+1]. Labelled parameters are matched to one
-    another, and the data's columns to the sensors' labels.
+    another, and the data's columns to the sensors' labels. `a + b` is the sum of two independent
+    series, with a's states first.
 
     Parameters
     ----------
@@ -46,9 +46,11 @@ class StateSpaceModel:
     observation_cov : float or array_like, optional
         The covariance of w, of shape (m, m), and zero by default. A scalar or a vector is its
         diagonal.
-    initial : Gaussian, "stationary" or "diffuse"
-        The distribution of x[0]. A stationary start needs a stable A, and constant A, B and
-        `transition_cov`. A diffuse start is exactly flat, with density 1 [2]_.
+    transition_offset, observation_offset : float or array_like, optional
+        The known c and e, which are zero by default: a number, a vector, or a row for each step.
+    initial : model, "stationary", "diffuse", or one of those words for each state
+        The distribution of x[0]. A diffuse state is exactly flat, with density 1 [2]_. Stationary
+        states must have stable, constant dynamics of their own. A model may be improper.
 
     References
     ----------
@@ -73,7 +75,9 @@ class StateSpaceModel:
         noise_gain: MatrixLike | None = None,
         observation: MatrixLike | None = None,
         observation_cov: MatrixLike | None = None,
-        initial: Distribution | Literal["stationary", "diffuse"],
+        transition_offset: MatrixLike | None = None,
+        observation_offset: MatrixLike | None = None,
+        initial: Initial,
     ) -> None:
         matrices = {
             "transition": transition,
@@ -81,10 +85,41 @@ class StateSpaceModel:
             "noise_gain": noise_gain,
             "transition_cov": transition_cov,
             "observation_cov": observation_cov,
+            "transition_offset": transition_offset,
+            "observation_offset": observation_offset,
         }
         self._parameters = Parameters(matrices, initial)
 
-    def filter(self, y: Data) -> States:
+    @classmethod
+    def _of(cls, given: Parameters) -> StateSpaceModel:
+        model = cls.__new__(cls)
+        model._parameters = given
+        return model
+
+    def __add__(self, other: StateSpaceModel) -> StateSpaceModel:
+        """Return the sum of two independent series, whose results have `components`.
+
+        Parameters
+        ----------
+        other : StateSpaceModel
+            With the same sensors.
+
+        Returns
+        -------
+        StateSpaceModel
+            With this model's states, and then the other's.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.series.trend(1, 0.1) + sg.series.seasonal(12, 0.1)
+        <StateSpaceModel: state size 13, observation size 1>
+        """
+        if not isinstance(other, StateSpaceModel):
+            return NotImplemented
+        return self._of(sums.add(self._parameters, other._parameters))
+
+    def filter(self, y: Data) -> Filtered:
         """Return the distribution of each x[t] given the data up to and including y[t].
 
         After a diffuse start, a state has infinite variance until the data pin it down. Its mean
@@ -94,16 +129,18 @@ class StateSpaceModel:
         ----------
         y : array_like
             The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
+            Shape (N, steps, m) is N series, and gives every result a leading axis.
 
         Returns
         -------
-        States
-            With `mean`, `variance`, `std` and `covariance` at each step, and `log_likelihood`.
+        Filtered
+            With `mean`, `variance`, `std` and `covariance` at each step, `log_likelihood`, and
+            `innovation` and `innovation_variance`.
 
         Raises
         ------
         NotPositiveDefiniteError
-            If the start is diffuse, and all the data leave a state undetermined.
+            If the start is diffuse, and no series of any length could determine some state.
 
         References
         ----------
@@ -119,8 +156,13 @@ class StateSpaceModel:
         >>> walk.filter([np.nan, 0, 3]).variance.round(3)
         array([  inf, 1.   , 0.667])
         """
-        done = _run(self._job(y, FILTERED))
-        return States(*self._moments(done), done.log_likelihood)
+        job = self._job(y, FILTERED)
+        origin, (record, log_likelihood) = self._origin(y, job), _run(job)
+        innovation, variance = record.forecasts.swapaxes(0, -3)
+        np.subtract(job.y, innovation, out=innovation)
+        variance[np.isnan(job.y)] = np.nan
+        innovations = origin.as_data(innovation), origin.as_data(variance)
+        return Filtered(*origin.moments(record), log_likelihood, *innovations)
 
     def smooth(self, y: Data) -> Smoothed:
         """Return the distribution of each x[t] given all the data.
@@ -129,6 +171,7 @@ class StateSpaceModel:
         ----------
         y : array_like
             The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
+            Shape (N, steps, m) is N series, and gives every result a leading axis.
 
         Returns
         -------
@@ -150,9 +193,10 @@ class StateSpaceModel:
         >>> bridge.mean.round(3), bridge.variance
         (array([0. , 1.5, 3. ]), array([0. , 0.5, 0. ]))
         """
-        done = _run(self._job(y, PREDICTED))
-        lag = self._shaped(done.record.lag_covariance[:-1])
-        return Smoothed(*self._moments(done), done.log_likelihood, lag)
+        job = self._job(y, PREDICTED)
+        origin, (record, log_likelihood) = self._origin(y, job), _run(job)
+        lag = origin.shaped(record.lag_covariance[..., :-1, :, :])
+        return Smoothed(*origin.moments(record), log_likelihood, lag)
 
     def log_likelihood(self, y: Data) -> float:
         """Return log p(y), in memory that does not grow with the number of steps.
@@ -161,6 +205,7 @@ class StateSpaceModel:
         ----------
         y : array_like
             The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
+            Shape (N, steps, m) is N series, and gives every result a leading axis.
 
         Returns
         -------
@@ -179,7 +224,7 @@ class StateSpaceModel:
         >>> round(noise.log_likelihood([0.0]), 4)
         -0.9189
         """
-        return _run(self._job(y, NOTHING)).log_likelihood
+        return _run(self._job(y, NOTHING))[1]
 
     def forecast(self, y: Data, steps: int) -> Forecast:
         """Return the distribution of the states after the data, and of their observations.
@@ -188,6 +233,7 @@ class StateSpaceModel:
         ----------
         y : array_like
             The data, of shape (steps,) or (steps, m), with NaN or a mask for each missing entry.
+            Shape (N, steps, m) is N series, and gives every result a leading axis.
         steps : int
             How far to look ahead. A parameter that varies in time must reach that far.
 
@@ -210,23 +256,34 @@ class StateSpaceModel:
         >>> walk.forecast([5], 3).observation_variance
         array([3., 4., 5.])
         """
-        steps, given = _count(steps, "steps"), self._parameters
+        steps, given = count_of(steps, "steps"), self._parameters
         job = self._job(y, FILTERED)
-        past = job.y
-        memory.require(8 * steps * given.m * (given.d + 3), f"A forecast of {steps:,} steps")
-        unseen = np.full((steps, given.m), np.nan)
-        padded = given.data(np.vstack([past, unseen]))
-        future = _run(job._replace(y=padded, first=len(past), is_forecast=True))
-        C, R = given.sensors(len(past), steps)
-        mean, covariance = future.record.mean, future.record.covariance
-        signal = future.record.signal_variance
-        signal = np.where(np.isnan(signal), np.maximum(np.vecdot(C @ covariance, C), 0), signal)
-        return Forecast(
-            *self._moments(future),
-            future.log_likelihood,
-            self._shaped(np.vecdot(C, mean[:, None])),
-            self._shaped(signal + np.abs(R.diagonal(axis1=1, axis2=2))),
-        )
+        many, past = job.y.shape[:-2], job.y.shape[-2]
+        given.require_steps(past + steps)
+        unseen = given.unseen(steps, many)
+        padded = read_only(np.concatenate([job.y, unseen], axis=-2))
+        is_vector = given.m == 1 == len(shape_of(y))
+        index, future = given.labels.index_after(y, steps), range(past, past + steps)
+        origin = Origin(given, future, index, is_vector, many, unseen if given.is_sum else None)
+        return Forecast._of(origin, *_run(job._replace(y=padded, first=past, is_forecast=True)))
+
+    def start(self) -> Stream:
+        """Begin a filter for data that arrive one step at a time.
+
+        Returns
+        -------
+        Stream
+            With the law of x[0]. Its `update` takes y[0], and returns the next `Stream`.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> walk = sg.StateSpaceModel(
+        ...     transition=1, transition_cov=1, observation_cov=1, initial="diffuse")
+        >>> print(walk.start().update(0.0).update(3.0).mean.round(6))
+        2.0
+        """
+        return begin(self._parameters)
 
     def simulate(self, steps: int, *, rng: Seed = None) -> tuple[Values, Values]:
         """Draw a path of the state from the prior, and its observations.
@@ -258,19 +315,22 @@ class StateSpaceModel:
         >>> y.shape
         (100,)
         """
-        steps, given = _count(steps, "steps"), self._parameters
+        steps, given = count_of(steps, "steps"), self._parameters
         self._require_proper("simulate", "To draw paths given data, use sample(y).")
         given.require_steps(steps)
         memory.require(24 * steps * (given.d + given.m), f"Simulating {steps:,} steps")
         rng = np.random.default_rng(rng)
         states, y = np.zeros((steps, given.d)), np.zeros((steps, given.m))
         states[:1] = given.start.mean
+        states[1:] = offsets_of(given.window(0, steps - 1))[0]
+        y[:] = offsets_of(given.window(0, steps))[1]
         add_noise(states[:1], given.start.root[None], rng)
         add_noise(states[1:], given.system.noise_root, rng)
         propagate(given.system.transition, states)
         add_products(y, states, given.system.observation.mT)
         add_noise(y, given.sensor_roots, rng)
-        return self._shaped(states), self._shaped(y)
+        origin = Origin(given, range(steps), None, False)
+        return origin.shaped(states), origin.shaped(y)
 
     def sample(self, y: Data, size: int | None = None, *, rng: Seed = None) -> Values:
         """Draw whole paths of the state, given the data.
@@ -302,13 +362,14 @@ class StateSpaceModel:
         >>> walk.sample([0, np.nan, 3], 2, rng=0)[:, -1]
         array([3., 3.])
         """
-        count, job = 1 if size is None else _count(size, "size"), self._job(y, PREDICTED)
+        count = 1 if size is None else count_of(size, "size")
+        job = self._job(y, PREDICTED, many=False)
         memory.require(
             8 * count * (len(job.y) + 2) * (self._parameters.d + 4),
             f"Drawing {count:,} paths",
             "Draw them in batches.",
         )
-        paths = _sample(job, count, np.random.default_rng(rng))
+        paths = noiseless.sample(job, count, np.random.default_rng(rng))
         paths = paths[..., 0] if self._parameters.scalar else paths
         return paths[0] if size is None else paths
 
@@ -339,7 +400,7 @@ class StateSpaceModel:
         """
         from sparseggm.models.statespace import graphs
 
-        return graphs.prior(self._parameters, _count(steps, "steps", least=1))
+        return graphs.prior(self._parameters, count_of(steps, "steps", least=1))
 
     def posterior(self, y: Data) -> GraphicalModel:
         """Return the states given the data, as a block-tridiagonal model.
@@ -401,27 +462,22 @@ class StateSpaceModel:
         from sparseggm.models.statespace import graphs
 
         self._require_proper("to_dag", "to_model accepts it.")
-        return graphs.directed(self._parameters, _count(steps, "steps", least=1))
+        return graphs.directed(self._parameters, count_of(steps, "steps", least=1))
 
     def __repr__(self) -> str:
         given = self._parameters
         return f"<StateSpaceModel: state size {given.d}, observation size {given.m}>"
 
-    def _job(self, y: Data, keep: int) -> Job:
+    def _job(self, y: Data, keep: int, *, many: bool = True) -> Job:
         given = self._parameters
-        values = given.data(y)
-        return Job(
-            given.system_for(y, values), given.start, values, keep, states=given.labels.states
-        )
+        values = given.data(y, many=many)
+        return Job(given, given.system_for(y, values), given.start, values, keep)
 
-    def _moments(self, done: Pass) -> tuple[Values, Values, Values]:
-        mean, covariance = done.record.mean, done.record.covariance
-        variance = covariance.diagonal(axis1=1, axis2=2).copy()
-        return self._shaped(mean), self._shaped(variance), self._shaped(covariance)
-
-    def _shaped(self, series: Values) -> Values:
-        """Drop the axes of length one if the transition was a scalar."""
-        return series.ravel() if self._parameters.scalar and series.shape[1] == 1 else series
+    def _origin(self, y: Data, job: Job) -> Origin:
+        given, shape = self._parameters, job.y.shape
+        kept = job.y.copy() if given.is_sum else None  # the caller may change y
+        is_vector = given.m == 1 == len(shape_of(y))
+        return Origin(given, range(shape[-2]), given.labels.index(y), is_vector, shape[:-2], kept)
 
     def _require_proper(self, method: str, advice: str) -> None:
         if self._parameters.diffuse:
@@ -431,21 +487,9 @@ class StateSpaceModel:
             )
 
 
-def _run(job: Job) -> Pass:
-    with suppress(RoundOffError):
-        return Pass(job).run()
-    return noiseless.run(job)
-
-
-def _sample(job: Job, size: int, rng: np.random.Generator) -> Values:
-    with suppress(RoundOffError):
-        return Pass(job).sample(size, rng)
-    return noiseless.sample(job, size, rng)
-
-
-def _count(value: int, name: str, *, least: int = 0) -> int:
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, but is {value}.")
-    return operator.index(value)
+def _run(job: Job) -> tuple[Record, Any]:
+    """Return the results, and the log-likelihood: a float, or an array for many series."""
+    if job.y.ndim == 3:
+        return batch.run(job)
+    done = noiseless.run(job)
+    return done.record, done.log_likelihood

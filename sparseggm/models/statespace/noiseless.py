@@ -10,6 +10,7 @@ model.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ import numpy as np
 from sparseggm import memory
 from sparseggm.kernels.chains.statespace import FILTERED
 from sparseggm.linalg.arrays import Values, read_only
-from sparseggm.models.statespace.passes import Job, Pass
+from sparseggm.models.statespace.passes import Job, Pass, RoundOffError
 from sparseggm.tolerances import (
     ADDED_NOISE,
     ALL_ADDED,
@@ -34,6 +35,7 @@ class Regularised(NamedTuple):
 
     epsilon: float
     mean: Values
+    forecast: Values
     innovation: Values
     deviation: Values
 
@@ -44,7 +46,9 @@ class Regularised(NamedTuple):
 
 
 def run(job: Job) -> Pass:
-    """Do the work of `Pass.run`, or raise if the data are impossible or cannot give the answer."""
+    """Run any job, regularised if need be. Raise if the data are impossible or too coarse."""
+    with suppress(RoundOffError):
+        return Pass(job).run()
     y, fine, coarse, share = _regularised_pair(job)
     spread = np.fmax.reduce(y) - np.fmin.reduce(y)
     fixed = (share > 1 - MOST_HIDDEN) & (fine.deviation < FIXED_ENTRY * spread)
@@ -58,11 +62,14 @@ def run(job: Job) -> Pass:
     _refuse_ill_conditioned((limit - squares) / max(squares.mean(), 1), first)
     exact.log_likelihood -= limit.sum() / 2
     exact.record.mean[:] = _extrapolated(fine.mean, coarse.mean)
+    exact.record.forecasts[:1] = _extrapolated(fine.forecast, coarse.forecast)
     return exact
 
 
 def sample(job: Job, size: int, rng: np.random.Generator) -> Values:
-    """Do the work of `Pass.sample`, as the smoothed mean plus draws about zero."""
+    """Draw paths for any job: if need be, as the smoothed mean plus draws about zero."""
+    with suppress(RoundOffError):
+        return Pass(job).sample(size, rng)
     smoothed = run(job)
     paths = Pass(smoothed.job, logged=True).sample(size, rng)
     paths += smoothed.record.mean
@@ -98,7 +105,7 @@ def _regularised(job: Job, epsilon: float, terms: Values) -> Regularised:
     record = Pass(job._replace(system=system), logged=True).run().record
     innovation, precision = record.innovations
     with np.errstate(divide="ignore"):
-        return Regularised(epsilon, record.mean, innovation, precision**-0.5)
+        return Regularised(epsilon, record.mean, record.forecasts[:1], innovation, precision**-0.5)
 
 
 def _added_share(fine: Regularised, coarse: Regularised) -> Values:

@@ -2,62 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+import math
+import operator
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm import memory
 from sparseggm.kernels.chains.scales import find_scales
-from sparseggm.kernels.chains.semidefinite import ASYMMETRIC, Regressions, take_roots
 from sparseggm.kernels.chains.statespace import System
-from sparseggm.labels.values import Data
+from sparseggm.labels.values import Data, shape_of
 from sparseggm.linalg.arrays import Values, read_only
 from sparseggm.linalg.round_off import epsilon_of
-from sparseggm.models.statespace.labels import ChainLabels
-from sparseggm.models.statespace.stationary import careful_root, plain_covariance, require_stable
+from sparseggm.models.statespace.labels import ROLES, SENSORS, ChainLabels
+from sparseggm.models.statespace.roots import Roots, roots
+from sparseggm.models.statespace.start import Initial, Start, read_start
 from sparseggm.tolerances import DATA_ULPS, EPS, SINGLE_COVARIANCE_ERROR
 
 if TYPE_CHECKING:
     from sparseggm.labels.arrays import MatrixLike
-    from sparseggm.models.distribution import Distribution
 
 # A transition with this share of nonzeros, as in ARMA models, is quicker without its zeros.
 SPARSE_SHARE = 1 / 8
 
-_ONE_DATUM = read_only(np.zeros((1, 1)))
-_STARTS = 'initial must be a Gaussian, "stationary" or "diffuse"'
-
-
-class Roots(NamedTuple):
-    """Each matrix of a stack as rootᵀ·root."""
-
-    stack: Values
-    least_rank: int
-    greatest_rank: int
-    correlated: bool
-    epsilon: float  # of the type that the matrices came in
-
-
-class Start(NamedTuple):
-    """x[0] = mean + u·root + δ·diffuse, where u is standard normal and δ is flat with density 1."""
-
-    mean: Values
-    root: Values  # d × d
-    diffuse: Values  # a row for each diffuse direction, and there may be none
+_STACKS = *System._fields[:4], "transition_offset", "observation_offset"
+_ONE_DATUM, _NO_OFFSET = read_only(np.zeros((1, 1))), np.zeros((0, 0))
 
 
 class Parameters:
     """Every matrix as a stack over time, and the law of x[0].
 
-    `lengths` has the number of matrices in each parameter that varies.
+    `matrices` has the arguments that were given, as full arrays in the order of `labels`, and
+    `lengths` the number of steps in each that varies. `kind` names a ready-made series.
     """
 
     def __init__(
-        self, matrices: Mapping[str, MatrixLike | None], initial: Distribution | str
+        self,
+        matrices: Mapping[str, MatrixLike | None],
+        initial: Initial | Start,
+        labels: ChainLabels | None = None,
+        *,
+        kind: str = "",
+        terms: tuple[Parameters, ...] = (),
     ) -> None:
+        self.matrices: dict[str, Values | None] = dict.fromkeys(ROLES)
         self.lengths: dict[str, int] = {}
-        self.labels = ChainLabels(matrices)
+        self.labels = ChainLabels(matrices) if labels is None else labels
+        self.kind, self._terms = kind, terms
         noise_gain, observation = matrices["noise_gain"], matrices["observation"]
         A = self._numbers(matrices["transition"], "transition")
         self.scalar = A.ndim == 0
@@ -68,6 +60,7 @@ class Parameters:
                 "To vary it in time, pass an array of shape (steps, d, d)."
             )
         self.d = d = A.shape[-1]
+        self.matrices["transition"] = A
         B = None if noise_gain is None else self._map(noise_gain, "noise_gain", -2)
         C = np.eye(d)[None] if observation is None else self._map(observation, "observation", -1)
         self.m = C.shape[1]
@@ -89,68 +82,110 @@ class Parameters:
         noiseless = sensors.least_rank < self.m
         A = _stack(A)
         sparse = len(A) == 1 and np.count_nonzero(A) <= SPARSE_SHARE * d * d
-        self.diffuse = isinstance(initial, str) and initial == "diffuse"
-        G = np.ascontiguousarray(G)
-        self.system = System(A, G, C, R, sensors.correlated, noiseless, bool(sparse))
+        self.system = System(
+            A, np.ascontiguousarray(G), C, R, sensors.correlated, noiseless, bool(sparse),
+            transition_offset=self._offset(matrices, "transition_offset", d, "state"),
+            observation_offset=self._offset(matrices, "observation_offset", self.m, "sensor"),
+        )  # fmt: skip
         if sensors.epsilon > EPS:
             self.system = self.system._replace(covariance_error=SINGLE_COVARIANCE_ERROR)
-        self.start = self._start(initial)
+        self.start = read_start(initial, self.system, self.labels)
+        self.diffuse = len(self.start.diffuse) > 0
+        self.matrices_vary = any(len(ROLES[name]) == 2 for name in self.lengths)
         # A lone sensor with constant matrices has the same scales for all data.
-        self._scales_vary = self.diffuse and (self.m > 1 or bool(self.lengths))
-        if self.diffuse and not self._scales_vary:
-            self.system = self._scaled(_ONE_DATUM)
+        self.scales_vary = self.diffuse and (self.m > 1 or self.matrices_vary)
+        if self.diffuse and not self.scales_vary:
+            self.system = scaled(self.system)
+
+    @property
+    def terms(self) -> tuple[Parameters, ...]:
+        """The series that this is the sum of."""
+        return self._terms or (self,)
+
+    @property
+    def size(self) -> int:
+        """The number of states that this adds to a sum."""
+        return sum(term.d for term in self.terms if term.kind != "noise")
+
+    @property
+    def is_sum(self) -> bool:
+        """Whether results have components. A ready-made series is a sum of one."""
+        return bool(self._terms or self.kind)
+
+    def at_step(self, name: str, step: int) -> Values | None:
+        """Return one step's part of one of `matrices`, or else the last."""
+        matrix = self.matrices[name]
+        if matrix is None or name not in self.lengths:
+            return matrix
+        return matrix[min(step, len(matrix) - 1)] if len(matrix) else np.zeros(matrix.shape[1:])
+
+    def spelled_out(self, name: str) -> Values:
+        """Return one of `matrices`, or its default."""
+        if (matrix := self.matrices[name]) is not None:
+            return matrix
+        if len(ROLES[name]) == 2:
+            return np.eye(self.d)
+        return np.zeros(self.m if ROLES[name] == (SENSORS,) else self.d)
 
     def system_for(self, y: Data, values: Values) -> System:
         """Return the system, with what depends on the data. `values` is `data(y)`."""
-        system = self._scaled(values) if self._scales_vary else self.system
+        is_scaled = self.scales_vary and values.ndim == 2  # a batch scales each series
+        system = scaled(self.system, values) if is_scaled else self.system
         if system.noiseless and (epsilon := epsilon_of(y)) > EPS:
             return system._replace(data_error=DATA_ULPS * epsilon)
         return system
 
-    def data(self, y: Data) -> Values:
-        """Return y as a read-only (steps, m) array."""
+    def data(self, y: Data, *, many: bool = False) -> Values:
+        """Return y as a read-only (steps, m) array, or (N, steps, m) if there may be `many`."""
         if type(y) is np.ndarray and y.dtype == np.float64 and y.flags.c_contiguous:
             values = y.view() if y.flags.aligned else y.copy()
         else:
-            values = self.labels.data(y)
+            values = self.labels.data(y, any_spacing=self.matrices_vary)
         if values.ndim == 1 and (self.m == 1 or not len(values)):
             values = values.reshape(-1, self.m)
-        if values.ndim != 2 or values.shape[1] != self.m:
+        if values.ndim not in (2, 2 + many) or values.shape[-1] != self.m:
             raise ValueError(
                 f"y must have shape (steps, {self.m}), a column for each row of observation, "
                 f"but has shape {values.shape}."
+                + f" For many series, pass shape (N, steps, {self.m})."
+                * many
             )
-        self.require_steps(len(values))
+        self.require_steps(values.shape[-2])
         values.flags.writeable = False
         return values
 
-    def dynamics(self, steps: int) -> tuple[Values, Values]:
-        """Return the stacks of A and of the noise's root for the first `steps` transitions."""
-        return _window(self.system.transition, 0, steps), _window(self.system.noise_root, 0, steps)
+    def unseen(self, steps: int, many: tuple[int, ...] = ()) -> Values:
+        """Return the data of steps that are to be forecast."""
+        size = 8 * math.prod(many) * steps * self.m * (self.d + 3)
+        memory.require(size, f"A forecast of {steps:,} steps")
+        return read_only(np.full((*many, steps, self.m), np.nan))
 
-    def sensors(self, start: int, steps: int) -> tuple[Values, Values]:
-        """Return the stacks of C and R for these steps."""
-        C, R = self.system.observation, self.system.observation_cov
-        return _window(C, start, steps), _window(R, start, steps)
+    def window(self, start: int, steps: int) -> System:
+        """Return the system of these steps."""
+        stacks = {field: getattr(self.system, field) for field in _STACKS}
+        return self.system._replace(
+            **{
+                field: stack[min(start, len(stack) - 1) :][: max(steps, 1)]
+                for field, stack in stacks.items()
+            }
+        )
 
-    def require_steps(self, steps: int, *, observed: bool = True) -> None:
-        """Refuse a job that outlasts a matrix that varies in time."""
+    def require_steps(
+        self, steps: int, *, observed: bool = True, supplied: Collection[str] = ()
+    ) -> None:
+        """Refuse a job that outlasts a parameter that varies in time, unless it is `supplied`."""
         for name, length in self.lengths.items():
-            needed = steps * observed if name.startswith("observation") else steps - 1
-            if length < needed:
-                raise ValueError(
-                    f"{name} varies in time and holds {length} matrices, "
-                    f"but {steps} steps need {needed}."
-                )
+            needed = steps * observed if SENSORS in ROLES[name] else steps - 1
+            if length < needed and name not in supplied:
+                held = f"{name} varies in time and holds {length} "
+                held += "matrices" if len(ROLES[name]) == 2 else "rows"
+                kinds = {term.kind for term in self.terms if term.lengths.get(name) == length}
+                if "regression" in kinds:
+                    held = f"The regressors X have {length} rows"
+                raise ValueError(f"{held}, but {steps} steps need {needed}.")
 
-    def _scaled(self, y: Values) -> System:
-        d, m, steps = self.d, self.m, min(len(y), len(self.system.observation))
-        scales = np.empty((max(steps, 1), d + m))
-        used = find_scales(self.system, y, scales, np.zeros((d + 2 + 2 * m, d + 1)))
-        return self.system._replace(scales=scales[:used])
-
-    def _numbers(self, value: MatrixLike, name: str) -> Values:
-        array = self.labels.parameter(value, name)
+    def _numbers(self, value: MatrixLike, name: str, along_time: bool = False) -> Values:
+        array = self.labels.parameter(value, name, along_time)
         if array.ndim > 3:
             raise ValueError(f"{name} must have at most 3 axes, but has shape {array.shape}.")
         if not np.isfinite(array).all():
@@ -173,7 +208,27 @@ class Parameters:
                 f"{name} must have {self.d} {'column' if state_axis == -1 else 'row'}(s), one for "
                 f"each state of transition, but has shape {given.shape}."
             )
+        self.matrices[name] = matrix
         return _stack(matrix)
+
+    def _offset(
+        self, matrices: Mapping[str, MatrixLike | None], name: str, size: int, what: str
+    ) -> Values:
+        """Return a row for each step, or one for all. A vector runs along time if `size` is 1."""
+        if (value := matrices.get(name)) is None:
+            return _NO_OFFSET
+        along_time = size == 1 and len(shape := shape_of(value)) == 1 and shape != (1,)
+        given = self._numbers(value, name, along_time)
+        offset = given[:, None] if along_time else given if given.ndim else np.full(size, given)
+        if offset.ndim > 2 or offset.shape[-1] != size:
+            raise ValueError(
+                f"{name} must be a number, or have shape ({size},) with an entry for each {what}, "
+                f"or (steps, {size}), but has shape {given.shape}."
+            )
+        if offset.ndim == 2:
+            self.lengths[name] = len(offset)
+        self.matrices[name] = offset
+        return _stack(offset[..., None, :])[:, 0]
 
     def _covariance(
         self, value: MatrixLike, name: str, size: int, because: str
@@ -189,73 +244,36 @@ class Parameters:
             )
         stack = _stack(matrix)
         epsilon = epsilon_of(value) if size > 1 else EPS
+        self.matrices[name] = matrix.astype(np.float32) if epsilon > EPS else matrix
         found = roots(stack, name + "[{}]" if matrix.ndim == 3 else name, epsilon)
         if epsilon > EPS and found.least_rank < size:  # the kernels factor R again, as doubles
             stack = found.stack.mT @ found.stack
         return stack, found
 
-    def _start(self, initial: Distribution | str) -> Start:
-        d = self.d
-        start = Start(np.zeros(d), np.zeros((d, d)), np.zeros((0, d)))
-        if not isinstance(initial, str):
-            from sparseggm.models.distribution import Distribution
 
-            if not isinstance(initial, Distribution):
-                raise TypeError(f"{_STARTS}, not a {type(initial).__name__}.")
-            if len(initial) != self.d:
-                raise ValueError(
-                    f"initial has {len(initial)} nodes, but transition has {self.d} states."
-                )
-            states = self.labels.initial_order(initial)
-            start.root[:] = _root(initial._law.covariance(states, states))
-            start.mean[:] = initial.mean()[states]
-        elif initial == "stationary":
-            start.root[:] = self._stationary_root()
-        elif initial == "diffuse":
-            start = start._replace(diffuse=np.eye(d))
-        else:
-            raise ValueError(f"{_STARTS}, not {initial!r}.")
-        return start
-
-    def _stationary_root(self) -> Values:
-        A, G = self.system.transition, self.system.noise_root
-        if (A[0] != A).any() or (G[0] != G).any():
-            raise ValueError(
-                'initial="stationary" needs transition, noise_gain and transition_cov that do not '
-                "vary in time. Pass a Gaussian."
-            )
-        require_stable(A[0])
-        P = plain_covariance(A[0], G[0])
-        return careful_root(A[0], G[0]) if P is None else _root(P)
+def count_of(value: int, name: str, *, least: int = 0) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, but is {value}.")
+    return operator.index(value)
 
 
-def _root(covariance: Values) -> Values:
-    return roots(np.ascontiguousarray(covariance)[None], "The covariance of x[0]").stack[0]
+def offsets_of(system: System) -> tuple[Values, Values]:
+    """Return the rows of the transition's offset and the observation's, or one row of zeros."""
+    c, e, (_, m, d) = system.transition_offset, system.observation_offset, system.observation.shape
+    return c if len(c) else np.zeros((1, d)), e if len(e) else np.zeros((1, m))
 
 
-def roots(stack: Values, name: str, epsilon: float = EPS) -> Roots:
-    """Symmetrise covariance matrices and factor them. `name` may have a {} for the index."""
-    size, out = stack.shape[1], np.zeros(stack.shape)
-    fault, *found = take_roots(
-        stack, epsilon, out, np.ones(size, np.bool_), Regressions.empty(size)
-    )
-    if not fault:
-        return Roots(out, found[0], found[1], bool(found[2]), epsilon)
-    t, i, j = found
-    if fault == ASYMMETRIC:
-        raise ValueError(
-            f"{name.format(t)} is not symmetric: [{i}, {j}] is {stack[t, i, j]} but [{j}, {i}] is "
-            f"{stack[t, j, i]}. Pass both triangles."
-        )
-    raise NotPositiveDefiniteError(
-        f"{name.format(t)} is not positive semi-definite, so it is no covariance: its least "
-        f"eigenvalue is {np.linalg.eigvalsh(stack[t])[0]:.6g}. Check row {j}."
-    )
+def scaled(system: System, y: Values = _ONE_DATUM) -> System:
+    """Return the system with the natural units of a diffuse start under y, or with no gaps."""
+    scales, work = room_for_scales(system, len(y))
+    return system._replace(scales=scales[: find_scales(system, y, scales, work)])
 
 
-def _window(stack: Values, start: int, steps: int) -> Values:
-    """Return the matrices of these steps, or the one matrix that serves them all."""
-    return stack[start : start + steps] if steps and len(stack) > 1 else stack[:1]
+def room_for_scales(system: System, steps: int) -> tuple[Values, Values]:
+    length, m, d = system.observation.shape
+    return np.empty((max(min(steps, length), 1), d + m)), np.empty((d + 2 + 2 * m, d + 1))
 
 
 def _stack(matrices: Values) -> Values:

@@ -16,6 +16,7 @@ from sparseggm import memory, threads
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains import square_root, square_root_backward
 from sparseggm.kernels.chains.diffuse import packed_width
+from sparseggm.kernels.chains.junction import longer_head
 from sparseggm.kernels.chains.panels import new_panels
 from sparseggm.kernels.chains.sensors import Sensors
 from sparseggm.kernels.chains.statespace import (
@@ -27,18 +28,21 @@ from sparseggm.kernels.chains.statespace import (
     System,
 )
 from sparseggm.kernels.support.pages import map_pages
-from sparseggm.labels import Labels
 from sparseggm.linalg.arrays import Values, read_only
 from sparseggm.models.statespace.draws import standard_normal
-from sparseggm.models.statespace.parameters import Start
+from sparseggm.models.statespace.parameters import Parameters, scaled
+from sparseggm.models.statespace.start import Start
 from sparseggm.models.statespace.tail import Tail, finish, is_worth_sharing
+from sparseggm.tolerances import INACCURATE
 
 # Below this many steps times (d + 2)², a second form costs more to set up than it saves.
 SHORT_SERIES = 4000
 # The history of a diffuse start begins with room for this many entries, and then doubles.
 FIRST_HISTORY = 2**14
+# A start that this many complete steps leave diffuse is taken to stay so.
+HORIZON = 2**14
 
-_NO_HISTORY = np.zeros((0, 0))
+_NOTHING = np.zeros((0, 0))
 
 
 class RoundOffError(ArithmeticError):
@@ -48,18 +52,24 @@ class RoundOffError(ArithmeticError):
 class Job(NamedTuple):
     """A model and its data. `keep` says what to record, for the steps from `first` on."""
 
+    given: Parameters  # for messages
     system: System
     start: Start
     y: Values
     keep: int
     first: int = 0
     is_forecast: bool = False
-    states: Labels | None = None  # for messages
+
+    @property
+    def may_stay_diffuse(self) -> bool:
+        """Whether this is a filter, whose answers so far need no later data."""
+        return self.keep == FILTERED and not self.is_forecast
 
     def about_zero(self) -> Job:
         """Return the job whose data and means are all zero, which has the same covariances."""
         start = self.start._replace(mean=np.zeros_like(self.start.mean))
-        return self._replace(start=start, y=read_only(self.y * 0))
+        system = self.system._replace(transition_offset=_NOTHING, observation_offset=_NOTHING)
+        return self._replace(system=system, start=start, y=read_only(self.y * 0))
 
 
 class Pass:
@@ -68,21 +78,16 @@ class Pass:
     def __init__(self, job: Job, *, logged: bool = False) -> None:
         self.job, self.system, self.y, self.keep = job, job.system, job.y, job.keep
         k, self.d = job.start.diffuse.shape
-        self.record = _new_record(len(job.y) - job.first, self.d, job.keep)
+        self.record = new_record(job)
         if job.keep != NOTHING and is_worth_sharing(self.record):
             for results in (self.record.covariance, self.record.lag_covariance):
                 threads.submit(map_pages, results.ravel())
-        if job.is_forecast:  # the covariance form leaves its steps NaN
-            unknown = np.full(job.y[job.first :].shape, np.nan)
-            self.record = self.record._replace(signal_variance=unknown)
         if logged:
             self.record = self.record._replace(innovations=np.zeros((2, *job.y.shape)))
         self.sensors, self.work = Sensors.empty(job.system), square_root.workspace(job.system, k)
         # How far the square-root form has come, and with what.
-        self.head, self.state = 0, np.concatenate([job.start.root, job.start.mean[None]])
-        self.diffuse = np.zeros((k, packed_width(self.d)))
-        self.diffuse[:, : self.d] = job.start.diffuse
-        self.history = _NO_HISTORY  # `diffuse` at each step so far, for the backward pass
+        self.head, (self.state, self.diffuse) = 0, packed(job.start)
+        self.history = _NOTHING  # `diffuse` at each step so far, for the backward pass
         self.log_likelihood = 0.0
         self.tail: Tail | None = None
 
@@ -96,8 +101,8 @@ class Pass:
             if isinstance(outcome, Tail):
                 self.tail = outcome
                 self.log_likelihood += outcome.log_likelihood
-            else:  # doubling bounds the work that is thrown away
-                self._extend_head(2 * outcome + self.d + 1 if 4 * outcome < steps else steps)
+            else:
+                self._extend_head(longer_head(outcome, self.d, steps))
         if self.keep == PREDICTED and self.head:
             posterior = np.eye(self.d + 1, self.d) if self.tail is None else self.tail.posterior
             square_root_backward.smooth_backward(
@@ -135,9 +140,12 @@ class Pass:
                 resumed, used = self.head > 0, self._filter(self.head + steps, room)
                 self.history = np.vstack([self.history, room[:used]]) if resumed else room[:used]
             else:
-                self._filter(stop, _NO_HISTORY)
+                self._filter(stop, _NOTHING)
         if len(self.diffuse) and stop == len(self.y):
-            self._refuse_undetermined()
+            if not self.job.may_stay_diffuse:
+                refuse_undetermined(self.job, self.diffuse)
+            require_observable(self.job, max(stop, HORIZON))
+            self.log_likelihood = math.inf if stop else 0.0
 
     def _filter(self, stop: int, history: Values) -> int:
         """Take the square-root form up to `stop`. Return how many rows of `history` it filled."""
@@ -148,90 +156,114 @@ class Pass:
         self.head, self.diffuse = stop, self.diffuse[:k]
         self.log_likelihood += log_likelihood
         if status != square_root.DONE:
-            self._fail(status, step)
-        if step >= self.d and not k:
-            self._require_observable(step + 1)
+            refuse_infinite(self.y)
+            fail(self.job, status, step, self.diffuse)
+        # Round-off grows unchecked where there is no noisy datum.
+        is_late = step >= self.d and not k
+        if is_late and (self.system.noiseless or math.isnan(self.y[: step + 1].sum())):
+            require_observable(self.job, step + 1)
         return used
 
-    def _require_observable(self, steps: int) -> None:
-        """Refuse a diffuse start that only round-off has determined, in this many steps.
 
-        Round-off grows unchecked where there is no noisy datum. With constant matrices, complete
-        and noisy data must determine at least as much.
-        """
-        system, m = self.system, self.y.shape[1]
-        if len(system.transition) + len(system.observation) > 2 or system.regularisation:
-            return
-        if not system.noiseless and not math.isnan(self.y[:steps].sum()):
-            return
-        noise = np.diag(np.where(system.scales[0, -m:], system.scales[0, -m:] ** 2, 1))
-        system = system._replace(observation_cov=noise[None], correlated=False, noiseless=False)
-        length = min(2 * self.d, steps)
-        while True:
-            zeros = read_only(np.zeros((length, m)))
-            complete = Job(system, self.job.start, zeros, NOTHING, states=self.job.states)
-            try:
-                return Pass(complete)._extend_head(length)
-            except NotPositiveDefiniteError:
-                if length >= steps:
-                    raise
-                length *= 4
+def packed(start: Start) -> tuple[Values, Values]:
+    """Return the state and the diffuse directions, as the square-root form takes them."""
+    k, d = start.diffuse.shape
+    diffuse = np.zeros((k, packed_width(d)))
+    diffuse[:, :d] = start.diffuse
+    return np.concatenate([start.root, start.mean[None]]), diffuse
 
-    def _fail(self, status: int, step: int) -> NoReturn:
-        refuse_infinite(self.y)
-        if status == square_root.UNDETERMINED:
-            self._refuse_undetermined()
-        if status == square_root.DOUBTFUL:
-            raise RoundOffError
-        if status == square_root.OVERSHOT:
-            raise OverflowError(
-                f"Over the gap before step {step} the prediction grows so far beyond the noise "
-                "that correcting it would leave only round-off. Is the transition explosive? "
-                "Take the data on each side of the gap as a series of their own."
-            )
+
+def require_observable(job: Job, steps: int) -> None:
+    """With constant matrices, refuse a start that so many complete, noisy steps leave diffuse.
+
+    If other data have determined it, only round-off has.
+    """
+    system, (_, m, d) = job.system, job.system.observation.shape
+    if len(system.transition) + len(system.observation) > 2 or system.regularisation:
+        return
+    system = scaled(system)
+    noise = np.diag(np.where(system.scales[0, -m:], system.scales[0, -m:] ** 2, 1))
+    system = system._replace(observation_cov=noise[None], correlated=False, noiseless=False)
+    length = min(2 * d, steps)
+    while True:
+        zeros = read_only(np.zeros((length, m)))
+        try:
+            return Pass(Job(job.given, system, job.start, zeros, NOTHING))._extend_head(length)
+        except NotPositiveDefiniteError:
+            if length >= steps:
+                raise
+            length *= 4
+
+
+def fail(job: Job, status: int, step: int, diffuse: Values) -> NoReturn:
+    """Raise what a status of the square-root form stands for."""
+    if status == square_root.UNDETERMINED:
+        refuse_undetermined(job, diffuse)
+    if status == square_root.DOUBTFUL:
+        raise RoundOffError
+    if status == square_root.OVERSHOT:
         raise OverflowError(
-            f"By step {step} the state or the log-likelihood has outgrown floating point. "
-            "Is the transition explosive, or are the data on another scale?"
+            f"Over the gap before step {step} the prediction grows so far beyond the noise "
+            "that correcting it would leave only round-off. Is the transition explosive? "
+            "Take the data on each side of the gap as a series of their own."
         )
+    raise OverflowError(
+        f"By step {step} the state or the log-likelihood has outgrown floating point. "
+        "Is the transition explosive, or are the data on another scale?"
+    )
 
-    def _refuse_undetermined(self) -> NoReturn:
-        directions = np.abs(self.diffuse[:, : self.d])
-        if not directions.any(axis=1).all():
-            raise NotPositiveDefiniteError(
-                "The data never pin down the diffuse start: the transition forgets a part of it "
-                "before any observation sees it. Pass a Gaussian as initial."
-            )
-        scales = self.system.scales[-1, : self.d]
-        unseen = directions.any(axis=0) & (scales == 0)
-        index = int((unseen if unseen.any() else directions[0] * scales).argmax())
-        state = index if self.job.states is None else repr(self.job.states[index])
+
+def refuse_undetermined(job: Job, diffuse: Values) -> NoReturn:
+    given, opening = job.given, "The data never pin down the diffuse start"
+    directions, scales = np.abs(diffuse[:, : given.d]), job.system.scales[-1, : given.d]
+    if not directions.any(axis=1).all():
         raise NotPositiveDefiniteError(
-            f"The data never pin down the diffuse start: state {state} still has infinite variance "
-            "at the end. Observe more, drop a state that the others duplicate, or pass a Gaussian "
-            "as initial."
+            f"{opening}: the transition forgets a part of it before any observation sees it. "
+            "Pass a Gaussian as initial."
         )
+    unseen = directions.any(axis=0) & (scales == 0)
+    shares = unseen * 1.0 if unseen.any() else directions[0] * scales
+    owners = [f"{term.kind or 'the model'} (component {k})" for k, term in enumerate(given.terms)]
+    owners = np.repeat(owners, [term.size for term in given.terms]).tolist()
+    involved = dict.fromkeys(owners[i] for i in np.flatnonzero(shares > INACCURATE * shares.max()))
+    if len(involved) > 1 and not unseen.any():
+        raise NotPositiveDefiniteError(
+            f"{opening}: {' and '.join(involved)} cannot be told apart. Observe more, or drop "
+            "what they share, such as a constant regressor beside a trend, or a harmonic of two "
+            "seasonals."
+        )
+    index = int(shares.argmax())
+    owner = f", in {owners[index]}," if len(given.terms) > 1 else ""
+    raise NotPositiveDefiniteError(
+        f"{opening}: state {given.labels.state(index)}{owner} still has infinite variance at the "
+        "end. Observe more, drop a state that the others duplicate, or pass a Gaussian as initial."
+    )
 
 
 def refuse_infinite(y: Values) -> None:
     if len(where := np.argwhere(np.isinf(y))):
-        t, j = where[0]
         raise ValueError(
-            f"y[{t}, {j}] is {y[t, j]}. Data must be finite; NaN marks a missing entry."
+            f"y{where[0].tolist()} is {y[tuple(where[0])]}. "
+            "Data must be finite; NaN marks a missing entry."
         )
 
 
-def _new_record(steps: int, d: int, keep: int) -> Record:
-    if keep == NOTHING:
-        return NO_RECORD
-    matrices = 1 if keep == FILTERED else 2
-    memory.require(
-        8 * steps * (matrices * d * d + 2 * d + 1),
-        f"Keeping {steps:,} covariances of {d} states",
-        "log_likelihood keeps none.",
-    )
-    mean, covariance = np.empty((steps, d)), np.empty((steps, d, d))
-    if keep == FILTERED:
-        return NO_RECORD._replace(mean=mean, covariance=covariance)
-    computed_at, diffuse = np.empty((2, steps), np.int32)
-    lag = np.empty((steps, d, d))
-    return Record(mean, covariance, lag, computed_at, diffuse, *NO_RECORD[-2:])
+def new_record(job: Job) -> Record:
+    """Allocate a job's results. If it has many series, every array has an axis for those."""
+    *many, steps, m = job.y.shape
+    steps, d = steps - job.first, len(job.start.mean)
+    blank = NO_RECORD
+    if many:
+        blank = Record(*(np.empty((*many, *part.shape), part.dtype) for part in blank))
+    if job.keep == NOTHING:
+        return blank
+    each = d * d + 2 * d + (4 * m if job.keep == FILTERED else d * d + 1)
+    count = math.prod(many) * steps
+    what = f"Keeping {count:,} covariances of {d} states"
+    memory.require(8 * count * each, what, "log_likelihood keeps none.")
+    mean, covariance = np.empty((*many, steps, d)), np.empty((*many, steps, d, d))
+    if job.keep == FILTERED:
+        forecasts = np.empty((*many, 2, steps, m))
+        return blank._replace(mean=mean, covariance=covariance, forecasts=forecasts)
+    computed_at, diffuse = np.empty((2, *many, steps), np.int32)
+    return Record(mean, covariance, np.empty_like(covariance), computed_at, diffuse, *blank[-2:])

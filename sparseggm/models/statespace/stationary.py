@@ -6,6 +6,7 @@ Smith, "Matrix equation XA + BX = C" (1968).
 import numpy as np
 
 from sparseggm.linalg.arrays import Values
+from sparseggm.models.statespace.roots import root_of
 from sparseggm.tolerances import CANCELLED, UNIT_ROOT
 
 # This many doublings outlast any eigenvalue that passes that test.
@@ -16,15 +17,18 @@ FADED = 1e-30
 MODERATE = 30.0
 
 
-def require_stable(A: Values) -> None:
+def stationary_root(A: Values, G: Values) -> Values:
+    """Return a square root of P, or refuse an A that has none."""
     if (radius := np.abs(np.linalg.eigvals(A)).max()) >= 1 - UNIT_ROOT:
         raise ValueError(
             f'initial="stationary" needs a stable transition, but it has an eigenvalue of modulus '
             f'{radius:.12g}, so there is no stationary law. Pass "diffuse" or a Gaussian.'
         )
+    P = _plain_covariance(A, G)
+    return _careful_root(A, G) if P is None else root_of(P)
 
 
-def plain_covariance(A: Values, G: Values) -> Values | None:
+def _plain_covariance(A: Values, G: Values) -> Values | None:
     """Return P with its zeros exact; or None if A's powers grow too much before they fade."""
     power, P = A, G.T @ G
     for _ in range(DOUBLINGS):
@@ -41,7 +45,7 @@ def plain_covariance(A: Values, G: Values) -> Values | None:
     return (P + P.T) / 2
 
 
-def careful_root(A: Values, G: Values) -> Values:
+def _careful_root(A: Values, G: Values) -> Values:
     """Return a d × d root of P, found in A's Schur basis, where squaring is accurate."""
     from scipy.linalg import matrix_balance, schur
 

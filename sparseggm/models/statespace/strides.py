@@ -34,6 +34,8 @@ def log_likelihood(system: System, y: Values, state: Values) -> float | None:
     stride = min(d // (STATES_PER_SIGNAL * m), len(y) // SET_UP, LONGEST)
     if stride < SHORTEST or dynamics_vary(system) or sensors_vary(system):
         return None
+    if len(system.transition_offset) or len(system.observation_offset):
+        return None
     with np.errstate(over="ignore", invalid="ignore"):
         strided = _strided(system, stride)
     if strided is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 
 from sparseggm import threads
 from sparseggm.kernels.chains import kalman
+from sparseggm.kernels.chains.junction import close_tail, open_tail
 from sparseggm.kernels.chains.kalman_backward import carry_scores, smooth_covariances
 from sparseggm.kernels.chains.sensors import Sensors
 from sparseggm.kernels.chains.statespace import NOTHING, PREDICTED, Record, System
@@ -38,26 +38,22 @@ def finish(
     system: System, y: Values, head: int, start: Values, keep: int, record: Record, sensors: Sensors
 ) -> Tail | int:
     """Go on from step `head`, whose factor and mean are `start`; or return the step in the way."""
-    d, root = len(start) - 1, start[:-1]
-    state, posterior = np.vstack([root.T @ root, start[-1]]), np.eye(d + 1, d)
+    d, work = len(start) - 1, kalman.workspace(system)
+    state, posterior = np.empty_like(start), np.eye(d + 1, d)
+    open_tail(start, state, work)
     if keep == NOTHING and (quick := strides.log_likelihood(system, y[head:], state)) is not None:
         return Tail(quick, posterior)
     obstacle, likelihood = kalman.filter_forward(
-        system, y, head, state, keep, record, sensors, kalman.workspace(system)
+        system, y, head, state, keep, record, sensors, work
     )
     if obstacle >= 0:
         return obstacle
-    if not math.isfinite(likelihood + state.sum()):
-        return len(y)
     if keep == PREDICTED:
         scores = np.zeros((d + 1, d))
         if (obstacle := _smooth(system, y, head, scores, record, sensors)) >= 0:
             return obstacle
-        if head:
-            shares, axes = np.linalg.eigh(np.eye(d) + root @ scores[:d] @ root.T)
-            if not shares[0] >= kalman.LEAST_SHARE:
-                return head
-            posterior[:d], posterior[d] = (axes * np.sqrt(shares)).T, root @ scores[d]
+        if head and not close_tail(start, scores, posterior, work):
+            return head
     return Tail(likelihood, posterior)
 
 

@@ -21,6 +21,9 @@ class Problem:
     mean: np.ndarray
     root: np.ndarray | None  # None: diffuse
     y: np.ndarray = None
+    c: np.ndarray | float = 0.0
+    e: np.ndarray | float = 0.0
+    flats: int = 0  # how many of root's first columns are flat directions
 
     def maps(self):
         """Return x and y as matrices over (1, x[0]'s d shocks, state noise, sensor noise)."""
@@ -30,8 +33,10 @@ class Problem:
         x[0, :, 0], x[0, :, 1 : 1 + d] = self.mean, np.eye(d) if self.root is None else self.root
         for t in range(steps - 1):
             x[t + 1] = self.A[t] @ x[t]
+            x[t + 1, :, 0] += np.broadcast_to(self.c, (steps, d))[t]
             x[t + 1, :, 1 + d + t * r : 1 + d + (t + 1) * r] += self.G[t]
         y = (self.C @ x).reshape(steps * m, -1)
+        y[:, 0] += np.broadcast_to(self.e, (steps, m)).ravel()
         y[:, 1 + d + steps * r :] += block_diag(*self.W)
         return x.reshape(steps * d, -1), y
 
@@ -44,7 +49,7 @@ class Problem:
         x, y = self.maps()
         values = self.y[:steps].ravel()
         seen = np.flatnonzero(~np.isnan(values))
-        flats = len(self.mean) if self.root is None else 0
+        flats = len(self.mean) if self.root is None else self.flats
         error, flat, normal = (
             values[seen] - y[seen, 0],
             y[seen, 1 : 1 + flats],
@@ -84,9 +89,13 @@ def blocks(covariance, d, lag=0):
 
 
 def problem(
-    seed, steps, d, m, *, r=None, w=None, initial="given", varying="", missing=0.2, correlated=True
-):
-    """Make a problem with noises of ranks r and w. `varying` has the letters of those that vary."""
+    seed, steps, d, m, *, r=None, w=None, initial="given", varying="", missing=0.2, correlated=True,
+    offsets=False,
+):  # fmt: skip
+    """Make a problem with noises of ranks r and w. `varying` has the letters of those that vary.
+
+    With `offsets` it has c and e. A "mixed" start has a diffuse state that the rest drive.
+    """
     rng = np.random.default_rng(seed)
     r, w = d if r is None else r, m if w is None else w
 
@@ -99,11 +108,30 @@ def problem(
 
     A, B, Q, C = frame("A", d, d), frame("B", d, r), frame("Q", r, r), frame("C", m, d)
     W = frame("R", m, w) if correlated else np.eye(m, w) * (0.5 + draw("R", m, 1) ** 2)
-    mean, root, start = np.zeros(d), None, initial
-    if initial == "stationary":
-        root = solve_discrete_lyapunov(A[0], (B @ Q @ Q.mT @ B.mT)[0])
-        variances, axes = np.linalg.eigh(root)
-        root = axes * np.sqrt(np.maximum(variances, 0))
+    shifts = np.random.default_rng(seed + 1).normal(size=(2, steps, d + m)) * offsets
+    c, e = (
+        shifts[0, : steps if "c" in varying else 1, :d],
+        shifts[1, : steps if "e" in varying else 1, :m],
+    )
+    mean, root, start, flats = np.zeros(d), None, initial, 0
+    if initial in ("stationary", "mixed"):
+        if initial == "mixed":
+            flats, start = 1, ["diffuse"] + ["stationary"] * (d - 1)
+            A[:, 1:, 0] = 0
+        own, shocks, root = A[0, flats:, flats:], (B @ Q)[0, flats:], np.eye(d)
+        if d > flats:
+            variances, axes = np.linalg.eigh(solve_discrete_lyapunov(own, shocks @ shocks.T))
+            root[flats:, flats:] = axes * np.sqrt(np.maximum(variances, 0))
+            mean[flats:] = np.linalg.solve(np.eye(d - flats) - own, c[0, flats:])
+    elif initial == "improper":
+        mean, axes, flats = (
+            rng.normal(size=d),
+            np.linalg.qr(rng.normal(size=(d, d))).Q,
+            (d + 1) // 2,
+        )
+        root, rest = axes * np.r_[np.ones(flats), rng.uniform(0.5, 2, d - flats)], slice(flats, d)
+        whitened = np.linalg.inv(root)[rest]
+        start = sg.GraphicalModel(whitened.T @ whitened, mean=mean, null_space=axes[:, :flats])
     elif initial != "diffuse":
         mean, root = rng.normal(size=d), frame("-", d, d)[0]
         root[:, : (d + 1) // 2 if initial == "singular" else 0] = 0
@@ -118,20 +146,25 @@ def problem(
         transition_cov=passed("Q", Q @ Q.mT),
         observation=passed("C", C),
         observation_cov=passed("R", W @ W.mT),
+        transition_offset=passed("c", c) if offsets else None,
+        observation_offset=passed("e", e) if offsets else None,
         initial=start,
     )
     stacks = (np.broadcast_to(M, (steps, *M.shape[1:])) for M in (A, B @ Q, C, W))
-    made = Problem(model, *stacks, mean, root)
+    made = Problem(model, *stacks, mean, root, c=c, e=e, flats=flats)
     y = made.maps()[1]
     made.y = (y[:, 0] + y[:, 1:] @ rng.normal(size=y.shape[1] - 1)).reshape(steps, m)
     made.y[rng.random(made.y.shape) < missing] = np.nan
     return made
 
 
+NONSINGULAR = "given", "stationary", "diffuse", "mixed", "improper"
+
+
 @st.composite
-def problems(draw, singular=True, starts=("given", "singular", "stationary", "diffuse")):
+def problems(draw, singular=True, starts=("singular", *NONSINGULAR)):
     d, m, initial = draw(st.integers(1, 5)), draw(st.integers(1, 4)), draw(st.sampled_from(starts))
-    letters = st.sets(st.sampled_from("CR" if initial == "stationary" else "ABQCR"))
+    letters = st.sets(st.sampled_from("CRce" if initial in ("stationary", "mixed") else "ABQCRce"))
     return problem(
         draw(st.integers(0, 10**6)),
         draw(st.integers(1, 9)),
@@ -143,4 +176,5 @@ def problems(draw, singular=True, starts=("given", "singular", "stationary", "di
         varying=draw(letters),
         missing=draw(st.sampled_from([0, 0.2, 0.6])),
         correlated=draw(st.booleans()),
+        offsets=draw(st.booleans()),
     )

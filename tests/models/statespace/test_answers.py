@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
-from statsmodels.datasets import macrodata, nile
+from statsmodels.datasets import longley, macrodata, nile
 
 import sparseggm as sg
 
 pytestmark = pytest.mark.usefixtures("form")
+RESULTS = files("statsmodels") / "tsa" / "statespace" / "tests" / "results"
 
 
 def walk(q=1.0, r=1.0, initial="diffuse"):
@@ -67,8 +68,7 @@ KFAS = {  # y, A, B, Q, C, R
 @pytest.mark.parametrize("name", KFAS)
 def test_kfas(name):
     y, A, B, Q, C, R = KFAS[name]
-    results = files("statsmodels") / "tsa" / "statespace" / "tests" / "results"
-    table = pd.read_csv(results / f"results_exact_initial_{name}_R.csv")[: len(y)]
+    table = pd.read_csv(RESULTS / f"results_exact_initial_{name}_R.csv")[: len(y)]
     model = sg.StateSpaceModel(
         transition=A,
         noise_gain=B,
@@ -86,6 +86,53 @@ def test_kfas(name):
     assert_allclose(filtered.mean[sound], table.filter(regex="^att")[sound], atol=1e-8)
     sums = table.filter(regex=r"^(sumV|V_\d)$").sum(axis=1)
     assert_allclose(smoothed.covariance.sum(axis=(1, 2)), sums, atol=1e-8)
+
+
+def test_kfas_from_a_mixed_start():
+    table = pd.read_csv(RESULTS / "results_exact_initial_var1_mixed_R.csv")[:20]
+    start = sg.GraphicalModel(np.diag([0, 0.28]), null_space=[1, 0])
+    smoothed = sg.StateSpaceModel(transition=VAR[0], transition_cov=VAR[2], initial=start).smooth(
+        GROWTH
+    )
+    assert_allclose(smoothed.log_likelihood, table["llf"][0])
+    assert_allclose(smoothed.mean[1:], table.filter(like="alphahat")[1:])  # its first is doubled
+
+
+def test_kfas_with_offsets():
+    table = pd.read_csv(RESULTS / "results_intercepts_R.csv")
+    y = macrodata.load().data[["realgdp", "realcons", "realinv"]]
+    y = (y / y.std()).to_numpy(copy=True)
+    y[:50, 0] = y[19:70, 1] = y[39:90, 2] = y[119:130, [0, 2]] = np.nan
+    model = sg.StateSpaceModel(
+        transition=np.eye(3),
+        transition_cov=1,
+        observation_cov=1,
+        transition_offset=[4, 5, 6],
+        observation_offset=[1, 2, 3],
+        initial=sg.Gaussian(0, 1e6 * np.eye(3)),
+    )
+    filtered = model.filter(y)
+    assert filtered.log_likelihood == pytest.approx(-7924.03893566, abs=1e-6)
+    assert_allclose(filtered.innovation, table[["v1", "v2", "v3"]], atol=1e-8)
+    assert_allclose(filtered.innovation_variance, table[["F1", "F2", "F3"]] + 0 * y, 1e-8)
+    assert_allclose(model.smooth(y).mean, table.filter(like="alphahat"), atol=1e-7)
+
+
+def test_statas_predictions_of_an_autoregression():
+    table = pd.read_csv(RESULTS / "results_wpi1_ar3_stata.csv")
+    y, table = np.diff(table.wpi.astype("f4")), table[1:]
+    model = sg.series.arma([0.5270715, 0.0952613, 0.2580355], variance=0.5307459)
+    filtered = model.filter(y)
+    assert_allclose(y - filtered.innovation, table.dep1, atol=1e-5)
+    assert_allclose(filtered.innovation / filtered.innovation_variance**0.5, table.sr1, atol=1e-5)
+
+
+def test_an_input_that_holds_an_unstable_plant():
+    """Without its offsets, or with them alone, the state would leave the range of floats."""
+    x = np.random.default_rng(0).normal(size=3001)
+    plant = {"transition": 2, "transition_cov": 1, "observation_cov": 1, "initial": "diffuse"}
+    smoothed = sg.StateSpaceModel(**plant, transition_offset=x[1:] - 2 * x[:-1]).smooth(x)
+    assert_allclose(smoothed.mean, x, atol=1e-12)
 
 
 def kriged(times, values, noise, t):
@@ -171,17 +218,26 @@ def test_a_stationary_start_with_repeated_roots(root, order):
     assert model.log_likelihood(np.zeros(order + 1)) == pytest.approx(exact, abs=1e-6)
 
 
+def least_squares(X):
+    return sg.series.regression(X) + sg.series.noise(1)
+
+
 def test_a_regression_is_least_squares():
     rng = np.random.default_rng(0)
     X = np.column_stack([np.ones(3000), 2000 + rng.random(3000), rng.normal(size=3000)])
     y = X @ [1, 2, 3] + rng.normal(size=3000)
-    smoothed = sg.StateSpaceModel(
-        transition=np.eye(3),
-        transition_cov=0,
-        observation=X[:, None],
-        observation_cov=1,
-        initial="diffuse",
-    ).smooth(y)
-    inverse = np.linalg.pinv(X)
+    smoothed, inverse = least_squares(X).smooth(y), np.linalg.pinv(X, rtol=1e-14)
     assert_allclose(smoothed.mean, np.tile(inverse @ y, (3000, 1)), 1e-7)
     assert_allclose(smoothed.variance, np.tile(np.vecdot(inverse, inverse), (3000, 1)), 1e-8)
+
+
+def test_recursive_least_squares_on_longleys_data():
+    """NIST certifies these coefficients of a regression whose condition number is 5e9."""
+    data = longley.load()
+    X = np.c_[np.ones(16), data.exog]
+    filtered = least_squares(X).filter(data.endog)
+    assert_allclose(
+        filtered.mean[-1, [0, 1, 6]], [-3482258.634596, 15.061872271, 1829.1514646], 1e-9
+    )
+    assert np.isinf(filtered.variance[:6]).all()
+    assert_allclose(filtered.mean[9], np.linalg.lstsq(X[:10], data.endog[:10])[0], 1e-6)

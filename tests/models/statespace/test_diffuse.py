@@ -8,10 +8,6 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag, solve_triangular
 
 import sparseggm as sg
-from sparseggm.kernels.chains.statespace import PREDICTED
-from sparseggm.models.statespace.parameters import Start
-from sparseggm.models.statespace.passes import Pass
-from tests.models.statespace.joint import problem
 
 AHEAD = 5
 
@@ -277,17 +273,6 @@ def test_steps_before_the_first_datum_only_stretch_the_start(roots):
     assert_allclose(late.log_likelihood, prompt.log_likelihood - stretch, 1e-11)
     assert_allclose(late.mean[100:], prompt.mean, 1e-9)
     assert_allclose(late.covariance[100:], prompt.covariance, 1e-9, 1e-11)
-
-
-def test_a_start_that_is_diffuse_in_some_directions_only(form):
-    case, rng = problem(1, 30, 4, 1, initial="diffuse"), np.random.default_rng(0)
-    start = Start(rng.normal(size=4), rng.normal(size=(4, 4)), rng.normal(size=(2, 4)))
-    done = Pass(case.model._job(case.y, PREDICTED)._replace(start=start)).run()
-    root = np.linalg.qr(np.vstack([1e5 * start.diffuse, start.root]), "r")
-    mean, covariance, likelihood = replace(case, mean=start.mean, root=root.T).given()
-    assert_allclose(done.record.mean, mean, atol=1e-7)
-    assert_allclose(done.record.covariance[0], covariance[:4, :4], atol=1e-7)
-    assert_allclose(done.log_likelihood, likelihood + np.log(2 * np.pi * 1e10), atol=1e-7)
 
 
 @pytest.mark.parametrize("initial", ["diffuse", "stationary"])

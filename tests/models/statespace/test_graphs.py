@@ -6,10 +6,10 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 
 import sparseggm as sg
-from tests.models.statespace.joint import blocks, problem, problems
+from tests.models.statespace.joint import NONSINGULAR, blocks, problem, problems
 
 
-@given(problems(singular=False, starts=("given", "stationary", "diffuse")))
+@given(problems(singular=False, starts=NONSINGULAR))
 def test_posterior(case):
     if case.given() is None or np.abs(case.given()[1]).max() > 1e4:
         return
@@ -57,7 +57,7 @@ def test_a_diffuse_prior_whose_free_path_leaves_the_range_of_floats():
         growing.to_model(3000)
 
 
-@given(problems(starts=("given", "singular")))
+@given(problems(starts=("given", "singular", "stationary")))
 def test_dag(case):
     steps, m, d = case.C.shape
     dag, maps = case.model.to_dag(steps), np.vstack(case.maps())
@@ -81,11 +81,13 @@ def test_the_information_form_needs_nonsingular_noise(options, name):
         case.model.posterior(case.y)
 
 
-@given(problems(singular=False, starts=("given", "stationary", "diffuse")))
-def test_the_priors_determinant_is_that_of_its_matrix(case):
+@given(problems(singular=False, starts=NONSINGULAR))
+def test_the_priors_mode_and_determinant_are_those_of_its_matrix(case):
     prior = case.model.to_model(len(case.y))
     flat = 0 if prior.null_space is None else prior.null_space.shape[1]
     spectrum = np.linalg.eigvalsh(prior.J.toarray())[flat:]
+    gradient = prior.J @ case.maps()[0][:, 0] - prior.h
+    assert_allclose(gradient, 0, atol=1e-9 * (1 + np.abs(prior.h).max()))
     assert prior.logdet() == pytest.approx(np.log(spectrum).sum(), abs=1e-4)
 
 

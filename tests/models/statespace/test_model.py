@@ -1,7 +1,6 @@
 """Shapes, input, memory and errors."""
 
 import pickle
-import signal
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +12,7 @@ from scipy.stats import norm
 
 import sparseggm as sg
 from sparseggm import threads
+from tests.interrupts import interrupt, needs_timer
 from tests.models.statespace.joint import problem
 
 TREND = {
@@ -116,6 +116,13 @@ def test_memory(d, m, w):
         ({"transition_cov": [[1, 0.5], [0, 1]]}, "transition_cov is not symmetric"),
         ({"initial": sg.Gaussian(0, 1)}, "initial has 1 nodes"),
         ({"initial": "flat"}, "initial must be"),
+        ({"initial": ["diffuse", "flat"]}, "initial must be"),
+        ({"initial": ["diffuse"]}, "initial has 1 words, but transition has 2"),
+        ({"initial": ["stationary", "diffuse"]}, "state 0, but the diffuse state 1 drives it"),
+        ({"initial": ["diffuse", "stationary"]}, "needs a stable transition"),
+        ({"transition_offset": [1, 2, 3]}, r"transition_offset must be.*\(2,\).*shape \(3,\)"),
+        ({"observation_offset": np.ones((5, 2))}, r"observation_offset must be.*\(steps, 1\)"),
+        ({"observation_offset": [0, np.nan]}, r"observation_offset\[1\] is nan"),
         ({"initial": "stationary"}, "needs a stable transition"),
         ({"initial": "stationary", "transition": [[0.6, 0.8], [-0.8, 0.6]]}, "modulus 1,"),
         ({"initial": "stationary", "transition": [np.eye(2) / 2, np.eye(2) / 3]}, "vary in time"),
@@ -135,6 +142,10 @@ def test_bad_data(form, job):
         getattr(trend(), job)(np.ones((5, 2)))
     with pytest.raises(ValueError, match=r"transition varies.* 3 matrices, but 5 steps need 4"):
         getattr(trend(transition=[np.eye(2)] * 3), job)(np.ones(5))
+    with pytest.raises(ValueError, match=r"observation_offset varies.* 4 rows, but 5 steps need 5"):
+        getattr(trend(observation_offset=np.ones(4)), job)(np.ones(5))
+    with pytest.raises(ValueError, match=r"transition_offset varies.* 3 rows, but 5 steps need 4"):
+        getattr(trend(transition_offset=np.ones((3, 2))), job)(np.ones(5))
 
 
 def test_a_forecast_needs_future_matrices():
@@ -172,11 +183,14 @@ def test_two_sensors_with_one_noise():
     ],
 )
 def test_a_start_that_is_never_pinned_down(job, changes, y):
+    if job == "filter" and not changes:  # only too short
+        assert np.isinf(trend().filter(y).variance[:, 1]).all()
+        return
     with pytest.raises(sg.NotPositiveDefiniteError, match="never pin down the diffuse start"):
         getattr(trend(**changes), job)(y)
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer that signals")
+@needs_timer
 @pytest.mark.parametrize(
     ("job", "noise", "caller"),
     [
@@ -193,22 +207,11 @@ def test_ctrl_c_is_heard_inside_a_kernel_and_leaves_the_model_usable(job, noise,
     y[np.random.default_rng(0).random(2000) < 0.3] = np.nan
     expected = model.smooth(y[:50]).mean
 
-    def interrupt(_, frame):
-        if frame.f_code.co_name == "checkpoint" and frame.f_back.f_code.co_name == caller:
-            raise KeyboardInterrupt
-
     def keep_busy():  # one pass may be too short for the timer to fire inside it
         for _ in range(50):
             getattr(model, job)(200_000 if job == "simulate" else y)
 
-    previous = signal.signal(signal.SIGVTALRM, interrupt)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.001, 0.001)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            keep_busy()
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
+    interrupt(keep_busy, caller)
     assert_array_equal(model.smooth(y[:50]).mean, expected)
 
 

@@ -14,7 +14,10 @@ from tests.models.statespace.joint import blocks, problem, problems
 
 def close(actual, expected, tolerance=1e-8):
     assert_allclose(
-        actual, expected, rtol=0, atol=tolerance * (1 + np.abs(expected).max(initial=0))
+        actual,
+        expected,
+        rtol=0,
+        atol=tolerance * (1 + np.abs(expected).max(initial=0, where=np.isfinite(expected))),
     )
 
 
@@ -51,7 +54,13 @@ def test_filter_and_forecast(form, case):
     steps, m, d = case.C.shape
     filtered = case.model.filter(case.y)
     assert (filtered.variance >= 0).all()
+    e = np.broadcast_to(case.e, case.y.shape)
     for t in range(steps):
+        if (before := case.given(t)) is not None:
+            C, gaps = case.C[t], 0 * case.y[t]
+            spread = C @ blocks(before[1], d)[t] @ C.T + case.W[t] @ case.W[t].T
+            close(filtered.innovation[t], case.y[t] - e[t] - C @ before[0][t])
+            close(filtered.innovation_variance[t], spread.diagonal() + gaps)
         if (answer := case.given(t + 1)) is None:
             assert np.isinf(filtered.variance[t]).any()
             continue
@@ -62,7 +71,7 @@ def test_filter_and_forecast(form, case):
         close(ahead.mean, mean[t + 1 :])
         close(ahead.covariance, covariance[t + 1 :])
         spread = case.C @ covariance @ case.C.mT + case.W @ case.W.mT
-        close(ahead.observation_mean, np.vecdot(case.C, mean[:, None])[t + 1 :])
+        close(ahead.observation_mean, (np.vecdot(case.C, mean[:, None]) + e)[t + 1 :])
         close(ahead.observation_variance, spread[t + 1 :, range(m), range(m)])
 
 

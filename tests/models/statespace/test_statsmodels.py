@@ -63,21 +63,3 @@ def test_example(name):
     assert_allclose(smoothed.log_likelihood - extra, expected.llf, 1e-9)
     assert_allclose(smoothed.mean, expected.smoothed_state.T, 1e-7, 1e-6)
     assert_allclose(smoothed.covariance, expected.smoothed_state_cov.T, 1e-6, 1e-6)
-
-
-def test_recursive_least_squares_on_longleys_data():
-    """NIST certifies these coefficients of a regression whose condition number is 5e9."""
-    data = sm.datasets.longley.load()
-    X = np.c_[np.ones(16), data.exog]
-    filtered = sg.StateSpaceModel(
-        transition=np.eye(7),
-        transition_cov=0,
-        observation=X[:, None],
-        observation_cov=1,
-        initial="diffuse",
-    ).filter(data.endog)
-    assert_allclose(
-        filtered.mean[-1, [0, 1, 6]], [-3482258.634596, 15.061872271, 1829.1514646], 1e-9
-    )
-    assert np.isinf(filtered.variance[:6]).all()
-    assert_allclose(filtered.mean[9], np.linalg.lstsq(X[:10], data.endog[:10])[0], 1e-6)

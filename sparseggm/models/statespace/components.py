@@ -1,0 +1,55 @@
+"""What each term of a sum contributes to the data, given the law of the states."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sparseggm.linalg.arrays import Values
+from sparseggm.models.statespace.parameters import Parameters, offsets_of
+from sparseggm.tolerances import DETERMINED
+
+
+def contributions(
+    given: Parameters, y: Values, first: int, mean: Values, covariance: Values
+) -> Iterator[tuple[Values, Values]]:
+    """Yield the mean and variance of each term's series, for the steps of y from `first` on.
+
+    A term's series is Cᵢx + eᵢ + wᵢ. Given x, the data reveal w = Σwᵢ, and regressing wᵢ on that
+    leaves a function of x, plus noise that nothing observes.
+    """
+    steps, stop = y.shape[-2], 0
+    whole = given.window(first, steps)
+    seen = ~np.isnan(y)
+    readings = np.where(seen, y - offsets_of(whole)[1], 0)
+    C = whole.observation * seen[..., None]
+    precision = _precision(whole.observation_cov * (seen[..., None] & seen[..., None, :]))
+    for term in given.terms:
+        own, (start, stop) = term.window(first, steps), (stop, stop + term.size)
+        R = own.observation_cov
+        gain = R @ precision
+        weights = -gain @ C
+        weights[..., start:stop] += own.observation[..., : term.size]
+        level = np.vecdot(gain, readings[..., None, :]) + offsets_of(own)[1]
+        noise = R.diagonal(axis1=1, axis2=2)
+        variance = _variance(weights, covariance) + noise - np.vecdot(gain, R)
+        yield (
+            level + np.vecdot(weights, mean[..., None, :]),
+            variance.clip(0, None if term.size else noise),
+        )
+
+
+def _precision(R: Values) -> Values:
+    """Return a generalised inverse of each matrix, judged on the correlation scale."""
+    deviations = np.sqrt(np.abs(R.diagonal(axis1=-2, axis2=-1)))
+    scale = 1 / np.where(deviations > 0, deviations, np.inf)
+    scale = scale[..., None] * scale[..., None, :]
+    return np.linalg.pinv(R * scale, DETERMINED, hermitian=True) * scale
+
+
+def _variance(weights: Values, covariance: Values) -> Values:
+    """Return the variance of each row's sum of states, or infinity if it has a diffuse one."""
+    flat = np.isinf(covariance.diagonal(axis1=-2, axis2=-1))[..., None, :]
+    finite = np.vecdot(weights @ np.nan_to_num(covariance, posinf=0, neginf=0), weights)
+    return np.where((flat & (weights != 0)).any(axis=-1), np.inf, finite)
