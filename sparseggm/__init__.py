@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from sparseggm.builders.interpolation import interpolation as interpolation
     from sparseggm.builders.lattices import chain as chain
     from sparseggm.builders.lattices import grid as grid
+    from sparseggm.builders.matern import matern as matern
+    from sparseggm.builders.meshing import mesh as mesh
     from sparseggm.builders.products import kron as kron
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
+    from sparseggm.geometry.mesh import Mesh as Mesh
     from sparseggm.io.graphs.formats import read_graph as read_graph
     from sparseggm.io.models import load as load
     from sparseggm.io.models import save as save
@@ -51,6 +54,9 @@ _HOMES = {
     "grid": "builders.lattices",
     "chain": "builders.lattices",
     "iid": "builders.independent",
+    "matern": "builders.matern",
+    "mesh": "builders.meshing",
+    "Mesh": "geometry.mesh",
     "car": "builders.areal",
     "icar": "builders.areal",
     "autoregressive": "builders.autoregressive",

@@ -23,6 +23,15 @@ LEAST_NOISE = 1e-290
 # Index coordinates are usually computed, so a point on a grid's boundary may miss it by this share.
 ON_BOUNDARY = 1e-12
 
+# ---- Meshes and coordinates
+
+# A length this small beside the coordinates of its ends is their round-off.
+COORDINATE_ERROR = 8 * EPS
+# A point of a curved surface may miss the flat cell beneath it by this share of its longest edge.
+OFF_SURFACE = 1 / 3
+# A labelled array's coordinate, which may be single precision, names a cell to this share of it.
+SAME_CELL = 0.1
+
 # ---- Definiteness
 
 # J's least eigenvalue, over the round-off that its eigenvector meets, is under 1 for singular

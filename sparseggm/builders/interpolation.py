@@ -1,33 +1,40 @@
-"""Observation matrices for points between a grid's cells."""
+"""Observation matrices for points between the nodes of a grid, a chain or a mesh."""
 
 import math
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from sparseggm.geometry.mesh import Mesh
 from sparseggm.kernels.matrices.interpolation import OUTSIDE, multilinear_rows
+from sparseggm.labels.arrays import row_name
 from sparseggm.labels.base import Labels, Layout, Subset
 from sparseggm.labels.grid import Coordinate
-from sparseggm.labels.values import Data, as_floats, first_axis, remember_rows
+from sparseggm.labels.places import MeshLabels, Placed
+from sparseggm.labels.values import Axis, Data, as_floats, first_axis, remember_rows
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import allocate
 from sparseggm.models.distribution import Distribution
 from sparseggm.tolerances import ON_BOUNDARY
 
 
-def interpolation(model: Distribution, points: Data) -> sparse.csr_array:
-    """Return the sparse H for which Hx interpolates a grid or chain, multilinearly, at `points`.
+def interpolation(model: Distribution | Mesh, points: Data) -> sparse.csr_array:
+    """Return the sparse H for which Hx interpolates a grid, a chain or a mesh at `points`.
 
-    Where a mask removes some corners of a point's cell, the weights of the others are scaled to
-    sum to 1. A periodic axis wraps round, so any coordinate on it is inside the grid.
+    It is linear along each axis of a grid, and in each cell of a mesh. Where a mask removes some
+    corners of a point's cell, the weights of the others are scaled to sum to 1. A periodic axis
+    wraps round, so any coordinate on it is inside. On a curved mesh a point stands for the nearest
+    point of the cells, which it may miss by a third of a cell.
 
     Parameters
     ----------
-    model : GraphicalModel or ConstrainedModel
-        A grid, a chain or a product of those, or a model derived from one.
+    model : GraphicalModel, ConstrainedModel or Mesh
+        A grid, a chain, a field on a mesh or a product of those, or a model derived from one.
     points : array_like
-        A row of index coordinates for each point.
+        A row of coordinates for each point, in the model's own units: a mesh's coordinates, those
+        that `matern` gave a grid, or a chain's times. Other axes count their cells from 0.
 
     Returns
     -------
@@ -37,7 +44,7 @@ def interpolation(model: Distribution, points: Data) -> sparse.csr_array:
     Raises
     ------
     ValueError
-        If a point is outside the grid, or depends on a cell that was conditioned on or
+        If a point is outside the domain, or depends on a node that was conditioned on or
         marginalised out.
 
     Examples
@@ -45,52 +52,118 @@ def interpolation(model: Distribution, points: Data) -> sparse.csr_array:
     >>> import sparseggm as sg
     >>> sg.interpolation(sg.grid((2, 2)), [[0.25, 1.0]]).toarray()
     array([[0.  , 0.75, 0.  , 0.25]])
+    >>> triangle = sg.Mesh([[0, 0], [100, 0], [0, 100]], [[0, 1, 2]])
+    >>> sg.interpolation(triangle, [[25, 50]]).toarray()
+    array([[0.25, 0.25, 0.5 ]])
     """
     layout = _layout(model)
-    coordinates = _coordinates(points, layout.shape)
-    H = _on_domain(coordinates, layout)
+    widths = [a.mesh.vertices.shape[1] if isinstance(a, MeshLabels) else 1 for a in layout.axes]
+    given = _Points(points, sum(widths))
+    if any(isinstance(axis, MeshLabels) for axis in layout.axes):
+        columns = np.split(given.coordinates, np.cumsum(widths)[:-1], axis=1)
+        parts = zip(layout.axes, layout.periodic, columns, strict=True)
+        H = reduce(_row_products, [_on_axis(*part, given) for part in parts])
+        layout = layout._replace(domain=None)
+    else:
+        H = _on_domain(layout, given.coordinates, given)
     if layout.cells is not layout.domain:
-        H = _on_nodes(H, coordinates, layout)
-    H.sum_duplicates()  # which sorts the rows that wrap round
-    if (rows := first_axis(points)) and len(rows.labels) == len(coordinates):
-        remember_rows(H, rows)
+        H = _on_nodes(H, layout, given)
+    H.sum_duplicates()  # which sorts the rows
+    remember_rows(H, given.rows)
     return H
 
 
-def _layout(model: Distribution) -> Layout:
-    nodes = getattr(model, "nodes", None)
-    if isinstance(nodes, Subset) and nodes.parent.is_numbered:  # some nodes of a chain
+class _Points:
+    """The user's points, as a row of numbers each, and their names for messages."""
+
+    def __init__(self, points: Data, width: int) -> None:
+        given = as_floats(points, "points")
+        flat = given.ndim < 2 and (width == 1 or given.size in (0, width))
+        self.coordinates = given.reshape(-1, width) if flat else given
+        if self.coordinates.shape[1:] != (width,):
+            raise ValueError(
+                f"points has shape {given.shape}, but needs a row of {width} coordinates for "
+                "each point."
+            )
+        rows = first_axis(points)
+        self.rows: Axis | None = rows if rows and len(rows) == len(self.coordinates) else None
+
+    def name(self, k: int | np.integer) -> str:
+        return f"Point {row_name(k, self.rows)}, at {tuple(self.coordinates[k].tolist())},"
+
+
+def _layout(model: Distribution | Mesh) -> Layout:
+    nodes = MeshLabels(model) if isinstance(model, Mesh) else getattr(model, "nodes", None)
+    if isinstance(nodes, Subset) and _is_axis(nodes.parent):  # some nodes of a chain
         return nodes.parent.layout.take(nodes.indices)
-    if not isinstance(nodes, Labels) or not all(
-        isinstance(axis, Coordinate) or axis.is_numbered for axis in nodes.layout.axes
-    ):
+    if not isinstance(nodes, Labels) or not all(map(_is_axis, nodes.layout.axes)):
         raise TypeError(
-            "interpolation needs a model whose nodes are the cells of a grid or chain. "
-            "For a joined model, pass the grid block and give the result to design()."
+            "interpolation needs a Mesh, or a model whose nodes are the cells of a grid or chain, "
+            "or a mesh's vertices. For a joined model, pass that block and give H to design()."
         )
     return nodes.layout
 
 
-def _on_domain(coordinates: Values, layout: Layout) -> sparse.csr_array:
+def _is_axis(labels: Labels) -> bool:
+    return isinstance(labels, Coordinate | Placed) or labels.is_numbered
+
+
+def _on_axis(axis: Labels, periodic: bool, coordinates: Values, given: _Points) -> sparse.csr_array:
+    """Return the weights on one axis of a product, which may be a whole mesh."""
+    if not isinstance(axis, MeshLabels):
+        return _on_domain(Layout((axis,), (periodic,)), coordinates, given)
+    corners, weights = axis.mesh._tree.locate(coordinates)
+    for k in np.flatnonzero(corners[:, 0] < 0)[:1]:
+        low, high = (tuple(bound(axis.mesh.vertices, 0).tolist()) for bound in (np.min, np.max))
+        raise ValueError(
+            f"{given.name(k)} is outside the mesh, whose cells lie between {low} and {high}. "
+            "Build the mesh from all the points, those to predict too, or pad it."
+        )
+    starts = np.arange(0, corners.size + 1, corners.shape[1], dtype=np.int32)
+    H = sparse.csr_array((weights.ravel(), corners.ravel(), starts), (len(corners), len(axis)))
+    H.eliminate_zeros()
+    return H
+
+
+def _row_products(A: sparse.csr_array, B: sparse.csr_array) -> sparse.csr_array:
+    """Return the Kronecker product of each row of A with that row of B."""
+    copies = B[A.tocoo().row]
+    counts, width = np.diff(copies.indptr), B.shape[1]
+    data, indices = copies.data * A.data.repeat(counts), A.indices.repeat(counts) * width
+    entries = data, indices + copies.indices, copies.indptr[A.indptr]
+    return sparse.csr_array(entries, (A.shape[0], A.shape[1] * width))
+
+
+def _on_domain(layout: Layout, coordinates: Values, given: _Points) -> sparse.csr_array:
     """Return the weights, with a column for each cell that the mask kept."""
     count, shape, domain = len(coordinates), layout.shape, layout.domain
+    places = coordinates.copy()
+    for k, axis in enumerate(layout.axes):
+        if isinstance(axis, Placed):
+            places[:, k] = axis.fractional_indices(coordinates[:, k])
     indptr, indices, data = allocate(count, count * 2 ** len(shape))
     rank = np.empty(0, np.int32) if domain is None else _ranks(domain, shape)
     k, fault = multilinear_rows(
-        coordinates, np.array(shape), np.array(layout.periodic), rank, indptr, indices, data
+        places, np.array(shape), np.array(layout.periodic), rank, indptr, indices, data
     )
     if k < count:
-        where, last = _where(coordinates, k), tuple(size - 1 for size in shape)
+        first, last = zip(*map(_ends, layout.axes), strict=True)
         raise ValueError(
-            f"{where} is outside the grid, whose index coordinates run from 0 to {last}."
+            f"{given.name(k)} is outside the grid, whose coordinates run from {first} to {last}."
             if fault == OUTSIDE
-            else f"{where} is outside the grid's mask: none of the cells round it is a node."
+            else f"{given.name(k)} is outside the grid's mask: no cell round it is a node."
         )
     width = math.prod(shape) if domain is None else len(domain)
     return sparse.csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), (count, width))
 
 
-def _on_nodes(H: sparse.csr_array, coordinates: Values, layout: Layout) -> sparse.csr_array:
+def _ends(axis: Labels) -> list[object]:
+    if isinstance(axis, Placed) and len(axis):
+        return axis.positions[[0, -1]].tolist()
+    return [0, len(axis) - 1]
+
+
+def _on_nodes(H: sparse.csr_array, layout: Layout, given: _Points) -> sparse.csr_array:
     """Keep the columns of the cells that are still nodes. The others must have no weight."""
     assert layout.cells is not None
     cells = H.indices if layout.domain is None else layout.domain[H.indices]
@@ -100,12 +173,12 @@ def _on_nodes(H: sparse.csr_array, coordinates: Values, layout: Layout) -> spars
         k = int(H.indptr.searchsorted(first, "right")) - 1
         cell = tuple(map(int, np.unravel_index(cells[first], layout.shape)))
         raise ValueError(
-            f"{_where(coordinates, k)} depends on cell {cell if len(cell) > 1 else cell[0]}, which "
+            f"{given.name(k)} depends on cell {cell if len(cell) > 1 else cell[0]}, which "
             "is no longer a node of this model. Interpolate on the model that has it: "
             "observe(y, nodes=..., noise_variance=0) fixes a cell and keeps it."
         )
     entries = np.where(columns < 0, 0.0, H.data), columns.clip(0), H.indptr
-    H = sparse.csr_array(entries, (len(coordinates), len(layout.cells)))
+    H = sparse.csr_array(entries, (H.shape[0], len(layout.cells)))
     H.eliminate_zeros()
     return H
 
@@ -115,19 +188,3 @@ def _ranks(cells: NDArray[np.integer], shape: tuple[int, ...]) -> Indices:
     rank = np.zeros(math.prod(shape) + 1, np.int32)  # never empty, which would mean no mask
     rank[cells] = np.arange(1, len(cells) + 1)
     return rank
-
-
-def _where(coordinates: Values, k: int) -> str:
-    return f"Point {k}, at {tuple(coordinates[k].tolist())},"
-
-
-def _coordinates(points: Data, shape: tuple[int, ...]) -> Values:
-    given = as_floats(points, "points")
-    flat = given.ndim < 2 and (len(shape) == 1 or given.size in (0, len(shape)))
-    coordinates = given.reshape(-1, len(shape)) if flat else given
-    if coordinates.shape[1:] != (len(shape),):
-        raise ValueError(
-            f"points has shape {given.shape}, but needs a row of {len(shape)} coordinates for "
-            "each point."
-        )
-    return coordinates

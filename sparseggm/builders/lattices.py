@@ -9,11 +9,11 @@ from math import comb
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sparseggm.builders.cells import grid_shape, labelled_cells
 from sparseggm.builders.null_spaces import levels, piece_numbers, polynomials
 from sparseggm.builders.parameters import not_negative, positive, whole
 from sparseggm.builders.squares import edge_differences, laplacian_power, moving_sums
 from sparseggm.builders.stencils import (
-    Shape,
     miniature,
     power,
     shifted_differences,
@@ -21,11 +21,8 @@ from sparseggm.builders.stencils import (
     stretched,
 )
 from sparseggm.labels import GridLabels, Labels, as_labels
-from sparseggm.labels.grid import Coordinate
-from sparseggm.labels.matching import BY_POSITION, names_nodes
-from sparseggm.labels.values import Axis, as_floats, axes_of
 from sparseggm.linalg.arrays import Mask, Values
-from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.precision import Determinant, Precision
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Gram, Terms
@@ -82,14 +79,14 @@ def grid(
     array([[1., 1., 1.],
            [1., 1., 1.]])
     """
-    sizes, precision = _sizes(shape), positive(precision, "precision")
+    sizes, precision = grid_shape(shape), positive(precision, "precision")
     diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
     wraps = _wraps(periodic, len(sizes))
-    kept = np.ones(miniature(sizes, order), bool) if mask is None else _kept(mask, sizes)
-    axes = [_cell_labels(axis, size) for axis, size in zip(axes_of(mask), sizes, strict=False)]
-    for k, axis in enumerate(axes_of(mask)):
-        if axis is not None and axis.is_integer and axes[k].is_numbered:
-            kept = kept.take(np.argsort(np.asarray(axis.labels)), k)
+    kept, axes = (
+        (np.ones(miniature(sizes, order), bool), [])
+        if mask is None
+        else labelled_cells(mask, sizes)
+    )
     nodes: Labels = (cells := GridLabels(sizes, wraps, axes))
     L = shifted_laplacian(kept, wraps, diagonal, precision if order == 1 else 1.0)
     J = L if order == 1 else power(L, len(sizes), order, precision)
@@ -174,38 +171,8 @@ def chain(
     return prior_model(J, nodes, terms, polynomials(n, order), determinant)
 
 
-def _sizes(shape: int | Sequence[int]) -> Shape:
-    sizes = tuple(whole(size, "Each size of a grid") for size in np.array(shape, object).flat)
-    if not sizes:
-        raise ValueError("A grid needs at least one axis, but its shape is ().")
-    check_size(math.prod(sizes), 0)
-    return sizes
-
-
 def _wraps(periodic: bool | Sequence[bool], axes: int) -> Mask:
     flags = np.asarray(periodic)
     if flags.dtype != bool or flags.shape not in ((), (axes,)):
         raise ValueError(f"periodic must be True, False or {axes} such flags, not {periodic!r}.")
     return np.full(axes, flags)
-
-
-def _kept(mask: ArrayLike, sizes: Shape) -> Mask:
-    if isinstance(mask, np.ndarray) and hasattr(mask, "mask"):
-        mask = np.ma.filled(mask, False)
-    kept = mask if type(mask) is np.ndarray else as_floats(mask, "mask")
-    if kept.shape != sizes:
-        raise ValueError(f"mask has shape {kept.shape}, but the grid has shape {sizes}.")
-    if kept.dtype != bool and not np.isin(kept, (0, 1)).all():
-        raise ValueError("mask must be boolean, with True for each cell to keep.")
-    return kept.astype(bool, copy=False)
-
-
-def _cell_labels(axis: Axis | None, size: int) -> Labels:
-    """Return the labels that an axis of a mask gives its cells. Their own numbers are sorted."""
-    numbers = as_labels(None, size)
-    if axis is None or axis.is_default:
-        return numbers
-    if not axis.is_unique:
-        raise ValueError(f"The labels along an axis of mask repeat. {BY_POSITION}")
-    is_numbering = axis.is_integer and names_nodes(axis, numbers)
-    return Coordinate(numbers if is_numbering else axis.labels, axis.name and str(axis.name))

@@ -6,16 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from sparseggm.geometry.mesh import Mesh
 from sparseggm.labels import GridLabels, JoinedLabels, Labels, Node, ProductLabels, as_labels
 from sparseggm.labels.base import Subset
 from sparseggm.labels.forms import plain
 from sparseggm.labels.grid import Coordinate, GridSubset
+from sparseggm.labels.places import MeshLabels, Placed
 from sparseggm.labels.simple import ListedLabels, RangeLabels
 from sparseggm.linalg.matrix import INDEX_LIMIT
 
 
 def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> Mapping[str, object]:
-    """Describe labels for JSON, adding any long lists of indices to `arrays`."""
+    """Describe labels for JSON, adding any long lists of numbers to `arrays`."""
+    if isinstance(nodes, MeshLabels):
+        name = f"mesh{len(arrays)}"
+        arrays |= {f"{name}.vertices": nodes.mesh.vertices, f"{name}.cells": nodes.mesh.cells}
+        return {"mesh": name}
+    if isinstance(nodes, Placed):
+        arrays[name := f"positions{len(arrays)}"] = nodes.positions
+        return {"placed": [pack_labels(nodes.labels, arrays), name]}
     if isinstance(nodes, RangeLabels):
         return {"range": len(nodes)}
     if isinstance(nodes, Subset) and not isinstance(nodes.parent, ListedLabels):
@@ -32,7 +41,7 @@ def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> Mapping[str, ob
         packed = {"grid": nodes.shape}
         if any(nodes.periodic):
             packed["periodic"] = nodes.periodic
-        if any(isinstance(axis, Coordinate) for axis in nodes.axes):
+        if any(isinstance(axis, Coordinate | Placed) for axis in nodes.axes):
             packed["axes"] = [pack_labels(axis, arrays) for axis in nodes.axes]
         return packed
     if isinstance(nodes, Coordinate):
@@ -68,6 +77,13 @@ def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labe
             axes = [unpack_labels(axis, arrays) for axis in packed.get("axes", ())]
             if len(periodic) in (0, len(shape)) and list(map(len, axes)) in ([], shape):
                 return GridLabels(shape, periodic, axes)
+        case {"mesh": str(name)}:
+            return MeshLabels(Mesh(arrays[f"{name}.vertices"], arrays[f"{name}.cells"]))
+        case {"placed": [inner, str(name)]}:
+            axis = unpack_labels(inner, arrays)
+            positions = axis.align(arrays[name], name)
+            if (np.diff(positions) > 0).all() or (np.diff(positions) < 0).all():
+                return Placed(axis, positions)
         case {"coordinate": list(labels), "dim": str() | None as dim}:
             return Coordinate(labels, dim)
         case {"subset": [parent, str(name)]}:

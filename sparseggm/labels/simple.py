@@ -103,6 +103,7 @@ class RangeLabels(Labels):
         return iter(range(self._n))
 
     def __eq__(self, other: object) -> bool:
+        other = range(len(other)) if isinstance(other, RangeLabels) else other
         return other == range(self._n) if isinstance(other, range) else super().__eq__(other)
 
 

@@ -1,0 +1,204 @@
+"""Matérn fields in the user's units, as solutions of (κ² − Δ)^(α/2) x = white noise."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse, special
+
+from sparseggm.builders.cells import grid_shape, labelled_cells, per_axis, spaced
+from sparseggm.builders.parameters import positive, real
+from sparseggm.geometry.elements import Elements, on_grid
+from sparseggm.geometry.mesh import Mesh
+from sparseggm.kernels.matrices.assembly import refill_symmetric_product
+from sparseggm.labels import GridLabels, Labels
+from sparseggm.labels.places import MeshLabels
+from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.linalg.precision import Determinant, Precision
+from sparseggm.linalg.recent import recall
+from sparseggm.linalg.terms import Factors, Gram, Terms
+from sparseggm.models.graphical import GraphicalModel
+from sparseggm.models.information import prior_model
+
+# β in the boundary condition ∂x/∂n + βκx = 0, for each dimension and α. Each keeps the standard
+# deviation as close as it can to its target over a box, for ranges from 6 cells to its side.
+ROBIN = {
+    1: {1: 1.0, 2: 0.5, 3: 0.37, 4: 0.3},
+    2: {2: 0.69, 3: 0.45, 4: 0.35},
+    3: {2: 1.4, 3: 0.7, 4: 0.5},
+}
+# The trapezoid rule on these gives the variance of a lattice to nine digits.
+LOG_TIMES = np.linspace(-44, 4, 121)
+GRID_BYTES = 300  # that the elements of a grid hold for each cell
+
+
+def matern(
+    domain: Mesh | int | Sequence[int],
+    *,
+    range: float,
+    std: float = 1.0,
+    smoothness: float | None = None,
+    spacing: ArrayLike = 1.0,
+    origin: ArrayLike = 0.0,
+    mask: ArrayLike | None = None,
+) -> GraphicalModel:
+    """Return a field with approximately the Matérn covariance, on a grid or a mesh.
+
+    The covariance at distance r is std²·2^(1−ν)/Γ(ν)·(κr)^ν·K_ν(κr), with κ = √(8ν)/range. The
+    field solves a stochastic differential equation by finite elements [1]_, and a Robin boundary
+    condition keeps its variance even up to the edges. In 2-D at the default smoothness, each
+    standard deviation is within 10% of `std` on a full grid, or a convex mesh without sharp
+    corners, for ranges from 6 cells to the shorter side. docs/fields.md gives the other errors.
+
+    Parameters
+    ----------
+    domain : Mesh, int or sequence of int
+        A mesh, or the number of cells along each of a grid's one, two or three axes.
+    range : float
+        The distance at which the correlation falls to about 0.14, in the domain's units.
+    std : float, default 1
+        The standard deviation at each node.
+    smoothness : float, optional
+        ν. In d dimensions ν + d/2 must be a whole number, up to 4. By default that is 2, so ν is
+        1.5 on a line, 1 in the plane or on a surface, and 0.5 in space.
+    spacing : float or sequence of float, default 1
+        The distance between a grid's cells: one for all axes, or one for each.
+    origin : float or sequence of float, default 0
+        The coordinates of a grid's first cell, for `interpolation` and pictures.
+    mask : array_like of bool, optional
+        An array of the grid's shape in which True keeps a cell. The others are outside the domain.
+
+    Returns
+    -------
+    GraphicalModel
+        With h = 0. Its nodes are the numbers of the vertices, or the cells' index tuples.
+
+    Raises
+    ------
+    ValueError
+        If the smoothness is not available, or the range is under the smallest cell.
+
+    References
+    ----------
+    .. [1] F. Lindgren, H. Rue and J. Lindström, "An explicit link between Gaussian fields and
+       Gaussian Markov random fields: the stochastic partial differential equation approach",
+       Journal of the Royal Statistical Society B 73, 2011.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> field = sg.matern((40, 60), range=500, std=2.0, spacing=25)
+    >>> round(field.std((20, 30)), 2)
+    2.0
+    """
+    range, std = positive(range, "range"), positive(std, "std")
+    if not isinstance(domain, Mesh):
+        nodes, elements = _grid(domain, spacing, origin, mask)
+    elif mask is None and np.all(np.equal(spacing, 1)) and not np.any(origin):
+        nodes, elements = MeshLabels(domain), domain._elements
+    else:
+        raise ValueError("spacing, origin and mask describe a grid. A Mesh has its own vertices.")
+    if range < elements.smallest_cell:
+        raise ValueError(
+            f"range = {range:g} is under the smallest cell, of {elements.smallest_cell:g}, so the "
+            "field cannot be resolved. Give it in the domain's units, or use smaller cells."
+        )
+    return _field(elements, nodes, _power(smoothness, len(elements.spacing)), range, std)
+
+
+@np.errstate(all="ignore")  # `_tidy` reports an overflow
+def _field(
+    elements: Elements, nodes: Labels, alpha: int, range: float, std: float
+) -> GraphicalModel:
+    """Return the model with J = scale·K(C⁻¹K)^(α−1), where κ²K = κ²C + βκB + G."""
+    d, C, G = len(elements.spacing), elements.mass, elements.stiffness
+    kappa = np.sqrt(8 * alpha - 4 * d) / range
+    scale = _lattice_variance(kappa, elements.spacing, alpha) / std / std
+    own = C + ROBIN[d][alpha] / kappa * elements.boundary
+    K = G._replace(data=G.data / kappa**2)
+    K.data[elements.diagonal_places] += own
+    J = _tidy(_product(K, elements, alpha, scale))
+    slopes = Gram(Factors, elements.differences, elements.edges.data / kappa**2)
+    root = Precision(K, elements.structure, Terms.of(K.n, slopes, diagonal=own))
+    constant = K.n * np.log(scale) - (alpha - 1) * np.log(C).sum()
+    terms = Terms.of(K.n, Gram(_squares, root, C, alpha, scale))
+    return prior_model(J, nodes, terms, None, Determinant(float(constant), [(alpha, root)]))
+
+
+def _lattice_variance(kappa: float, spacing: Values, alpha: int) -> float:
+    """Return the variance at scale 1 on an endless lattice, which exceeds the continuum's.
+
+    (1 − Δ/κ²)^−α is ∫ t^(α−1) e^−t e^(tΔ/κ²) dt / Γ(α), and the heat kernel factorises by axis.
+    """
+    t, h = np.exp(LOG_TIMES), spacing[:, None]
+    returns = (special.i0e(2 * t / (kappa * h) ** 2) / h).prod(axis=0)
+    return (t**alpha * np.exp(-t)) @ returns * (LOG_TIMES[1] - LOG_TIMES[0]) / math.gamma(alpha)
+
+
+def _product(K: Symmetric, elements: Elements, alpha: int, scale: float) -> Symmetric:
+    """Return scale·K(C⁻¹K)^(α−1), on index arrays that all fields on these elements share."""
+    J, workspace = K._replace(data=scale * K.data), (np.empty(K.n, np.int32), np.zeros(K.n))
+    for power in range(2, alpha + 1):
+        indptr, indices = elements.pattern(power)
+        product = Symmetric(indptr, indices, np.empty(len(indices)))
+        refill_symmetric_product(*J, *K, 1 / elements.mass, *workspace, *product)
+        J = product
+    return J
+
+
+def _tidy(J: Symmetric) -> Symmetric:
+    """Check the values. Should one be exactly zero, drop it from a copy of the shared pattern."""
+    if not J.data.all():
+        J = deepcopy(J)
+        if not J.diagonal().all():
+            raise ValueError("The matrix underflows: rescale the model's parameters.")
+    return J.canonical()
+
+
+def _squares(root: Precision, C: Values, alpha: int, scale: float) -> Factors:
+    """Return J as DᵀWD. At even α, Dx is the white noise that drives the field."""
+    K = root.J.to_scipy().T
+    if alpha == 2:  # D shares its index arrays too
+        return Factors(sparse.csr_array(root.J[::-1], K.shape), scale / C)
+    D, W = root.factors() if alpha % 2 else (K, sparse.diags_array(1 / C))
+    for _ in range((alpha - 1) // 2):
+        D = D @ sparse.diags_array(1 / C) @ K
+    return Factors(D.tocsr(), scale * W.diagonal())
+
+
+def _power(smoothness: float | None, d: int) -> int:
+    """Return α = ν + d/2."""
+    alpha = 2 if smoothness is None else real(smoothness, "smoothness") + d / 2
+    if alpha not in ROBIN[d]:
+        choices = ", ".join(f"{power - d / 2:g}" for power in ROBIN[d])
+        raise ValueError(
+            f"smoothness = {smoothness} is not available in {d}-D, where smoothness + {d / 2:g} "
+            f"must be a whole number. Choose from {choices}."
+        )
+    return int(alpha)
+
+
+def _grid(
+    shape: int | Sequence[int], spacing: ArrayLike, origin: ArrayLike, mask: ArrayLike | None
+) -> tuple[Labels, Elements]:
+    if np.ndim(shape) > 1:
+        raise TypeError("domain must be a Mesh or a grid's shape. For points, call sg.mesh first.")
+    if len(sizes := grid_shape(shape)) not in ROBIN:
+        raise ValueError(f"matern takes a grid of 1, 2 or 3 axes, but the shape is {sizes}.")
+    steps = per_axis(spacing, len(sizes), "spacing", positive)
+    starts = per_axis(origin, len(sizes), "origin", real)
+    kept, axes = (None, []) if mask is None else labelled_cells(mask, sizes)
+    cells = GridLabels(sizes, (), map(spaced, GridLabels(sizes, (), axes).axes, starts, steps))
+
+    def build() -> Elements:
+        check_size(len(cells), len(cells) * GRID_BYTES // 12)
+        return on_grid(np.ones(sizes, bool) if kept is None else kept, np.array(steps))
+
+    key = "grid elements", sizes, steps, None if kept is None else kept.copy()
+    nodes = cells if kept is None else cells.masked(np.flatnonzero(kept))
+    return nodes, recall(key, build, GRID_BYTES * len(nodes))

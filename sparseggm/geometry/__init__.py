@@ -1,0 +1,1 @@
+"""Meshes, and the finite elements of meshes and grids."""
