@@ -15,12 +15,15 @@ BLUE, SKY, ORANGE, VERMILION, GREY = "#0072B2", "#56B4E9", "#E69F00", "#D55E00",
 LITERAL = {"parse_math": False, "usetex": False}
 
 
-def axes(ax: Any, panels: int = 1, size: tuple[float, float] = (6.4, 4.8)) -> Any:
+def axes(
+    ax: Any, panels: int = 1, size: tuple[float, float] = (6.4, 4.8), projection: str | None = None
+) -> Any:
     """Return `ax`, or else a new figure's Axes."""
     if ax is not None:
         return ax
     pyplot = import_extra("matplotlib.pyplot", "plot")
-    return pyplot.subplots(1, panels, figsize=size, layout="constrained")[1]
+    options = {"projection": projection}
+    return pyplot.subplots(1, panels, figsize=size, layout="constrained", subplot_kw=options)[1]
 
 
 def legend(ax: Axes, colours: dict[str, str]) -> None:
