@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal, Protocol, TypeGuard, cast
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,7 @@ from sparseggm.labels.arrays import MatrixLike, model_labels, square_in_node_ord
 from sparseggm.labels.values import axes_of
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
-from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.arrays import Sparse, Values
 from sparseggm.linalg.equations.rows import no_rows
 from sparseggm.linalg.matrix import Label, Symmetric, allocate, checked
 from sparseggm.linalg.precision import Precision
@@ -38,8 +38,15 @@ if TYPE_CHECKING:
 LANCZOS_STEPS = 300
 
 
+class Weights(Protocol):
+    """libpysal's W, WSP or Graph."""
+
+    @property
+    def sparse(self) -> Sparse: ...
+
+
 def car(
-    G: nx.Graph | MatrixLike,
+    G: nx.Graph | Weights | MatrixLike,
     rho: float,
     *,
     precision: float = 1.0,
@@ -50,7 +57,7 @@ def car(
 
     Parameters
     ----------
-    G : networkx.Graph, sparse matrix or array_like
+    G : networkx.Graph, libpysal weights, sparse matrix or array_like
         The map, or its symmetric adjacency matrix W. Self-loops count for nothing.
     rho : float
         The strength of the dependence. Under "degree" any value in (−1, 1) is valid. Under
@@ -113,7 +120,7 @@ def car(
 
 
 def icar(
-    G: nx.Graph | MatrixLike,
+    G: nx.Graph | Weights | MatrixLike,
     *,
     precision: float = 1.0,
     scaled: bool = False,
@@ -125,7 +132,7 @@ def icar(
 
     Parameters
     ----------
-    G : networkx.Graph, sparse matrix or array_like
+    G : networkx.Graph, libpysal weights, sparse matrix or array_like
         The map, or its symmetric adjacency matrix W. Self-loops count for nothing.
     precision : float, default 1
         A positive factor on J.
@@ -193,13 +200,17 @@ def _typical_variances(W: Symmetric, degree: Values, nodes: Labels) -> Values:
     return np.exp(np.bincount(pieces, np.log(variances)) / np.bincount(pieces))[pieces]
 
 
-def _adjacency(G: nx.Graph | MatrixLike, weight: str | None) -> tuple[Labels, Symmetric]:
+def _adjacency(G: nx.Graph | Weights | MatrixLike, weight: str | None) -> tuple[Labels, Symmetric]:
     """Return the nodes and W. Its diagonal, the self-loops, counts for nothing."""
     if hasattr(G, "is_directed"):
         from sparseggm.models.graphs import read_adjacency
 
         nodes, given = read_adjacency(G, weight)
         W = _symmetric(given, nodes.label)
+    elif weight is None and _is_libpysal(G):
+        ids = getattr(G, "unique_ids", getattr(G, "id_order", None))
+        nodes = as_labels(ids, G.sparse.shape[0])
+        W = _symmetric(G.sparse, nodes.label)
     elif weight is None and (
         sparse.issparse(G) or isinstance(G, np.ndarray | list) or len(axes_of(G)) == 2
     ):
@@ -210,10 +221,14 @@ def _adjacency(G: nx.Graph | MatrixLike, weight: str | None) -> tuple[Labels, Sy
         nodes = as_labels(labels, W.n)
     else:
         raise TypeError(
-            "G must be a networkx graph, or an adjacency matrix with no weight=, "
-            f"but it is a {type(G).__name__}."
+            "G must be a networkx graph, or libpysal's weights or an adjacency matrix with no "
+            f"weight=, but it is a {type(G).__name__}."
         )
     return nodes, W
+
+
+def _is_libpysal(G: object) -> TypeGuard[Weights]:
+    return hasattr(type(G), "id_order") or hasattr(type(G), "unique_ids")
 
 
 def _symmetric(W: MatrixLike, label: Label) -> Symmetric:
@@ -224,7 +239,8 @@ def _symmetric(W: MatrixLike, label: Label) -> Symmetric:
             raise
         raise ValueError(
             f"{error} If its rows are standardised, pass the symmetric weights, since "
-            'diagonal="degree" standardises them, as does icar.'
+            'diagonal="degree" standardises them, as does icar. In libpysal, transform "B" gives '
+            "binary weights."
         ) from None
 
 

@@ -103,3 +103,22 @@ def test_rho_may_be_anywhere_in_its_range_and_nowhere_else(G, diagonal, low, hig
 def test_bad_input(G, options, error, message):
     with pytest.raises(error, match=message):
         sg.car(G, 0.5, **options)
+
+
+@pytest.mark.filterwarnings("ignore:The weights matrix is not fully connected")
+def test_libpysal_weights_keep_their_ids():
+    libpysal = pytest.importorskip("libpysal")
+    neighbours = {"c": ["a"], "island": [], "a": ["c", "b"], "b": ["a"]}
+    values = {"c": [2.0], "island": [], "a": [2.0, 3.0], "b": [3.0]}
+    w = libpysal.weights.W(neighbours, values, id_order=list(neighbours))
+    G = nx.Graph([("a", "c", {"w": 2.0}), ("a", "b", {"w": 3.0})])
+    G.add_node("island")
+    expected = sg.icar(G, weight="w").covariance(list(neighbours))
+    for weights in (w, w.to_WSP(), libpysal.graph.Graph.from_W(w)):
+        model = sg.icar(weights)
+        assert model.nodes == list(neighbours)
+        np.testing.assert_allclose(model.covariance(model.nodes), expected, atol=1e-12)
+        assert sg.car(weights, 0.5).J[2, 3] == -1.5
+    w.transform = "R"
+    with pytest.raises(ValueError, match="In libpysal, transform"):
+        sg.icar(w)
