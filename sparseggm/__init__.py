@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from sparseggm.builders.fit import fit as fit
     from sparseggm.builders.independent import iid as iid
     from sparseggm.builders.interpolation import interpolation as interpolation
-    from sparseggm.builders.lattices import chain as chain
     from sparseggm.builders.lattices import grid as grid
     from sparseggm.builders.matern import matern as matern
     from sparseggm.builders.meshing import mesh as mesh
     from sparseggm.builders.products import kron as kron
+    from sparseggm.builders.walks import chain as chain
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
     from sparseggm.geometry.mesh import Mesh as Mesh
@@ -52,7 +52,7 @@ _HOMES = {
     "UnknownNodeError": "errors",
     "read_graph": "io.graphs.formats",
     "grid": "builders.lattices",
-    "chain": "builders.lattices",
+    "chain": "builders.walks",
     "iid": "builders.independent",
     "matern": "builders.matern",
     "mesh": "builders.meshing",

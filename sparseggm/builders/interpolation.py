@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,10 @@ from sparseggm.geometry.mesh import Mesh
 from sparseggm.kernels.matrices.interpolation import OUTSIDE, multilinear_rows
 from sparseggm.labels.arrays import row_name
 from sparseggm.labels.base import Labels, Layout, Subset
+from sparseggm.labels.forms import plain
 from sparseggm.labels.grid import Coordinate
 from sparseggm.labels.places import MeshLabels, Placed
+from sparseggm.labels.times import Times, positions_of
 from sparseggm.labels.values import Axis, Data, as_floats, first_axis, remember_rows
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import allocate
@@ -57,11 +60,11 @@ def interpolation(model: Distribution | Mesh, points: Data) -> sparse.csr_array:
     array([[0.25, 0.25, 0.5 ]])
     """
     layout = _layout(model)
-    widths = [a.mesh.vertices.shape[1] if isinstance(a, MeshLabels) else 1 for a in layout.axes]
-    given = _Points(points, sum(widths))
+    given = _Points(points, layout.axes)
     if any(isinstance(axis, MeshLabels) for axis in layout.axes):
-        columns = np.split(given.coordinates, np.cumsum(widths)[:-1], axis=1)
-        parts = zip(layout.axes, layout.periodic, columns, strict=True)
+        parts = zip(
+            layout.axes, layout.periodic, np.hsplit(given.coordinates, given.cuts), strict=True
+        )
         H = reduce(_row_products, [_on_axis(*part, given) for part in parts])
         layout = layout._replace(domain=None)
     else:
@@ -74,22 +77,33 @@ def interpolation(model: Distribution | Mesh, points: Data) -> sparse.csr_array:
 
 
 class _Points:
-    """The user's points, as a row of numbers each, and their names for messages."""
+    """The user's points: their coordinates, the `cuts` between each axis's columns, and names."""
 
-    def __init__(self, points: Data, width: int) -> None:
-        given = as_floats(points, "points")
+    def __init__(self, points: Data, axes: tuple[Labels, ...]) -> None:
+        widths = [a.mesh.vertices.shape[1] if isinstance(a, MeshLabels) else 1 for a in axes]
+        *cuts, width = accumulate(widths)
+        is_dated = any(isinstance(axis, Times) and axis.is_dated for axis in axes)
+        given = (
+            np.asarray(points, object if cuts else None)
+            if is_dated
+            else as_floats(points, "points")
+        )
         flat = given.ndim < 2 and (width == 1 or given.size in (0, width))
-        self.coordinates = given.reshape(-1, width) if flat else given
-        if self.coordinates.shape[1:] != (width,):
+        self.table = self.coordinates = given.reshape(-1, width) if flat else given
+        if self.table.shape[1:] != (width,):
             raise ValueError(
                 f"points has shape {given.shape}, but needs a row of {width} coordinates for "
                 "each point."
             )
-        rows = first_axis(points)
-        self.rows: Axis | None = rows if rows and len(rows) == len(self.coordinates) else None
+        if is_dated:
+            starts = [axis[0] if isinstance(axis, Times) else 0 for axis in axes]
+            parts = zip(np.split(self.table, cuts, axis=1), starts, strict=True)
+            self.coordinates = np.hstack([positions_of(*part, "points") for part in parts])
+        self.cuts, rows = cuts, first_axis(points)
+        self.rows: Axis | None = rows if rows and len(rows) == len(self.table) else None
 
     def name(self, k: int | np.integer) -> str:
-        return f"Point {row_name(k, self.rows)}, at {tuple(self.coordinates[k].tolist())},"
+        return f"Point {row_name(k, self.rows)}, at {plain(self.table[k])},"
 
 
 def _layout(model: Distribution | Mesh) -> Layout:
@@ -158,6 +172,8 @@ def _on_domain(layout: Layout, coordinates: Values, given: _Points) -> sparse.cs
 
 
 def _ends(axis: Labels) -> list[object]:
+    if isinstance(axis, Times):
+        return [axis[0], axis[-1]]
     if isinstance(axis, Placed) and len(axis):
         return axis.positions[[0, -1]].tolist()
     return [0, len(axis) - 1]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from copy import deepcopy
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from scipy import sparse, special
 
 from sparseggm.builders.cells import grid_shape, labelled_cells, per_axis, spaced
 from sparseggm.builders.parameters import positive, real
+from sparseggm.builders.stencils import on_shared_pattern
 from sparseggm.geometry.elements import Elements, on_grid
 from sparseggm.geometry.mesh import Mesh
 from sparseggm.kernels.matrices.assembly import refill_symmetric_product
@@ -111,7 +111,7 @@ def matern(
     return _field(elements, nodes, _power(smoothness, len(elements.spacing)), range, std)
 
 
-@np.errstate(all="ignore")  # `_tidy` reports an overflow
+@np.errstate(all="ignore")  # `on_shared_pattern` reports an overflow
 def _field(
     elements: Elements, nodes: Labels, alpha: int, range: float, std: float
 ) -> GraphicalModel:
@@ -122,7 +122,7 @@ def _field(
     own = C + ROBIN[d][alpha] / kappa * elements.boundary
     K = G._replace(data=G.data / kappa**2)
     K.data[elements.diagonal_places] += own
-    J = _tidy(_product(K, elements, alpha, scale))
+    J = on_shared_pattern(_product(K, elements, alpha, scale))
     slopes = Gram(Factors, elements.differences, elements.edges.data / kappa**2)
     root = Precision(K, elements.structure, Terms.of(K.n, slopes, diagonal=own))
     constant = K.n * np.log(scale) - (alpha - 1) * np.log(C).sum()
@@ -149,15 +149,6 @@ def _product(K: Symmetric, elements: Elements, alpha: int, scale: float) -> Symm
         refill_symmetric_product(*J, *K, 1 / elements.mass, *workspace, *product)
         J = product
     return J
-
-
-def _tidy(J: Symmetric) -> Symmetric:
-    """Check the values. Should one be exactly zero, drop it from a copy of the shared pattern."""
-    if not J.data.all():
-        J = deepcopy(J)
-        if not J.diagonal().all():
-            raise ValueError("The matrix underflows: rescale the model's parameters.")
-    return J.canonical()
 
 
 def _squares(root: Precision, C: Values, alpha: int, scale: float) -> Factors:

@@ -32,16 +32,16 @@ def single_nodes(chosen: np.ndarray) -> Basis:
     return Basis(selection(nodes, len(chosen)), nodes) if len(nodes) else Basis.empty(len(chosen))
 
 
-def polynomials(n: int, count: int) -> Basis:
-    """Return the polynomials of degree below `count` on 0..n-1, in Lagrange's form."""
+def polynomials(n: int, count: int, times: np.ndarray | None = None) -> Basis:
+    """Return the polynomials of degree below `count` at n times, or 0..n-1, in Lagrange's form."""
     if (count := min(count, n)) == 0:
         return Basis.empty(n)
     # A chain held at its pivots is far better conditioned if they are away from its ends.
     pivots = ((np.arange(count) + 0.5) * n / count).astype(np.int32)
     t = np.arange(n, dtype=np.int32)
-    values = np.ones((count, n))
+    x, values = t if times is None else times, np.ones((count, n))
     for k, other in permutations(range(count), 2):
-        values[k] *= (t - pivots[other]) / (pivots[k] - pivots[other])
+        values[k] *= (x - x[pivots[other]]) / (x[pivots[k]] - x[pivots[other]])
     starts = np.arange(count + 1, dtype=np.int32) * n  # fits: a chain's J is larger
     rows = sparse.csr_array((values.ravel(), np.concatenate([t] * count), starts), (count, n))
     if count > 1:

@@ -34,3 +34,8 @@ def moving_sums(n: int, stencil: Values, weight: float) -> Factors:
     indptr = np.arange(count + 1, dtype=np.int32) * len(offsets)
     D = sparse.csr_array((np.tile(stencil[offsets], count), indices, indptr), (count, n))
     return Factors(D, weight)
+
+
+def uniform(value: float, n: int) -> Values | None:
+    """Return the diagonal of value·I, or None for zero."""
+    return np.broadcast_to(value, n) if value else None

@@ -1,6 +1,7 @@
 """The matrices of lattices, built quickly enough for an optimiser's loop."""
 
 import math
+from copy import deepcopy
 
 import numpy as np
 
@@ -26,6 +27,15 @@ def shifted_laplacian(
 def trimmed(J: Symmetric) -> Symmetric:
     """Drop the room that a kernel left unfilled."""
     return Symmetric(J.indptr, J.indices[: J.indptr[-1]], J.data[: J.indptr[-1]])
+
+
+def on_shared_pattern(J: Symmetric) -> Symmetric:
+    """Check new values. Should one be exactly zero, drop it from a copy of the index arrays."""
+    if not J.data.all():
+        J = deepcopy(J)
+        if not J.diagonal().all():
+            raise ValueError("The matrix underflows: rescale the model's parameters.")
+    return J.canonical()
 
 
 # `canonical` reports an overflow, so NumPy need not.

@@ -13,6 +13,7 @@ from sparseggm.labels.forms import plain
 from sparseggm.labels.grid import Coordinate, GridSubset
 from sparseggm.labels.places import MeshLabels, Placed
 from sparseggm.labels.simple import ListedLabels, RangeLabels
+from sparseggm.labels.times import Times
 from sparseggm.linalg.matrix import INDEX_LIMIT
 
 
@@ -24,7 +25,8 @@ def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> Mapping[str, ob
         return {"mesh": name}
     if isinstance(nodes, Placed):
         arrays[name := f"positions{len(arrays)}"] = nodes.positions
-        return {"placed": [pack_labels(nodes.labels, arrays), name]}
+        period = {"period": nodes.period} if isinstance(nodes, Times) else {}
+        return {"placed": [pack_labels(nodes.labels, arrays), name], **period}
     if isinstance(nodes, RangeLabels):
         return {"range": len(nodes)}
     if isinstance(nodes, Subset) and not isinstance(nodes.parent, ListedLabels):
@@ -81,9 +83,12 @@ def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labe
             return MeshLabels(Mesh(arrays[f"{name}.vertices"], arrays[f"{name}.cells"]))
         case {"placed": [inner, str(name)]}:
             axis = unpack_labels(inner, arrays)
-            positions = axis.align(arrays[name], name)
-            if (np.diff(positions) > 0).all() or (np.diff(positions) < 0).all():
+            positions, period = axis.align(arrays[name], name), packed.get("period", 0)
+            ascend = (np.diff(positions) > 0).all()
+            if "period" not in packed and (ascend or (np.diff(positions) < 0).all()):
                 return Placed(axis, positions)
+            if ascend and (period == 0 or np.ptp(positions) < period < np.inf):
+                return Times(axis, positions, period)
         case {"coordinate": list(labels), "dim": str() | None as dim}:
             return Coordinate(labels, dim)
         case {"subset": [parent, str(name)]}:

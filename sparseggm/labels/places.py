@@ -42,8 +42,7 @@ class Placed(Labels):
         return self.labels, self.positions
 
     def fractional_indices(self, points: Values) -> Values:
-        """Return k + s for a point that is a share s of the way on from node k, or NaN outside."""
-        return _interpolated(points, self.positions)
+        return fractional_indices(points, self.positions)
 
     def runs_against(self, coordinate: Listed) -> bool:
         given = np.asarray(coordinate)
@@ -51,6 +50,10 @@ class Placed(Labels):
             return False
         misses = np.abs(given[::-1] - self.positions)
         return bool(misses.max() <= SAME_CELL * np.abs(np.diff(self.positions)).min())
+
+    @property
+    def is_numbered(self) -> bool:
+        return self.labels.is_numbered
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -68,7 +71,8 @@ class Placed(Labels):
         return self.labels.at(indices)
 
 
-def _interpolated(points: Values, positions: Values) -> Values:
+def fractional_indices(points: Values, positions: Values) -> Values:
+    """Return k + s for a point that is a share s of the way on from node k, or NaN outside."""
     if not len(positions):
         return np.full(len(points), np.nan)
     sign = np.copysign(1, positions[-1] - positions[0])
