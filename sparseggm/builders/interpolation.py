@@ -151,10 +151,10 @@ def _row_products(A: sparse.csr_array, B: sparse.csr_array) -> sparse.csr_array:
 def _on_domain(layout: Layout, coordinates: Values, given: _Points) -> sparse.csr_array:
     """Return the weights, with a column for each cell that the mask kept."""
     count, shape, domain = len(coordinates), layout.shape, layout.domain
-    places = coordinates.copy()
-    for k, axis in enumerate(layout.axes):
-        if isinstance(axis, Placed):
-            places[:, k] = axis.fractional_indices(coordinates[:, k])
+    placed = {k: axis for k, axis in enumerate(layout.axes) if isinstance(axis, Placed)}
+    places = coordinates.copy() if placed else np.ascontiguousarray(coordinates)
+    for k, axis in placed.items():
+        places[:, k] = axis.fractional_indices(coordinates[:, k])
     indptr, indices, data = allocate(count, count * 2 ** len(shape))
     rank = np.empty(0, np.int32) if domain is None else _ranks(domain, shape)
     k, fault = multilinear_rows(

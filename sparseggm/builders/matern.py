@@ -119,7 +119,9 @@ def _field(
     d, C, G = len(elements.spacing), elements.mass, elements.stiffness
     kappa = np.sqrt(8 * alpha - 4 * d) / range
     scale = _lattice_variance(kappa, elements.spacing, alpha) / std / std
-    own = C + ROBIN[d][alpha] / kappa * elements.boundary
+    # A hole far smaller than the range must absorb no more than the field in it would have.
+    own, (rim, curvature) = C.copy(), elements.rim
+    own[rim] += elements.boundary[rim] / np.hypot(kappa / ROBIN[d][alpha], curvature)
     K = G._replace(data=G.data / kappa**2)
     K.data[elements.diagonal_places] += own
     J = on_shared_pattern(_product(K, elements, alpha, scale))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Indices, Integers, Mask, Values
@@ -26,6 +27,8 @@ class Elements(Lazy):
     """C: each node's share of the domain."""
     boundary: Values
     """B: each node's share of the boundary."""
+    loops: Integers
+    """A number that the nodes along one stretch of the boundary share, such as a hole's rim."""
     edges: sparse.csr_array
     """The upper triangle of w, where ∫|∇x|² = Σ wᵢⱼ(xᵢ − xⱼ)². It is negative at obtuse angles."""
     spacing: Values
@@ -57,6 +60,22 @@ class Elements(Lazy):
         shape = self.edges.nnz, len(self.mass)
         return sparse.csr_array((np.tile([1.0, -1.0], shape[0]), ends, starts), shape)
 
+    @once
+    def rim(self) -> tuple[Integers, Values]:
+        """The boundary's nodes, and the perimeter over the area of the hole at each, were it round.
+
+        That is 0 on the outer boundary of each connected piece, which is its longest loop.
+        """
+        nodes, pieces = np.flatnonzero(self.boundary), _components(self.edges)
+        if len(self.spacing) == 1:  # a line has ends, and no holes
+            return nodes, np.zeros(len(nodes))
+        keys = pieces[nodes] + self.loops[nodes] * np.int64(len(pieces))
+        loops = np.unique(keys, return_inverse=True)[1]
+        perimeters, longest = np.bincount(loops, self.boundary[nodes])[loops], np.zeros(len(pieces))
+        np.maximum.at(longest, pieces[nodes], perimeters)
+        girths = perimeters ** (1 / (len(self.spacing) - 1))
+        return nodes, (perimeters < longest[pieces[nodes]]) * 4 * math.pi / girths
+
     def pattern(self, power: int) -> Pattern:
         """Return the pattern of G^power, as if nothing cancelled."""
         if power == 1:
@@ -76,8 +95,11 @@ def on_segments(cells: Indices, lengths: Values, n: int) -> Elements:
     """Return the linear elements of a line, a curve or a network. Its loose ends bound it."""
     mass = _totals(cells, lengths.repeat(2) / 2, n)
     boundary = 1.0 * (np.bincount(cells.ravel(), minlength=n) == 1)
-    edges = _upper(cells[:, 0], cells[:, 1], 1 / lengths, n)
-    return Elements(mass, boundary, edges, np.full(1, np.median(lengths)), lengths.min())
+    edges, spacing = (
+        _upper(cells[:, 0], cells[:, 1], 1 / lengths, n),
+        np.full(1, np.median(lengths)),
+    )
+    return Elements(mass, boundary, np.zeros(n, int), edges, spacing, lengths.min())
 
 
 def on_triangles(vertices: Values, cells: Indices, areas: Values, smallest: float) -> Elements:
@@ -95,7 +117,8 @@ def on_triangles(vertices: Values, cells: Indices, areas: Values, smallest: floa
     edges = sums.real.copy()
     edges.eliminate_zeros()
     mass = _totals(corners, _voronoi_shares(products) * areas, n)
-    return Elements(mass, boundary, edges, np.full(2, np.median(mass) ** 0.5), smallest)
+    loops = _components(_upper(rim[0], rim[1], lengths, n))
+    return Elements(mass, boundary, loops, edges, np.full(2, np.median(mass) ** 0.5), smallest)
 
 
 def _voronoi_shares(products: Values) -> Values:
@@ -122,7 +145,21 @@ def on_grid(kept: Mask, spacing: Values) -> Elements:
         faces = 2 - np.bincount(np.append(i, j), minlength=n)
         # Faces add as vectors, so that a staircase has the length of the slope that it stands for.
         exposed = np.hypot(exposed, faces * volume / step)
-    return Elements(np.full(n, volume), exposed, edges, spacing, spacing.min())
+    return Elements(np.full(n, volume), exposed, _bordered(kept), edges, spacing, spacing.min())
+
+
+def _bordered(kept: Mask) -> Integers:
+    """Number the gap in the mask, or the outside, that each kept cell borders."""
+    if kept.all():
+        return np.zeros(kept.size, int)
+    from scipy import ndimage
+
+    gaps = ndimage.label(np.pad(~kept, 1, constant_values=True), np.ones((3,) * kept.ndim))[0]
+    return ndimage.maximum_filter(gaps, 3)[np.pad(kept, 1)]
+
+
+def _components(edges: sparse.csr_array) -> Indices:
+    return csgraph.connected_components(edges, directed=False)[1]
 
 
 def _upper(i: Indices, j: Indices, weights: np.ndarray, n: int) -> sparse.csr_array:

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 def draw_grid(ax: Axes, axes: tuple[Labels, ...], values: Values, colours: str) -> ScalarMappable:
     """Draw an image with its first row on top, in the grid's units if it has any."""
     (top, bottom), (left, right) = map(_edges, axes)
-    ax.locator_params(integer=not any(isinstance(axis, Placed) for axis in axes))
+    has_units = any(isinstance(axis, Placed) for axis in axes)
+    ax.locator_params(integer=not has_units, nbins=4 if has_units else "auto")
     return ax.imshow(values, cmap=colours, extent=(left, right, bottom, top))
 
 
@@ -52,5 +53,6 @@ def draw_mesh(ax: Axes, mesh: Mesh, values: Values, colours: str) -> ScalarMappa
         drawn = LineCollection(list(np.c_[vertices, values][cells, :2]), **style)
         ax.add_collection(drawn)
         ax.autoscale_view()
+    ax.locator_params(nbins=4)  # coordinates such as UTM's are long
     ax.set_aspect("equal" if vertices.shape[1] > 1 else "auto")
     return drawn

@@ -87,6 +87,15 @@ def test_a_mask_bounds_the_field_as_a_mesh_of_that_shape_does():
     assert len(sg.matern((2, 2), range=3, mask=np.zeros((2, 2), bool))) == 0
 
 
+def test_small_holes_do_not_drain_the_field():
+    kept = (np.indices((41, 41)) % 8 != 4).any(axis=0)
+    whole = rectangle(40, 40)
+    cells = whole.cells[kept.ravel()[whole.cells].all(axis=1)]
+    mesh = sg.Mesh(whole.vertices[kept.ravel()], (kept.cumsum() - 1)[cells])
+    for model in (sg.matern(kept.shape, range=30, mask=kept), sg.matern(mesh, range=30)):
+        np.testing.assert_allclose(model.std(), 1, rtol=0.1)
+
+
 SMALL = [
     ((9,), [0.5, 1.5, 2.5, 3.5]),
     ((4, 5), [1, 2, 3]),
