@@ -64,8 +64,8 @@ def matern(
     std : float, default 1
         The standard deviation at each node.
     smoothness : float, optional
-        ν. In d dimensions ν + d/2 must be a whole number, up to 4. By default that is 2, so ν is
-        1.5 on a line, 1 in the plane or on a surface, and 0.5 in space.
+        The ν above. In d dimensions ν + d/2 must be a whole number, up to 4. By default it is 2:
+        ν is 1.5 on a line, 1 in the plane or on a surface, and 0.5 in space.
     spacing : float or sequence of float, default 1
         The distance between a grid's cells: one for all axes, or one for each.
     origin : float or sequence of float, default 0

@@ -50,12 +50,26 @@ class Mesh(Lazy):
 
     @property
     def vertices(self) -> Values:
-        """The coordinates, with a row for each vertex."""
+        """The coordinates, with a row for each vertex.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.mesh([0, 2], max_edge=1).vertices.tolist()
+        [[0.0], [1.0], [2.0]]
+        """
         return read_only(self._vertices)
 
     @property
     def cells(self) -> Indices:
-        """The numbers of the vertices, with a row for each segment or triangle."""
+        """The numbers of the vertices, with a row for each segment or triangle.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.mesh([0, 2], max_edge=1).cells.tolist()
+        [[0, 1], [1, 2]]
+        """
         return read_only(self._cells)
 
     def __repr__(self) -> str:
