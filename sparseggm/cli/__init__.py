@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from sparseggm.cli.arguments import parser
-from sparseggm.cli.terminal import Progress, stop_on_interrupt
+from sparseggm.cli.terminal import stop_on_interrupt
+from sparseggm.progress import Progress
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141  # the last two as a shell reports those signals
 # Imports and tables make millions of objects and no cycles, so collecting early only costs time.

@@ -11,11 +11,12 @@ import numpy as np
 
 import sparseggm as sg
 from sparseggm.cli.evidence import posterior
-from sparseggm.cli.terminal import Progress, unwinding_on_interrupt
+from sparseggm.cli.terminal import unwinding_on_interrupt
 from sparseggm.errors import import_extra
 from sparseggm.io.models import Model, load_structure, precision_of
 from sparseggm.io.names import Names, split
 from sparseggm.io.target import writing
+from sparseggm.progress import Progress
 
 NOT_SEPARATED = 1
 LARGEST_DRAWN_AS_GRAPH = 300

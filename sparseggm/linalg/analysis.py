@@ -7,7 +7,7 @@ import numpy as np
 from sparseggm import memory, threads
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Indices
-from sparseggm.linalg.recent import are_equal, recall
+from sparseggm.linalg.recent import recall
 from sparseggm.structure.bands import BandShape, natural_band, renumbered_band
 from sparseggm.structure.ordering import ORDERINGS, choose
 from sparseggm.structure.pattern import Pattern
@@ -105,7 +105,7 @@ class Analysis(Lazy):
         return plan.bytes + plan.workspace_bytes
 
     def describes(self, pattern: Pattern) -> bool:
-        return all(map(are_equal, self.pattern, pattern))
+        return self.pattern.equals(pattern)
 
     @once
     def _plans(self) -> dict[int, "Plan"]:

@@ -85,14 +85,15 @@ class Covariances(Lazy):
             return np.nan  # such a row's pairs fit no narrow band
         padded = _with_pairs(self._matrix, A)
         if padded is self._matrix:
-            return _forms_by_pairs(self._L, padded, A)
+            return forms_by_pairs(padded._replace(data=self._L.covariances(padded)), A)
         if solves < afresh:
             return np.nan
         new = analyse(padded.pattern)  # new edges cross the old separators
         # A band that stays one is cheap. Any other has short paths once it is dissected.
         if not new.band and (own.band or solves < new.flops):
             return np.nan
-        return _forms_by_pairs(decompose(padded, new, self._backend), padded, A)
+        L = decompose(padded, new, self._backend)
+        return forms_by_pairs(padded._replace(data=L.covariances(padded)), A)
 
     def _for_paths(self, count: int) -> CholeskyFactor:
         """Return a triangle for this many solves from few nodes. A long band's paths are long."""
@@ -124,11 +125,10 @@ def _with_pairs(matrix: Symmetric, A: sp.csr_array) -> Symmetric:
     return Symmetric(np.require(marks.indptr, np.int32), np.require(marks.indices, np.int32), data)
 
 
-def _forms_by_pairs(L: CholeskyFactor, matrix: Symmetric, A: sp.csr_array) -> Values:
-    """Return aᵀJ⁻¹a for each row a of A, whose pairs J stores, or NaN where the sum cancels."""
+def forms_by_pairs(inverse: Symmetric, A: sp.csr_array) -> Values:
+    """Return aᵀJ⁻¹a for each row a of A, whose pairs are stored, or NaN where the sum cancels."""
     sums, sizes = np.empty((2, A.shape[0]))
     rows = np.array(A.indptr, np.int32), np.array(A.indices, np.int32), np.array(A.data)
-    inverse = matrix._replace(data=L.covariances(matrix))
     threads.over_ranges(sum_pairs, len(sums), *inverse, rows, sums, sizes, work=4 * A.nnz)
     return np.where(sums >= LEAST_SHARE * sizes, sums, np.nan)
 

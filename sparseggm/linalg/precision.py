@@ -187,6 +187,11 @@ class Precision(Lazy):
         forms = self.terms.quadratic_forms(X)
         return forms + np.square(self.whitened @ X).sum(axis=0) if len(self.noise) else forms
 
+    def times(self, X: Values) -> Values:
+        """Return (J + GᵀR⁻¹G)X."""
+        product = self.terms.times(X)
+        return product + self.whitened.T @ (self.whitened @ X) if len(self.noise) else product
+
     def factors(self) -> tuple[sp.csr_array, sp.csr_array]:
         """Return one D and W such that J + GᵀR⁻¹G = DᵀWD."""
         n = self.J.n

@@ -32,7 +32,7 @@ def rescaled_logdet(J: Symmetric, structure: Structure, solver: Callable[[], Sol
     diagonal = J.diagonal()
     for known in variants.copy():
         c = np.divide(diagonal, known.diagonal, out=np.ones(J.n), where=known.diagonal != 0)
-        if (c > 0).all() and _are_close(J.data, known.data * c[J.indices]):
+        if (c > 0).all() and are_close(J.data, known.data * c[J.indices]):
             scales = [_scale_of_each(rows, c) for rows in lost if rows.shape[0]]
             if not any(np.isnan(each).any() for each in scales):
                 return known.logdet + float(np.log(c).sum() - sum(np.log(s).sum() for s in scales))
@@ -47,9 +47,9 @@ def _scale_of_each(rows: Rows, c: Values) -> Values:
     rows = sparse(rows)
     first = c[rows.indices[rows.indptr[:-1]]]
     return (
-        first if _are_close(c[rows.indices], first.repeat(np.diff(rows.indptr))) else first * np.nan
+        first if are_close(c[rows.indices], first.repeat(np.diff(rows.indptr))) else first * np.nan
     )
 
 
-def _are_close(first: Values, second: Values) -> bool:
+def are_close(first: Values, second: Values) -> bool:
     return bool((np.abs(first - second) <= PROPORTIONAL * np.abs(first)).all())

@@ -116,16 +116,18 @@ class CanonicalForm(Lazy):
             density[self._off_the_surface(X, D)] = -np.inf
         return density
 
-    def log_evidence(self, data: Observations) -> float:
+    def log_prior(self, x: Values) -> float:
+        """Return the log density at a point of the surface, with no factor if it can do without."""
+        return self._log_density(self.precision.prior_logdet, self._from_mode(x[:, None]))[0]
+
+    def log_evidence(self, data: Observations, posterior: CanonicalForm) -> float:
         """Return log p(y) = log p(x) + log p(y | x) − log p(x | y), at the posterior mean x.
 
         Every term is a sum of squared residuals, so nothing large cancels.
         """
-        posterior = self.observed(data)
         x = posterior.mean()
-        prior = self._log_density(self.precision.prior_logdet, self._from_mode(x[:, None]))[0]
         noisy, exact = data.split_exact()
-        evidence = prior + noisy.log_likelihood(x) - posterior.precision.log_peak()
+        evidence = self.log_prior(x) + noisy.log_likelihood(x) - posterior.precision.log_peak()
         if (remainder := posterior._solution[1]) is not None:  # x is that far from the peak
             evidence += posterior.precision.quadratic_forms(remainder)[0] / 2
         if exact is not None:  # the two densities live on different surfaces
@@ -209,7 +211,11 @@ class CanonicalForm(Lazy):
         J, h, terms = p.J, self.h, self.terms
         if H.shape[0]:
             weights, targets = 1 / noise[~dense], y[~dense]
-            J, h = plus_gram(J, select_rows(whitened, ~dense)), add(h, H.T @ (weights * targets))
+            if data.normal is None or len(self.y) or dense.any():
+                J = plus_gram(J, select_rows(whitened, ~dense))
+            else:
+                J = data.normal.added_to(J, weights)
+            h = add(h, H.T @ (weights * targets))
             terms = terms.plus_rows(H, weights, targets)
         structure = self.structure.with_rows(J.pattern, H, sparse(G) if dense.any() else G)
         precision = Precision(J, structure, terms, p.label, p.backend, noise[dense])

@@ -61,7 +61,7 @@ class Explicit(InformationLaw):
         return Explicit(self.canonical.observed(data))
 
     def log_evidence(self, data: Observations) -> float:
-        return self.canonical.log_evidence(data)
+        return self.canonical.log_evidence(data, self.canonical.observed(data))
 
     def constrain(self, A: Rows, b: Values) -> InformationLaw:
         return Explicit(self.canonical.constrained(A, b))

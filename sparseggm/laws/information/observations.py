@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,16 +10,24 @@ from sparseggm.labels.arrays import spread_columns
 from sparseggm.laws.base import LOG_2PI
 from sparseggm.linalg.arrays import NO_INDICES, Indices, Mask, Values
 from sparseggm.linalg.equations.rows import Rows, unit_rows
+from sparseggm.linalg.updates import totals
+
+if TYPE_CHECKING:
+    from sparseggm.linalg.normal import NormalMatrix
 
 
 class Observations(NamedTuple):
-    """y = Hx + noise, or y = x[indices] + noise if H is None. Nothing is missing."""
+    """y = Hx + noise, or y = x[indices] + noise if H is None. Nothing is missing.
+
+    `normal` is H's, from a caller that observes the same rows again and again.
+    """
 
     y: Values
     noise: Values
     indices: Indices
     H: Rows | None
     n: int
+    normal: NormalMatrix | None = None
 
     def matrix(self) -> Rows:
         return unit_rows(self.indices, self.n) if self.H is None else self.H
@@ -38,9 +46,17 @@ class Observations(NamedTuple):
         """Return the same observations of a model of n nodes, which has ours at `places`."""
         if self.H is None:
             return self._replace(indices=places[self.indices], n=n)
-        return self._replace(H=spread_columns(self.H, places, n), n=n)
+        return self._replace(H=spread_columns(self.H, places, n), n=n, normal=None)
+
+    def times(self, X: Values) -> Values:
+        """Return HX."""
+        return X[self.indices] if self.H is None else self.H @ X
+
+    def transposed_times(self, r: Values) -> Values:
+        """Return Hᵀr for a vector."""
+        return totals(self.indices, r, self.n) if self.H is None else self.H.T @ r
 
     def log_likelihood(self, x: Values) -> float:
-        residual = self.y - (x[self.indices] if self.H is None else self.H @ x)
+        residual = self.y - self.times(x)
         squares = np.einsum("i,i", residual, residual / self.noise)
         return -(len(self.y) * LOG_2PI + np.log(self.noise).sum() + squares) / 2

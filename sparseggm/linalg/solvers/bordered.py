@@ -22,6 +22,10 @@ from sparseggm.linalg.solvers.border_rows import Border
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.solvers.system import System
 from sparseggm.linalg.solvers.woodbury import Woodbury
+from sparseggm.structure.pattern import Pattern
+
+# So many nodes' cancelled covariances are worth a solve each.
+MOST_SOLVED = 16
 
 
 class Bordered(Solver):
@@ -91,6 +95,17 @@ class Bordered(Solver):
             for batch in self._batches(cancelled[these]):
                 view[batch] = self.solve(dense(unit_rows(these[batch], self._n)).T)[those].T
         return block
+
+    def selected_inverse(self, pattern: Pattern) -> Values:
+        values, cancelled = self._corrected.checked_entries(pattern)
+        if np.count_nonzero(cancelled) > MOST_SOLVED:
+            return super().selected_inverse(pattern)
+        for node in np.flatnonzero(cancelled):
+            column = self.solve(dense(unit_rows(node[None], self._n)).T)[:, 0]
+            row = slice(*pattern.indptr[node : node + 2])
+            others = pattern.indices[row]
+            values[row] = values[pattern.indices == node] = column[others]
+        return values
 
     @cached_property
     def _diagonal(self) -> tuple[Values, Mask]:

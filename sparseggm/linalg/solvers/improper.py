@@ -47,6 +47,9 @@ class Improper(Lazy, Solver):
         gram = recall(("null Gram", self._improper), self._improper.log_gram_determinant)
         return self._base.logdet() + gram - float(np.log(self._weights).sum())
 
+    def generalised(self) -> Solver:
+        return self._base
+
     def require_proper(self) -> NoReturn:
         node, count = self._system.label(int(self._improper.pivots[0])), len(self._improper.pivots)
         raise NotPositiveDefiniteError(

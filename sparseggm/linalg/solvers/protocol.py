@@ -1,5 +1,7 @@
 """What every solver can do."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from typing import Protocol
 
@@ -64,6 +66,10 @@ class Solver(Protocol):
         values[upper] = (self.quadratic_forms(sums) / 2 - 1) * std[i] * std[j] + 0.0
         threads.over_ranges(fill_mirrors, pattern.n, *pattern, values, work=len(values))
         return values
+
+    def generalised(self) -> Solver:
+        """Return a solver whose Σ is a generalised inverse, which an improper model has too."""
+        return self
 
     def require_proper(self) -> None:
         """Raise if there are no moments."""

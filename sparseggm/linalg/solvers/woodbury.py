@@ -13,8 +13,10 @@ import numpy as np
 
 from sparseggm import threads
 from sparseggm.linalg.arrays import NO_VALUES, Indices, Mask, Values
-from sparseggm.linalg.equations.rows import Rows, dense, product, row_products
+from sparseggm.linalg.equations.rows import Rows, dense, is_dense, product, row_products
+from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.solvers.protocol import Solver
+from sparseggm.structure.pattern import Pattern
 
 Times = Callable[[Rows], Rows]  # multiplies by the rows whose variances are wanted
 
@@ -53,6 +55,9 @@ class Kriging(NamedTuple):
     def block_change(self, rows: Indices, columns: Indices) -> Values:
         return -Downdate(self.W).block_change(rows, columns)
 
+    def entry_change(self, rows: Indices, columns: Indices) -> Values:
+        return -Downdate(self.W).entry_change(rows, columns)
+
 
 class NullShift(NamedTuple):
     """Meet Bx = 0 by moving along null vectors N, where BN = I: Σ ← Σ + (NVᵀ + VNᵀ)/2.
@@ -78,6 +83,10 @@ class NullShift(NamedTuple):
     def block_change(self, rows: Indices, columns: Indices) -> Values:
         return dense(self.N[rows] @ self.V[columns].T + self.V[rows] @ self.N[columns].T) / 2
 
+    def entry_change(self, rows: Indices, columns: Indices) -> Values:
+        N, V = self.N, self.V
+        return (_entries(N, V, rows, columns) + _entries(N, V, columns, rows)) / 2
+
 
 class Downdate(NamedTuple):
     """Take the weights of fixing nodes out of the precision again: Σ ← Σ + WWᵀ, and P = I."""
@@ -90,6 +99,19 @@ class Downdate(NamedTuple):
 
     def block_change(self, rows: Indices, columns: Indices) -> Values:
         return dense(self.W[rows] @ self.W[columns].T)
+
+    def entry_change(self, rows: Indices, columns: Indices) -> Values:
+        return _entries(self.W, self.W, rows, columns)
+
+
+def _entries(U: Rows, V: Rows, rows: Indices, columns: Indices) -> Values:
+    """Return UVᵀ at each pair of a row and a column."""
+    if not is_dense(U):
+        return row_products(U[rows], V[columns])
+    entries = np.zeros(len(rows))
+    for u, v in zip(U.T, V.T, strict=True):
+        entries += u.take(rows) * v.take(columns)
+    return entries
 
 
 Correction = Kriging | NullShift | Downdate
@@ -149,10 +171,20 @@ class Woodbury(Solver):
             block += correction.block_change(rows, columns)
         return block
 
+    def selected_inverse(self, pattern: Pattern) -> Values:
+        return self.checked_entries(pattern)[0]
+
     def checked_diagonal(self) -> tuple[Values, Mask]:
         """Return the nodes' variances, and a mask of those that have cancelled."""
-        of_nodes: Times = (lambda W: W[: self.n]) if len(self.noise) else (lambda W: W)
-        return self._checked(self.base.inverse_diagonal(), of_nodes)
+        return self._checked(self.base.inverse_diagonal(), self._of_nodes)
+
+    def checked_entries(self, pattern: Pattern) -> tuple[Values, Mask]:
+        """Return Σ on a pattern, and the same mask."""
+        values, rows = self.base.selected_inverse(pattern), pattern.entry_rows()
+        cancelled = self._checked(Symmetric(*pattern, values).diagonal(), self._of_nodes)[1]
+        for correction in self.corrections:
+            values += correction.entry_change(rows, pattern.indices)
+        return values, cancelled
 
     def checked_forms(self, A: Rows) -> tuple[Values, Mask]:
         """The same for rows over the nodes and the noises."""
@@ -161,6 +193,9 @@ class Woodbury(Solver):
         else:
             forms = self.base.quadratic_forms(A)
         return self._checked(forms, lambda W: A @ W)
+
+    def _of_nodes(self, W: Rows) -> Rows:
+        return W[: self.n] if len(self.noise) else W
 
     def _checked(self, forms: Values, times: Times) -> tuple[Values, Mask]:
         peak = forms
