@@ -41,7 +41,7 @@ class ObservedRows(NamedTuple):
     """The values of y that are not missing, with their rows of H or their nodes' `indices`.
 
     `columns` go with them: each is one number, or one per row. `kept` holds the rows' places among
-    the `total` that were given, and `index` the labels of those.
+    the `total` that were given, and `axis` the labels of those.
     """
 
     y: Values
@@ -50,14 +50,14 @@ class ObservedRows(NamedTuple):
     H: Rows | None
     nodes: Labels
     kept: Indices
-    index: Axis | None  # type: ignore[assignment]
+    axis: Axis | None
     total: int
 
     def place(self, k: SupportsIndex) -> str:
         """Say where a row is, in the user's labels."""
         if self.H is None:
             return f"at node {self.nodes[self.indices[k]]!r}"
-        return f"in row {row_name(self.kept[k], self.index)}"
+        return f"in row {row_name(self.kept[k], self.axis)}"
 
     def refuse(self, bad: Mask, given: Values, rule: str) -> None:
         """Raise for the first of the `given` numbers that breaks a rule."""
