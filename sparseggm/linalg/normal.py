@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from sparseggm import threads
 from sparseggm.kernels.matrices.gram import gram_rows
 from sparseggm.lazy import Lazy, once
-from sparseggm.linalg.arrays import Indices, Values, for_kernels
+from sparseggm.linalg.arrays import Integers, Values, for_kernels
 from sparseggm.linalg.equations.rows import lengths, scaled
 from sparseggm.linalg.fill import require_product
 from sparseggm.linalg.matrix import Symmetric
@@ -37,7 +37,7 @@ class NormalMatrix(Lazy):
         """Return J + HᵀWH."""
         total = combined(J, 1.0, self.weighted(weights))
         if not total.data.all():  # tidying works in place, and the pattern is shared
-            total = Symmetric(*(array.copy() for array in total))
+            total = Symmetric(total.indptr.copy(), total.indices.copy(), total.data)
         return total.canonical()
 
     @once
@@ -76,7 +76,7 @@ def combined(A: Symmetric, sign: float, B: Symmetric) -> Symmetric:
     return Symmetric(*union, data)
 
 
-def _union(first: Pattern, second: Pattern) -> tuple[Pattern, Indices, Indices]:
+def _union(first: Pattern, second: Pattern) -> tuple[Pattern, Integers, Integers]:
     """Return the union, and the places in it of each one's entries."""
     A, B = (
         sp.csr_array((np.full(len(p.indices), bit, np.int8), p.indices, p.indptr), (p.n, p.n))

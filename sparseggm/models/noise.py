@@ -57,7 +57,7 @@ def _decorrelated(
         )
 
     def title(k: int) -> str:
-        return NAME if R.ndim == 2 else f"{NAME}[{k}], from row {row_name(k * d, rows.index)},"
+        return NAME if R.ndim == 2 else f"{NAME}[{k}], from row {row_name(k * d, rows.axis)},"
 
     # A missing row is made independent of the others, which leaves them their marginal.
     seen = np.bincount(rows.kept, minlength=rows.total).reshape(count, d) > 0

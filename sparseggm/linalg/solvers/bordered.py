@@ -101,7 +101,7 @@ class Bordered(Solver):
         if np.count_nonzero(cancelled) > MOST_SOLVED:
             return super().selected_inverse(pattern)
         for node in np.flatnonzero(cancelled):
-            column = self.solve(dense(unit_rows(node[None], self._n)).T)[:, 0]
+            column = self.solve(dense(unit_rows(np.array([node]), self._n)).T)[:, 0]
             row = slice(*pattern.indptr[node : node + 2])
             others = pattern.indices[row]
             values[row] = values[pattern.indices == node] = column[others]
