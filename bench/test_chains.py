@@ -1,7 +1,9 @@
-"""State-space models, beside statsmodels' KalmanSmoother asked for means and covariances only."""
+"""State-space models. The peers are asked for the states' means and covariances only."""
 
 import numpy as np
 import pytest
+import simdkalman
+from filterpy.kalman import KalmanFilter
 from numpy.testing import assert_allclose
 from statsmodels.datasets import nile
 from statsmodels.tsa.statespace import kalman_smoother
@@ -117,3 +119,56 @@ def test_trend_and_season(contest):
     y[20::10] = np.nan
     job = y, *contenders(y, A, np.diag([1, 0.01, 0.1] + [0] * 10), C, [[1.0]], "diffuse")
     contest("trend and monthly season", *job, diffuse=13)
+
+
+@pytest.mark.parametrize("d", [1, 2, 4])
+def test_many_series(race, d):
+    """A trend of order d."""
+    A, Q, C, P = np.eye(d) + np.eye(d, k=1), np.diag(0.1 ** np.arange(1, d + 1)), np.eye(1, d), 10
+    rng = np.random.default_rng(0)
+    Y = rng.normal(size=(10_000, 50)).cumsum(axis=1)
+    Y[rng.random(Y.shape) < 0.1] = np.nan
+    start = sg.Gaussian(0, P * np.eye(d))
+    ours = sg.StateSpaceModel(
+        transition=A, transition_cov=Q, observation=C, observation_cov=1, initial=start
+    )
+    theirs = simdkalman.KalmanFilter(A, Q, C, 1.0)
+    results = race(
+        f"smooth 10,000 series of 50 steps, d = {d}, 10% missing",
+        ours=lambda: ours.smooth(Y[..., None]),
+        peers={"simdkalman": lambda: theirs.smooth(Y, None, P * np.eye(d), observations=False)},
+        target=4,
+    )
+    found, expected = results["ours"], results["simdkalman"].states
+    assert_allclose(found.mean.ravel(), expected.mean.ravel(), atol=1e-6)
+    assert_allclose(found.covariance.ravel(), expected.cov.ravel(), atol=1e-6)
+
+
+@pytest.mark.parametrize("steered", [False, True], ids=["plain", "with an input"])
+def test_updates(race, steered):
+    """A target in the plane. filterpy predicts before it updates, so it starts a step earlier."""
+    A, Q, C, R = np.eye(4) + np.eye(4, k=2), 0.1 * np.eye(4), np.eye(2, 4), np.eye(2) + 0.5
+    rng = np.random.default_rng(0)
+    y, inputs = rng.normal(size=(10_000, 2)), rng.normal(size=(10_001, 4)) * steered
+    start = sg.Gaussian(inputs[0], A @ A.T + Q)
+    model = sg.StateSpaceModel(
+        transition=A, transition_cov=Q, observation=C, observation_cov=R, initial=start
+    )
+
+    def ours():
+        state = model.start()
+        for reading, c in zip(y, inputs[1:], strict=True):
+            state = state.update(reading, transition_offset=c) if steered else state.update(reading)
+        return state.mean
+
+    def theirs():
+        state = KalmanFilter(4, 2)
+        state.x, state.F, state.Q, state.H, state.R, state.B = np.zeros(4), A, Q, C, R, np.eye(4)
+        for reading, c in zip(y, inputs, strict=False):
+            state.predict(c if steered else None)
+            state.update(reading)
+        return state.x
+
+    job = "10,000 updates, d = 4, m = 2" + ", each with an offset" * steered
+    results = race(job, ours=ours, peers={"filterpy": theirs}, target=None if steered else 2)
+    assert_allclose(results["ours"], results["filterpy"])

@@ -13,7 +13,7 @@ import sparseggm as sg
 from sparseggm.cli.evidence import posterior
 from sparseggm.cli.terminal import unwinding_on_interrupt
 from sparseggm.errors import import_extra
-from sparseggm.io.models import Model, load_structure, precision_of
+from sparseggm.io.models import Model, load_model, load_structure, precision_of
 from sparseggm.io.names import Names, split
 from sparseggm.io.target import writing
 from sparseggm.progress import Progress
@@ -39,7 +39,7 @@ def run(options: Namespace, progress: Progress) -> int:
         if options.command in ("separated", "plot"):
             model = load_structure(options.model, options.symmetrise, options.ordering, backend)
         else:
-            model = sg.load(options.model, ordering=options.ordering, backend=backend)
+            model = load_model(options.model, options.ordering, backend)
         return COMMANDS[options.command](model, options, progress) or 0
 
 

@@ -25,7 +25,7 @@ from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import choose_storage, no_rows, select_rows
 from sparseggm.linalg.precision import Determinant, Precision, assembled_terms
 from sparseggm.linalg.terms import Factors, Gram, Term, Terms
-from sparseggm.models.distribution import wrap
+from sparseggm.models.distribution import Distribution, wrap
 from sparseggm.models.information import InformationModel
 from sparseggm.tolerances import FEASIBLE
 
@@ -38,7 +38,19 @@ Arrays = dict[str, np.ndarray]
 def write_archive(stream: BinaryIO, model: Any) -> None:
     """Write a model of any form."""
     arrays: Arrays = {}
-    header = {"version": VERSION, "nodes": pack_labels(model.nodes, arrays)}
+    if isinstance(model, Distribution):
+        header = _pack_distribution(model, arrays)
+    else:
+        from sparseggm.io.saved_chains import pack_chain
+
+        header = {"form": "chain", "terms": pack_chain(model, arrays)}
+    arrays[HEADER] = np.frombuffer(json.dumps({"version": VERSION} | header).encode(), np.uint8)
+    np.savez(stream, **arrays)  # type: ignore[arg-type]
+
+
+def _pack_distribution(model: Any, arrays: Arrays) -> dict[str, Any]:
+    """Add a model's numbers to `arrays`, and return its header."""
+    header: dict[str, Any] = {"nodes": pack_labels(model.nodes, arrays)}
     if isinstance(model, InformationModel):
         form = model._law.canonical
         ordering = form.structure.ordering
@@ -58,8 +70,7 @@ def write_archive(stream: BinaryIO, model: Any) -> None:
         header["form"] = "covariance"
         arrays |= {"mean": model.mean(), "covariance": model.covariance(model.nodes)}
         arrays |= {"factor": model._law.root.L} if isinstance(model._law, LinearLaw) else {}
-    arrays[HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    np.savez(stream, **arrays)  # type: ignore[arg-type]
+    return header
 
 
 def _pack(p: Precision, terms: Terms, prefix: str, arrays: Arrays) -> dict[str, Any]:
@@ -130,6 +141,10 @@ def read_archive(source: Source, arrays: Arrays, ordering: Any, backend: Any) ->
 
 
 def _model(header: dict[str, Any], arrays: Arrays, ordering: Any, backend: Any) -> Any:
+    if header["form"] == "chain":
+        from sparseggm.io.saved_chains import unpack_chain
+
+        return unpack_chain(header["terms"], arrays)
     nodes = unpack_labels(header["nodes"], arrays)
     if header["form"] == "covariance":
         if "factor" in arrays:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -28,7 +28,7 @@ JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 @collection_paused()
 def load(
     path: PathLike, *, ordering: NodeOrdering | None = None, backend: Backend = "native"
-) -> Model:
+) -> Model | Any:  # naming StateSpaceModel would leave a type checker no method to allow
     """Read a model from a file, which may be gzipped.
 
     Parameters
@@ -39,13 +39,13 @@ def load(
     ordering : str or sequence of labels, optional
         As for `GraphicalModel`. By default the one that was saved, or else "auto".
     backend : {"native", "cholmod"} or DaskBackend, default "native"
-        As for `GraphicalModel`. A Gaussian or a DAG ignores both options.
+        As for `GraphicalModel`. A Gaussian, a DAG or a chain ignores both options.
 
     Returns
     -------
-    GraphicalModel, ConstrainedModel, Gaussian or GaussianDAG
-        Whichever the file holds. Type checkers allow what all four have, and the rest after an
-        `isinstance` test.
+    GraphicalModel, ConstrainedModel, Gaussian, GaussianDAG or StateSpaceModel
+        Whichever the file holds. Type checkers allow what the first four all have, and the rest
+        after an `isinstance` test.
 
     Raises
     ------
@@ -109,6 +109,20 @@ def _format(source: Source) -> str:
     return ".json" if JSON_OPENING.match(source.data) else source.suffix
 
 
+def load_model(path: PathLike, ordering: NodeOrdering | None, backend: Backend) -> Model:
+    """Read a model that has nodes."""
+    return _with_nodes(load(path, ordering=ordering, backend=backend), path)
+
+
+def _with_nodes(model: Model, path: PathLike) -> Model:
+    if not isinstance(model, Distribution):
+        raise ValueError(
+            f"{os.fspath(path)} holds a StateSpaceModel, which has no nodes until it has a length. "
+            "In Python, save its to_model(steps) or posterior(y)."
+        )
+    return model
+
+
 def load_structure(
     path: PathLike, symmetrise: bool, ordering: NodeOrdering | None, backend: Backend
 ) -> Model:
@@ -119,7 +133,7 @@ def load_structure(
         header = matrix_market.read_square_header(source)
         is_model = not (header.pattern or symmetrise) and header.entries >= header.shape[0]
     if is_model:
-        return _read(source, ordering, backend)
+        return _with_nodes(_read(source, ordering, backend), path)
     from sparseggm.io.graphs.arcs import undirected
     from sparseggm.io.graphs.formats import read_arcs
 
@@ -132,7 +146,7 @@ def load_structure(
 
 
 @collection_paused()
-def save(path: PathLike, model: Distribution | Sparse) -> None:
+def save(path: PathLike, model: Distribution | sg.StateSpaceModel | Sparse) -> None:
     """Write a model in the format that the suffix names. If that fails, any old file stays whole.
 
     Parameters
@@ -159,15 +173,16 @@ def save(path: PathLike, model: Distribution | Sparse) -> None:
     """
     if sparse.issparse(model):
         model = GraphicalModel(model)
-    if not isinstance(model, Distribution):
+    is_distribution = isinstance(model, Distribution)  # which spares importing the chains' kernels
+    if not (is_distribution or isinstance(model, sg.StateSpaceModel)):
         raise TypeError(
-            "save takes a path and then a graphical, constrained, covariance-form or directed "
-            f"model, or a sparse J, not a {type(model).__name__}."
+            "save takes a path and then a graphical, constrained, covariance-form, directed or "
+            f"state-space model, or a sparse J, not a {type(model).__name__}."
         )
     suffix = suffix_of(path)
     if str(path).lower().endswith(".npz"):
         from sparseggm.io.archive import write_archive as write
-    elif suffix == ".mtx":
+    elif suffix == ".mtx" and isinstance(model, Distribution):
         _refuse_losses(path, model)
         write = _write_precision
     elif suffix == ".json" and isinstance(model, sg.GaussianDAG):

@@ -19,18 +19,18 @@ from sparseggm.plot.canvas import LITERAL, axes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from sparseggm.models.statespace.results import States
+    from sparseggm.models.statespace.results import Series
 
 # Beyond a few points for each pixel, a series is drawn as the envelope of that many stretches.
 MOST_POINTS = 4000
 
 
 def series(
-    estimate: Distribution | States,
+    estimate: Distribution | Series,
     y: Data | None = None,
     *,
     times: ArrayLike | None = None,
-    state: int = 0,
+    state: int | None = None,
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
@@ -38,14 +38,16 @@ def series(
 
     Parameters
     ----------
-    estimate : model, or the result of filter, smooth or forecast
+    estimate : model, or the result of filter, smooth or forecast, or one of its components
         A model's nodes must be in time order.
     y : array_like or mapping, optional
-        The data, which are drawn as dots.
+        The data, which are drawn as dots. A forecast is drawn after its history.
     times : array_like, optional
-        Each step's place on the horizontal axis. By default y's index, or the steps' numbers.
-    state : int, default 0
-        Which entry of a vector state, or of a product's second factor.
+        Each step's place on the horizontal axis. By default the index, or the steps' numbers.
+        With a forecast and its history, it covers both.
+    state : int, optional
+        Which entry of a vector state, or of a product's second factor. By default the first, but
+        the forecast of a sum of components is drawn as that of the data.
     level : float, default 0.95
         The probability that the band holds each value, taken one at a time.
     ax : matplotlib.axes.Axes, optional
@@ -68,11 +70,16 @@ def series(
     if not 0 < level < 1:
         raise ValueError(f"level is a probability between 0 and 1, not {level!r}.")
     steps, mean, variance = _moments(estimate, state)
-    is_model = isinstance(estimate, Distribution)
-    x, data = _along_time(y, times, steps, by_label=is_model)
-    for name, given in (("y", data), ("times", x)):
-        if given is not None and given.shape[:1] != mean.shape:
-            raise ValueError(f"{name} has shape {given.shape}, but there are {len(mean)} steps.")
+    if isinstance(estimate, Distribution):
+        x, data = _along_time(y, times, steps, by_label=True)
+        data_x = x
+    else:
+        x, data_x, data = _place_result(estimate, y, times)
+    if data is not None and data.shape[:1] != data_x.shape[:1]:
+        raise ValueError(f"y has shape {data.shape}, but there are {len(mean)} steps.")
+    if x.shape[:1] != mean.shape:
+        name, shape = ("y", x.shape) if times is None else ("times", np.shape(times))
+        raise ValueError(f"{name} has shape {shape}, but there are {len(mean)} steps.")
     mean = np.where(np.isinf(variance), np.nan, mean)  # with no band, it would look certain
     margin = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(variance)
     starts = np.arange(0, len(x), len(x) // MOST_POINTS + 1)
@@ -82,11 +89,40 @@ def series(
     band = f"{100 * level:g}% band"
     ax.fill_between(x[starts], low, high, color=line.get_color(), alpha=0.2, lw=0, label=band)
     if data is not None:
-        ax.plot(x, data, ".", color="black", markersize=3, label="data", zorder=1.5)
+        ax.plot(data_x, data, ".", color="black", markersize=3, label="data", zorder=1.5)
     for label in ax.get_xticklabels() if x.dtype.kind in "OU" else ():
         label.set(**LITERAL)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     return ax
+
+
+def _place_result(
+    result: Series, y: Data | None, times: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Return the times of a result and of the data, and the data. They may precede a forecast."""
+    steps, index = result._origin.steps, first_axis(y)
+    length = len(steps) if y is None else len(numbers_of(y, "y"))
+    if (
+        steps.start
+        and times is None
+        and result.index is not None
+        and index
+        and not index.is_default
+    ):
+        data_x, data = _along_time(y, None, as_labels(None, length), by_label=False)
+        return _positions(result.index), data_x, data
+    if steps.start and y is not None and length in (steps.start, steps.stop):
+        x = np.arange(steps.stop) if times is None else _positions(times)
+        return x[steps.start :], x[:length], numbers_of(y, "y")
+    if times is None and (index is None or index.is_default):
+        times = steps if result.index is None else result.index
+    x, data = _along_time(y, times, as_labels(None, len(steps)), by_label=False)
+    return x, x, data
+
+
+def _positions(times: Any) -> np.ndarray:
+    is_index = first_axis(times) is None and hasattr(times, "to_timestamp")
+    return np.asarray(times.to_timestamp() if is_index else times)
 
 
 def _along_time(
@@ -117,22 +153,29 @@ def _along_time(
         order = order if own and own.equals(index) else order_of(own, "times")
     else:
         order = match_rows(own, index, "times", "y")
-    x = np.asarray(
-        times.to_timestamp() if own is None and hasattr(times, "to_timestamp") else times
-    )
+    x = _positions(times)
     return x if order is None else x[order[order >= 0]], data
 
 
-def _moments(estimate: Distribution | States, state: int) -> tuple[Labels, np.ndarray, np.ndarray]:
+def _moments(
+    estimate: Distribution | Series, state: int | None
+) -> tuple[Labels, np.ndarray, np.ndarray]:
     """Return the steps, means and variances of one entry of the state."""
     if not isinstance(estimate, Distribution):
-        if not isinstance(getattr(estimate, "variance", None), np.ndarray):
-            raise TypeError("series draws a model, or the result of filter, smooth or forecast.")
-        mean, variance = (np.c_[moment] for moment in (estimate.mean, estimate.variance))
-        _check_state(state, mean.shape[1])
+        from sparseggm.models.statespace.results import Forecast, Series
+
+        if not isinstance(estimate, Series) or estimate._origin.many:
+            raise TypeError(
+                "series draws a model, or the result of filter, smooth or forecast for one series."
+            )
+        moments = estimate.mean, estimate.variance
+        if state is None and isinstance(estimate, Forecast) and estimate._origin.given.is_sum:
+            moments = estimate.observation_mean, estimate.observation_variance
+        mean, variance = (np.c_[moment] for moment in moments)
+        state = _checked_state(state, mean.shape[1])
         return as_labels(None, len(mean)), mean[:, state], variance[:, state]
     layout, mean, variance = estimate.nodes.layout, estimate.mean(), estimate.variance()
-    _check_state(state, width := math.prod(layout.shape[1:]))
+    state = _checked_state(state, width := math.prod(layout.shape[1:]))
     steps, entries = np.divmod(
         np.arange(len(mean)) if layout.cells is None else layout.cells, width
     )
@@ -140,6 +183,7 @@ def _moments(estimate: Distribution | States, state: int) -> tuple[Labels, np.nd
     return layout.axes[0].take(steps[shown]), mean[shown], variance[shown]
 
 
-def _check_state(state: int, width: int) -> None:
-    if state not in range(width):
+def _checked_state(state: int | None, width: int) -> int:
+    if state is not None and state not in range(width):
         raise ValueError(f"state must be from 0 to {width - 1}, not {state!r}.")
+    return state or 0

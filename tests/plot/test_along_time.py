@@ -1,0 +1,51 @@
+"""Where plot.series puts the results of a state-space model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sparseggm as sg
+
+MODEL = sg.series.trend(1) + sg.series.seasonal(2, 0) + sg.series.noise(1)
+MONTHS = pd.period_range("2020-01", periods=9, freq="M")
+Y = pd.Series([1.0, 4, 2, 5, 2, 6, 3, 7, 4], MONTHS)
+
+
+def drawn(*arguments, **options):
+    return sg.plot.series(*arguments, ax=Figure().add_subplot(), **options).lines
+
+
+@pytest.mark.parametrize("shown", [slice(6), slice(3, 6), slice(6, 9), slice(9)])
+def test_a_forecast_and_the_data_keep_their_own_dates(shown):
+    ahead = MODEL.forecast(Y[:6], 3)
+    mean, dots = drawn(ahead, Y[shown])
+    assert_array_equal(mean.get_xdata(), MONTHS[6:].to_timestamp())
+    assert_array_equal(dots.get_xdata(), MONTHS[shown].to_timestamp())
+    assert_allclose(mean.get_ydata(), ahead.observation_mean[:, 0])
+    assert_allclose(drawn(ahead, state=0)[0].get_ydata(), ahead.mean[:, 0])
+
+
+@pytest.mark.parametrize("shown", [slice(6), slice(6, 9), slice(9)])
+def test_a_forecast_with_no_dates_follows_its_history(shown):
+    y = Y.to_numpy()
+    mean, dots = drawn(MODEL.forecast(y[:6], 3), y[shown])
+    assert_array_equal(mean.get_xdata(), [6, 7, 8])
+    assert_array_equal(dots.get_xdata(), np.arange(9)[shown])
+
+
+def test_times_cover_the_history_and_the_forecast():
+    y = Y.to_numpy()[:6]
+    mean, dots = drawn(MODEL.forecast(y, 3), y, times=range(1991, 2000))
+    assert [mean.get_xdata()[0], dots.get_xdata()[0]] == [1997, 1991]
+    for data, times in (y[:5], None), (y, range(6)):
+        with pytest.raises(ValueError, match="has shape"):
+            drawn(MODEL.forecast(y, 3), data, times=times)
+
+
+def test_a_component_is_drawn_at_the_dates_of_its_data():
+    season = MODEL.smooth(Y).components[1]
+    (line,) = drawn(season)
+    assert_array_equal(line.get_xdata(), MONTHS.to_timestamp())
+    assert_array_equal(line.get_ydata(), season.mean)
