@@ -21,6 +21,7 @@ from sparseggm.linalg.equations.rows import (
     Rows,
     choose_storage,
     column_batches,
+    column_counts,
     dense,
     lengths,
     product,
@@ -43,12 +44,13 @@ def leave_one_out(prior: InformationLaw, data: Observations) -> tuple[Values, Va
     spread = fit.posterior.precision.variance[data.indices] if data.H is None else fit.variances()
     gap = 1 - np.divide(spread, data.noise, out=np.ones(len(spread)), where=data.noise > 0)
     residuals, lost = fit.residuals[: len(gap)], gap < CLEAR
-    if lost.any():
-        residuals = np.where(lost, fit.refined_residuals(), residuals)
-        lost &= INACCURATE * gap <= fit.round_off(spread)
-        gap[lost] = 1
-    misses, variances = residuals / gap, data.noise / gap
-    rows = np.flatnonzero(lost)
+    if not lost.any():
+        return residuals / gap, data.noise / gap
+    residuals = np.where(lost, fit.refined_residuals(), residuals)
+    lost &= INACCURATE * gap <= fit.round_off(spread)
+    misses = residuals / np.where(lost, np.nan, gap)
+    variances = np.divide(data.noise, gap, out=np.full(len(gap), np.inf), where=~lost)
+    rows = np.flatnonzero(lost & ~fit.alone())
     for batch in column_batches(len(rows), max(fit.H.shape)):
         misses[rows[batch]], variances[rows[batch]] = fit.without(rows[batch])
     return misses, variances
@@ -91,6 +93,11 @@ class _Fit:
         moved = np.square(H @ self.solver.solve(probes)).mean(axis=1)
         moved /= np.where(spread > 0, spread, np.inf)
         return EPS * (moved + np.where(lengths(H) > 1, 1 / LEAST_SHARE, 1))
+
+    def alone(self) -> Mask:
+        """Say which rows are the only one to see a null vector, as of a level that occurs once."""
+        B = self._on_null_vectors
+        return lengths(B[:, column_counts(B) == 1]) > 0
 
     def without(self, rows: Integers) -> tuple[Values, Values]:
         """Return the miss and the variance of these rows, from sums of squares that leave them out.
@@ -141,8 +148,6 @@ class _Fit:
 
     def _are_flat(self, rows: Integers, W: Values) -> Mask:
         """Say which directions lead to a null vector of the prior that no other row sees."""
-        if not self.prior.structure.is_improper:
-            return np.zeros(len(rows), bool)
         seen = np.abs(self._on_null_vectors @ W[self.prior.structure.improper.pivots])
         own, seen[rows, np.arange(len(rows))] = seen[rows, np.arange(len(rows))], 0
         return seen.max(axis=0) < FEASIBLE * own

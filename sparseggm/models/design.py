@@ -124,11 +124,11 @@ def _ids(term: Any, labels: Labels, title: str, remedy: str) -> _Table:
     # With pandas' help, each distinct label is looked up once. A MultiIndex is quicker as it is.
     if hasattr(type(term), "factorize") and not hasattr(type(term), "levels"):
         codes, distinct = term.factorize(use_na_sentinel=False)
-        indices = labels.find_all(collect(distinct))[codes]
     else:
-        indices = labels.find_all(collect(term))
-    if indices.min(initial=0) < 0:
-        label = plain(collect(term)[indices.argmin()])
+        codes, distinct = slice(None), term
+    found = labels.find_all(listed := collect(distinct))
+    if (indices := found[codes]).min(initial=0) < 0:
+        label = plain(listed[found.argmin()])  # the distinct labels are in order of appearance
         raise UnknownNodeError(
             f"{title} has {label!r} in row {indices.argmin()}, which is not one of that block's "
             f"nodes {labels!r}. {remedy}",

@@ -169,7 +169,7 @@ def test_a_posteriors_blocks_share_its_factor(prior, factorisations):
 
 def test_a_priors_block_is_proper_beside_a_flat_one(prior):
     assert_allclose(prior.block("subject").variance(), [4, 0.5, 4, 0.5])
-    assert prior.block("mu").null_space is not None
+    assert pickle.loads(pickle.dumps(prior)).block("mu").null_space is not None
 
 
 def test_models_derived_from_a_block_keep_its_labels(prior, tmp_path):

@@ -93,6 +93,13 @@ def test_data_that_only_just_fix_a_walk(n, order):
     assert np.isnan(result.mean).all() and np.isinf(result.variance).all()
 
 
+def test_a_baseline_that_is_seen_once():
+    """Only a combination of the flat effects is left free without the first row."""
+    X, y = np.array([[1, 0], [1, 1], [1, 1]]), [5.0, 1, 2]
+    result = sg.iid(2, precision=0).leave_one_out(y, X, noise_variance=1)
+    assert_allclose(result[:2], [[np.nan, 2, 1], [np.inf, 2, 2]])
+
+
 def test_the_bridges_of_a_long_network():
     n = 2000
     first, second = np.r_[0 : n - 1, 100], np.r_[1:n, 600]

@@ -135,6 +135,10 @@ def test_one_covariance_for_all_and_a_row_of_y_for_each_block():
     assert prior.observe(y * np.nan, noise_covariance=R * np.nan).mean().max() == 0
 
 
+def test_no_blocks_are_no_data():
+    assert sg.iid(2).log_evidence([], nodes=[], noise_covariance=np.empty((0, 2, 2))) == 0
+
+
 def test_noise_in_any_units():
     R, units = np.array([[[2, 1], [1, 3.0]]]), np.array([1e-9, 1e9])
     prior, y = sg.iid(2), np.array([1.0, 2])
