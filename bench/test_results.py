@@ -61,7 +61,7 @@ def test_blocks_beside_gtsam(race, pose_graph):
         ours=lambda: posterior().covariance_blocks(groups),
         peers={"gtsam.Marginals": marginals},
         target=15,
-        rounds=2,
+        rounds=3 if groups.shape[1] == 3 else 1,  # GTSAM takes minutes on the helix
     )
     np.testing.assert_allclose(*results.values(), atol=1e-5 * results["ours"].max())
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from sparseggm.labels import GridLabels, Labels
 from sparseggm.labels.arrays import node_columns
+from sparseggm.labels.forms import collect
 from sparseggm.labels.matching import names_nodes
-from sparseggm.labels.values import Data, axes_of, is_data_array
+from sparseggm.labels.values import Axis, Data, axes_of, is_data_array
 from sparseggm.linalg.arrays import Values
 
 if TYPE_CHECKING:
@@ -29,17 +30,20 @@ def on_coordinates(nodes: Labels, values: Data, like: xr.DataArray) -> xr.DataAr
         raise TypeError(f"like must be an xarray DataArray, not {type(like).__name__}.")
     flat, axes, layout = _per_node(nodes, values), axes_of(like), nodes.layout
     if like.shape == layout.shape and not any(layout.dims):
-        # Numbered cells have no coordinates to match, however unevenly spaced these are.
-        axes = tuple(
-            None if axis and cells.is_numbered and not names_nodes(axis, cells) else axis
-            for axis, cells in zip(axes, layout.axes, strict=True)
-        )
+        axes = tuple(map(_to_match, axes, layout.axes))
     places = nodes.arranged(np.arange(float(like.size)).reshape(like.shape), axes, "like")
     shown, leading = ~np.isnan(places), flat.shape[:-1]
     array = np.full((*leading, like.size), np.nan)
     array[..., places[shown].astype(np.intp)] = flat[..., shown]
     samples = ["sample"] if len(leading) == 1 else [f"sample_{k}" for k in range(len(leading))]
     return type(like)(array.reshape(leading + like.shape), like.coords, (*samples, *like.dims))
+
+
+def _to_match(axis: Axis | None, cells: Labels) -> Axis | None:
+    """Drop a coordinate that says nothing about numbered cells, however unevenly it is spaced."""
+    if axis is None or not cells.is_numbered:
+        return axis
+    return axis if names_nodes(axis, cells) or cells.runs_against(collect(axis.labels)) else None
 
 
 def _per_node(nodes: Labels, values: Data) -> Values:

@@ -199,6 +199,20 @@ def test_blocks_of_derived_and_nested_models(prior):
     assert_matches(nested.block("all").block("mu"), expected.marginal([0]))
 
 
+def test_a_block_keeps_its_mesh():
+    points = np.random.default_rng(0).random((20, 2))
+    mesh = sg.mesh(points, max_edge=0.3)
+    prior, A = (
+        sg.join({"mu": sg.iid(1), "u": sg.matern(mesh, range=1)}),
+        sg.interpolation(mesh, points),
+    )
+    posterior = prior.observe(points[:, 0], prior.design({"mu": 1, "u": A}), noise_variance=1)
+    field = posterior.block("u")
+    expected = posterior.predict(prior.design({"u": A}))
+    assert_allclose(field.predict(sg.interpolation(field, points)), expected)
+    assert list(field.summary().index) == list(range(len(mesh.vertices)))
+
+
 def test_blocks_are_named(prior):
     assert repr(observed(prior)[0]).endswith("; blocks ['mu', 'field', 'subject']>")
     assert "blocks" not in repr(prior.block("field"))

@@ -80,6 +80,14 @@ def test_like_gives_numbered_cells_any_coordinates():
     xr.testing.assert_identical(result, like)
 
 
+def test_like_may_run_against_a_fields_axis():
+    prior, like = sg.matern((2, 3), range=3, origin=(51.5, 0.5)), raster().fillna(3)
+    like["lon"] = [0.5, 1.5, 2.5]
+    field = prior.observe(like, noise_variance=0)
+    assert field.mean((0, 0)) == pytest.approx(4)
+    xr.testing.assert_allclose(field.to_array(field.mean(), like=like), like)
+
+
 def test_like_serves_a_model_that_is_no_grid():
     like = xr.DataArray([0, 0], {"tree": ["oak", "ash"]})
     result = sg.iid(["ash", "elm", "oak"]).to_array([1, 2, 3], like=like)

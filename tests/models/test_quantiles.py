@@ -68,6 +68,8 @@ def labelled_models():
     yield from (grid, names, joined, sg.kron(grid, names), sg.join({"in": joined, "u": names}))
     yield from (sg.iid(3), sg.grid(3, diagonal=1), sg.iid(2, covariance=np.eye(2)))
     yield from (sg.iid([(1, 2), (0, 1)]), sg.iid([(1, 2), (1,), "a"]), sg.iid(np.arange(1, 3000)))
+    yield sg.chain(pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-05"]), diagonal=1)
+    yield from (sg.chain([0.5, 1.0, 4.0], diagonal=1), sg.matern((2, 3), range=3))
     yield sg.iid(pd.date_range("2020", periods=3))
 
 
