@@ -83,9 +83,11 @@ assert_type((sg.series.trend(1) + sg.series.noise(1)).filter(y).components[0].st
 with TemporaryDirectory() as folder:
     sg.save(f"{folder}/model.npz", model)
     loaded = sg.load(f"{folder}/model.npz")
+    sg.save(f"{folder}/chain.npz", walk)
+    loaded_chain = sg.load(f"{folder}/chain.npz")
 print(loaded.mean().sum())
-if isinstance(loaded, sg.StateSpaceModel):
-    assert_type(loaded.log_likelihood(y), float)
+assert isinstance(loaded_chain, sg.StateSpaceModel)
+assert_type(loaded_chain.log_likelihood(y), float)
 assert_type(sg.linalg.cholesky(model.J).solve(y), Array)
 assert_type(sg.linalg.schur_complement(J, [0, 2]), Array)
 assert_type(sg.plot.series(walk.smooth(y), y, ax=Figure().add_subplot()), Axes)
