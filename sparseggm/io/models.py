@@ -14,6 +14,7 @@ from sparseggm.io import matrix_market
 from sparseggm.io.source import ZIP_MAGIC, PathLike, Source, collection_paused, suffix_of
 from sparseggm.io.target import writing
 from sparseggm.labels import as_labels
+from sparseggm.labels.places import MeshLabels, Placed
 from sparseggm.linalg.analysis import Backend, check_options
 from sparseggm.linalg.arrays import Sparse
 from sparseggm.models.distribution import Distribution
@@ -211,6 +212,7 @@ def _refuse_losses(path: PathLike, model: Distribution) -> None:
     parts = {
         "mean": (model.mean() if form is None else form.h).any(),
         "node labels": model.nodes != as_labels(None, len(model)),
+        "mesh or times": isinstance(model.nodes, MeshLabels | Placed),
         "null space": form is not None and form.null_space is not None,
         "constraints": form is not None and form.constraints is not None,
         "arcs": isinstance(model, sg.GaussianDAG) and model.weights.nnz,

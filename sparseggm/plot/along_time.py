@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sparseggm.labels import Labels, as_labels
 from sparseggm.labels.forms import as_integers
 from sparseggm.labels.matching import Order, match_nodes, match_rows, names_nodes, pick
+from sparseggm.labels.times import Times
 from sparseggm.labels.values import Axis, Data, first_axis, numbers_of
 from sparseggm.models.distribution import Distribution
 from sparseggm.plot.canvas import LITERAL, axes
@@ -71,7 +72,8 @@ def series(
         raise ValueError(f"level is a probability between 0 and 1, not {level!r}.")
     steps, mean, variance = _moments(estimate, state)
     if isinstance(estimate, Distribution):
-        x, data = _along_time(y, times, steps, by_label=True)
+        is_timed = isinstance(estimate.nodes.layout.axes[0], Times)
+        x, data = _along_time(y, times, steps, by_label=True, is_timed=is_timed)
         data_x = x
     else:
         x, data_x, data = _place_result(estimate, y, times)
@@ -121,12 +123,14 @@ def _place_result(
 
 
 def _positions(times: Any) -> np.ndarray:
+    if isinstance(times, list) and times and hasattr(times[0], "to_timestamp"):  # pandas' periods
+        return np.array([time.to_timestamp() for time in times])
     is_index = first_axis(times) is None and hasattr(times, "to_timestamp")
     return np.asarray(times.to_timestamp() if is_index else times)
 
 
 def _along_time(
-    y: Data | None, times: Any, steps: Labels, by_label: bool
+    y: Data | None, times: Any, steps: Labels, by_label: bool, is_timed: bool = False
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the time and the data at each step. Labels that name no steps are their times."""
 
@@ -141,12 +145,17 @@ def _along_time(
 
     order = order_of(index := first_axis(y), "y")
     data = None if y is None else pick(numbers_of(y, "y"), order)
-    if times is None and index is not None and order is None:
+    if (
+        times is None
+        and index is not None
+        and order is None
+        and not (is_timed and index.is_default)
+    ):
         times = index.labels
     elif times is None:
         numbers = as_integers(list(steps))
         times = np.arange(len(steps)) if numbers is None else numbers
-        if numbers is None and index is not None and index.is_coordinate:
+        if numbers is None and (is_timed or (index is not None and index.is_coordinate)):
             times = list(steps)
     own = first_axis(times)
     if index is None or order is not None:

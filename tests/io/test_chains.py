@@ -97,3 +97,8 @@ def test_what_cannot_hold_or_use_a_chain(path, capsys):
     for command in ["info", str(path)], ["separated", str(path), "0", "1"]:
         assert main(command) != 0
         assert "holds a StateSpaceModel" in capsys.readouterr().err
+
+
+def test_matrix_market_would_lose_the_times_of_a_chain(path):
+    with pytest.raises(ValueError, match="mesh or times"):
+        sg.save(path.with_suffix(".mtx"), sg.chain([0.0, 1.0, 2.0], diagonal=1))

@@ -49,3 +49,12 @@ def test_a_component_is_drawn_at_the_dates_of_its_data():
     (line,) = drawn(season)
     assert_array_equal(line.get_xdata(), MONTHS.to_timestamp())
     assert_array_equal(line.get_ydata(), season.mean)
+
+
+@pytest.mark.parametrize("times", [np.array([0.5, 0.7, 3.0]), MONTHS[[0, 1, 5]]])
+def test_a_chain_is_drawn_at_its_own_times(times):
+    y = pd.Series([1.0, 2, 3], times)
+    model = sg.chain(times).observe(y, noise_variance=1)
+    expected = times if isinstance(times, np.ndarray) else times.to_timestamp()
+    for data in None, y, y.to_numpy(), y.reset_index(drop=True), y.iloc[::-1]:
+        assert list(drawn(model, data)[0].get_xdata()) == list(expected)

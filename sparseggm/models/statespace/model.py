@@ -12,8 +12,9 @@ from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, Re
 from sparseggm.labels.values import Data, shape_of
 from sparseggm.linalg.arrays import Seed, Values, read_only
 from sparseggm.models.statespace import batch, noiseless, sums
+from sparseggm.models.statespace.arguments import count_of
 from sparseggm.models.statespace.draws import add_noise, add_products
-from sparseggm.models.statespace.parameters import Parameters, count_of, offsets_of
+from sparseggm.models.statespace.parameters import Parameters, offsets_of
 from sparseggm.models.statespace.passes import Job
 from sparseggm.models.statespace.results import Filtered, Forecast, Origin, Smoothed
 from sparseggm.models.statespace.start import Initial

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
@@ -12,9 +11,10 @@ import numpy as np
 from sparseggm import memory
 from sparseggm.kernels.chains.scales import find_scales
 from sparseggm.kernels.chains.statespace import System
-from sparseggm.labels.values import Data, shape_of
+from sparseggm.labels.values import Data
 from sparseggm.linalg.arrays import Values, read_only
 from sparseggm.linalg.round_off import epsilon_of
+from sparseggm.models.statespace.arguments import OFFSETS, read_numbers, read_offset
 from sparseggm.models.statespace.labels import ROLES, SENSORS, ChainLabels
 from sparseggm.models.statespace.roots import Roots, roots
 from sparseggm.models.statespace.start import Initial, Start, read_start
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # A transition with this share of nonzeros, as in ARMA models, is quicker without its zeros.
 SPARSE_SHARE = 1 / 8
 
-_STACKS = *System._fields[:4], "transition_offset", "observation_offset"
+_STACKS = "transition", "noise_root", "observation", "observation_cov", *OFFSETS
 _ONE_DATUM, _NO_OFFSET = read_only(np.zeros((1, 1))), np.zeros((0, 0))
 
 
@@ -82,10 +82,10 @@ class Parameters:
         noiseless = sensors.least_rank < self.m
         A = _stack(A)
         sparse = len(A) == 1 and np.count_nonzero(A) <= SPARSE_SHARE * d * d
+        c, e = (self._offset(matrices.get(name), name) for name in OFFSETS)
         self.system = System(
             A, np.ascontiguousarray(G), C, R, sensors.correlated, noiseless, bool(sparse),
-            transition_offset=self._offset(matrices, "transition_offset", d, "state"),
-            observation_offset=self._offset(matrices, "observation_offset", self.m, "sensor"),
+            transition_offset=c, observation_offset=e,
         )  # fmt: skip
         if sensors.epsilon > EPS:
             self.system = self.system._replace(covariance_error=SINGLE_COVARIANCE_ERROR)
@@ -144,11 +144,10 @@ class Parameters:
         if values.ndim == 1 and (self.m == 1 or not len(values)):
             values = values.reshape(-1, self.m)
         if values.ndim not in (2, 2 + many) or values.shape[-1] != self.m:
+            advice = f" For many series, pass shape (N, steps, {self.m})." if many else ""
             raise ValueError(
                 f"y must have shape (steps, {self.m}), a column for each row of observation, "
-                f"but has shape {values.shape}."
-                + f" For many series, pass shape (N, steps, {self.m})."
-                * many
+                f"but has shape {values.shape}.{advice}"
             )
         self.require_steps(values.shape[-2])
         values.flags.writeable = False
@@ -162,13 +161,10 @@ class Parameters:
 
     def window(self, start: int, steps: int) -> System:
         """Return the system of these steps."""
-        stacks = {field: getattr(self.system, field) for field in _STACKS}
-        return self.system._replace(
-            **{
-                field: stack[min(start, len(stack) - 1) :][: max(steps, 1)]
-                for field, stack in stacks.items()
-            }
-        )
+        stacks = {name: stack for name in _STACKS if len(stack := getattr(self.system, name)) > 1}
+        for name, stack in stacks.items():
+            stacks[name] = stack[min(start, len(stack) - 1) : start + max(steps, 1)]
+        return self.system._replace(**stacks)
 
     def require_steps(
         self, steps: int, *, observed: bool = True, supplied: Collection[str] = ()
@@ -184,15 +180,8 @@ class Parameters:
                     held = f"The regressors X have {length} rows"
                 raise ValueError(f"{held}, but {steps} steps need {needed}.")
 
-    def _numbers(self, value: MatrixLike, name: str, along_time: bool = False) -> Values:
-        array = self.labels.parameter(value, name, along_time)
-        if array.ndim > 3:
-            raise ValueError(f"{name} must have at most 3 axes, but has shape {array.shape}.")
-        if not np.isfinite(array).all():
-            where = np.argwhere(~np.isfinite(array))[0].tolist() if array.ndim else []
-            raise ValueError(
-                f"{name} must be finite, but {name}{where or ''} is {array[tuple(where)]}."
-            )
+    def _numbers(self, value: MatrixLike, name: str) -> Values:
+        array = read_numbers(value, name, self.labels)
         if array.ndim == 3:
             self.lengths[name] = len(array)
         return array
@@ -211,20 +200,10 @@ class Parameters:
         self.matrices[name] = matrix
         return _stack(matrix)
 
-    def _offset(
-        self, matrices: Mapping[str, MatrixLike | None], name: str, size: int, what: str
-    ) -> Values:
-        """Return a row for each step, or one for all. A vector runs along time if `size` is 1."""
-        if (value := matrices.get(name)) is None:
+    def _offset(self, value: MatrixLike | None, name: str) -> Values:
+        if value is None:
             return _NO_OFFSET
-        along_time = size == 1 and len(shape := shape_of(value)) == 1 and shape != (1,)
-        given = self._numbers(value, name, along_time)
-        offset = given[:, None] if along_time else given if given.ndim else np.full(size, given)
-        if offset.ndim > 2 or offset.shape[-1] != size:
-            raise ValueError(
-                f"{name} must be a number, or have shape ({size},) with an entry for each {what}, "
-                f"or (steps, {size}), but has shape {given.shape}."
-            )
+        offset = read_offset(value, name, self.labels, self.d, self.m)
         if offset.ndim == 2:
             self.lengths[name] = len(offset)
         self.matrices[name] = offset
@@ -249,14 +228,6 @@ class Parameters:
         if epsilon > EPS and found.least_rank < size:  # the kernels factor R again, as doubles
             stack = found.stack.mT @ found.stack
         return stack, found
-
-
-def count_of(value: int, name: str, *, least: int = 0) -> int:
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, but is {value}.")
-    return operator.index(value)
 
 
 def offsets_of(system: System) -> tuple[Values, Values]:

@@ -179,7 +179,7 @@ def require_observable(job: Job, steps: int) -> None:
     If other data have determined it, only round-off has.
     """
     system, (_, m, d) = job.system, job.system.observation.shape
-    if len(system.transition) + len(system.observation) > 2 or system.regularisation:
+    if job.given.lengths.keys() & {"transition", "observation"} or system.regularisation:
         return
     system = scaled(system)
     noise = np.diag(np.where(system.scales[0, -m:], system.scales[0, -m:] ** 2, 1))
