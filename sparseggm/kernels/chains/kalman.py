@@ -35,7 +35,7 @@ from sparseggm.kernels.chains.statespace import (
     dynamics_vary,
     is_finite,
     keep_filtered,
-    keep_forecast,
+    keep_forecast_means,
     nanoseconds,
     random_sign,
     stage_transition,
@@ -137,16 +137,14 @@ def _round_off_stays_small(
 
 
 @inlined
-def _keep_forecasts(
-    system: System, t: int, record: Record, step: int, P: Values, vectors: Values
-) -> None:
-    C, d = at_step(system.observation, t), system.observation.shape[2]
+def _forecast_variances(out: Values, system: System, t: int, P: Values, vectors: Values) -> None:
+    C, R = at_step(system.observation, t), at_step(system.observation_cov, t)
     for j in range(len(C)):
-        combine(vectors, SPARE, C, j, P, 0, d, d)
+        combine(vectors, SPARE, C, j, P, 0, C.shape[1], C.shape[1])
         signal = 0.0
-        for i in range(d):
+        for i in range(C.shape[1]):
             signal += C[j, i] * vectors[SPARE, i]
-        keep_forecast(record, step, system, t, j, vectors[MEAN], max(signal, 0.0))
+        out[j] = max(signal, 0.0) + abs(R[j, j])
 
 
 @kernel
@@ -183,7 +181,9 @@ def filter_forward(
             copy(record.covariance[t], P, d, d)
             copy(record.mean[t:], vectors[MEAN:], 1, d)
         elif t >= first_kept:
-            _keep_forecasts(system, t, record, t - first_kept, P, vectors)
+            keep_forecast_means(record, t - first_kept, system, t, vectors[MEAN])
+            if changed or not steady or t == first_kept:
+                _forecast_variances(record.forecasts[1, t - first_kept], system, t, P, vectors)
         if changed or not steady:
             elapsed += covariances
             find_gains(P, filtered, True, sensors, count, work, d)

@@ -70,7 +70,7 @@ from sparseggm.kernels.chains.statespace import (
     has_spare_sensors,
     is_finite,
     keep_filtered,
-    keep_forecast,
+    keep_forecast_means,
     nanoseconds,
     stage_transition,
 )
@@ -261,18 +261,19 @@ def _keep_forecasts(
     if k:
         k = _collapse_copy(system, t, work, k, n)
     vectors, rows = work[panels + VECTORS], work[panels + ROWS]
+    keep_forecast_means(record, step, system, t, vectors[MEAN])
     clear_row(vectors, SPARE, d)
     for j in range(len(C)):
         copy(vectors[SPARE:], C[j:], 1, d)
-        signal = 0.0
+        variance = abs(at_step(system.observation_cov, t)[j, j])
         for p in range(k, n):
-            signal += dot(vectors, SPARE, rows, p, d) ** 2
+            variance += dot(vectors, SPARE, rows, p, d) ** 2
         for p in range(k):
             scales = at_step(system.scales, t)
             possible = sensor_unit(C, j, j, scales, d) * size_of(rows, p, scales, d)
             if abs(dot(vectors, SPARE, rows, p, d)) > CANCELLED * possible:
-                signal = math.inf
-        keep_forecast(record, step, system, t, j, vectors[MEAN], signal)
+                variance = math.inf
+        record.forecasts[1, step, j] = variance
 
 
 @subroutine
@@ -316,6 +317,8 @@ def filter_forward(
             record.computed_at[t], record.diffuse[t] = computed_at, k
             for i in range(d):
                 record.mean[t, i] = vectors[MEAN, i]
+        elif t > first_kept and not fresh:
+            keep_forecast_means(record, t - first_kept, system, t, vectors[MEAN])
         elif t >= first_kept:
             _keep_forecasts(system, t, record, t - first_kept, work, k, n)
         if fresh:

@@ -124,15 +124,14 @@ def add_offset(vectors: Values, mean: int, system: System, t: int) -> None:
 
 
 @inlined
-def keep_forecast(
-    record: Record, step: int, system: System, t: int, j: int, mean: Values, signal: float
-) -> None:
-    """Store the law of y[t, j], from the state's mean and the variance of the sensor's signal."""
-    C, value = at_step(system.observation, t), offset_at(system.observation_offset, t, j)
-    for i in range(C.shape[1]):
-        value += C[j, i] * mean[i]
-    record.forecasts[0, step, j] = value
-    record.forecasts[1, step, j] = signal + abs(at_step(system.observation_cov, t)[j, j])
+def keep_forecast_means(record: Record, step: int, system: System, t: int, mean: Values) -> None:
+    """Store the means of y[t], from the state's. The variances are those of the step before."""
+    C, forecasts = at_step(system.observation, t), record.forecasts
+    for j in range(len(C)):
+        value = offset_at(system.observation_offset, t, j)
+        for i in range(C.shape[1]):
+            value += C[j, i] * mean[i]
+        forecasts[0, step, j], forecasts[1, step, j] = value, forecasts[1, max(step - 1, 0), j]
 
 
 @inlined

@@ -87,6 +87,11 @@ def test_steady_stretches_and_their_interruptions(form, w):
     case.y[85, 0] = np.nan
     check_smoother(case)
     close(case.model.filter(case.y).covariance[160], blocks(case.given(161)[1], 3)[160])
+    mean, covariance, _ = case.given(150)
+    filtered, C, W = case.model.filter(case.y), case.C[150], case.W[150]
+    spread, gaps = C @ blocks(covariance, 3)[150] @ C.T + W @ W.T, 0 * case.y[150]
+    close(filtered.innovation[150], case.y[150] - C @ mean[150])
+    close(filtered.innovation_variance[150], spread.diagonal() + gaps)
     done = Pass(case.model._job(case.y, PREDICTED)).run()
     assert done.record.computed_at[80] < 70 < 85 < done.record.computed_at[-1] < 160
     assert (done.tail is not None) == (w == 2 and form != "square root")
