@@ -188,7 +188,7 @@ def regression(X: MatrixLike) -> StateSpaceModel:
     rows = rows.reshape(len(rows), 1, -1)
     matrices = {"transition": np.eye(rows.shape[2]), "transition_cov": 0, "observation": rows}
     labels = ChainLabels(dict.fromkeys(ROLES) | matrices)
-    if axes and axes[0] is not None and not axes[0].is_default:
+    if axes and axes[0] is not None:
         labels.times["X"] = axes[0]
     if len(axes) == 2 and (names := model_labels(None, axes[1])) is not None:
         labels.known[STATES] = names

@@ -120,6 +120,7 @@ def test_components_do_not_change_with_the_callers_data():
 def test_a_filter_answers_before_a_regressor_appears():
     model, y = trend(1) + regression(np.arange(9) > 5) + noise(1), np.sin(np.arange(9))
     short, whole = model.filter(y[:4]), model.filter(y)
+    assert np.isinf((trend(1) + seasonal(1e6, 1, harmonics=4)).filter(y).variance).all()
     assert np.isinf(regression([[1, 2]]).filter([3]).variance).all()
     assert_allclose(short.variance, whole.variance[:4])
     assert_allclose(short.mean[:, 0], whole.mean[:4, 0])

@@ -74,7 +74,8 @@ class ChainLabels:
                 )
             for name, steps in term.times.items():
                 out._require_times(steps, f"those of {name} are")
-                out.times[name] = max(out.times.get(name, steps), steps, key=len)
+                both = out.times.get(name, steps), steps
+                out.times[name] = max(both, key=lambda axis: (_is_chosen(axis), len(axis)))
         for term, d in with_states:
             states += term.states or range(len(states), len(states) + d)
         if any(term.states for term, _ in with_states) and len(set(states)) == len(states):
@@ -99,7 +100,7 @@ class ChainLabels:
         if not (axes := axes_of(value)):
             return as_floats(value, name)
         numbers, roles = numbers_of(value, name), ROLES[name]
-        if (along_time or len(axes) > len(roles)) and _is_chosen(axes[0]):
+        if (along_time or len(axes) > len(roles)) and axes[0] is not None:
             self.times[name] = axes[0]
         if len(roles) == 1:
             order = None if along_time else self._match(axes[-1], roles[0], name)
@@ -136,7 +137,7 @@ class ChainLabels:
         if (index := self.index(y)) is None:
             return None
         for times in self.times.values():
-            if _is_chosen(Axis(index)) and len(times) >= len(index) + steps:
+            if _is_chosen(Axis(index)) and _is_chosen(times) and len(times) >= len(index) + steps:
                 return times.labels[len(index) : len(index) + steps]
         return continued(index, steps)
 
@@ -158,14 +159,15 @@ class ChainLabels:
 
     def _check_times(self, times: Axis | None, any_spacing: bool) -> None:
         """Refuse rows that their own labels, or a parameter's, would put in other places."""
-        if not _is_chosen(times) or isinstance(times.labels, list):
+        if times is None or isinstance(times.labels, list):
             return
-        if tells_time(times) and times.direction <= 0:
+        is_time = not times.is_default and tells_time(times)
+        if is_time and times.direction <= 0:
             raise ValueError(
                 "The rows of y are steps in time, but its index does not ascend, or repeats. "
                 f"Sort it by that index, with one row for each time. {BY_POSITION}"
             )
-        if not any_spacing and tells_time(times) and not is_regular(times.labels):
+        if is_time and not any_spacing and not is_regular(times.labels):
             raise ValueError(
                 "The index of y has no regular frequency, so its steps are ambiguous. If rows are "
                 "missing, as after dropna(), put them back as NaN with .asfreq(...) or "
@@ -176,7 +178,9 @@ class ChainLabels:
     def _require_times(self, times: Axis, whose: str) -> None:
         for name, steps in self.times.items():
             shared = min(len(steps), len(times))
-            if not Axis(steps.labels[:shared]).equals(Axis(times.labels[:shared])):
+            own, other = Axis(steps.labels[:shared]), Axis(times.labels[:shared])
+            is_labelled = not (steps.is_default or times.is_default) or own.rearranges(other)
+            if is_labelled and not own.equals(other):
                 raise ValueError(
                     f"{name} varies in time, and its steps are not labelled as {whose}. "
                     f"Give them one index. {BY_POSITION}"

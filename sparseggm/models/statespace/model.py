@@ -141,7 +141,7 @@ class StateSpaceModel:
         Raises
         ------
         NotPositiveDefiniteError
-            If the start is diffuse, and no series of any length could determine some state.
+            If the start is diffuse, and a longer series would not determine some state either.
 
         References
         ----------

@@ -8,6 +8,7 @@ form takes the head of the series, as short as will do, and the covariance form 
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -104,7 +105,7 @@ class Pass:
             else:
                 self._extend_head(longer_head(outcome, self.d, steps))
         if self.keep == PREDICTED and self.head:
-            posterior = np.eye(self.d + 1, self.d) if self.tail is None else self.tail.posterior
+            posterior = _standard_law(self.d) if self.tail is None else self.tail.posterior
             square_root_backward.smooth_backward(
                 system, self.y, self.head, self.state, posterior,
                 self.record, self.history, self.sensors, self.work,
@@ -144,7 +145,8 @@ class Pass:
         if len(self.diffuse) and stop == len(self.y):
             if not self.job.may_stay_diffuse:
                 refuse_undetermined(self.job, self.diffuse)
-            require_observable(self.job, max(stop, HORIZON))
+            if stop > 2 * self.d:  # or else it is plainly too short to tell
+                require_observable(self.job, max(stop, HORIZON))
             self.log_likelihood = math.inf if stop else 0.0
 
     def _filter(self, stop: int, history: Values) -> int:
@@ -163,6 +165,12 @@ class Pass:
         if is_late and (self.system.noiseless or math.isnan(self.y[: step + 1].sum())):
             require_observable(self.job, step + 1)
         return used
+
+
+@lru_cache(1)
+def _standard_law(d: int) -> Values:
+    """Return a standard normal's factor and mean, which no kernel writes to."""
+    return np.eye(d + 1, d)
 
 
 def packed(start: Start) -> tuple[Values, Values]:
@@ -265,5 +273,5 @@ def new_record(job: Job) -> Record:
     if job.keep == FILTERED:
         forecasts = np.empty((*many, 2, steps, m))
         return blank._replace(mean=mean, covariance=covariance, forecasts=forecasts)
-    computed_at, diffuse = np.empty((2, *many, steps), np.int32)
-    return Record(mean, covariance, np.empty_like(covariance), computed_at, diffuse, *blank[-2:])
+    marks, lag = np.empty((2, *many, steps), np.int32), np.empty(covariance.shape)
+    return Record(mean, covariance, lag, marks[0], marks[1], blank.innovations, blank.forecasts)

@@ -32,9 +32,9 @@ class Origin:
 
     def shaped(self, results: Values) -> Values:
         """Drop the axes of length one if the transition was a scalar."""
-        kept = len(self.many) + 1
-        is_scalar = self.given.scalar and results.shape[kept] == 1
-        return results.reshape(results.shape[:kept]) if is_scalar else results
+        if self.given.scalar and results.shape[kept := len(self.many) + 1] == 1:
+            return results.reshape(results.shape[:kept])
+        return results
 
     def as_data(self, results: Values) -> Values:
         return results[..., 0] if self.is_vector else results
@@ -42,7 +42,7 @@ class Origin:
     def moments(self, record: Record) -> tuple[Origin, Values, Values, Values]:
         """Return the fields that begin every result."""
         mean, covariance = record.mean, record.covariance
-        variance = covariance.diagonal(axis1=-2, axis2=-1).copy()
+        variance = covariance.diagonal(0, -2, -1).copy()
         return self, self.shaped(mean), self.shaped(variance), self.shaped(covariance)
 
 

@@ -26,8 +26,8 @@ def is_regular(index: pd.Index) -> bool:
     """Say whether ascending times have no gap."""
     if len(index) < 3:
         return True
-    if index.dtype.kind in "iuf":  # which may be rounded, as decimal years are
-        return Axis(index.rename("time")).is_regular
+    if index.dtype.kind in "iuf":
+        return _has_no_gap(index)
     return (dates := _as_dates(index)) is None or _step(dates) is not None
 
 
@@ -36,7 +36,7 @@ def continued(index: pd.Index, steps: int) -> pd.Index | None:
     import pandas as pd
 
     if index.dtype.kind in "iuf":
-        if not (len(index) and Axis(index.rename("time")).is_regular):
+        if not (len(index) and index.is_monotonic_increasing and _has_no_gap(index)):
             return None
         span, gaps = index[-1] - index[0], len(index) - 1
         step = 1 if not gaps else span / gaps if span % gaps else span // gaps
@@ -47,6 +47,11 @@ def continued(index: pd.Index, steps: int) -> pd.Index | None:
         return pd.period_range(dates[-1], periods=step * steps + 1, name=index.name)[step::step]
     spaced = pd.timedelta_range if dates.dtype.kind == "m" else pd.date_range
     return spaced(dates[-1], periods=steps + 1, freq=step, name=index.name, unit=dates.unit)[1:]
+
+
+def _has_no_gap(numbers: pd.Index) -> bool:
+    """They may be rounded, as decimal years are. With a name, `Axis` takes them for times."""
+    return Axis(numbers.rename("time")).is_regular
 
 
 def _as_dates(index: pd.Index) -> Any:

@@ -66,6 +66,16 @@ def test_a_forecast_takes_the_times_of_its_regressors():
         model.smooth(X.price[1:])
 
 
+def test_row_numbers_in_two_orders_are_ambiguous():
+    table = pd.DataFrame({"x": [1.0, 3, 2], "y": [2.0, 6, 4]})
+    shuffled = table.sort_values("x")
+    for X, y in (table.x, shuffled.y), (shuffled.x, table.y):
+        with pytest.raises(ValueError, match="X varies in time, and its steps"):
+            sg.series.regression(X).smooth(y)
+    for X, y in (shuffled.x, shuffled.y), (table.x, table.y.set_axis(DAYS[:3])):
+        assert_allclose(sg.series.regression(X).smooth(y).mean, 2)
+
+
 def test_a_table_has_a_column_for_each_state():
     A = pd.DataFrame([[1, 1], [0, 1]], ["level", "slope"], ["level", "slope"])
     model = sg.StateSpaceModel(
