@@ -74,7 +74,8 @@ def _run(system: System, y: Values, keep: int, record: Record, room: Room) -> tu
     head, used, pinned_at, total = 0, 0, -1, 0.0
     while head < steps:
         obstacle = steps if system.noiseless else head
-        if not (k or system.noiseless):
+        # The first steps are the likeliest to lose digits, which a smoother finds out last.
+        if not (k or system.noiseless) and (head or keep != PREDICTED):
             obstacle, log_likelihood = _try_tail(system, y, head, keep, record, room)
             if obstacle < 0:
                 total += log_likelihood
