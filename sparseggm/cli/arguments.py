@@ -73,7 +73,7 @@ def parser() -> Parser:
     plot.add_argument(
         "--kind",
         choices=["graph", "sparsity", "field", "series"],
-        help="default: the graph of a small model, the sparsity of a large one",
+        help="default: the graph of a small or directed model, and else the sparsity",
     )
     plot.add_argument("--between", nargs=2, metavar=("A", "B"), help="mark a separation query")
     _sets_given(plot)
@@ -128,7 +128,14 @@ def _sets_given(command: Parser) -> None:
 
 
 def _graph_options(command: Parser) -> None:
-    command.add_argument(
+    links = command.add_mutually_exclusive_group()
+    links.add_argument(
+        "--directed",
+        action="store_true",
+        default=None,
+        help="read a graph file's links as arcs (default: if the file says that they are)",
+    )
+    links.add_argument(
         "--symmetrise",
         action="store_true",
         help="make edges of a graph file's one-way links or arcs",

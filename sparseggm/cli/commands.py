@@ -37,7 +37,9 @@ def run(options: Namespace, progress: Progress) -> int:
             backend = sg.DaskBackend(stack.enter_context(client))
         progress.stage("reading")
         if options.command in ("separated", "plot"):
-            model = load_structure(options.model, options.symmetrise, options.ordering, backend)
+            model = load_structure(
+                options.model, options.directed, options.symmetrise, options.ordering, backend
+            )
         else:
             model = load_model(options.model, options.ordering, backend)
         return COMMANDS[options.command](model, options, progress) or 0
@@ -137,7 +139,8 @@ def plot(model: Model, options: Namespace, progress: Progress) -> None:
     import_extra("matplotlib", "plot").use("agg")
     small = len(model) <= LARGEST_DRAWN_AS_GRAPH and hasattr(model, "find_path")
     asked = options.between or options.given
-    kind = options.kind or ("graph" if small or asked else "sparsity")
+    only_graph = asked or isinstance(model, sg.GaussianDAG)
+    kind = options.kind or ("graph" if small or only_graph else "sparsity")
     if asked and kind != "graph":
         raise ValueError("--between and --given mark nodes on a graph, not on another --kind.")
     progress.stage("drawing")

@@ -125,24 +125,37 @@ def _with_nodes(model: Model, path: PathLike) -> Model:
 
 
 def load_structure(
-    path: PathLike, symmetrise: bool, ordering: NodeOrdering | None, backend: Backend
+    path: PathLike,
+    directed: bool | None,
+    symmetrise: bool,
+    ordering: NodeOrdering | None,
+    backend: Backend,
 ) -> Model:
     """Read a model, or else a bare graph as a model that only answers structural queries."""
     source = Source(path)
     is_model = (format := _format(source)) in (".npz", ".json")
     if format == ".mtx":
         header = matrix_market.read_square_header(source)
-        is_model = not (header.pattern or symmetrise) and header.entries >= header.shape[0]
+        is_model = not (
+            header.pattern or directed or symmetrise or header.entries < header.shape[0]
+        )
     if is_model:
-        return _with_nodes(_read(source, ordering, backend), path)
-    from sparseggm.io.graphs.arcs import undirected
+        model = _with_nodes(_read(source, ordering, backend), path)
+        if directed and not isinstance(model, sg.GaussianDAG):
+            raise source.error(f"this is a {type(model).__name__}, with no arcs. Drop --directed.")
+        return model
+    from sparseggm.io.graphs.arcs import simple_graph
     from sparseggm.io.graphs.formats import read_arcs
 
     arcs = read_arcs(source)
     linked = None if arcs.weights is None or arcs.keeps_zeros else 1.0 * (arcs.weights != 0)
-    edges = undirected(source, arcs._replace(weights=linked, link_attributes=()), symmetrise)
+    arcs = arcs._replace(weights=linked, link_attributes=())
+    edges = simple_graph(source, arcs, directed, symmetrise)
     shape = (len(edges.nodes),) * 2
     W = sparse.coo_array((np.ones(len(edges.tails)), (edges.tails, edges.heads)), shape=shape)
+    if edges.kind == "arc":
+        with source.blamed():
+            return sg.GaussianDAG(W, noise_variance=1.0, nodes=edges.nodes)
     return GraphicalModel(W + W.T, nodes=edges.nodes, ordering=ordering or "auto")
 
 

@@ -4,6 +4,7 @@ import shutil
 import socket
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +13,8 @@ from numpy.testing import assert_allclose
 import sparseggm as sg
 from sparseggm.cli import commands, main
 from sparseggm.cli.arguments import EXAMPLES
+
+BANNER = "%%MatrixMarket matrix coordinate real general"
 
 
 @pytest.fixture
@@ -162,10 +165,35 @@ def test_bare_graphs_answer_separation(run, data):
     assert run(f"separated {data}/graphs/baltk4.GWT 1 96 --symmetrise")[0] == 1
 
 
-def test_arcs_are_not_asked_about_as_if_they_were_edges(run):
-    Path("arcs.csv").write_text("parent,child\nrain,wet\nhose,wet\n")
-    status, out, err = run("separated arcs.csv rain hose --given wet")
-    assert (status, out) == (2, "") and "line 2: the graph is directed" in err
+@pytest.mark.parametrize(
+    ("name", "text", "flag"),
+    [
+        ("arcs.txt", "0 2\n1 2\n", "--directed"),
+        ("arcs.csv", "to,from\n2,0\n2,1\n", "--directed"),
+        ("arcs.csv", "child,parent\n2,0\n2,1\n", ""),
+        ("arcs.graphml", "".join(nx.generate_graphml(nx.DiGraph([(0, 2), (1, 2)]))), ""),
+        ("B.mtx", f"{BANNER}\n4 4 4\n1 3 1\n2 3 1\n1 4 1\n3 4 1\n", "--directed"),
+    ],
+)
+def test_arcs_are_asked_about_by_d_separation(run, name, text, flag):
+    Path(name).write_text(text)
+    assert run(f"separated {name} 0 1 {flag}") == (0, "true\n", "")
+    assert run(f"separated {name} 0 1 --given 2 {flag}") == (1, "false\n", "")
+    assert run(f"separated {name} 0 1 --symmetrise") == (1, "false\n", "")
+
+
+def test_arcs_are_drawn_and_bad_ones_refused(run):
+    Path("arcs.txt").write_text("a b\nb c\n")
+    assert run("plot arcs.txt --directed --between a c -o arcs.svg") == (0, "", "")
+    Path("arcs.txt").write_text("a b\nb c\nc a\n")
+    for arguments, message in [
+        ("arcs.txt a c", "arcs.txt: The arcs form a cycle: 'a' -> 'b' -> 'c' -> 'a'"),
+        ("arcs.txt a c --symmetrise", "not allowed with"),
+        ("m.npz 0 2", "GraphicalModel, with no arcs"),
+    ]:
+        sg.save("m.npz", sg.chain(3))
+        status, _, err = run(f"separated {arguments} --directed")
+        assert status == 2 and message in err
 
 
 @pytest.mark.parametrize("kind", ["field", "series"])

@@ -1,4 +1,4 @@
-"""What every graph format reads into, and how that becomes undirected edges."""
+"""What every graph format reads into, and how that becomes distinct edges or arcs."""
 
 import unicodedata
 from collections import defaultdict
@@ -22,8 +22,8 @@ ONE_WAY = {
     "{a} ({count} one-way links in all). If the file is whole, as with k nearest neighbours, pass "
     "symmetrise=True or --symmetrise to make them edges.",
     "arc": "the graph is directed: it has an arc from {a} to {b}, and none back. Without their "
-    "directions, arcs state other independences, so a network belongs in a GaussianDAG. To make "
-    "edges of them all the same, pass symmetrise=True or --symmetrise.",
+    "directions, arcs state other independences. Pass directed=True to keep them, or "
+    "symmetrise=True to make edges of them all the same.",
 }
 UNEQUAL_WEIGHTS = (
     "the edge between {a} and {b} is listed with different weights, as when rows are "
@@ -32,6 +32,12 @@ UNEQUAL_WEIGHTS = (
 UNEQUAL_VALUES = (
     "the edge between {a} and {b} is listed with different values of {name!r}. Pass "
     "symmetrise=True or --symmetrise to read the edge without that attribute."
+)
+REPEATED_ARC = "the arc from {a} to {b} is listed again with other values. Keep one."
+NO_DIRECTION = (
+    "the file marks links as undirected, so they cannot be read as arcs. Mark them all as "
+    "directed, or read them all as edges: with no --directed or directed=True, and with "
+    "--symmetrise or symmetrise=True if some are arcs."
 )
 
 
@@ -49,6 +55,7 @@ class Arcs(NamedTuple):
     link_attributes: Sequence[dict] = ()  # none, or one for each link
     incidental: Collection[str] = ()  # attributes that name a listing, and so may differ
     keeps_zeros: bool = True  # whether a link of weight 0 is an edge
+    marked_undirected: bool = False  # whether the file says of any link that it has no direction
 
 
 def as_ids(words: list[str]) -> list:
@@ -113,8 +120,13 @@ def read_weights(edges: Cells, column: int) -> np.ndarray:
     return weights
 
 
-def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
-    """Return each edge once, in the file's order, with no self-loops."""
+def simple_graph(source: Source, arcs: Arcs, directed: bool | None, symmetrise: bool) -> Arcs:
+    """Return each edge or arc once, in the file's order, with no self-loops.
+
+    If `directed` is None, they are arcs where the file says so, unless each has its reverse.
+    """
+    if directed and symmetrise:
+        raise ValueError("directed keeps the arcs' directions and symmetrise drops them. Pass one.")
     n, kept = len(arcs.nodes), np.flatnonzero(arcs.tails != arcs.heads)
     tails, heads = arcs.tails[kept].astype(np.int64), arcs.heads[kept].astype(np.int64)
     first, edge = distinct(np.minimum(tails, heads) * n + np.maximum(tails, heads))
@@ -124,11 +136,18 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
             k = links[0]
             a, b = repr(arcs.nodes[tails[k]]), repr(arcs.nodes[heads[k]])
             line = 0 if arcs.lines is None else arcs.lines[kept[k]]
+            message = REPEATED_ARC if directed else message
             raise source.error(message.format(a=a, b=b, count=len(links), **details), line)
 
-    if arcs.kind != "edge":
+    if arcs.kind != "edge" and not directed:
         upward = np.bincount(edge, tails < heads)
-        refuse(first[(upward == 0) | (upward == np.bincount(edge))], ONE_WAY[arcs.kind])
+        one_way = first[(upward == 0) | (upward == np.bincount(edge))]
+        directed = directed is None and arcs.kind == "arc" and len(one_way) > 0 and not symmetrise
+        refuse([] if directed else one_way, ONE_WAY[arcs.kind])
+    if directed:
+        if arcs.marked_undirected:
+            raise source.error(NO_DIRECTION)
+        first, edge = distinct(tails * n + heads)
     weights = None
     if arcs.weights is not None:
         given = arcs.weights[kept]
@@ -152,5 +171,7 @@ def undirected(source: Source, arcs: Arcs, symmetrise: bool) -> Arcs:
     if weights is not None and not arcs.keeps_zeros:
         attributes = list(compress(attributes, linked := weights != 0))
         first, weights = first[linked], weights[linked]
-    edges = Arcs(arcs.nodes, tails[first], heads[first], weights, kind="edge")
+    edges = Arcs(
+        arcs.nodes, tails[first], heads[first], weights, kind="arc" if directed else "edge"
+    )
     return edges._replace(node_attributes=arcs.node_attributes, link_attributes=attributes)

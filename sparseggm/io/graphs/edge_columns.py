@@ -18,6 +18,11 @@ NOUNS = re.compile("node|vertex|id")
 WEIGHTS = ("weight", "weights", "edgeweight", "wt", "w")
 THIRD_WEIGHTS = ("value", "x", "v3")  # as tables in long form, and R, head a third column
 ROW_IDS = re.compile("(edge|link|arc|row|object|f)?(id|index)|unnamed0|")
+# What a column says of a row, as Gephi's "Type" does: True for an arc, and False for an edge.
+DIRECTIONS = {
+    "type": {"directed": True, "undirected": False},
+    "directed": {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False},
+}
 
 
 class Columns(NamedTuple):
@@ -28,6 +33,7 @@ class Columns(NamedTuple):
     weight: int | None = 2
     others: Sequence[int] = ()
     directed: bool = False
+    marked_undirected: bool = False
 
 
 def first_edge(table: Cells) -> int:
@@ -81,15 +87,15 @@ def find_columns(header: Header, body: Cells, line: int) -> Columns:
     others = [k for k in rest if k not in ends and not ROW_IDS.fullmatch(titles[k])]
     directed = any(word in titles[k] for k in ends for pair in ARCS for word in pair)
     tail, head = ends[::-1] if any(word in titles[ends[1]] for word, _ in ARCS) else ends
-    return Columns(tail, head, weight, others, directed or _marks_an_arc(titles, body))
+    marks = _directions(titles, body)
+    return Columns(tail, head, weight, others, directed or True in marks, False in marks)
 
 
 def _titles(header: Header) -> list[str]:
     return [re.sub(r"[\W_]", "", heading).lower() for heading in header]
 
 
-def _marks_an_arc(titles: list[str], body: Cells) -> bool:
-    """Say whether a column calls any row directed, as Gephi's "Type" does."""
-    marks = {"type": {"directed"}, "directed": {"true", "1", "yes"}}
-    columns = ((marks[title], body.column(k)) for k, title in enumerate(titles) if title in marks)
-    return any(words.intersection(map(str.lower, cells)) for words, cells in columns)
+def _directions(titles: list[str], body: Cells) -> set[bool | None]:
+    """Return all that the columns say of the rows' being directed."""
+    columns = ((DIRECTIONS[t], body.column(k)) for k, t in enumerate(titles) if t in DIRECTIONS)
+    return {meaning.get(word.lower()) for meaning, cells in columns for word in set(cells)}

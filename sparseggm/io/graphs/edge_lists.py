@@ -36,7 +36,9 @@ def read_edge_list(source: Source, nodes_named: bool) -> Arcs:
     linked = np.asarray(filled[1:].any(axis=0))
     _check_rows(body, words[0], filled, linked)
     ends = np.where(linked, words[:2], words[0]).T  # an island is a loop, which will be dropped
-    arcs = between(ends, body.lines)._replace(kind="arc" if columns.directed else "edge")
+    arcs = between(ends, body.lines)._replace(
+        kind="arc" if columns.directed else "edge", marked_undirected=columns.marked_undirected
+    )
     if not header and len(body) > 1:
         _check_unheaded(arcs, body, nodes_named)
     if not nodes_named and isinstance(arcs.nodes[0], str):

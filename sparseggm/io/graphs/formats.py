@@ -13,7 +13,7 @@ import numpy as np
 
 from sparseggm import memory
 from sparseggm.io import matrix_market
-from sparseggm.io.graphs.arcs import Arcs, undirected
+from sparseggm.io.graphs.arcs import Arcs, simple_graph
 from sparseggm.io.graphs.edge_lists import read_edge_list
 from sparseggm.io.graphs.graphml import read_graphml
 from sparseggm.io.graphs.neighbours import INLA_BINARY, read_gal, read_gwt, read_inla
@@ -43,11 +43,12 @@ def read_graph(
     path: PathLike,
     *,
     format: str | None = None,
+    directed: bool | None = False,
     symmetrise: bool = False,
     nodes: Iterable[Hashable] | None = None,
     encoding: str = "utf-8",
 ) -> nx.Graph:
-    """Read an undirected graph, with its islands kept.
+    """Read a graph, with its islands kept.
 
     Ids are integers if all are written as such, and text otherwise; a matrix's are 0..n-1.
     Weights become the edge attribute "weight".
@@ -58,6 +59,9 @@ def read_graph(
         The file, which may be gzipped.
     format : {"inla", "gal", "gwt", "edges", "mtx", "graphml"}, optional
         By default the suffix decides, or failing that the first line.
+    directed : bool or None, default False
+        True reads each link as an arc, from its first end to its second. None does so if the file
+        says that it is directed, as GraphML or the header ``parent,child`` can.
     symmetrise : bool
         Make an edge of each one-way link or arc, and average unequal weights.
     nodes : iterable, optional
@@ -69,12 +73,12 @@ def read_graph(
     Returns
     -------
     networkx.Graph
-        Its nodes are in the file's order, or for R-INLA in the order of their ids.
+        A DiGraph if directed. Nodes are in the file's order, or for R-INLA in that of their ids.
 
     Raises
     ------
     ValueError
-        If the file is damaged or ambiguous, or is not symmetric and `symmetrise` is false.
+        If the file is damaged or ambiguous, or has one-way links that no option accounts for.
 
     Examples
     --------
@@ -92,8 +96,8 @@ def read_graph(
     from sparseggm.models.graphs import fill_graph
 
     source = Source(path, encoding)
-    edges = undirected(source, read_arcs(source, format, nodes is not None), symmetrise)
-    G, labels = nx.Graph(), edges.nodes
+    edges = simple_graph(source, read_arcs(source, format, nodes is not None), directed, symmetrise)
+    G, labels = nx.DiGraph() if edges.kind == "arc" else nx.Graph(), edges.nodes
     if nodes is not None:
         names = Names(as_labels(nodes))
         with source.blamed(KeyError, note="nodes= must name each node of the file."):

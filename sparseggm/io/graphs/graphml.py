@@ -41,6 +41,7 @@ def read_graphml(source: Source) -> Arcs:
         node_attributes=list(G.nodes.values()),
         link_attributes=[data for _, _, data in links],
         incidental=("id", "key"),
+        marked_undirected=not G.is_directed(),
     )
 
 
