@@ -58,13 +58,13 @@ def test_labels_and_short_forms_are_kept(path):
 )
 def test_a_sum_keeps_its_components_and_times(path, index):
     X = pd.DataFrame({"price": np.sin(np.arange(8))}, index)
-    model, y = TREND + sg.series.regression(X) + sg.series.arma(0.5, 0.3), X.price[:6] ** 2
+    model, y = TREND + sg.series.regression(X) + sg.series.arma(0.5, 0.3), X.price.iloc[:6] ** 2
     loaded = reloaded(path, model)
     parts = (each.forecast(y, 2).components for each in (loaded, model))
     for found, expected in zip(*parts, strict=True):
         assert_frame_equal(found.to_frame(), expected.to_frame(), check_freq=False)
     with pytest.raises(ValueError, match="X varies in time, and its steps"):
-        loaded.smooth(y[1:])
+        loaded.smooth(y.iloc[1:])
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 SPARSE_SHARE = 1 / 8
 
 _STACKS = "transition", "noise_root", "observation", "observation_cov", *OFFSETS
-_ONE_DATUM, _NO_OFFSET = read_only(np.zeros((1, 1))), np.zeros((0, 0))
+_NO_OFFSET = np.zeros((0, 0))
 
 
 class Parameters:
@@ -236,8 +236,9 @@ def offsets_of(system: System) -> tuple[Values, Values]:
     return c if len(c) else np.zeros((1, d)), e if len(e) else np.zeros((1, m))
 
 
-def scaled(system: System, y: Values = _ONE_DATUM) -> System:
+def scaled(system: System, y: Values | None = None) -> System:
     """Return the system with the natural units of a diffuse start under y, or with no gaps."""
+    y = read_only(np.zeros((1, system.observation.shape[1]))) if y is None else y
     scales, work = room_for_scales(system, len(y))
     return system._replace(scales=scales[: find_scales(system, y, scales, work)])
 
