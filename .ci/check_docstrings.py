@@ -34,12 +34,20 @@ def function_of(member: object) -> object:
     return inspect.unwrap(member.fget if isinstance(member, property) else member)
 
 
+def inherits_docstring(member: object) -> bool:
+    return member.__doc__ is None and inspect.getdoc(member) is not None
+
+
 def leads_to(value: object) -> Iterator[object]:
     """Yield a class's public methods and properties, or the classes that a function returns."""
     if inspect.isclass(value):
         public = [name for name in dir(value) if re.fullmatch("[^_].*|__call__|__add__", name)]
         members = (getattr(value, name) for name in ONLY.get(value.__name__, public))
-        yield from (member for member in members if is_ours(function_of(member)))
+        yield from (
+            member
+            for member in members
+            if is_ours(function_of(member)) and not inherits_docstring(member)
+        )
     else:
         function = function_of(value)
         names = re.findall(r"\w+", str(function.__annotations__.get("return")))

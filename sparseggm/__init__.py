@@ -20,8 +20,16 @@ if TYPE_CHECKING:
     from sparseggm.builders.meshing import mesh as mesh
     from sparseggm.builders.products import kron as kron
     from sparseggm.builders.walks import chain as chain
+    from sparseggm.errors import ConvergenceError as ConvergenceError
     from sparseggm.errors import NotPositiveDefiniteError as NotPositiveDefiniteError
     from sparseggm.errors import UnknownNodeError as UnknownNodeError
+    from sparseggm.fitting.approximation import laplace as laplace
+    from sparseggm.fitting.estimate import fit_parameters as fit_parameters
+    from sparseggm.fitting.evidence import Evidence as Evidence
+    from sparseggm.fitting.likelihoods import Binomial as Binomial
+    from sparseggm.fitting.likelihoods import Likelihood as Likelihood
+    from sparseggm.fitting.likelihoods import NegativeBinomial as NegativeBinomial
+    from sparseggm.fitting.likelihoods import Poisson as Poisson
     from sparseggm.geometry.mesh import Mesh as Mesh
     from sparseggm.io.graphs.formats import read_graph as read_graph
     from sparseggm.io.models import load as load
@@ -63,6 +71,14 @@ _HOMES = {
     "fit": "builders.fit",
     "kron": "builders.products",
     "interpolation": "builders.interpolation",
+    "ConvergenceError": "errors",
+    "fit_parameters": "fitting.estimate",
+    "Evidence": "fitting.evidence",
+    "laplace": "fitting.approximation",
+    "Likelihood": "fitting.likelihoods",
+    "Poisson": "fitting.likelihoods",
+    "Binomial": "fitting.likelihoods",
+    "NegativeBinomial": "fitting.likelihoods",
     "load": "io.models",
     "save": "io.models",
 }

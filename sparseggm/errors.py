@@ -1,10 +1,11 @@
 """The package's exceptions."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from importlib import import_module
 from types import ModuleType
 
 from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
 
 
 class NotPositiveDefiniteError(LinAlgError):
@@ -58,6 +59,36 @@ class UnknownNodeError(KeyError):
 
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would put the message in quotes
+
+
+class ConvergenceError(RuntimeError):
+    """A search for a maximum has not found it.
+
+    Parameters
+    ----------
+    message : str
+        What went wrong.
+    parameters : dict, optional
+        The best values that a fit reached, which can be the `guess` of another. They are kept as
+        the attribute `parameters`.
+    log_evidence : float, optional
+        The log evidence at those values, kept as the attribute `log_evidence`.
+
+    Examples
+    --------
+    >>> import sparseggm as sg
+    >>> sg.ConvergenceError("The fit did not converge.", {"range": 2.0}).parameters
+    {'range': 2.0}
+    """
+
+    def __init__(
+        self,
+        message: str,
+        parameters: Mapping[str, ArrayLike] | None = None,
+        log_evidence: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.parameters, self.log_evidence = dict(parameters or {}), log_evidence
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -482,12 +482,7 @@ class Distribution(Lazy, Quantiles):
         >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).sample(5, rng=0).shape
         (5, 2)
         """
-        if not isinstance(count := 1 if size is None else size, int | np.integer):
-            raise TypeError(f"size must be a whole number of draws, not {size!r}.")
-        if (count := int(count)) < 0:
-            raise ValueError(f"size must not be negative, but is {size}.")
-        memory.require(8 * count * len(self), f"Drawing {count:,} samples", "Draw them in batches.")
-        draws = self._law.deviations(count, np.random.default_rng(rng))
+        draws = self._law.deviations(number_of_draws(size, len(self)), np.random.default_rng(rng))
         if (mean := self._law.mean()).any():
             draws += mean
         return draws[0] if size is None else draws
@@ -557,6 +552,16 @@ class Distribution(Lazy, Quantiles):
                 f"Node {self._nodes[both[0]]!r} is both asked about and given. "
                 "The sets must not overlap."
             )
+
+
+def number_of_draws(size: int | None, n: int) -> int:
+    """Check the `size` of a sample of n nodes."""
+    if not isinstance(count := 1 if size is None else size, int | np.integer):
+        raise TypeError(f"size must be a whole number of draws, not {size!r}.")
+    if (count := int(count)) < 0:
+        raise ValueError(f"size must not be negative, but is {size}.")
+    memory.require(8 * count * n, f"Drawing {count:,} samples", "Draw them in batches.")
+    return count
 
 
 @overload

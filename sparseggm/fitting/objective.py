@@ -1,0 +1,119 @@
+"""What the optimiser climbs: the log evidence plus the log priors, on the unbounded scale."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparseggm.errors import ConvergenceError
+from sparseggm.fitting.newton import NoModeError
+from sparseggm.fitting.parameters import Parameters
+from sparseggm.fitting.problem import INVALID, Problem, Slopes
+from sparseggm.fitting.protocol import (
+    Model,
+    SomeEvaluation,
+    SomePoint,
+)
+from sparseggm.lazy import once
+from sparseggm.linalg.arrays import Values
+from sparseggm.progress import Progress
+
+PRIOR_STEP = 1e-4  # in z, for a prior's first two derivatives
+
+
+class Trial(NamedTuple):
+    """One value of z, with its model and its factor."""
+
+    z: Values
+    value: float
+    model: Model
+    point: SomePoint
+    evaluation: SomeEvaluation
+
+
+class Objective:
+    """With `as_density` it includes the Jacobian of θ, and so is the log density of z."""
+
+    def __init__(
+        self, problem: Problem, parameters: Parameters, progress: Progress, as_density: bool = False
+    ) -> None:
+        self.problem, self.parameters = problem, parameters
+        self._progress, self._as_density = progress, as_density
+        self.best: tuple[float, Values, float] = -np.inf, np.full(len(parameters), np.nan), -np.inf
+        self.refusal: Exception | None = None  # why the latest invalid point was so
+        self._count = 0
+
+    def build(self, z: Values) -> Model | None:
+        """Return the model, or None if it is invalid."""
+        if not self.parameters.is_resolved(theta := self.parameters.bounded(z)):
+            return None
+        try:
+            return self.problem.build(self.parameters.named(theta))
+        except INVALID as error:
+            self.refusal = error.with_traceback(None)
+            return None
+
+    def attempt(self, z: Values, model: Model | None = None) -> Trial | None:
+        """Evaluate the evidence, or return None at an invalid point."""
+        if (model := self.build(z) if model is None else model) is None:
+            return None
+        theta = self.parameters.bounded(z)
+        try:
+            point = self.problem.point(self.parameters.named(theta), model)
+            evaluation = self.problem.evaluate(point)
+        except NoModeError:
+            raise
+        except (*INVALID, ConvergenceError) as error:
+            self.refusal = error.with_traceback(None)
+            return None
+        if not np.isfinite(value := evaluation.log_evidence + self._log_prior(z).sum()):
+            return None
+        if value > self.best[0]:
+            self.best = value, theta, evaluation.log_evidence
+        self._count += 1
+        self._progress.stage(f"fitting: {self._count} models, best log evidence {self.best[2]:.3f}")
+        return Trial(z, float(value), model, point, evaluation)
+
+    def slopes(self, trial: Trial, informed: bool = False) -> Slopes:
+        parameters, z = self.parameters, trial.z
+        theta, jacobian = parameters.bounded(z), parameters.jacobian(z)
+        own = self.problem.slopes(parameters, theta, trial.point, trial.evaluation, informed)
+        slope, curvature = self._prior_slopes(z)
+        information = own.information
+        if informed:
+            information = information * jacobian * jacobian[:, None] + np.diag(curvature)
+        rates = np.maximum(own.rates * jacobian, parameters.is_bounded)
+        return Slopes(own.gradient * jacobian + slope, information, np.copysign(rates, own.growth))
+
+    def failure(self, cause: str) -> ConvergenceError:
+        _, theta, log_evidence = self.best
+        return ConvergenceError(
+            f"The fit did not converge: {cause} Its best values were "
+            f"{self.parameters.describe(theta)}, which this error holds as .parameters.",
+            self.parameters.named(theta),
+            log_evidence,
+        )
+
+    @once
+    def _prior_scales(self) -> Values:
+        widths = np.nan_to_num(self.parameters.prior_widths(), nan=1.0)
+        return np.where(self.parameters.is_bounded, widths.clip(max=1), widths)
+
+    def _log_prior(self, z: Values) -> Values:
+        densities = self.parameters.log_prior(self.parameters.bounded(z))
+        return densities + np.log(self.parameters.jacobian(z)) if self._as_density else densities
+
+    def _prior_slopes(self, z: Values) -> tuple[Values, Values]:
+        """Return the priors' slopes, and their curvatures where those point down."""
+        parameters = self.parameters
+        if all(each.prior is None for each in parameters.members):
+            return np.zeros(len(z)), np.zeros(len(z))
+        step = PRIOR_STEP * self._prior_scales
+        stencil = z + np.outer([-1, 0, 1], step)
+        below, at, above = self._log_prior(stencil)
+        slope, curvature = (above - below) / (2 * step), (2 * at - above - below) / step**2
+        if not self._as_density:  # take it in θ, like the information, which is flat toward a bound
+            jacobians = np.log(parameters.jacobian(stencil))
+            curvature += slope * (jacobians[2] - jacobians[0]) / (2 * step)
+        return slope, curvature.clip(0)

@@ -1,0 +1,188 @@
+"""The climb to the maximum: Newton steps on the information matrix, corrected by secants.
+
+The information is the curvature along a variance or a precision itself, not along its log. So a
+step s on that scale becomes log(1 + s), which is exact for a lone variance that is too large. One
+that is too small is underestimated, and goes further. The step stays large where a variance is so
+small that the evidence has gone flat in its log, so the climb cannot stall there.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from sparseggm.fitting.objective import Objective, Trial
+from sparseggm.fitting.problem import Slopes
+from sparseggm.linalg.arrays import Mask, Values
+
+MOST_STEPS, MOST_HALVINGS = 200, 20
+# The climb ends when less than this many nats are left to gain, or this share of the objective.
+TOLERANCE, ROUND_OFF = 2e-7, 1e-11
+# It also ends with this much to gain, if the step is this short: one Newton step does the rest.
+NEARLY, SHORT = 1e-3, 5e-3
+# Lengths are in the logs of the model's scales. The quadratic model is trusted up to the first. A
+# parameter that it would take further goes as far as it would alone, up to the second.
+STRIDE, LONGEST_STRIDE = 2.0, 8.0
+# The curvature is about constant over this length, so a secant can tell it.
+LOCAL = 0.7
+# At unit diagonal, this keeps steps finite along directions that the data do not determine.
+RIDGE = 1e-8
+
+
+class Position(NamedTuple):
+    z: Values
+    value: float
+    slopes: Slopes
+
+
+class Step(NamedTuple):
+    straight: Values  # to the top of the quadratic model, within its box
+    curved: Values
+    gain: float
+    cut: Mask  # by the stride
+    walled: Mask  # by invalid values
+
+
+class Climb:
+    """It keeps no trial once it has its slopes, so that one factor is in memory at a time."""
+
+    def __init__(self, objective: Objective, start: Trial) -> None:
+        self.objective, count = objective, len(start.z)
+        self.at = Position(start.z, start.value, objective.slopes(start, informed=True))
+        self.secants: deque[tuple[Values, Values]] = deque(maxlen=count + 1)
+        self.walled = np.zeros(count, bool)
+        self._outward = np.zeros(count)  # the way in which the information fades, once known
+        self._steps = 0
+
+    @property
+    def tolerance(self) -> float:
+        return max(TOLERANCE, ROUND_OFF * abs(self.at.value))
+
+    def run(self) -> None:
+        """Climb until there is all but nothing to gain, or raise."""
+        while self._advance():
+            if (steps := self._steps) >= MOST_STEPS:
+                raise self.objective.failure(f"the evidence was still rising after {steps} steps.")
+
+    def move_to(self, trial: Trial) -> None:
+        before, after = self.at, Position(*trial[:2], self.objective.slopes(trial, informed=True))
+        step, rates = after.z - before.z, before.slopes.rates
+        far = np.abs(step) * rates > LOCAL
+        if far.any():
+            self.secants.clear()
+            fading = after.slopes.information.diagonal() < before.slopes.information.diagonal()
+            self._outward[far] = (np.sign(step) * np.where(fading, 1, -1))[far]
+        else:
+            self.secants.append((step, before.slopes.gradient - after.slopes.gradient))
+        self.at, self._steps = after, self._steps + 1
+
+    def _advance(self) -> bool:
+        """Take a step, or return False at the top."""
+        objective, z, walls = self.objective, self.at.z, np.full(len(self.at.z), np.inf)
+        step, model = self._step(walls), None
+        if not self._is_last(step) and (model := objective.build(z + step.curved)) is None:
+            walls = np.array([self._wall(k, length) for k, length in enumerate(step.curved)])
+            step = self._step(walls)
+        self.walled = step.walled
+        if self._is_last(step):
+            return False
+        slope = self.at.slopes.gradient @ step.straight
+        length = min(1.0, STRIDE / max(np.abs(step.straight * self.at.slopes.rates).max(), 1e-300))
+        move = step.curved
+        for _ in range(MOST_HALVINGS):
+            trial, model = objective.attempt(z + move, model), None
+            if trial is not None and trial.value > self.at.value - self._allowance(step):
+                self.move_to(trial)
+                return True
+            del trial
+            length /= 2 if move is step.curved else 4
+            if length * slope < self.tolerance:
+                break
+            move = length * step.straight
+        if step.gain > NEARLY:
+            refusal = objective.refusal
+            raise objective.failure(
+                f"no step raises the evidence, though its slope promises {step.gain:.2g} more. "
+                + (
+                    f"One was refused: {refusal}"
+                    if refusal
+                    else "Is build smooth in its parameters?"
+                )
+            )
+        return False
+
+    def _allowance(self, step: Step) -> float:
+        """Return how much a step may lose. One that leaves a plateau gains less than round-off."""
+        return self.tolerance if step.cut.any() and step.gain < NEARLY else 0.0
+
+    def _is_last(self, step: Step) -> bool:
+        is_short = np.abs(step.straight * self.at.slopes.rates).max(initial=0) < SHORT
+        return not step.cut.any() and step.gain < (NEARLY if is_short else self.tolerance)
+
+    def _step(self, walls: Values) -> Step:
+        """Return the best step that takes no parameter beyond its wall, where that is finite."""
+        slopes, curvature = self.at.slopes, self._curvature()
+        gradient, rates = slopes.gradient, slopes.rates.clip(1e-100)
+        remaining = np.abs(gradient) / rates  # what a parameter can gain on its way to a bound
+        leaving = self._outward * gradient > 0
+        stops = np.where(leaving & (remaining < 5 * self.tolerance), 0 * gradient, walls)
+        widest = np.expm1(STRIDE) / rates
+        reach = np.minimum(np.abs(stops), widest)
+        low, high = np.where(np.signbit(stops), [-reach, widest], [-widest, reach])
+        straight = _top_of_quadratic(gradient, curvature, low, high)
+
+        change, cut = np.abs(straight) * rates, np.abs(straight) >= 0.999 * widest
+        grows = straight * slopes.growth > 0
+        lengths = np.where(grows, np.minimum(change, np.log1p(2 * change)), np.log1p(change))
+        alone = np.log1p(np.abs(gradient) * rates / curvature.diagonal().clip(1e-100))
+        enough = np.where(leaving, np.log1p(remaining / self.tolerance), np.inf)
+        lengths[cut] = np.minimum(alone, enough).clip(STRIDE, LONGEST_STRIDE)[cut]
+        curved = np.sign(straight) * lengths / rates
+        beyond = (np.signbit(curved) == np.signbit(walls)) & (np.abs(curved) > np.abs(walls))
+        curved[beyond] = walls[beyond]
+        gain = float(gradient @ straight - straight @ curvature @ straight / 2)
+        walled = np.isfinite(walls) & np.isclose(straight, walls, rtol=1e-3, atol=0)
+        return Step(straight, curved, gain, cut, walled)
+
+    def _curvature(self) -> Values:
+        """Return the information, after a BFGS update for each recent secant."""
+        curvature = self.at.slopes.information
+        for step, change in self.secants:
+            expected = curvature @ step
+            if step @ change > 0.02 * (step @ expected) > 0:
+                curvature = curvature + np.outer(change, change) / (step @ change)
+                curvature -= np.outer(expected, expected) / (step @ expected)
+        return curvature
+
+    def _wall(self, k: int, length: float) -> float:
+        """Return how far one parameter alone can safely move, or infinity if by all of `length`."""
+
+        def is_valid(share: float) -> bool:
+            z = self.at.z.copy()
+            z[k] += share * length
+            return self.objective.build(z) is not None
+
+        if not length or is_valid(1):
+            return np.inf
+        share = 0.0
+        for piece in 0.5 ** np.arange(1, 13):
+            share += piece * is_valid(share + piece)
+        return np.copysign(0.9 * share * length, length)
+
+
+def _top_of_quadratic(gradient: Values, curvature: Values, low: Values, high: Values) -> Values:
+    """Maximise gᵀs − sᵀBs/2 within a box, as a bounded least-squares problem."""
+    scale = np.sqrt(curvature.diagonal().clip(0))
+    scale[scale == 0] = 1
+    values, vectors = np.linalg.eigh(curvature / scale / scale[:, None])
+    roots = np.sqrt(values.clip(RIDGE))
+    target = vectors.T @ (gradient / scale) / roots
+    step = vectors @ (target / roots) / scale
+    if ((low <= step) & (step <= high)).all():
+        return step
+    from scipy.optimize import lsq_linear
+
+    bounds = low * scale, high * scale
+    return lsq_linear((vectors * roots).T, target, bounds, "bvls", tol=1e-14).x / scale

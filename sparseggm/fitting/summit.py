@@ -1,0 +1,134 @@
+"""The maximum, its curvature, and the parameters that have none: at a bound, or undetermined."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from sparseggm.fitting.objective import Objective, Trial
+from sparseggm.fitting.optimiser import NEARLY, Climb
+from sparseggm.fitting.start import first_trial
+from sparseggm.linalg.arrays import Integers, Mask, Values
+
+MOST_ROUNDS = 6
+# Below this information about the log of a scale, the evidence is flat in that parameter...
+FLAT = 1e-4
+# ...and it is tried again at these distances, to see whether it is so everywhere.
+PROBES = 6.0, 12.0, 24.0, 48.0
+# At unit diagonal, a direction is undetermined if the information or the Hessian is below these.
+CONFOUNDED, UNCURVED = 1e-9, 1e-6
+# The gradient is differenced over this many standard errors, or this much of a log scale if less.
+IN_ERRORS, IN_LOGS = 0.02, 1e-3
+# A last Newton step that is longer than this, in log scales, would change the Hessian.
+SETTLED = 0.03
+
+
+class Summit(NamedTuple):
+    """`covariance` is that of z, from the Hessian. It holds nothing of the flagged parameters."""
+
+    trial: Trial
+    covariance: Values
+    at_bound: Mask
+    undetermined: Mask
+
+
+def find_summit(objective: Objective, guess: Values) -> Summit:
+    """Climb from a start, and check the top by its Hessian. `guess` is θ, or NaN."""
+    with quiet_trials():
+        climb = Climb(objective, first_trial(objective, guess))
+    for _ in range(MOST_ROUNDS):
+        with quiet_trials():
+            climb.run()
+            if (flags := _flat_parameters(climb)) is None:
+                continue
+            at_bound, undetermined = flags
+            free = np.flatnonzero(~(at_bound | undetermined))
+            covariance = np.zeros((len(guess),) * 2)
+            covariance[np.ix_(free, free)], undetermined[free] = _covariance(climb, free)
+        z, value, slopes = climb.at
+        gradient, rates = slopes.gradient, slopes.rates
+        step = covariance @ gradient
+        trial = objective.attempt(z + step)
+        if trial is None or trial.value < value - climb.tolerance:
+            trial = None  # frees its factor
+            trial = objective.attempt(z)
+        if trial is None:
+            break
+        is_settled = gradient @ step < 4 * NEARLY and np.abs(step * rates).max(initial=0) < SETTLED
+        if is_settled or gradient @ step < 20 * climb.tolerance:
+            return Summit(trial, covariance, at_bound, undetermined)
+        with quiet_trials():
+            climb.move_to(trial)
+        del trial
+    raise objective.failure(
+        "its slopes and its curvature disagree. Is build smooth in its parameters?"
+    )
+
+
+@contextmanager
+def quiet_trials() -> Iterator[None]:
+    """Keep back the warnings about models that are only tried."""
+    from scipy.linalg import LinAlgWarning
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LinAlgWarning)
+        yield
+
+
+def _flat_parameters(climb: Climb) -> tuple[Mask, Mask] | None:
+    """Return masks of those at a bound, and of those that nothing depends on.
+
+    If the search for that finds a higher point, move there and return None.
+    """
+    z, value, slopes = climb.at
+    gradient, information, rates = slopes.gradient, slopes.information, slopes.rates
+    at_bound = climb.walled.copy()
+    flat = ~at_bound & (information.diagonal() <= FLAT * rates**2)
+    for k in np.flatnonzero(flat):
+        inward = -np.copysign(1 / max(rates[k], 1), gradient[k])
+        for distance in np.outer([inward, -inward], PROBES).ravel():
+            trial = climb.objective.attempt(z + distance * (np.arange(len(z)) == k))
+            if trial is not None and trial.value > value + NEARLY:
+                climb.move_to(trial)
+                return None
+            if trial is not None and trial.value < value - NEARLY:
+                at_bound[k] = True
+                break
+            del trial
+    return at_bound, flat & ~at_bound
+
+
+def _covariance(climb: Climb, free: Integers) -> tuple[Values, Mask]:
+    """Return the inverse of the negative Hessian where it has one, and a mask of the others.
+
+    Differences would blur a singular Hessian. The information is exactly singular along with it.
+    """
+    information = climb.at.slopes.information[np.ix_(free, free)]
+    scale = np.sqrt(information.diagonal())
+    values, vectors = np.linalg.eigh(information / scale / scale[:, None])
+    known = vectors[:, values > CONFOUNDED]
+    hessian = _hessian(climb, free, scale) / scale / scale[:, None]
+    values, vectors = np.linalg.eigh(known.T @ hessian @ known)
+    known, values = known @ vectors[:, values > UNCURVED], values[values > UNCURVED]
+    covariance = (known / values) @ known.T / scale / scale[:, None]
+    return covariance, np.square(known).sum(axis=1) < 1 - 1e-4
+
+
+def _hessian(climb: Climb, free: Integers, scale: Values) -> Values:
+    """Return the negative Hessian, by forward differences of the gradient."""
+    z, gradient, rates = climb.at.z, climb.at.slopes.gradient, climb.at.slopes.rates
+    objective, rows = climb.objective, np.empty((len(free), len(free)))
+    for row, k in enumerate(free):
+        step = np.zeros(len(z))
+        step[k] = 1 / max(scale[row] / IN_ERRORS, rates[k] / IN_LOGS)
+        if (trial := objective.attempt(z + step) or objective.attempt(z - step)) is None:
+            raise objective.failure(f"the values beside its best are invalid: {objective.refusal}")
+        change = gradient - objective.slopes(trial).gradient
+        rows[row] = change[free] / (trial.z - z)[k]
+        climb.secants.append((trial.z - z, change))
+        del trial
+    return (rows + rows.T) / 2
