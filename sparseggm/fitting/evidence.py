@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparseggm.errors import ConvergenceError, import_extra
+from sparseggm.errors import ConvergenceError
+from sparseggm.fitting.callback import differentiable
 from sparseggm.fitting.likelihoods import Likelihood
 from sparseggm.fitting.newton import NoModeError
 from sparseggm.fitting.parameters import POSITIVE, Domain, Named, Parameters, checked_domains
@@ -132,9 +133,6 @@ class Evidence:
         >>> import sparseggm as sg
         >>> evidence = sg.Evidence(lambda: sg.iid(1), [2.0]).to_jax()  # doctest: +SKIP
         """
-        import_extra("jax", "jax")
-        from sparseggm.fitting.callback import differentiable
-
         return differentiable(self._for_sampler, self._problem.check_names)
 
     def _for_sampler(
