@@ -49,7 +49,7 @@ def spaced(labels: Labels, origin: float, spacing: float) -> Placed:
     axis = Placed(labels, origin + spacing * np.arange(len(labels)))
     if not (np.diff(axis.positions) > 0).all():
         raise ValueError(f"spacing = {spacing:g} is too small beside origin = {origin:g}.")
-    if isinstance(labels, Coordinate) and axis.runs_against(list(labels)):
+    if isinstance(labels, Coordinate) and axis.direction_of(list(labels)) < 0:
         return Placed(labels, axis.positions[::-1])
     return axis
 

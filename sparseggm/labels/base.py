@@ -122,9 +122,9 @@ class Labels(Sequence[Any]):
         """The array that the nodes fill. Unless they are cells of a grid, it has one axis."""
         return Layout((self,), (False,))
 
-    def runs_against(self, coordinate: Listed) -> bool:
-        """Say whether these are the nodes' positions in reverse, as a north-up raster has them."""
-        return False
+    def direction_of(self, coordinate: Listed) -> int:
+        """Return 1 if these are the nodes' positions, -1 if they are those in reverse, or 0."""
+        return 0
 
     def _layout_of(self, indices: Indices) -> Layout | None:
         """Return where some of the nodes stand, if they keep their places in a grid."""

@@ -40,8 +40,8 @@ def match_nodes(
         return None
     labels = collect(axis.labels)
     found = nodes.find_all(labels)
-    if found.min(initial=0) < 0 and axis.is_coordinate and nodes.runs_against(labels):
-        return np.arange(len(nodes))[::-1]
+    if found.min(initial=0) < 0 and axis.is_coordinate and (way := nodes.direction_of(labels)):
+        return None if way > 0 else np.arange(len(nodes))[::-1]  # as in a north-up raster
     if found.min(initial=0) >= 0:
         nodes.refuse_repeats(found)
         if fits and axis.is_default:

@@ -44,12 +44,12 @@ class Placed(Labels):
     def fractional_indices(self, points: Values) -> Values:
         return fractional_indices(points, self.positions)
 
-    def runs_against(self, coordinate: Listed) -> bool:
+    def direction_of(self, coordinate: Listed) -> int:
         given = np.asarray(coordinate)
         if len(self) < 2 or given.shape != (len(self),) or given.dtype.kind not in "iuf":
-            return False
-        misses = np.abs(given[::-1] - self.positions)
-        return bool(misses.max() <= SAME_CELL * np.abs(np.diff(self.positions)).min())
+            return 0
+        slack = SAME_CELL * np.abs(np.diff(self.positions)).min()
+        return sum(way for way in (1, -1) if np.abs(given[::way] - self.positions).max() <= slack)
 
     @property
     def is_numbered(self) -> bool:

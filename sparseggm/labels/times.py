@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from sparseggm.labels.base import Labels, Layout
+from sparseggm.labels.forms import Listed
 from sparseggm.labels.places import Placed, fractional_indices
 from sparseggm.labels.values import as_floats
 from sparseggm.linalg.arrays import Values
@@ -33,6 +34,10 @@ class Times(Placed):
     @property
     def is_dated(self) -> bool:
         return len(self) > 0 and not isinstance(self[0], numbers.Number)
+
+    def direction_of(self, coordinate: Listed) -> int:
+        """Times are their own labels, which must match exactly."""
+        return 0
 
     def fractional_indices(self, points: Values) -> Values:
         if not self.period:

@@ -137,12 +137,12 @@ def test_units_origin_and_numbering_do_not_matter():
 
 
 def test_a_north_up_raster_is_not_read_upside_down():
-    coordinates = {"y": [520.0, 510.0, 500.0], "x": [100.0, 110.0]}
+    coordinates = {"y": [520.0, 510.0, 500.0], "x": [0, 10]}
     data = xr.DataArray(np.arange(6.0).reshape(3, 2), coordinates)
     for mask in (None, data >= 0):
-        prior = sg.matern((3, 2), range=30, spacing=10, origin=(500, 100), mask=mask)
+        prior = sg.matern((3, 2), range=30, spacing=10, origin=(500, 0), mask=mask)
         mean = prior.observe(data, noise_variance=1e-12).mean()
-        assert sg.interpolation(prior, [520, 110]) @ mean == pytest.approx(1)
+        assert sg.interpolation(prior, [520, 10]) @ mean == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
