@@ -117,7 +117,7 @@ def _field(
 ) -> GraphicalModel:
     """Return the model with J = scale·K(C⁻¹K)^(α−1), where κ²K = κ²C + βκB + G."""
     d, C, G = len(elements.spacing), elements.mass, elements.stiffness
-    kappa = np.sqrt(8 * alpha - 4 * d) / range
+    kappa = np.sqrt(8 * (alpha - d / 2)) / range
     scale = _lattice_variance(kappa, elements.spacing, alpha) / std / std
     # A hole far smaller than the range must absorb no more than the field in it would have.
     own, (rim, curvature) = C.copy(), elements.rim
@@ -155,13 +155,15 @@ def _product(K: Symmetric, elements: Elements, alpha: int, scale: float) -> Symm
 
 def _squares(root: Precision, C: Values, alpha: int, scale: float) -> Factors:
     """Return J as DᵀWD. At even α, Dx is the white noise that drives the field."""
-    K = root.J.to_scipy().T
-    if alpha == 2:  # D shares its index arrays too
-        return Factors(sparse.csr_array(root.J[::-1], K.shape), scale / C)
-    D, W = root.factors() if alpha % 2 else (K, sparse.diags_array(1 / C))
+    indptr, indices, data = root.J
+    K = sparse.csr_array((data, indices, indptr), (len(C), len(C)))
+    D, weights = K, 1 / C
+    if alpha % 2:
+        D, W = root.factors()
+        weights = W.diagonal()
     for _ in range((alpha - 1) // 2):
         D = D @ sparse.diags_array(1 / C) @ K
-    return Factors(D.tocsr(), scale * W.diagonal())
+    return Factors(D, scale * weights)
 
 
 def _power(smoothness: float | None, d: int) -> int:

@@ -95,10 +95,8 @@ def on_segments(cells: Indices, lengths: Values, n: int) -> Elements:
     """Return the linear elements of a line, a curve or a network. Its loose ends bound it."""
     mass = _totals(cells, lengths.repeat(2) / 2, n)
     boundary = 1.0 * (np.bincount(cells.ravel(), minlength=n) == 1)
-    edges, spacing = (
-        _upper(cells[:, 0], cells[:, 1], 1 / lengths, n),
-        np.full(1, np.median(lengths)),
-    )
+    edges = _upper(cells[:, 0], cells[:, 1], 1 / lengths, n)
+    spacing = np.full(1, np.median(lengths))
     return Elements(mass, boundary, np.zeros(n, int), edges, spacing, lengths.min())
 
 

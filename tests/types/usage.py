@@ -66,6 +66,13 @@ assert_type(model.predict({"a": 1, "c": 1})[1], float)
 assert_type(joined.predict(H)[1], Array)
 assert_type(model.estimator(["a"], ["c"])([1.0]), Array)
 
+# Fields.
+mesh = assert_type(sg.mesh([[0, 0], [1, 0], [0, 1]], max_edge=0.5), sg.Mesh)
+assert_type(sg.matern(sg.Mesh(mesh.vertices, mesh.cells), range=2).std(0), float)
+assert_type(sg.matern((3, 4), range=20, spacing=(1, 2)), sg.GraphicalModel)
+assert_type(sg.chain([date(2020, 1, 1), date(2020, 3, 1)], scaled=True), sg.GraphicalModel)
+sg.interpolation(mesh, [[0.2, 0.2]])
+
 # The other forms.
 dag = assert_type(model.to_dag(), sg.GaussianDAG)
 assert_type(dag.condition({"b": 1.0}), sg.GraphicalModel)
