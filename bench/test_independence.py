@@ -5,6 +5,7 @@ import json
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -164,3 +165,24 @@ def test_paths_in_a_small_graph(race, ecoli):
         rounds=7,
     )
     assert results["ours"] == results["networkx"]
+
+
+def test_checking_all_independences_of_ecoli(race, data):
+    metrics = pytest.importorskip("pgmpy.metrics")
+    from pgmpy.base import DAG
+
+    dag = sg.load(data / "networks" / "ecoli70.json")
+    G, samples = dag.graph, pd.DataFrame(dag.sample(10_000, rng=0), columns=dag.nodes)
+    implied = metrics.ImpliedCIs(ci_test="pearsonr", show_progress=False)
+    results = race(
+        "list and test ecoli70's independences, 10,000 samples",
+        ours=lambda: sg.IndependenceGraph(G).check_independences(samples),
+        peers={"pgmpy": lambda: implied.evaluate(samples, DAG(G.edges))},
+        target=10,
+    )
+    theirs = {frozenset([a, b]): (set(given), p) for a, b, given, p in results["pgmpy"].values}
+    assert len(results["ours"]) == len(theirs)
+    for a, b, given, _, p, _ in results["ours"].values:
+        their_given, their_p = theirs[frozenset([a, b])]
+        assert len(given) <= len(their_given)
+        assert given != their_given or p == pytest.approx(their_p, abs=1e-3)

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from sparseggm.models.distribution import kl_divergence as kl_divergence
     from sparseggm.models.gaussian import Gaussian as Gaussian
     from sparseggm.models.graphical import GraphicalModel as GraphicalModel
+    from sparseggm.models.independence_graph import IndependenceGraph as IndependenceGraph
     from sparseggm.models.join import join as join
     from sparseggm.models.statespace import StateSpaceModel as StateSpaceModel
     from sparseggm.threads import set_threads as set_threads
@@ -53,6 +54,7 @@ _HOMES = {
     "kl_divergence": "models.distribution",
     "Gaussian": "models.gaussian",
     "GaussianDAG": "models.dag",
+    "IndependenceGraph": "models.independence_graph",
     "StateSpaceModel": "models.statespace",
     "DaskBackend": "linalg.engine.cluster",
     "set_threads": "threads",

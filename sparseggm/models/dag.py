@@ -22,7 +22,7 @@ from sparseggm.lazy import once
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.compressed import Compressed, compressed, to_scipy
 from sparseggm.models.distribution import Distribution, wrap
-from sparseggm.models.separation import GraphQueries
+from sparseggm.models.separation import DirectedQueries
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from sparseggm.structure.d_separation import DirectedSearch
 
 
-class GaussianDAG(Distribution, GraphQueries, form="directed"):
+class GaussianDAG(Distribution, DirectedQueries, form="directed"):
     """A Gaussian Bayesian network: each node is a linear function of its parents, plus noise.
 
     x[child] = intercept[child] + Σ weights[parent, child]·x[parent] + noise[child].

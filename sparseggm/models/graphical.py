@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
     from sparseggm.models.dag import GaussianDAG
-    from sparseggm.structure.separation import UndirectedSearch
+    from sparseggm.structure.separation import Search
 
 NodeOrdering: TypeAlias = str | Iterable[Node]  # a method's name, or the nodes in their order
 
@@ -159,6 +159,34 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
 
         return undirected_graph(self._nodes, self.J, self.h)
 
+    def junction_tree(self) -> nx.Graph:
+        """Return a tree of the maximal cliques of the graph, once elimination has filled it in.
+
+        The cliques that hold any one node are connected. The model's `ordering` decides the fill.
+
+        Returns
+        -------
+        networkx.Graph
+            Its nodes are frozensets of labels. It has a tree for each component of the graph.
+
+        Raises
+        ------
+        MemoryError
+            If the cliques do not fit.
+
+        References
+        ----------
+        .. [1] J. R. S. Blair and B. Peyton, "An introduction to chordal graphs and clique trees",
+           in Graph Theory and Sparse Matrix Computation, Springer, 1993.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sorted(map(sorted, sg.chain(4).junction_tree()))
+        [[0, 1], [1, 2], [2, 3]]
+        """
+        return self.elimination._junction_tree()
+
     def to_dag(self, order: Nodes = None, *, tolerance: float | None = None) -> GaussianDAG:
         """Return the chain rule p(x₁)p(x₂ | x₁)… as a DAG on the same nodes.
 
@@ -195,7 +223,7 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
         return wrap(information_to_directed(self._law, sequence, tolerance))
 
     @once
-    def _search(self) -> UndirectedSearch:
+    def _search(self) -> Search:
         return self._law.search
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple, Self, cast, overload
+from typing import TYPE_CHECKING, Self, cast, overload
 
 import scipy.sparse as sp
 
@@ -28,6 +28,7 @@ from sparseggm.linalg.precision import Determinant, Precision
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Terms
 from sparseggm.models.distribution import Distribution, wrap
+from sparseggm.models.elimination import Elimination
 from sparseggm.models.layout import on_coordinates, on_grid
 from sparseggm.models.noise import read_data
 from sparseggm.models.validation import LeaveOneOut, cross_validate
@@ -39,40 +40,6 @@ if TYPE_CHECKING:
     from sparseggm.models.design import Term
     from sparseggm.models.gaussian import Gaussian
     from sparseggm.models.graphical import GraphicalModel
-
-
-class Elimination(NamedTuple):
-    """What factorising a model will take, from its pattern alone.
-
-    Attributes
-    ----------
-    order : sequence of labels
-        The nodes, in the order of their elimination.
-    nnz : int
-        The entries of the Cholesky factor, with no padding.
-    flops : float
-        The floating-point operations of the factorisation.
-    width : int
-        The most entries below the diagonal in a column of the factor. It bounds the treewidth.
-    bytes : int
-        The memory that the factor and the variances need, beyond J itself.
-    method : str
-        How the order was found, which tells what "auto" chose.
-
-    Examples
-    --------
-    >>> import sparseggm as sg
-    >>> cost = sg.chain(5).elimination
-    >>> cost.nnz, cost.width
-    (9, 1)
-    """
-
-    order: Labels
-    nnz: int
-    flops: float
-    width: int
-    bytes: int
-    method: str
 
 
 class InformationModel(Distribution):
@@ -367,9 +334,8 @@ class InformationModel(Distribution):
         """
         order, cost = self._precision.elimination()
         nnz = cost.nnz + len(order) - cost.pattern.n  # a substituted node counts as one entry
-        return Elimination(
-            self._nodes.take(order), nnz, cost.flops, cost.width, cost.bytes, cost.method
-        )
+        costs = nnz, cost.flops, cost.width, cost.bytes, cost.method
+        return Elimination(self._nodes.take(order), *costs, self._nodes, self._precision)
 
     def with_parameters(
         self, J: MatrixLike | None = None, h: Data | None = None, *, mean: Data | None = None

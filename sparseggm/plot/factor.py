@@ -9,13 +9,14 @@ import numpy as np
 from sparseggm.kernels.cholesky.occupancy import EMPTY, ENTRY, FILL, mark_blocks
 from sparseggm.models.graphical import GraphicalModel, NodeOrdering
 from sparseggm.models.information import InformationModel
-from sparseggm.plot.canvas import BLUE, ORANGE, axes, legend
+from sparseggm.plot.canvas import BLUE, LITERAL, ORANGE, axes, legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Fewer than the pixels of a default Axes, so that no square is lost on the screen.
 MOST_SQUARES = 400
+MOST_LABELS = 40  # more would overlap
 
 
 def sparsity(
@@ -23,8 +24,8 @@ def sparsity(
 ) -> Axes:
     """Draw J above the diagonal and its factor L below, both in elimination order.
 
-    Nothing is factorised. In a large model each square stands for a block, and is coloured if the
-    block holds any entry.
+    Nothing is factorised. Up to 40 nodes are labelled. In a large model each square stands for a
+    block, and is coloured if the block holds any entry.
 
     Parameters
     ----------
@@ -71,9 +72,15 @@ def sparsity(
         interpolation="nearest",
         extent=(-0.5, edge, edge, -0.5),
     )
-    ax.set_xticks([])
-    ax.locator_params("y", integer=True)
-    ax.yaxis.set_major_formatter("{x:,.0f}")
+    if n <= MOST_LABELS:
+        names = list(map(str, model.nodes.at(tree.order)))
+        ax.set_yticks(range(n), names, fontsize=8, **LITERAL)
+        ax.set_xticks(range(n), names, fontsize=8, rotation=90, **LITERAL)
+        ax.xaxis.tick_top()  # the legend is below
+    else:
+        ax.set_xticks([])
+        ax.locator_params("y", integer=True)
+        ax.yaxis.set_major_formatter("{x:,.0f}")
     ax.set_title(f"J: {len(J.data):,} entries.  L: {tree.nnz:,} entries.")
     legend(ax, {"entries of J": BLUE, "fill in L": ORANGE})
     return ax

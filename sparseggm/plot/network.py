@@ -30,7 +30,7 @@ PALE, SHADED = "#ECECEC", "#A8A8A8"
 
 
 def graph(
-    model: sg.GraphicalModel | sg.GaussianDAG | nx.Graph,
+    model: sg.GraphicalModel | sg.GaussianDAG | sg.IndependenceGraph | nx.Graph,
     a: Nodes = (),
     b: Nodes = (),
     *,
@@ -42,7 +42,7 @@ def graph(
 
     Parameters
     ----------
-    model : GraphicalModel, GaussianDAG or networkx graph
+    model : GraphicalModel, GaussianDAG, IndependenceGraph or networkx graph
         What to draw.
     a, b : label or collection of labels, optional
         Two sets to mark, with a shortest open path. The title says whether they are separated.
@@ -117,6 +117,7 @@ def graph(
 
 def _structural(model: Any) -> sg.GraphicalModel | sg.GaussianDAG:
     """Return a model that has this graph and answers its queries."""
+    model = model.graph if isinstance(model, sg.IndependenceGraph) else model
     if hasattr(model, "is_directed"):
         import networkx as nx
 

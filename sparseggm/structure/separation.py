@@ -64,7 +64,26 @@ class Search(ABC):
 
     @abstractmethod
     def separator(self, a: Group, b: Group) -> Indices | None:
-        """Return nodes that separate a from b, none of them needless, or None if none do."""
+        """Return a smallest set that separates a from b, or None if none does."""
+
+    def separator_avoiding(self, a: Group, b: Group, excluded: Group) -> Indices | None:
+        """Return a smallest separator of those that hold no excluded node."""
+        if not len(excluded):
+            return self.separator(a, b)
+        allowed = np.ones(self.n, bool)
+        allowed[excluded] = False
+        allowed[joined(a, b)] = True
+        keep = joined(np.flatnonzero(allowed))
+        cut = self.marginal(keep).separator(keep.searchsorted(a), keep.searchsorted(b))
+        return None if cut is None else keep[cut]
+
+    @abstractmethod
+    def marginal(self, keep: NDArray[np.integer]) -> Search:
+        """Return the search among `keep`, numbered in that order, with the other nodes hidden."""
+
+    @abstractmethod
+    def components(self, given: Group) -> Indices:
+        """Number the pieces that `given` leaves by their first nodes; `given` gets -1."""
 
     @abstractmethod
     def blanket(self, nodes: Group) -> set[int]:
@@ -122,8 +141,9 @@ class Search(ABC):
 class UndirectedSearch(Search):
     """Separation among the first `n` nodes of `pattern` (all, by default).
 
-    The other nodes are hidden, and no two of them are adjacent. Each stands for a clique on its
-    neighbours, and every answer is that of the graph with those cliques filled in.
+    The other nodes are hidden. Each connected piece of them stands for a clique on its neighbours,
+    and every answer is that of the graph with those cliques filled in. Neighbourhoods need each
+    piece to be one node, as it is after `marginal`.
 
     >>> chain = UndirectedSearch(Pattern(np.int32([0, 1, 3, 4]), np.int32([1, 0, 2, 1])))
     >>> chain.path([0], [2], []), chain.marginal(np.array([0, 2])).path([0], [1], [])
@@ -142,17 +162,29 @@ class UndirectedSearch(Search):
         merged += len(keep)
         merged[keep] = np.arange(len(keep))
         edges = self._adjacency()[keep].tocoo()
-        return _from_edges(edges.row, merged[edges.col], len(keep) + pieces, len(keep))
+        return from_edges(edges.row, merged[edges.col], len(keep) + pieces, len(keep))
+
+    def subgraph(self, region: Indices) -> UndirectedSearch:
+        """Return the search on these ascending nodes alone, numbered in that order."""
+        rows, columns = self._edges_within(region)
+        starts = rows.searchsorted(np.arange(len(region) + 1))
+        pattern = Pattern(joined(starts), joined(columns))
+        return UndirectedSearch(pattern, int(region.searchsorted(self.n)))
+
+    def closed_neighbourhoods(self) -> sparse.csr_array:
+        """Return the boolean n × n adjacency matrix, with the cliques and the diagonal."""
+        rows = self._adjacency()[: self.n]
+        hidden = rows[:, self.n :]
+        return rows[:, : self.n] + hidden @ hidden.T + sparse.eye_array(self.n, dtype=bool)
 
     def coupled(self, H: NDArray[np.float64] | sparse.csr_array) -> UndirectedSearch:
         """Return the search in which the nonzeros of each row of H (k × n) form a clique."""
         rows, columns = H.nonzero()
         edges = self._adjacency().tocoo()
         tails, heads = joined(edges.row, self.size + rows), joined(edges.col, columns)
-        return _from_edges(tails, heads, self.size + H.shape[0], self.n)
+        return from_edges(tails, heads, self.size + H.shape[0], self.n)
 
     def components(self, given: Group) -> Indices:
-        """Number the pieces that `given` leaves by their first nodes; `given` gets -1."""
         return self._components(given)[0][: self.n]
 
     def blanket(self, nodes: Group) -> set[int]:
@@ -269,10 +301,15 @@ def without(nodes: Indices, others: Group) -> Indices:
     return nodes[~among(nodes, others)]
 
 
-def _from_edges(tails: Group, heads: Group, size: int, n: int) -> UndirectedSearch:
-    both_ways = joined(tails, heads), joined(heads, tails)
-    graph = sparse.csr_array((np.ones(2 * len(tails), bool), both_ways), shape=(size, size))
-    return UndirectedSearch(Pattern(joined(graph.indptr), joined(graph.indices)), n)
+def lists(rows: Group, entries: Group, size: int) -> tuple[Indices, Indices]:
+    """Return (indptr, indices) with each row's distinct entries, ascending."""
+    matrix = sparse.csr_array((np.ones(len(rows), bool), (rows, entries)), shape=(size, size))
+    return joined(matrix.indptr), joined(matrix.indices)
+
+
+def from_edges(tails: Group, heads: Group, size: int, n: int) -> UndirectedSearch:
+    """Return the search on `size` nodes with these edges, of which the first `n` are not hidden."""
+    return UndirectedSearch(Pattern(*lists(joined(tails, heads), joined(heads, tails), size)), n)
 
 
 def _walk(separated: bool, work: Indices, state: NDArray[np.int64]) -> list[int] | None:

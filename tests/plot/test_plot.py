@@ -148,3 +148,15 @@ def test_other_labels_are_times():
     assert_array_equal(sg.plot.series(sg.iid(3), y).lines[0].get_xdata(), y.index.to_timestamp())
     with pytest.raises(ValueError, match="do not ascend"):
         sg.plot.series(sg.iid(3), y.iloc[[1, 0, 2]])
+
+
+def test_a_small_model_s_sparsity_is_labelled_in_the_order_of_elimination():
+    ax = sg.plot.sparsity(sg.iid(["a", "$b^$", "c"]), ordering=["c", "a", "$b^$"])
+    for labels in (ax.get_xticklabels(), ax.get_yticklabels()):
+        assert [label.get_text() for label in labels] == ["c", "a", "$b^$"]
+    ax.figure.savefig(io.BytesIO(), dpi=20)
+
+
+def test_a_graph_with_no_numbers_is_drawn_with_its_directions():
+    graph = sg.IndependenceGraph(nx.DiGraph([(0, 2), (1, 2)]))
+    assert sg.plot.graph(graph, 0, 1).get_title() == "Separated"

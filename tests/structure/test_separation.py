@@ -144,7 +144,7 @@ def test_trails_are_shortest_and_exist_unless_d_separated(rng):
 
 
 @given(seeds)
-def test_d_separators_are_minimal_and_blankets_are_moral_neighbours(rng):
+def test_d_separators_are_smallest_and_blankets_are_moral_neighbours(rng):
     search, G = directed(rng)
     for a, b, _ in queries(rng, len(G)):
         assert sorted(search.blanket(a)) == sorted(nx.node_boundary(nx.moral_graph(G), a))
@@ -154,7 +154,9 @@ def test_d_separators_are_minimal_and_blankets_are_moral_neighbours(rng):
         if separator is not None:
             found = set(separator.tolist())
             assert nx.is_d_separator(G, a, b, found)
-            assert not any(nx.is_d_separator(G, a, b, found - {v}) for v in found)
+            moral = nx.moral_graph(G.subgraph(ancestors | a | b))
+            merged = nx.relabel_nodes(moral, dict.fromkeys(a, "a") | dict.fromkeys(b, "b"))
+            assert len(found) == nx.node_connectivity(merged, "a", "b")
 
 
 def test_empty_and_repeated_nodes():

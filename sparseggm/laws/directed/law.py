@@ -17,6 +17,7 @@ from sparseggm.labels.arrays import complement
 from sparseggm.laws.base import LOG_2PI, Law, union_of
 from sparseggm.laws.covariance.law import CovarianceLaw, require_dense
 from sparseggm.laws.covariance.linear import LinearLaw
+from sparseggm.laws.directed.marginal import DirectedMarginal, Origin
 from sparseggm.laws.directed.moral import moralise
 from sparseggm.laws.directed.views import Conditional, Joint
 from sparseggm.laws.information.explicit import Explicit
@@ -203,7 +204,7 @@ class DirectedLaw(Law):
         return self.moral.gain(wanted, known, conditional)
 
     def marginal(self, indices: Indices) -> InformationLaw:
-        return Joint(self).marginal(indices)
+        return DirectedMarginal(Joint(self).marginal(indices), Origin(self, indices))
 
     def condition(self, indices: Indices, values: Values) -> InformationLaw:
         if len(self.determined) or not 0 < len(indices) <= FEW_NODES:

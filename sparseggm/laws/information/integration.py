@@ -47,7 +47,7 @@ def from_covariance(parent: InformationLaw, keep: Indices, nodes: Labels) -> Can
         inverse[~_adjacency(parent.search, keep)] = 0
     inverse = inverse / std / std[:, None]
     J = Symmetric.from_dense((inverse + inverse.T) / 2)
-    precision = _precision(J, nodes, None, parent.canonical.precision)
+    precision = marginal_precision(J, nodes, None, parent.canonical.precision)
     return CanonicalForm.of(precision, nodes, mean=parent.mean()[keep])
 
 
@@ -71,7 +71,7 @@ def integrated(rest: Conditioning, nodes: Labels) -> CanonicalForm:
         kept = np.ones(J.n)
         kept[alone] = 0
         J, h = Symmetric.trusted(J.to_scipy() * kept * kept[:, None]), h * kept
-    precision = _precision(J, nodes, null_space, p)
+    precision = marginal_precision(J, nodes, null_space, p)
     if whole.centre is None:
         form = CanonicalForm.of(precision, nodes, h)
     else:
@@ -79,7 +79,7 @@ def integrated(rest: Conditioning, nodes: Labels) -> CanonicalForm:
     return form.constrained(*rest.demands[:2]) if len(rest.demands.b) else form
 
 
-def _precision(
+def marginal_precision(
     J: Symmetric, nodes: Labels, null_space: Basis | None, parent: Precision
 ) -> Precision:
     structure = Structure.of(J.pattern, null_space, parent.structure.ordering_method)
