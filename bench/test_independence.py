@@ -1,4 +1,4 @@
-"""Independence queries through the public calls, with labels, beside SciPy and networkx."""
+"""Independence queries through the public calls, with labels, beside SciPy, networkx and pgmpy."""
 
 import itertools
 import json

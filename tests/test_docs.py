@@ -65,6 +65,7 @@ def test_the_reference_lists_every_public_name():
         sg.ConstrainedModel,
         sg.Gaussian,
         sg.GaussianDAG,
+        sg.IndependenceGraph,
         sg.StateSpaceModel,
     )
     names = {name for cls in classes for name in dir(cls) if not name.startswith("_")}

@@ -19,7 +19,7 @@ def clique_tree(pattern: Pattern, tree: EliminationTree) -> tuple[list[Indices],
     """Return the maximal cliques, and the ends of the edges of a junction tree on them.
 
     Each column of L is a clique, which is maximal unless a child's column holds it whole. Blair and
-    Peyton, "An introduction to chordal graphs and clique trees" (1993), section 6.
+    Peyton, "An introduction to chordal graphs and clique trees" (1993).
     """
     fill, children = list_fill(pattern, tree), np.flatnonzero(tree.parent >= 0)
     parents = tree.parent[children]

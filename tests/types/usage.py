@@ -27,6 +27,7 @@ assert_type(model.observe({"a": 1.0}, noise_variance=0.1), sg.GraphicalModel)
 assert_type(model.marginal(["a", "c"]).is_separated("a", "c"), bool)
 assert_type(model.condition({"b": 1.0}).edge_covariance(), sparse.csc_array)
 assert_type(model.elimination.nnz, int)
+assert_type(len(sg.IndependenceGraph(model.graph).find_separator("a", "b") or ()), int)
 assert_type(sorted(model.markov_blanket("b")) == ["a", "c"], bool)
 assert_type(sg.fit(model.sample(9, rng=0), [("a", "b"), ("b", "c")]), sg.GraphicalModel)
 
