@@ -11,12 +11,12 @@ import numpy as np
 from matplotlib import cbook
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
-from scipy.optimize import minimize
 
 import sparseggm as sg
 
 picture = sys.argv[1] if len(sys.argv) > 1 else "terrain.png"
 truth = cbook.get_sample_data("jacksboro_fault_dem.npz")["elevation"].astype(float)
+SPACING = 92.5, 74.6  # three seconds of latitude and of longitude there, in metres
 
 # Add noise, then remove most cells and a whole block. NaN means "not observed".
 NOISE_STD, KEPT = 20.0, 0.2
@@ -29,29 +29,17 @@ level = np.nanmean(data)
 print(f"Observed {np.isfinite(data).sum():,} of {data.size:,} cells.")
 
 
-def prior_and_noise(logs):
-    """A Matérn field: `roughness` is its local spread in metres, `reach` its scale in cells."""
-    roughness, reach, noise_std = np.exp(logs)
-    prior = sg.grid(data.shape, order=2, precision=roughness**-2, diagonal=reach**-2)
-    return prior, noise_std**2
-
-
-def loss(logs):
-    prior, noise_variance = prior_and_noise(logs)
-    return -prior.log_evidence(data - level, noise_variance=noise_variance)
+def prior(range, std):
+    return sg.matern(data.shape, range=range, std=std, spacing=SPACING)
 
 
 # Choose the parameters under which the data are most probable. The truth plays no part.
-steps = {"initial_tr_radius": 0.5, "final_tr_radius": 0.03}  # in the logs: stop at about 3%
-best = minimize(loss, np.log([30, 10, 10]), method="COBYQA", options=steps)
-roughness, reach, noise_std = np.exp(best.x)
+fit = sg.fit_parameters(prior, data - level, parameters={"range": (0, np.inf), "std": (0, np.inf)})
+found, posterior = fit.parameters, fit.posterior
 print(
-    f"Maximum evidence after {best.nfev} models: roughness {roughness:.1f} m, "
-    f"reach {reach:.1f} cells, noise {noise_std:.1f} m (added: {NOISE_STD:.1f} m)."
+    f"Maximum evidence: range {found['range']:.0f} m, standard deviation {found['std']:.1f} m, "
+    f"noise {found['noise_variance'] ** 0.5:.1f} m (added: {NOISE_STD:.1f} m)."
 )
-
-prior, noise_variance = prior_and_noise(best.x)
-posterior = prior.observe(data - level, noise_variance=noise_variance)
 mean = level + posterior.to_array(posterior.mean())
 std = posterior.to_array(posterior.std())
 

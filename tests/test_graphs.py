@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from tests import oracle
+from tests.fitting.cases import dense_laplace
 
 FOLDER = Path(__file__).parents[1] / "graphs"
 CHECKED_BELOW = {"counties", "independence", "terrain"}
@@ -57,25 +58,25 @@ def test_terrain(run):
 
 def test_counties_against_dense_algebra(run):
     output, script = run("counties", "map.png")
-    y, X, noise, share = (script[name] for name in ("y", "X", "noise_variance", "share"))
-    ids, borders = script["ids"].tolist(), script["borders"]
-    W = [[borders.has_edge(a, b) for a in ids] for b in ids]
-    spatial = np.linalg.pinv(oracle.laplacian(W), hermitian=True, rcond=1e-10)
-    spatial *= script["spatial_std"] ** 2 / np.exp(np.log(spatial.diagonal()).mean())
-    effects = spatial + script["own_std"] ** 2 * np.eye(len(y))
-    # Universal kriging: the coefficients are flat, so they are the generalised least-squares fit.
-    weights = np.linalg.inv(effects + np.diag(noise))
-    uncertainty = np.linalg.inv(X.T @ weights @ X)
-    beta = uncertainty @ X.T @ weights @ y
-    for name, mean, variance in zip(
-        script["covariates"], beta, uncertainty.diagonal(), strict=True
-    ):
-        assert figures(output, name) == pytest.approx([mean, variance**0.5], abs=0.006)
-    gain = share @ effects @ weights
-    rest = (share - gain) @ X
-    average = gain @ y + rest @ beta
-    variance = (share - gain) @ effects @ share + rest @ uncertainty @ rest
-    assert figures(output, "Mean over")[:2] == pytest.approx([average, variance**0.5], abs=6e-4)
+    H, deaths, expected = script["H"].toarray(), script["deaths"], script["expected"]
+
+    def log_density(y, eta):
+        return stats.poisson.logpmf(y, expected * np.exp(eta))
+
+    def derivatives(y, eta):
+        return y - expected * np.exp(eta), -expected * np.exp(eta)
+
+    fit = script["fit"]
+    evidence, mode, covariance = dense_laplace(fit.prior, deaths, H, log_density, derivatives)
+    assert fit.log_evidence == pytest.approx(evidence, abs=1e-6)
+    variances = (H @ covariance * H).sum(axis=1)
+    mean = mode + covariance @ H.T @ (variances * derivatives(deaths, H @ mode)[1]) / 2
+    # Averaging over the parameters changes these only a little.
+    slope = figures(output, "non-white share")
+    assert slope == pytest.approx([mean[1], covariance[1, 1] ** 0.5], abs=0.06)
+    assert script["exceedance"] == pytest.approx(
+        stats.norm.sf(0, H @ mean, variances**0.5), abs=0.1
+    )
     assert is_png("map.png")
 
 
