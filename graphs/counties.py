@@ -23,7 +23,7 @@ counties = geopandas.read_file(folder / "sids2.shp")
 borders = sg.read_graph(folder / "sids2.gal")
 print(f"{len(borders)} counties, {borders.size()} borders.")
 
-# Deaths are Poisson. Their mean is the relative risk, times the deaths expected at the state's rate.
+# Deaths are Poisson. Their mean is the relative risk, times those expected at the state's rate.
 births, deaths = counties["BIR74"].to_numpy(), counties["SID74"].to_numpy()
 expected = births * deaths.sum() / births.sum()
 covariates = {

@@ -74,9 +74,7 @@ def test_counties_against_dense_algebra(run):
     # Averaging over the parameters changes these only a little.
     slope = figures(output, "non-white share")
     assert slope == pytest.approx([mean[1], covariance[1, 1] ** 0.5], abs=0.06)
-    assert script["exceedance"] == pytest.approx(
-        stats.norm.sf(0, H @ mean, variances**0.5), abs=0.1
-    )
+    assert np.abs(script["exceedance"] - stats.norm.sf(0, H @ mean, variances**0.5)).mean() < 0.02
     assert is_png("map.png")
 
 

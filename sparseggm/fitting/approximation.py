@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
+from sparseggm.fitting.laplace import Laplace
 from sparseggm.fitting.likelihoods import Likelihood
-from sparseggm.fitting.newton import Laplace
-from sparseggm.fitting.problem import Observed
+from sparseggm.fitting.observed import Observed
 from sparseggm.fitting.protocol import Point
 from sparseggm.labels import Nodes
 from sparseggm.labels.arrays import MatrixLike
@@ -111,11 +111,9 @@ def laplace(
     """
     if likelihood is None:
         raise TypeError("laplace needs a likelihood. For Gaussian noise, call prior.observe.")
-    observed, law = (
-        Observed(y, H, nodes, None, likelihood).checked(),
-        information_law_of(prior, "prior"),
-    )
-    for name in observed.own_names():
+    observed = Observed(y, H, nodes, None, likelihood).checked()
+    law = information_law_of(prior, "prior")
+    for name in observed.dispersion_names():
         raise ValueError(
             f"The likelihood has no {name}. Give it one, or have sg.fit_parameters find it."
         )

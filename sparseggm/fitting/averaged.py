@@ -205,11 +205,8 @@ class IntegratedPosterior(Quantiles):
         >>> round(average.predict([1, 1]).mean, 1)
         1.2
         """
-        components, tails, (rows, single) = (
-            self._components,
-            interval_tails(level),
-            as_rows(A, self.nodes, "A"),
-        )
+        components, tails = self._components, interval_tails(level)
+        rows, single = as_rows(A, self.nodes, "A")
         if self._block is not None:
             rows = spread_columns(rows, self._block[0], len(components.nodes))
         mixture = components.allocate(rows.shape[0])
@@ -248,8 +245,8 @@ class IntegratedPosterior(Quantiles):
         chosen = rng.choice(len(components.weights), count, p=components.weights)
         counts, draws = np.bincount(chosen), np.empty((count, len(self.nodes)))
         for k, posterior in components.posteriors(counts):
-            own = posterior.sample(counts[k], rng=rng)
-            draws[chosen == k] = own if self._block is None else own[:, self._block[0]]
+            part = posterior.sample(counts[k], rng=rng)
+            draws[chosen == k] = part if self._block is None else part[:, self._block[0]]
         return draws[0] if size is None else draws
 
     def _places(self, indices: Indices | None) -> Indices:

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 
 from sparseggm.fitting.likelihoods import Likelihood
 from sparseggm.fitting.objective import Objective
+from sparseggm.fitting.observed import Observed
+from sparseggm.fitting.optimum import find_optimum
 from sparseggm.fitting.parameters import POSITIVE, Domain, Parameters, checked_domains
-from sparseggm.fitting.problem import Observed, Problem
+from sparseggm.fitting.problem import Problem
 from sparseggm.fitting.protocol import Model, Posterior
 from sparseggm.fitting.result import Fit
 from sparseggm.fitting.start import valid_starts
-from sparseggm.fitting.summit import find_summit
 from sparseggm.labels import Nodes
 from sparseggm.labels.arrays import MatrixLike
 from sparseggm.labels.values import Data
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from sparseggm.models.statespace import StateSpaceModel
     from sparseggm.models.statespace.results import Smoothed
 
-# A decrement that leaves the evidence about 1e-7 nats off. Others may difference it, but we do not.
+# This decrement leaves the evidence about 1e-7 nats off: enough here, since it is not differenced.
 NEAR_THE_MODE = 1e-14
 
 D = TypeVar("D", bound="Distribution")
@@ -131,19 +132,19 @@ def fit_parameters(
         )
         problem.match(model, domains)
         del model
-        domains |= {name: POSITIVE for name in problem.own if name not in domains}
+        domains |= {name: POSITIVE for name in problem.dispersions if name not in domains}
         for name in guess.keys() - domains.keys():
             raise ValueError(
                 f"guess has {name!r}, which is not among the parameters {list(domains)}."
             )
         everything = Parameters(domains, guess)
-        summit = find_summit(
+        optimum = find_optimum(
             Objective(problem, everything, progress), everything.vector(guess, "guess")
         )
-    if names := list(compress(everything.labels(), summit.undetermined)):
+    if names := list(compress(everything.labels(), optimum.undetermined)):
         warnings.warn(
             f"The data do not determine {', '.join(names)}: other values fit as well. Fix such a "
             "parameter in build, or give it a prior.",
             stacklevel=2,
         )
-    return Fit(problem, everything, summit)
+    return Fit(problem, everything, optimum)

@@ -12,8 +12,9 @@ from sparseggm.errors import ConvergenceError
 from sparseggm.fitting.callback import differentiable
 from sparseggm.fitting.likelihoods import Likelihood
 from sparseggm.fitting.newton import NoModeError
+from sparseggm.fitting.observed import Observed
 from sparseggm.fitting.parameters import POSITIVE, Domain, Named, Parameters, checked_domains
-from sparseggm.fitting.problem import INVALID, Observed, Problem
+from sparseggm.fitting.problem import INVALID, Problem
 from sparseggm.fitting.protocol import Model
 from sparseggm.labels import Nodes
 from sparseggm.labels.arrays import MatrixLike
@@ -98,7 +99,8 @@ class Evidence:
     def gradient(self, /, **values: ArrayLike) -> Named:
         """Return the derivative of the log evidence in each parameter.
 
-        It calls `build` twice for each number, and takes one selected inverse for them all.
+        It calls `build` twice for each number. One selected inverse serves them all, unless they
+        move the model's constraints. A state-space model is filtered twice for each.
 
         Parameters
         ----------
@@ -126,7 +128,8 @@ class Evidence:
         -------
         callable
             It takes the same keywords, and works under `jax.grad`, `jax.jit` and `jax.vmap`. It has
-            first derivatives only. At an invalid point it gives −∞.
+            first derivatives only. Where the values make the prior or the posterior invalid, it
+            gives −∞: call the evidence itself to see why.
 
         Examples
         --------
@@ -138,7 +141,7 @@ class Evidence:
     def _for_sampler(
         self, values: Mapping[str, ArrayLike], with_gradient: bool
     ) -> tuple[float, Named]:
-        """Return −∞ and no gradient at an invalid point. Faults of the data are still raised."""
+        """Return −∞ and no gradient at an invalid point. Bad or separated data are still raised."""
         try:
             parameters, theta = self._read(values)
             model = self._problem.build(parameters.named(theta))
@@ -159,14 +162,14 @@ class Evidence:
         problem, (parameters, theta) = self._problem, self._read(values)
         model = problem.build(parameters.named(theta)) if model is None else model
         self._match(model, values)
-        evaluation = problem.evaluate(point := problem.point(parameters.named(theta), model))
+        evaluation = problem.evaluate(parameters.named(theta), model)
         if not with_gradient:
             return evaluation.log_evidence, {}
-        slopes = problem.slopes(parameters, theta, point, evaluation)
+        slopes = problem.slopes(parameters, theta, evaluation)
         return evaluation.log_evidence, parameters.named(slopes.gradient)
 
     def _read(self, values: Mapping[str, ArrayLike]) -> tuple[Parameters, Values]:
-        known = dict.fromkeys(self._problem.own, POSITIVE) | self._domains
+        known = dict.fromkeys(self._problem.dispersions, POSITIVE) | self._domains
         parameters = Parameters(
             {name: known.get(name, (-np.inf, np.inf)) for name in values}, values
         )
@@ -174,6 +177,6 @@ class Evidence:
 
     def _match(self, model: Model, values: Mapping[str, object]) -> None:
         self._problem.match(model, values)
-        for name in self._problem.own:
+        for name in self._problem.dispersions:
             if name not in values:
                 raise ValueError(f"{name} is free, so it needs a value too, as in {name}=1.0.")

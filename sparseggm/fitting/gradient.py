@@ -8,14 +8,14 @@ approximation the weights move with the mode, which adds vᵀ(Jμ′ − J′d),
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.fitting.protocol import Dataset, Evaluation, Neighbours, Point
-from sparseggm.laws.blocks import Joined
+from sparseggm.fitting.protocol import NO_INFORMATION, Dataset, Evaluation, Neighbours, Point
+from sparseggm.laws.blocks import independent_blocks
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.law import InformationLaw
 from sparseggm.laws.information.observations import Observations
@@ -24,6 +24,7 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.covariance import forms_by_pairs
 from sparseggm.linalg.derivatives import Derivative, SelectedInverse
 from sparseggm.linalg.equations.rows import Rows, sparse
+from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.updates import totals
 
 # A sum whose terms are this many times its size starts to lose digits.
@@ -38,7 +39,7 @@ class Variate(NamedTuple):
     shift: Values | None  # μ′
 
 
-class AtMode(Evaluation[InformationLaw, Variate]):
+class AtMode(Evaluation[InformationLaw]):
     """A prior, and its posterior around the `mode`.
 
     `data` are the noisy rows, with the inverses of their weights as the noise.
@@ -46,7 +47,7 @@ class AtMode(Evaluation[InformationLaw, Variate]):
 
     def __init__(
         self,
-        dataset: Dataset[InformationLaw, Variate],
+        dataset: Dataset[InformationLaw],
         point: Point[InformationLaw],
         data: Observations,
         form: CanonicalForm,
@@ -58,7 +59,7 @@ class AtMode(Evaluation[InformationLaw, Variate]):
         self._prior_inverses: dict[int, SelectedInverse] = {}
 
     @abstractmethod
-    def _own_derivative(self, pair: Neighbours[InformationLaw]) -> tuple[float, Values]:
+    def _through_dispersion(self, pair: Neighbours[InformationLaw]) -> tuple[float, Values]:
         """Return the derivative that comes through the likelihood, and its variate's q."""
 
     @property
@@ -67,7 +68,14 @@ class AtMode(Evaluation[InformationLaw, Variate]):
         return np.zeros(len(self.mode))
 
     def differentiate(
-        self, pair: Neighbours[InformationLaw], informed: bool
+        self, pairs: Iterable[Neighbours[InformationLaw]], with_information: bool
+    ) -> tuple[Values, Values]:
+        parts = list(map(partial(self._along, with_information=with_information), pairs))
+        slopes, variates = np.array([slope for slope, _ in parts]), [each for _, each in parts]
+        return slopes, self._information(variates) if with_information else NO_INFORMATION
+
+    def _along(
+        self, pair: Neighbours[InformationLaw], with_information: bool
     ) -> tuple[float, Variate]:
         below, above = pair.below.model, pair.above.model
         if not all(_differ_only_in_j_and_h(self.prior, law.canonical) for law in (below, above)):
@@ -78,17 +86,17 @@ class AtMode(Evaluation[InformationLaw, Variate]):
                 if (rate := change.rate()) == 0:
                     continue
                 slope += self._through_j(nodes, change, rate)
-                if informed:
+                if with_information:
                     u[nodes] = change.relative_times(self._d[nodes, None])[:, 0]
             if (pull := self._mean_pull(pair)) is not None:
                 slope += float(np.einsum("i,i", pull[:, 0], self._d + self.skew))
-                shift = self.prior.precision.solver.solve(pull)[:, 0] if informed else None
-        if pair.below.own != pair.above.own:
-            own, q = self._own_derivative(pair)
-            slope += own
+                shift = self.prior.precision.solver.solve(pull)[:, 0] if with_information else None
+        if pair.below.dispersions != pair.above.dispersions:
+            more, q = self._through_dispersion(pair)
+            slope += more
         return slope, Variate(u, q, shift)
 
-    def information(self, variates: Sequence[Variate]) -> Values:
+    def _information(self, variates: Sequence[Variate]) -> Values:
         """Return the average information, (V′V⁻¹r)ᵀV⁻¹(V′V⁻¹r)/2 + m′ᵀV⁻¹m′.
 
         Gilmour, Thompson and Cullis, "Average information REML" (1995). Each form in V⁻¹ is the
@@ -120,14 +128,14 @@ class AtMode(Evaluation[InformationLaw, Variate]):
             return inverse.variance[data.indices]
         forms = np.full(len(data.y), np.nan)
         if data.normal and self._rows_are_in_j:
-            pairs = data.normal.marks()
-            forms = forms_by_pairs(pairs._replace(data=inverse.at(pairs)), data.normal.H)
+            pairs = data.normal.pattern
+            forms = forms_by_pairs(Symmetric(*pairs, inverse.at(pairs)), data.normal.H)
         if (left := np.isnan(forms)).any():
             forms[left] = inverse.solver.quadratic_forms(data.H[left])
         return forms
 
     @once
-    def data_shares(self) -> tuple[Values, Values] | None:
+    def edf(self) -> tuple[Values, Values] | None:
         """The diagonal of ΣHᵀWH, whose sum is the effective degrees of freedom, and its sizes."""
         data = self.data
         if not self._rows_are_in_j:
@@ -153,15 +161,16 @@ class AtMode(Evaluation[InformationLaw, Variate]):
 
     def _through_j(self, nodes: slice, change: Derivative, rate: float | None) -> float:
         """Return the derivative that comes through one block's J."""
-        d, v = self._d[nodes, None], self.skew[nodes]
         if rate is None:
-            traces = change.of_logdet(self._prior_inverses) - change.trace(
+            trace = change.of_logdet(self._prior_inverses) - change.trace(
                 self._inverse, nodes.start
             )
-            slope = (traces - change.quadratic_forms(d)[0]) / 2
-            return slope - v @ change.times(d)[:, 0] if v.any() else slope
-        slope = (self._degrees_of_freedom(nodes, change) - change.at.quadratic_forms(d)[0]) / 2
-        return rate * (slope - v @ change.at.times(d)[:, 0] if v.any() else slope)
+        else:
+            trace = self._degrees_of_freedom(nodes, change)
+        scale, M = (1.0, change) if rate is None else (rate, change.at)  # J′ = scale·M
+        d, v = self._d[nodes, None], self.skew[nodes]
+        skewed = v @ M.times(d)[:, 0] if v.any() else 0.0
+        return scale * ((trace - M.quadratic_forms(d)[0]) / 2 - skewed)
 
     def _degrees_of_freedom(self, nodes: slice, change: Derivative) -> float:
         """Return tr((Σ₀ − Σ)J) for a block.
@@ -171,7 +180,7 @@ class AtMode(Evaluation[InformationLaw, Variate]):
         """
         structure, (shares, sizes) = change.at.structure, self._prior_shares
         size = sizes[nodes].sum()
-        other = self.data_shares if size > CANCELLING * structure.dimension else None
+        other = self.edf if size > CANCELLING * structure.dimension else None
         if other is not None and other[1][nodes].sum() < size:
             return other[0][nodes].sum() - (structure.dimension - structure.rank)
         return structure.rank - shares[nodes].sum()
@@ -197,27 +206,13 @@ class AtMode(Evaluation[InformationLaw, Variate]):
         return slope, Variate(np.zeros(len(self.mode)), q, shift)
 
 
-def blocks_of(law: InformationLaw) -> list[CanonicalForm]:
-    """Return the independent blocks that a prior was joined from, or else itself."""
-    if not isinstance(law, Joined):
-        return [law.canonical]
-    return [form for block in law.blocks.values() for form in blocks_of(block)]
-
-
-def block_slices(law: InformationLaw) -> list[slice]:
-    """Return the nodes of each of those."""
-    ends = accumulate((len(form.nodes) for form in blocks_of(law)), initial=0)
-    return [slice(*pair) for pair in pairwise(ends)]
-
-
 def _changes(
     pair: Neighbours[InformationLaw], at: InformationLaw
 ) -> Iterator[tuple[slice, Derivative]]:
     """Yield each block's nodes, and the derivative of its precision."""
-    laws = pair.below.model, at, pair.above.model
-    low, own, high = ([form.precision for form in blocks_of(law)] for law in laws)
-    for k, nodes in enumerate(block_slices(at)):
-        yield nodes, Derivative(low[k], own[k], high[k], pair.width)
+    blocks = map(independent_blocks, (pair.below.model, at, pair.above.model))
+    for (_, low), (nodes, middle), (_, high) in zip(*blocks, strict=True):
+        yield nodes, Derivative(low.precision, middle.precision, high.precision, pair.width)
 
 
 def _differ_only_in_j_and_h(first: CanonicalForm, second: CanonicalForm) -> bool:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
-from sparseggm.fitting.protocol import Dataset, Evaluation, Model, Neighbours, Point
+from sparseggm.fitting.protocol import NO_INFORMATION, Dataset, Evaluation, Model, Neighbours, Point
 from sparseggm.labels.values import Data
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.distribution import Distribution
@@ -14,7 +14,7 @@ from sparseggm.models.statespace import StateSpaceModel
 from sparseggm.models.statespace.results import Smoothed
 
 
-class Series(Dataset[StateSpaceModel, Values]):
+class SeriesData(Dataset[StateSpaceModel]):
     def __init__(self, model: StateSpaceModel, y: Data) -> None:
         values = model._parameters.data(y, many=True)
         self.y = y
@@ -30,7 +30,7 @@ class Series(Dataset[StateSpaceModel, Values]):
         return model
 
     def evaluate(self, point: Point[StateSpaceModel]) -> Filtered:
-        return Filtered(point.model, self.y)
+        return Filtered(point, self.y)
 
     def log_scales(self, point: Point[StateSpaceModel]) -> Values:
         """Return each noise's variance over that of the data's steps."""
@@ -41,19 +41,30 @@ class Series(Dataset[StateSpaceModel, Values]):
             return np.log(np.append(states, sensors) / self._spread)
 
 
-class Filtered(Evaluation[StateSpaceModel, Values]):
-    def __init__(self, model: StateSpaceModel, y: Data) -> None:
-        self._model, self._y = model, y
-        self.log_evidence = _log_likelihood(model, y)
+class Filtered(Evaluation[StateSpaceModel]):
+    def __init__(self, point: Point[StateSpaceModel], y: Data) -> None:
+        self.point, self._y = point, y
+        self.log_evidence = _log_likelihood(point.model, y)
 
     def differentiate(
-        self, pair: Neighbours[StateSpaceModel], informed: bool
-    ) -> tuple[float, Values | None]:
-        models = pair.below.model, pair.above.model
-        if not informed:
-            low, high = (_log_likelihood(model, self._y) for model in models)
-            return (high - low) / pair.width, None
-        first, second = (model.filter(self._y) for model in models)
+        self, pairs: Iterable[Neighbours[StateSpaceModel]], with_information: bool
+    ) -> tuple[Values, Values]:
+        """The information is Σ v′v′/F + F′F′/2F² over the innovations v, of variances F.
+
+        Harvey, Forecasting, Structural Time Series Models and the Kalman Filter (1989), section
+        3.4.5. The second term is scaled by the mean of v²/F, as in the average information.
+        """
+        if not with_information:
+            return np.array([self._slope(pair) for pair in pairs]), NO_INFORMATION
+        slopes, scores = map(np.array, zip(*map(self._slope_and_scores, pairs), strict=True))
+        return slopes, scores @ scores.T
+
+    def _slope(self, pair: Neighbours[StateSpaceModel]) -> float:
+        low, high = (_log_likelihood(point.model, self._y) for point in pair[:2])
+        return (high - low) / pair.width
+
+    def _slope_and_scores(self, pair: Neighbours[StateSpaceModel]) -> tuple[float, Values]:
+        first, second = (point.model.filter(self._y) for point in pair[:2])
         slope = np.sum(second.log_likelihood - first.log_likelihood) / pair.width
         with np.errstate(all="ignore"):  # steps that are missing or diffuse count for nothing
             std = np.sqrt(first.innovation_variance)
@@ -64,20 +75,11 @@ class Filtered(Evaluation[StateSpaceModel, Values]):
         parts = np.where(known, [errors, spreads * np.sqrt(excess / 2)], 0.0)
         return float(slope), parts.ravel() / pair.width
 
-    def information(self, variates: Sequence[Values]) -> Values:
-        """Return Σ v′v′/F + F′F′/2F² over the innovations v, of variances F.
-
-        Harvey, Forecasting, Structural Time Series Models and the Kalman Filter (1989), section
-        3.4.5. The second term is scaled by the mean of v²/F, as in the average information.
-        """
-        stacked = np.array(variates)
-        return stacked @ stacked.T
-
     def over_nodes(self) -> Distribution:
-        return self._model.posterior(self._y)
+        return self.point.model.posterior(self._y)
 
     def posterior(self) -> Smoothed:
-        return self._model.smooth(self._y)
+        return self.point.model.smooth(self._y)
 
 
 def _log_likelihood(model: StateSpaceModel, y: Data) -> float:

@@ -10,13 +10,11 @@ import numpy as np
 from sparseggm import memory
 from sparseggm.fitting.mixture import Mixture
 from sparseggm.fitting.objective import Objective
+from sparseggm.fitting.optimum import Optimum, find_optimum, quiet_trials
 from sparseggm.fitting.parameters import Parameters
 from sparseggm.fitting.problem import Problem
-from sparseggm.fitting.protocol import (
-    SomeEvaluation,
-)
-from sparseggm.fitting.quadrature import design
-from sparseggm.fitting.summit import Summit, find_summit, quiet_trials
+from sparseggm.fitting.protocol import SomeEvaluation
+from sparseggm.fitting.quadrature import points_and_weights
 from sparseggm.labels import Labels
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Integers, Values
@@ -31,7 +29,7 @@ NEGLIGIBLE = 1e-3
 class Components(Lazy):
     """Each posterior is made again when it is needed, so that one factor is in memory at a time."""
 
-    def __init__(self, problem: Problem, parameters: Parameters, fitted: Summit) -> None:
+    def __init__(self, problem: Problem, parameters: Parameters, fitted: Optimum) -> None:
         _require_priors(parameters)
         self.problem, self.parameters, self._fitted = problem, parameters, fitted.trial
         self._require_same_build()
@@ -70,7 +68,7 @@ class Components(Lazy):
         return Mixture(self.weights, *np.empty((2, count, columns)))
 
     def _evaluate(self, theta: Values) -> SomeEvaluation:
-        return self.problem.evaluate(self.problem.point(self.parameters.named(theta)))
+        return self.problem.evaluate(self.parameters.named(theta))
 
     def _require_same_build(self) -> None:
         """A `build` that reads a variable of a loop may have changed since the fit."""
@@ -97,26 +95,23 @@ def _require_priors(parameters: Parameters) -> None:
         )
 
 
-def _explore(problem: Problem, parameters: Parameters, fitted: Summit) -> tuple[Values, Values]:
+def _explore(problem: Problem, parameters: Parameters, fitted: Optimum) -> tuple[Values, Values]:
     """Return a row of θ for each point of a design around the mode of z, and their weights."""
     flagged = fitted.at_bound | fitted.undetermined
     guess = np.where(flagged, parameters.prior_quantile(0.5), parameters.bounded(fitted.trial.z))
     with Progress() as progress, quiet_trials():
         objective = Objective(problem, parameters, progress, as_density=True)
-        summit = find_summit(objective, guess)
-        mode, peak, flagged = (
-            summit.trial.z,
-            summit.trial.value,
-            summit.at_bound | summit.undetermined,
-        )
+        optimum = find_optimum(objective, guess)
+        mode, peak = optimum.trial.z, optimum.trial.value
+        flagged = optimum.at_bound | optimum.undetermined
         # A parameter that has no curvature even now gets the width of its prior.
         spare = np.diag(flagged * (parameters.prior_widths() / 2) ** 2)
-        axes = np.linalg.cholesky(summit.covariance + spare)
-        del summit
+        axes = np.linalg.cholesky(optimum.covariance + spare)
+        del optimum
 
         def log_density(u: Values) -> float:
             trial = objective.attempt(mode + axes @ u)
             return -np.inf if trial is None else trial.value - peak
 
-        points, weights = design(log_density, len(parameters))
+        points, weights = points_and_weights(log_density, len(parameters))
     return parameters.bounded(mode + points[weights > 0] @ axes.T), weights[weights > 0]

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
 Derivatives = tuple[Values, Values, Values]
 
-# The trapezoid rule on these standard scores averages any link to about 1e-6, up to a std of 10.
-SCORES = np.linspace(-8, 8, 129)
+# The trapezoid rule on these scores averages a logistic or exponential link to about 1e-6, up to a
+# standard deviation of 10.
+SCORES = np.linspace(-16, 16, 257)
 
 
 class Likelihood(ABC):
@@ -117,6 +118,10 @@ class Likelihood(ABC):
         0.5
         """
         return eta
+
+    @property
+    def _free(self) -> list[str]:
+        return [name for name, column in self._columns.items() if column is None]
 
     def _check(self, rows: ObservedRows) -> None:
         """Refuse data that it cannot have made."""

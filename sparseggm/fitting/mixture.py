@@ -74,8 +74,8 @@ class Mixture(NamedTuple):
         """By Newton's method, within a bracket that starts as the components' own quantiles."""
         if q > 0.5:  # the upper tail keeps its digits as a lower one
             return -self._replace(means=-self.means)._quantile(1 - q)
-        own = self.means + self.stds * np.where(self.stds > 0, ndtri(q), 0)
-        low, high, x = own.min(axis=0), own.max(axis=0), self.weights @ own
+        each = self.means + self.stds * np.where(self.stds > 0, ndtri(q), 0)
+        low, high, x = each.min(axis=0), each.max(axis=0), self.weights @ each
         left = np.flatnonzero((low < high) & (q > 0))
         for _ in range(MOST_STEPS):
             if not len(left):

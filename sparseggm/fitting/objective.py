@@ -10,11 +10,7 @@ from sparseggm.errors import ConvergenceError
 from sparseggm.fitting.newton import NoModeError
 from sparseggm.fitting.parameters import Parameters
 from sparseggm.fitting.problem import INVALID, Problem, Slopes
-from sparseggm.fitting.protocol import (
-    Model,
-    SomeEvaluation,
-    SomePoint,
-)
+from sparseggm.fitting.protocol import Model, SomeEvaluation
 from sparseggm.lazy import once
 from sparseggm.linalg.arrays import Values
 from sparseggm.progress import Progress
@@ -28,7 +24,6 @@ class Trial(NamedTuple):
     z: Values
     value: float
     model: Model
-    point: SomePoint
     evaluation: SomeEvaluation
 
 
@@ -60,8 +55,7 @@ class Objective:
             return None
         theta = self.parameters.bounded(z)
         try:
-            point = self.problem.point(self.parameters.named(theta), model)
-            evaluation = self.problem.evaluate(point)
+            evaluation = self.problem.evaluate(self.parameters.named(theta), model)
         except NoModeError:
             raise
         except (*INVALID, ConvergenceError) as error:
@@ -73,18 +67,20 @@ class Objective:
             self.best = value, theta, evaluation.log_evidence
         self._count += 1
         self._progress.stage(f"fitting: {self._count} models, best log evidence {self.best[2]:.3f}")
-        return Trial(z, float(value), model, point, evaluation)
+        return Trial(z, float(value), model, evaluation)
 
-    def slopes(self, trial: Trial, informed: bool = False) -> Slopes:
+    def slopes(self, trial: Trial, with_information: bool = False) -> Slopes:
         parameters, z = self.parameters, trial.z
         theta, jacobian = parameters.bounded(z), parameters.jacobian(z)
-        own = self.problem.slopes(parameters, theta, trial.point, trial.evaluation, informed)
+        in_theta = self.problem.slopes(parameters, theta, trial.evaluation, with_information)
         slope, curvature = self._prior_slopes(z)
-        information = own.information
-        if informed:
+        information = in_theta.information
+        if with_information:
             information = information * jacobian * jacobian[:, None] + np.diag(curvature)
-        rates = np.maximum(own.rates * jacobian, parameters.is_bounded)
-        return Slopes(own.gradient * jacobian + slope, information, np.copysign(rates, own.growth))
+        rates = np.maximum(in_theta.rates * jacobian, parameters.is_bounded)
+        return Slopes(
+            in_theta.gradient * jacobian + slope, information, np.copysign(rates, in_theta.growth)
+        )
 
     def failure(self, cause: str) -> ConvergenceError:
         _, theta, log_evidence = self.best
@@ -113,7 +109,7 @@ class Objective:
         stencil = z + np.outer([-1, 0, 1], step)
         below, at, above = self._log_prior(stencil)
         slope, curvature = (above - below) / (2 * step), (2 * at - above - below) / step**2
-        if not self._as_density:  # take it in θ, like the information, which is flat toward a bound
+        if not self._as_density:  # like the information, it is (dθ/dz)² times the curvature in θ
             jacobians = np.log(parameters.jacobian(stencil))
             curvature += slope * (jacobians[2] - jacobians[0]) / (2 * step)
         return slope, curvature.clip(0)

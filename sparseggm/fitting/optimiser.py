@@ -1,9 +1,9 @@
 """The climb to the maximum: Newton steps on the information matrix, corrected by secants.
 
-The information is the curvature along a variance or a precision itself, not along its log. So a
-step s on that scale becomes log(1 + s), which is exact for a lone variance that is too large. One
-that is too small is underestimated, and goes further. The step stays large where a variance is so
-small that the evidence has gone flat in its log, so the climb cannot stall there.
+The search is in z = log θ, but the quadratic model is that of the variance or precision θ itself.
+Its step δθ = sθ is δz = log(1 + s), which is exact for a lone variance that is too large. For one
+that is too small it falls short, so that step is log(1 + 2s). As θ → 0 the evidence goes flat in z
+while s stays large, so the climb does not stall on that plateau.
 """
 
 from __future__ import annotations
@@ -20,15 +20,16 @@ from sparseggm.linalg.arrays import Mask, Values
 MOST_STEPS, MOST_HALVINGS = 200, 20
 # The climb ends when less than this many nats are left to gain, or this share of the objective.
 TOLERANCE, ROUND_OFF = 2e-7, 1e-11
-# It also ends with this much to gain, if the step is this short: one Newton step does the rest.
+# It also ends with NEARLY to gain by a step under SHORT. `optimum` then takes a last Newton step.
 NEARLY, SHORT = 1e-3, 5e-3
-# Lengths are in the logs of the model's scales. The quadratic model is trusted up to the first. A
-# parameter that it would take further goes as far as it would alone, up to the second.
-STRIDE, LONGEST_STRIDE = 2.0, 8.0
+# Lengths are in the logs of the model's scales. A parameter that reaches the trust region's edge
+# takes its one-dimensional Newton step instead, up to LONGEST_STEP.
+TRUST_RADIUS, LONGEST_STEP = 2.0, 8.0
 # The curvature is about constant over this length, so a secant can tell it.
 LOCAL = 0.7
 # At unit diagonal, this keeps steps finite along directions that the data do not determine.
 RIDGE = 1e-8
+IS_SMOOTH = "Is build smooth in its parameters?"
 
 
 class Position(NamedTuple):
@@ -38,21 +39,21 @@ class Position(NamedTuple):
 
 
 class Step(NamedTuple):
-    straight: Values  # to the top of the quadratic model, within its box
-    curved: Values
+    linear: Values  # to the top of the quadratic model, within its box
+    logarithmic: Values
     gain: float
-    cut: Mask  # by the stride
-    walled: Mask  # by invalid values
+    cut: Mask  # by the trust region
+    blocked: Mask  # by invalid values
 
 
-class Climb:
+class Optimiser:
     """It keeps no trial once it has its slopes, so that one factor is in memory at a time."""
 
     def __init__(self, objective: Objective, start: Trial) -> None:
         self.objective, count = objective, len(start.z)
-        self.at = Position(start.z, start.value, objective.slopes(start, informed=True))
+        self.at = Position(start.z, start.value, objective.slopes(start, with_information=True))
         self.secants: deque[tuple[Values, Values]] = deque(maxlen=count + 1)
-        self.walled = np.zeros(count, bool)
+        self.blocked = np.zeros(count, bool)
         self._outward = np.zeros(count)  # the way in which the information fades, once known
         self._steps = 0
 
@@ -67,7 +68,8 @@ class Climb:
                 raise self.objective.failure(f"the evidence was still rising after {steps} steps.")
 
     def move_to(self, trial: Trial) -> None:
-        before, after = self.at, Position(*trial[:2], self.objective.slopes(trial, informed=True))
+        before = self.at
+        after = Position(*trial[:2], self.objective.slopes(trial, with_information=True))
         step, rates = after.z - before.z, before.slopes.rates
         far = np.abs(step) * rates > LOCAL
         if far.any():
@@ -80,36 +82,31 @@ class Climb:
 
     def _advance(self) -> bool:
         """Take a step, or return False at the top."""
-        objective, z, walls = self.objective, self.at.z, np.full(len(self.at.z), np.inf)
-        step, model = self._step(walls), None
-        if not self._is_last(step) and (model := objective.build(z + step.curved)) is None:
-            walls = np.array([self._wall(k, length) for k, length in enumerate(step.curved)])
-            step = self._step(walls)
-        self.walled = step.walled
+        objective, z, limits = self.objective, self.at.z, np.full(len(self.at.z), np.inf)
+        step, model, objective.refusal = self._step(limits), None, None
+        if not self._is_last(step) and (model := objective.build(z + step.logarithmic)) is None:
+            limits = np.array([self._limit(k, length) for k, length in enumerate(step.logarithmic)])
+            step = self._step(limits)
+        self.blocked = step.blocked
         if self._is_last(step):
             return False
-        slope = self.at.slopes.gradient @ step.straight
-        length = min(1.0, STRIDE / max(np.abs(step.straight * self.at.slopes.rates).max(), 1e-300))
-        move = step.curved
+        slope = self.at.slopes.gradient @ step.linear
+        size = np.abs(step.linear * self.at.slopes.rates).max()
+        length, move = TRUST_RADIUS / max(size, TRUST_RADIUS), step.logarithmic
         for _ in range(MOST_HALVINGS):
             trial, model = objective.attempt(z + move, model), None
             if trial is not None and trial.value > self.at.value - self._allowance(step):
                 self.move_to(trial)
                 return True
             del trial
-            length /= 2 if move is step.curved else 4
+            length /= 2 if move is step.logarithmic else 4
             if length * slope < self.tolerance:
                 break
-            move = length * step.straight
+            move = length * step.linear
         if step.gain > NEARLY:
-            refusal = objective.refusal
+            why = f"One was refused: {objective.refusal}" if objective.refusal else IS_SMOOTH
             raise objective.failure(
-                f"no step raises the evidence, though its slope promises {step.gain:.2g} more. "
-                + (
-                    f"One was refused: {refusal}"
-                    if refusal
-                    else "Is build smooth in its parameters?"
-                )
+                f"no step raises the evidence, though its slope offers {step.gain:.2g} more. {why}"
             )
         return False
 
@@ -118,33 +115,34 @@ class Climb:
         return self.tolerance if step.cut.any() and step.gain < NEARLY else 0.0
 
     def _is_last(self, step: Step) -> bool:
-        is_short = np.abs(step.straight * self.at.slopes.rates).max(initial=0) < SHORT
+        is_short = np.abs(step.linear * self.at.slopes.rates).max(initial=0) < SHORT
         return not step.cut.any() and step.gain < (NEARLY if is_short else self.tolerance)
 
-    def _step(self, walls: Values) -> Step:
-        """Return the best step that takes no parameter beyond its wall, where that is finite."""
+    def _step(self, limits: Values) -> Step:
+        """Return the best step that takes no parameter beyond its limit, where that is finite."""
         slopes, curvature = self.at.slopes, self._curvature()
         gradient, rates = slopes.gradient, slopes.rates.clip(1e-100)
         remaining = np.abs(gradient) / rates  # what a parameter can gain on its way to a bound
         leaving = self._outward * gradient > 0
-        stops = np.where(leaving & (remaining < 5 * self.tolerance), 0 * gradient, walls)
-        widest = np.expm1(STRIDE) / rates
+        stops = np.where(leaving & (remaining < 5 * self.tolerance), 0 * gradient, limits)
+        widest = np.expm1(TRUST_RADIUS) / rates
         reach = np.minimum(np.abs(stops), widest)
         low, high = np.where(np.signbit(stops), [-reach, widest], [-widest, reach])
-        straight = _top_of_quadratic(gradient, curvature, low, high)
+        linear = _top_of_quadratic(gradient, curvature, low, high)
 
-        change, cut = np.abs(straight) * rates, np.abs(straight) >= 0.999 * widest
-        grows = straight * slopes.growth > 0
+        change, cut = np.abs(linear) * rates, np.abs(linear) >= 0.999 * widest
+        grows = linear * slopes.growth > 0
         lengths = np.where(grows, np.minimum(change, np.log1p(2 * change)), np.log1p(change))
         alone = np.log1p(np.abs(gradient) * rates / curvature.diagonal().clip(1e-100))
         enough = np.where(leaving, np.log1p(remaining / self.tolerance), np.inf)
-        lengths[cut] = np.minimum(alone, enough).clip(STRIDE, LONGEST_STRIDE)[cut]
-        curved = np.sign(straight) * lengths / rates
-        beyond = (np.signbit(curved) == np.signbit(walls)) & (np.abs(curved) > np.abs(walls))
-        curved[beyond] = walls[beyond]
-        gain = float(gradient @ straight - straight @ curvature @ straight / 2)
-        walled = np.isfinite(walls) & np.isclose(straight, walls, rtol=1e-3, atol=0)
-        return Step(straight, curved, gain, cut, walled)
+        lengths[cut] = np.minimum(alone, enough).clip(TRUST_RADIUS, LONGEST_STEP)[cut]
+        logarithmic = np.sign(linear) * lengths / rates
+        beyond = np.signbit(logarithmic) == np.signbit(limits)
+        beyond &= np.abs(logarithmic) > np.abs(limits)
+        logarithmic[beyond] = limits[beyond]
+        gain = float(gradient @ linear - linear @ curvature @ linear / 2)
+        blocked = np.isfinite(limits) & np.isclose(linear, limits, rtol=1e-3, atol=0)
+        return Step(linear, logarithmic, gain, cut, blocked)
 
     def _curvature(self) -> Values:
         """Return the information, after a BFGS update for each recent secant."""
@@ -156,7 +154,7 @@ class Climb:
                 curvature -= np.outer(expected, expected) / (step @ expected)
         return curvature
 
-    def _wall(self, k: int, length: float) -> float:
+    def _limit(self, k: int, length: float) -> float:
         """Return how far one parameter alone can safely move, or infinity if by all of `length`."""
 
         def is_valid(share: float) -> bool:

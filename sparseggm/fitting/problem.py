@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.fitting.latent import LatentData, Measurements
-from sparseggm.fitting.likelihoods import Likelihood
-from sparseggm.fitting.newton import CONVERGED, Responses, free_columns
+from sparseggm.fitting.newton import CONVERGED
+from sparseggm.fitting.observed import Observed
 from sparseggm.fitting.parameters import Named, Parameters
 from sparseggm.fitting.protocol import (
     Model,
@@ -22,14 +20,7 @@ from sparseggm.fitting.protocol import (
     SomeNeighbours,
     SomePoint,
 )
-from sparseggm.labels import Nodes
-from sparseggm.labels.arrays import MatrixLike
-from sparseggm.labels.values import Data
-from sparseggm.laws.information.law import InformationLaw
 from sparseggm.linalg.arrays import Values
-from sparseggm.models.distribution import Distribution
-from sparseggm.models.information import information_law_of
-from sparseggm.models.observations import NOISE, read_rows
 
 # What marks a point as invalid, from `build` or from a factorisation.
 INVALID = ValueError, ArithmeticError
@@ -50,62 +41,6 @@ class Slopes(NamedTuple):
         return np.abs(self.growth)
 
 
-class Observed(NamedTuple):
-    """The data, as the user gave them."""
-
-    y: Data
-    H: MatrixLike | None
-    nodes: Nodes
-    noise_variance: Data | None
-    likelihood: Likelihood | None
-
-    def checked(self) -> Observed:
-        if self.likelihood is not None and not isinstance(self.likelihood, Likelihood):
-            raise TypeError(
-                "likelihood must be an sg.Likelihood, such as sg.Poisson() with its brackets, "
-                f"but is {self.likelihood!r}."
-            )
-        if self.likelihood is not None and self.noise_variance is not None:
-            raise ValueError("Pass noise_variance or likelihood, not both.")
-        return self._replace(y=copy.deepcopy(self.y))  # results are computed from it later
-
-    def own_names(self) -> list[str]:
-        """Return the parameters that they would have of their own, beside a graphical model."""
-        if self.likelihood is not None:
-            return free_columns(self.likelihood)
-        return [NOISE] if self.noise_variance is None else []
-
-    def matched_to(self, model: Model, converged: float) -> SomeDataset:
-        if not isinstance(model, Distribution):
-            return self._as_series(model)
-        return self.beside(information_law_of(model, "The prior"), converged)
-
-    def beside(self, prior: InformationLaw, converged: float = CONVERGED) -> LatentData:
-        likelihood = self.likelihood
-        columns = {NOISE: self.noise_variance} if likelihood is None else likelihood._columns
-        given = {name: column for name, column in columns.items() if column is not None}
-        rows = read_rows(prior.nodes, self.y, self.H, self.nodes, given)
-        return (
-            Measurements(prior, rows)
-            if likelihood is None
-            else Responses(prior, rows, likelihood, converged)
-        )
-
-    def _as_series(self, model: Model) -> SomeDataset:
-        from sparseggm.fitting.innovations import Series
-        from sparseggm.models.statespace import StateSpaceModel
-
-        if not isinstance(model, StateSpaceModel):
-            raise TypeError(f"build must return a model, but returned {type(model).__name__}.")
-        for name, given in zip(self._fields[1:], self[1:], strict=True):
-            if given is not None:
-                raise ValueError(
-                    f"A StateSpaceModel says how it is observed, so it takes y alone, and no {name}"
-                    ". To observe its states otherwise, have build return its to_model(steps)."
-                )
-        return Series(model, self.y)
-
-
 class Problem:
     """The data are matched to the first model that `build` returns."""
 
@@ -122,7 +57,7 @@ class Problem:
             )
         self._build, self.observed = build, observed.checked()
         self._converged, self._signature = converged, inspect.signature(build)
-        self.own = observed.own_names()
+        self.dispersions = observed.dispersion_names()
 
     def check_names(self, names: Collection[str], partial: bool = False) -> None:
         """Refuse names that `build` does not take, or that it needs unless they are `partial`."""
@@ -137,8 +72,14 @@ class Problem:
             ) from None
 
     def build(self, values: Named) -> Model:
-        with np.errstate(all="ignore"):  # trial values may overflow, and are then refused
-            model = self._build(**{k: v for k, v in values.items() if self._is_for_build(k)})
+        passed = {name: value for name, value in values.items() if self._is_for_build(name)}
+        try:
+            with np.errstate(all="ignore"):  # trial values may overflow, and are then refused
+                model = self._build(**passed)
+        except KeyError as error:
+            for name in values.keys() - passed.keys():
+                error.add_note(f"build is given {name} only if its signature names it.")
+            raise
         if model is None:
             raise TypeError("build must return a model, but returned None.")
         return model
@@ -146,16 +87,22 @@ class Problem:
     def match(self, model: Model, names: Collection[str]) -> None:
         """Check the data against a model, unless that is done, and then the names again."""
         if not hasattr(self, "dataset"):
-            self.dataset = self.observed.matched_to(model, self._converged)
-            self.own = list(self.dataset.own)
+            dataset = self.observed.matched_to(model, self._converged)
+            for name in self._signature.parameters.keys() & dataset.dispersions:
+                raise ValueError(
+                    f"{name!r} names both an argument of build and a free parameter of the data's "
+                    "noise or likelihood. Give build's argument another name."
+                )
+            self.dataset, self.dispersions = dataset, list(dataset.dispersions)
             self.check_names(names)
 
     def point(self, values: Named, model: Model | None = None) -> SomePoint:
         model = self.build(values) if model is None else model
-        return Point(self.dataset.read(model), self._own_values(values))
+        return Point(self.dataset.read(model), self._dispersions_in(values))
 
-    def evaluate(self, point: SomePoint) -> SomeEvaluation:
-        evaluation = self.dataset.evaluate(point)
+    def evaluate(self, values: Named, model: Model | None = None) -> SomeEvaluation:
+        """Return the data at these values. `model` is what `build` gives there, if known."""
+        evaluation = self.dataset.evaluate(self.point(values, model))
         if not np.isfinite(evaluation.log_evidence):
             raise ValueError(f"The data have the log evidence {evaluation.log_evidence}.")
         return evaluation
@@ -164,21 +111,18 @@ class Problem:
         self,
         parameters: Parameters,
         theta: Values,
-        point: SomePoint,
         evaluation: SomeEvaluation,
-        informed: bool = False,
+        with_information: bool = False,
     ) -> Slopes:
-        gradient, growth, variates = np.zeros(len(theta)), np.zeros(len(theta)), []
-        for k in range(len(theta)):
-            pair, change = self.neighbours(parameters, theta, point, k)
-            gradient[k], variate = evaluation.differentiate(pair, informed)
+        growth = np.zeros(len(theta))
+
+        def pair_along(k: int) -> SomeNeighbours:
+            pair, change = self.neighbours(parameters, theta, evaluation.point, k)
             growth[k] = change[np.abs(change).argmax()] / pair.width
-            variates.append(variate)
-            del pair  # before the next two models are built
-        information = (
-            evaluation.information(variates) if informed and variates else np.empty((0, 0))
-        )
-        return Slopes(gradient, information, growth)
+            return pair
+
+        pairs = map(pair_along, range(len(theta)))  # lazily, since each holds two models
+        return Slopes(*evaluation.differentiate(pairs, with_information and len(theta) > 0), growth)
 
     def neighbours(
         self, parameters: Parameters, theta: Values, point: SomePoint, k: int
@@ -227,17 +171,19 @@ class Problem:
         values = parameters.named(moved)
         name = next(each.name for each in parameters.members if k < each.entries.stop)
         if not self._is_for_build(name):
-            return moved[k], point._replace(own=self._own_values(values))
+            return moved[k], point._replace(dispersions=self._dispersions_in(values))
         try:
             return moved[k], self.point(values)
         except INVALID:
             return theta[k], point
 
-    def _own_values(self, values: Named) -> Mapping[str, float]:
-        for name in self.own:
+    def _dispersions_in(self, values: Named) -> Mapping[str, float]:
+        for name in self.dispersions:
             if np.ndim(values[name]):
                 raise TypeError(f"A fitted {name} must be one number, not an array.")
-        return {name: float(values[name]) for name in self.own}
+            if not values[name] > 0:
+                raise ValueError(f"A free {name} must be positive, but is {values[name]}.")
+        return {name: float(values[name]) for name in self.dispersions}
 
     def _is_for_build(self, name: str) -> bool:
-        return name not in self.own or name in self._signature.parameters
+        return name not in self.dispersions or name in self._signature.parameters

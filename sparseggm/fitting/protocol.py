@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
 
 from sparseggm.lazy import Lazy
 from sparseggm.linalg.arrays import Values
@@ -17,14 +19,14 @@ if TYPE_CHECKING:
 Model: TypeAlias = "Distribution | StateSpaceModel"
 Posterior: TypeAlias = "Distribution | Smoothed"
 M = TypeVar("M")  # a model, in the form that the data work with
-V = TypeVar("V")  # a working variate: what the information matrix needs to know of one parameter
+NO_INFORMATION = np.empty((0, 0))
 
 
 class Point(NamedTuple, Generic[M]):
-    """A model, and the values of the data's `own` parameters, such as the noise variance."""
+    """A model, and the values of the data's `dispersions`, such as the noise variance."""
 
     model: M
-    own: Mapping[str, float]
+    dispersions: Mapping[str, float]
 
 
 class Neighbours(NamedTuple, Generic[M]):
@@ -35,18 +37,20 @@ class Neighbours(NamedTuple, Generic[M]):
     width: float
 
 
-class Evaluation(Lazy, ABC, Generic[M, V]):
+class Evaluation(Lazy, ABC, Generic[M]):
     """The data at one point."""
 
+    point: Point[M]
     log_evidence: float
 
     @abstractmethod
-    def differentiate(self, pair: Neighbours[M], informed: bool) -> tuple[float, V | None]:
-        """Return the derivative of the log evidence and, if `informed`, the working variate."""
+    def differentiate(
+        self, pairs: Iterable[Neighbours[M]], with_information: bool
+    ) -> tuple[Values, Values]:
+        """Return the log evidence's derivative along each pair, and the information or else 0 × 0.
 
-    @abstractmethod
-    def information(self, variates: Sequence[V]) -> Values:
-        """Return a positive semi-definite estimate of the negative Hessian."""
+        That is a positive semi-definite estimate of the negative Hessian.
+        """
 
     @abstractmethod
     def over_nodes(self) -> Distribution:
@@ -60,18 +64,18 @@ class Evaluation(Lazy, ABC, Generic[M, V]):
         return
 
 
-class Dataset(ABC, Generic[M, V]):
+class Dataset(ABC, Generic[M]):
     """Data that have been checked, and matched to a model's nodes."""
 
-    own: Sequence[str] = ()
-    """The names of their own parameters, which are all positive."""
+    dispersions: Sequence[str] = ()
+    """The names of the likelihood's free parameters, which are all positive."""
 
     @abstractmethod
     def read(self, model: Model) -> M:
         """Return what `build` made in the form that the data work with."""
 
     @abstractmethod
-    def evaluate(self, point: Point[M]) -> Evaluation[M, V]: ...
+    def evaluate(self, point: Point[M]) -> Evaluation[M]: ...
 
     @abstractmethod
     def log_scales(self, point: Point[M]) -> Values:
@@ -85,8 +89,8 @@ class Dataset(ABC, Generic[M, V]):
         return 1.0
 
 
-# For code that only hands a dataset's points and variates back to it.
-SomeDataset: TypeAlias = Dataset[Any, Any]
-SomeEvaluation: TypeAlias = Evaluation[Any, Any]
+# For code that only hands a dataset's points back to it.
+SomeDataset: TypeAlias = Dataset[Any]
+SomeEvaluation: TypeAlias = Evaluation[Any]
 SomePoint: TypeAlias = Point[Any]
 SomeNeighbours: TypeAlias = Neighbours[Any]

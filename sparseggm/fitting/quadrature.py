@@ -22,7 +22,7 @@ DROP, MOST_POINTS = 6.0, 3000
 SOBOL_POINTS, TEMPERING = 256, 0.8
 
 
-def design(log_density: LogDensity, dimension: int) -> tuple[Values, Values]:
+def points_and_weights(log_density: LogDensity, dimension: int) -> tuple[Values, Values]:
     """Return a row for each point, and their weights, which add up to 1."""
     if not dimension:
         return np.empty((1, 0)), np.ones(1)

@@ -11,9 +11,9 @@ from sparseggm.errors import import_extra
 from sparseggm.fitting.averaged import IntegratedPosterior
 from sparseggm.fitting.integration import Components
 from sparseggm.fitting.mixture import Mixture, Prediction
+from sparseggm.fitting.optimum import Optimum
 from sparseggm.fitting.parameters import Named, Parameters
 from sparseggm.fitting.problem import Problem
-from sparseggm.fitting.summit import Summit
 from sparseggm.labels.arrays import MatrixLike
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Values
@@ -51,16 +51,16 @@ class Fit(Lazy, Generic[M, P]):
     <Fit: noise_variance = 2 ± 2.8; log evidence -2.112086>
     """
 
-    def __init__(self, problem: Problem, parameters: Parameters, summit: Summit) -> None:
-        self._problem, self._space, self._summit = problem, parameters, summit
-        z, variances = summit.trial.z, summit.covariance.diagonal()
-        self._z_std = np.where(summit.at_bound | summit.undetermined, np.inf, np.sqrt(variances))
+    def __init__(self, problem: Problem, parameters: Parameters, optimum: Optimum) -> None:
+        self._problem, self._space, self._optimum = problem, parameters, optimum
+        z, variances = optimum.trial.z, optimum.covariance.diagonal()
+        self._z_std = np.where(optimum.at_bound | optimum.undetermined, np.inf, np.sqrt(variances))
         self._theta = parameters.bounded(z)
-        self._std = np.where(summit.at_bound, np.nan, self._z_std * parameters.jacobian(z))
+        self._std = np.where(optimum.at_bound, np.nan, self._z_std * parameters.jacobian(z))
         self.parameters: Named = parameters.named(self._theta)
         self.std: Named = parameters.named(self._std)
-        self.log_evidence: float = summit.trial.evaluation.log_evidence
-        self.prior = cast(M, summit.trial.model)
+        self.log_evidence: float = optimum.trial.evaluation.log_evidence
+        self.prior = cast(M, optimum.trial.model)
 
     @property
     def posterior(self) -> P:
@@ -78,7 +78,7 @@ class Fit(Lazy, Generic[M, P]):
 
     @once
     def _posterior(self) -> P:
-        evaluation = self._summit.trial.evaluation
+        evaluation = self._optimum.trial.evaluation
         evaluation.warn_if_poor()
         return cast(P, evaluation.posterior())
 
@@ -167,10 +167,8 @@ class Fit(Lazy, Generic[M, P]):
         """
         if not isinstance(self.prior, Distribution):
             raise TypeError("A state-space model has no rows to predict: call fit.prior.forecast.")
-        tails, (mean, variance) = (
-            interval_tails(level),
-            cast(Distribution, self.posterior).predict(A),
-        )
+        tails = interval_tails(level)
+        mean, variance = cast(Distribution, self.posterior).predict(A)
         mixture = Mixture(np.ones(1), np.atleast_2d(mean), np.atleast_2d(np.sqrt(variance)))
         return mixture.prediction(self._problem.observed.likelihood, tails, not np.ndim(mean))
 
@@ -202,7 +200,7 @@ class Fit(Lazy, Generic[M, P]):
                 "filter gives innovations instead."
             )
         noise = self.parameters["noise_variance"] if noise is None else noise
-        prior = wrap(self._summit.trial.point.model)
+        prior = wrap(self._optimum.trial.evaluation.point.model)
         return prior.leave_one_out(y, H, nodes=nodes, noise_variance=noise)
 
     def integrate(self) -> IntegratedPosterior:
@@ -233,15 +231,15 @@ class Fit(Lazy, Generic[M, P]):
         >>> [round(x, 1) for x in fit.integrate().parameters["std"]]
         [1.8, 0.8]
         """
-        return IntegratedPosterior(Components(self._problem, self._space, self._summit))
+        return IntegratedPosterior(Components(self._problem, self._space, self._optimum))
 
     def _intervals(self, level: float) -> Values:
         return self._space.bounded(
-            self._summit.trial.z + np.outer(ndtri(interval_tails(level)), self._z_std)
+            self._optimum.trial.z + np.outer(ndtri(interval_tails(level)), self._z_std)
         )
 
     def _notes(self) -> list[str]:
-        flags = zip(self._summit.at_bound, self._summit.undetermined, strict=True)
+        flags = zip(self._optimum.at_bound, self._optimum.undetermined, strict=True)
         return [
             "at its bound" if bound else "not determined" if flat else "" for bound, flat in flags
         ]

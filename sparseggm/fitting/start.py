@@ -114,8 +114,8 @@ def _matched(objective: Objective, z: Values, model: Model, free: Mask) -> tuple
         else:
             break
         # Where the scales are linear in z, as most are, the step has ended the search.
-        surprise = np.linalg.solve(normal, slopes @ left)
+        next_step = np.linalg.solve(normal, slopes @ left)
         z, model, misfit = z + step, moved, left
-        if np.abs(surprise).max() < MATCHED or np.abs(step).max() < MATCHED:
+        if np.abs(next_step).max() < MATCHED or np.abs(step).max() < MATCHED:
             break
     return z, model

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from sparseggm.labels import JoinedLabels, Labels, Node
 from sparseggm.labels.arrays import complement
 from sparseggm.labels.composite import Name, find_block
 from sparseggm.laws.base import Law
+from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.join import side_by_side
 from sparseggm.laws.information.law import InformationLaw
@@ -45,6 +46,18 @@ class Block(Marginal):
 
     def marginal(self, indices: Indices) -> Block:
         return Block(super().marginal(indices), self.nodes.take(indices))
+
+
+def independent_blocks(
+    law: InformationLaw, start: int = 0
+) -> Iterator[tuple[slice, CanonicalForm]]:
+    """Yield the nodes and the form of each block that a law was joined from, or else its own."""
+    if not isinstance(law, Joined):
+        yield slice(start, start + len(law)), law.canonical
+        return
+    for block in law.blocks.values():
+        yield from independent_blocks(block, start)
+        start += len(block)
 
 
 def block_of(law: Law, name: Node) -> Law:

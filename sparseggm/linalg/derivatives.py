@@ -12,11 +12,11 @@ import numpy as np
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.linalg.normal import combined
 from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.recent import recall
 from sparseggm.linalg.rescaling import are_close
 from sparseggm.linalg.solvers.protocol import Solver
+from sparseggm.linalg.updates import combined
 from sparseggm.structure.pattern import Pattern
 
 
@@ -40,20 +40,20 @@ class SelectedInverse(Lazy):
         """Σ's diagonal, but zero where J has none."""
         return self.matrix.diagonal()
 
-    def at(self, M: Symmetric, start: int = 0) -> Values:
-        """Return Σ at the nonzeros of M, which is a diagonal block from the node `start` on."""
-        own, wanted = self.matrix, M.pattern
+    def at(self, wanted: Pattern, start: int = 0) -> Values:
+        """Return Σ on a pattern, which is that of a diagonal block from the node `start` on."""
+        own = self.matrix
         if own.pattern.equals(wanted):
             return own.data
         key = "places", own.pattern, wanted, start
         places = recall(key, lambda: _padded(wanted, start, own.n).places_in(own.pattern))
-        if places.min(initial=0) < 0 and M.data[places < 0].any():  # as at a correlation of zero
+        if places.min(initial=0) < 0:  # as at a correlation of zero
             return self.solver.selected_inverse(_padded(wanted, start, own.n))
         return own.data.take(places)
 
     def diagonal_of_product(self, M: Symmetric) -> tuple[Values, Values]:
         """Return the diagonal of ΣM, and the sum of the sizes of each entry's terms."""
-        terms, filled = self.at(M) * M.data, np.flatnonzero(np.diff(M.indptr))
+        terms, filled = self.at(M.pattern) * M.data, np.flatnonzero(np.diff(M.indptr))
         sums = np.zeros((2, M.n))
         sums[0, filled] = np.add.reduceat(terms, M.indptr[filled])
         sums[1, filled] = np.add.reduceat(np.abs(terms, out=terms), M.indptr[filled])
@@ -83,7 +83,7 @@ class Derivative(NamedTuple):
         else:
             ratio = high.J.data[0] / low.J.data[0]
         pairs = [(low.terms.diagonal, high.terms.diagonal), (low.J.data, high.J.data)]
-        for first, second in pairs:  # J may have rounded the first of these away
+        for first, second in pairs:  # a tiny diagonal term may not show in J
             if first is not None and (second is None or not are_close(second, ratio * first)):
                 return None
         return 2 * (ratio - 1) / (ratio + 1) / self.width
@@ -107,7 +107,7 @@ class Derivative(NamedTuple):
         std = np.sqrt(inverse.variance[start : start + change.n].clip(0))
         rest = std.take(change.indices)
         rest *= std.repeat(np.diff(change.indptr))
-        np.subtract(inverse.at(change, start), rest, out=rest)
+        np.subtract(inverse.at(change.pattern, start), rest, out=rest)
         entries = np.einsum("i,i", rest, change.data) / self.width
         return float(entries + self.quadratic_forms(std[:, None])[0])
 
@@ -121,7 +121,10 @@ class Derivative(NamedTuple):
         return self.trace(inverses.setdefault(id(self.at), SelectedInverse(self.at)))
 
     def relative_times(self, x: Values) -> Values:
-        """Return J⁻¹J′x. If J is a power, this is that of its root, as if the two commuted."""
+        """Return J⁻¹J′x, for the information matrix, which only steers the search.
+
+        For J = Kᵖ it is pK⁻¹K′x. That is exact only if K and K′ commute, but needs no factor of J.
+        """
         if (rate := self.rate()) is not None:
             return rate * x
         constant, parts = self._factors() or (0.0, [])

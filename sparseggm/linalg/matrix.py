@@ -24,7 +24,10 @@ _HASH_KEY = int.from_bytes(os.urandom(8), signed=True)  # so that no input can b
 
 
 class Symmetric(NamedTuple):
-    """Compressed rows: exactly symmetric, finite, sorted, with no duplicates or stored zeros."""
+    """Compressed rows: exactly symmetric, finite, sorted, with no duplicates.
+
+    A model's J also has no stored zeros, which `canonical` removes.
+    """
 
     indptr: Indices
     indices: Indices

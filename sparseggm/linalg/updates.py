@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices.diagonal import add_to_diagonal
-from sparseggm.linalg.arrays import Indices, Mask, Values
+from sparseggm.linalg.arrays import Indices, Integers, Mask, Values, for_kernels
 from sparseggm.linalg.equations.rows import (
     SMALL,
     Rows,
@@ -17,6 +17,8 @@ from sparseggm.linalg.equations.rows import (
 )
 from sparseggm.linalg.fill import require_product
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.recent import recall
+from sparseggm.structure.pattern import Pattern
 
 BYTES_PER_ENTRY = 36  # of a sum, over its copies
 # The bytes that a row in the border takes for each node, with its workspace.
@@ -63,6 +65,32 @@ def plus_gram(J: Symmetric, G: Rows) -> Symmetric:
     G = dense(G)
     with threads.safe_blas(J.n):
         return Symmetric.from_dense(J.to_dense() + G.T @ G).canonical()
+
+
+def combined(A: Symmetric, sign: float, B: Symmetric) -> Symmetric:
+    """Return A + sign·B on the union of their patterns, with any zeros that result."""
+    if A.pattern.equals(B.pattern):
+        return A._replace(data=A.data + sign * B.data)
+    key = "union", A.pattern, B.pattern
+    union, first, second = recall(key, lambda: _union(A.pattern, B.pattern))
+    data = np.zeros(len(union.indices))
+    data[second] = sign * B.data
+    data[first] += A.data
+    return Symmetric(*union, data)
+
+
+def _union(first: Pattern, second: Pattern) -> tuple[Pattern, Integers, Integers]:
+    """Return the union, and the places in it of each one's entries."""
+    A, B = (
+        sp.csr_array((np.full(len(p.indices), bit, np.int8), p.indices, p.indptr), (p.n, p.n))
+        for p, bit in ((first, 1), (second, 2))
+    )
+    both = A + B
+    return pattern_of(both), np.flatnonzero(both.data & 1), np.flatnonzero(both.data & 2)
+
+
+def pattern_of(A: sp.csr_array | sp.csc_array) -> Pattern:
+    return Pattern(for_kernels(A.indptr, np.int32), for_kernels(A.indices, np.int32))
 
 
 def too_long(G: Rows) -> Mask:

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import minimize
@@ -96,13 +96,14 @@ def test_a_balanced_layout_against_its_closed_form(seed, between, decade):
     build, y, H = one_way(between=between, seed=seed)
     cells = (y * 10.0**decade).reshape(12, 5)
     within, among = cells.var(axis=1, ddof=1).mean(), 5 * cells.mean(axis=1).var(ddof=1)
+    assume(not within <= among <= 1.05 * within)  # too near the bound to say
     fit = sg.fit_parameters(build, cells.ravel(), H, parameters=VARIANCE)
     variance, noise = fit.parameters.values()
     if among < within:
         assert fit.summary().note["variance"] == "at its bound" and "at its bound" in repr(fit)
         assert variance < 1e-4 * noise and np.isnan(fit.std["variance"])
         assert noise == pytest.approx(cells.var(ddof=1), rel=1e-4, abs=0)
-    elif among > 1.05 * within:
+    else:
         expected = np.array([(among - within) / 5, within])
         std = np.array([np.sqrt(2 * among**2 / 11 + 2 * within**2 / 48) / 5, within / 24**0.5])
         assert (np.abs([variance, noise] - expected) < 1e-3 * std).all()
@@ -222,6 +223,32 @@ def test_the_edge_of_the_valid_values_is_a_bound():
     assert list(fit.summary().note) == ["at its bound", ""]
 
 
+def test_a_start_that_needs_two_parameters_to_move_apart():
+    build, y, H = one_way()
+
+    def fussy(a, b):
+        if not (a > 100 and b < 0.01):
+            raise ValueError("out of range")
+        return build(a * b)
+
+    best = sg.fit_parameters(build, y, H, parameters=VARIANCE)
+    with pytest.warns(UserWarning, match="do not determine"):
+        fit = sg.fit_parameters(fussy, y, H, parameters={"a": POSITIVE, "b": POSITIVE})
+    assert fit.log_evidence == pytest.approx(best.log_evidence, abs=1e-6)
+
+
+def test_a_vague_guess_is_not_taken_for_separation():
+    def build(variance):
+        return sg.join({"level": sg.iid(1, precision=0), "u": sg.iid(6, precision=1 / variance)})
+
+    data = [0, 3, 8, 1, 20, 5], build(1).design({"level": 1, "u": range(6)})
+    near, far = (
+        sg.fit_parameters(build, *data, parameters=VARIANCE, guess=guess, likelihood=sg.Poisson())
+        for guess in ({}, {"variance": 1e12})
+    )
+    assert far.log_evidence == pytest.approx(near.log_evidence, abs=1e-6)
+
+
 @pytest.mark.parametrize(
     ("combine", "names"),
     [(lambda a, b: a + b, "a, b"), (lambda a, b: a * b, "a, b"), (lambda a, b: a, "b")],
@@ -239,11 +266,11 @@ def test_parameters_that_the_data_do_not_determine(combine, names):
 
 
 def test_a_negative_binomial_size():
-    rng, level = np.random.default_rng(4), (lambda: sg.iid(1, precision=0),)
+    rng, level = np.random.default_rng(4), lambda: sg.iid(1, precision=0)
     rows, arguments = np.ones((2000, 1)), {"parameters": {}, "likelihood": sg.NegativeBinomial()}
-    fit = sg.fit_parameters(*level, rng.negative_binomial(3, 0.3, 2000), rows, **arguments)
+    fit = sg.fit_parameters(level, rng.negative_binomial(3, 0.3, 2000), rows, **arguments)
     assert abs(fit.parameters["size"] - 3) < 2 * fit.std["size"] < 0.5
-    narrow = sg.fit_parameters(*level, rng.binomial(10, 0.5, 2000), rows, **arguments)
+    narrow = sg.fit_parameters(level, rng.binomial(10, 0.5, 2000), rows, **arguments)
     assert narrow.summary().note["size"] == "at its bound"
 
 
@@ -259,8 +286,9 @@ def test_leave_one_out_is_at_the_fitted_values():
     build, y, H = one_way()
     fit = sg.fit_parameters(build, y, H, parameters=VARIANCE)
     others = fit.prior.observe(y[1:], H[1:], noise_variance=fit.parameters["noise_variance"])
-    y[1] = 1e3  # the fit keeps its own copy
-    assert fit.leave_one_out().mean[0] == pytest.approx(others.predict(H[[0]])[0][0])
+    expected = others.predict(H[[0]])[0][0]
+    y[1], H.data[0] = 1e3, 5  # the fit keeps its own copies
+    assert fit.leave_one_out().mean[0] == pytest.approx(expected)
 
 
 def test_a_fit_that_does_not_converge_carries_its_best_values():
@@ -323,6 +351,14 @@ def test_bad_builds():
         sg.fit_parameters(sg.iid(4), y, parameters={})
     with pytest.raises(TypeError, match="same nodes"):
         sg.fit_parameters(lambda variance: sg.iid(4 + (variance != 1)), y, parameters=VARIANCE)
+    with pytest.raises(ValueError, match="'size' names both"):
+        counts, size = sg.NegativeBinomial(), {"size": POSITIVE}
+        sg.fit_parameters(
+            lambda size: sg.iid(4, precision=size), y, parameters=size, likelihood=counts
+        )
+    with pytest.raises(KeyError, match="only if its signature names it"):
+        noise = {"noise_variance": POSITIVE}
+        sg.fit_parameters(lambda **p: sg.series.noise(p["noise_variance"]), y, parameters=noise)
     with pytest.raises(ValueError, match="takes y alone"):
         sg.fit_parameters(
             lambda variance: sg.series.trend(variance), y, noise_variance=1, parameters=VARIANCE

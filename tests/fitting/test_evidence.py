@@ -76,10 +76,9 @@ def rows_for(n, kind, rng):
 def test_gradient_of_gaussian_data(name, kind):
     build, rng = PRIORS[name], np.random.default_rng(1)
     H = rows_for(len(build(1, 0.5)), kind, rng)
-    H[:2, :2], y = np.eye(2) if kind == "nodes" else H[:2, :2], rng.normal(size=len(H))
-    H[:2, 2:] *= kind != "nodes"
-    where = {"H": sp.csr_array(H)}
+    y, where = rng.normal(size=len(H)), {"H": sp.csr_array(H)}
     if kind == "nodes":
+        H[:2] = np.eye(2, H.shape[1])  # some priors are flat in these two
         where = {"nodes": [build(1, 0.5).nodes[k] for k in H.argmax(axis=1)]}
     evidence, values = sg.Evidence(build, y, **where), {"a": 1.7, "b": 0.6, "noise_variance": 0.8}
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm.fitting.objective import Objective, Trial
-from sparseggm.fitting.optimiser import NEARLY, Climb
+from sparseggm.fitting.optimiser import IS_SMOOTH, NEARLY, Optimiser
 from sparseggm.fitting.start import first_trial
 from sparseggm.linalg.arrays import Integers, Mask, Values
 
@@ -27,7 +27,7 @@ IN_ERRORS, IN_LOGS = 0.02, 1e-3
 SETTLED = 0.03
 
 
-class Summit(NamedTuple):
+class Optimum(NamedTuple):
     """`covariance` is that of z, from the Hessian. It holds nothing of the flagged parameters."""
 
     trial: Trial
@@ -36,37 +36,35 @@ class Summit(NamedTuple):
     undetermined: Mask
 
 
-def find_summit(objective: Objective, guess: Values) -> Summit:
+def find_optimum(objective: Objective, guess: Values) -> Optimum:
     """Climb from a start, and check the top by its Hessian. `guess` is θ, or NaN."""
     with quiet_trials():
-        climb = Climb(objective, first_trial(objective, guess))
+        optimiser = Optimiser(objective, first_trial(objective, guess))
     for _ in range(MOST_ROUNDS):
         with quiet_trials():
-            climb.run()
-            if (flags := _flat_parameters(climb)) is None:
+            optimiser.run()
+            if (flags := _flat_parameters(optimiser)) is None:
                 continue
             at_bound, undetermined = flags
             free = np.flatnonzero(~(at_bound | undetermined))
             covariance = np.zeros((len(guess),) * 2)
-            covariance[np.ix_(free, free)], undetermined[free] = _covariance(climb, free)
-        z, value, slopes = climb.at
+            covariance[np.ix_(free, free)], undetermined[free] = _covariance(optimiser, free)
+        z, value, slopes = optimiser.at
         gradient, rates = slopes.gradient, slopes.rates
         step = covariance @ gradient
         trial = objective.attempt(z + step)
-        if trial is None or trial.value < value - climb.tolerance:
-            trial = None  # frees its factor
-            trial = objective.attempt(z)
+        is_short = gradient @ step < 4 * NEARLY and np.abs(step * rates).max(initial=0) < SETTLED
+        if trial is None or trial.value < value - optimiser.tolerance:
+            del trial  # frees its factor
+            trial, is_short = objective.attempt(z), False
         if trial is None:
             break
-        is_settled = gradient @ step < 4 * NEARLY and np.abs(step * rates).max(initial=0) < SETTLED
-        if is_settled or gradient @ step < 20 * climb.tolerance:
-            return Summit(trial, covariance, at_bound, undetermined)
+        if is_short or gradient @ step < 20 * optimiser.tolerance:
+            return Optimum(trial, covariance, at_bound, undetermined)
         with quiet_trials():
-            climb.move_to(trial)
+            optimiser.move_to(trial)
         del trial
-    raise objective.failure(
-        "its slopes and its curvature disagree. Is build smooth in its parameters?"
-    )
+    raise objective.failure(f"its slopes and its curvature disagree. {IS_SMOOTH}")
 
 
 @contextmanager
@@ -79,21 +77,21 @@ def quiet_trials() -> Iterator[None]:
         yield
 
 
-def _flat_parameters(climb: Climb) -> tuple[Mask, Mask] | None:
+def _flat_parameters(optimiser: Optimiser) -> tuple[Mask, Mask] | None:
     """Return masks of those at a bound, and of those that nothing depends on.
 
     If the search for that finds a higher point, move there and return None.
     """
-    z, value, slopes = climb.at
+    z, value, slopes = optimiser.at
     gradient, information, rates = slopes.gradient, slopes.information, slopes.rates
-    at_bound = climb.walled.copy()
+    at_bound = optimiser.blocked.copy()
     flat = ~at_bound & (information.diagonal() <= FLAT * rates**2)
     for k in np.flatnonzero(flat):
         inward = -np.copysign(1 / max(rates[k], 1), gradient[k])
         for distance in np.outer([inward, -inward], PROBES).ravel():
-            trial = climb.objective.attempt(z + distance * (np.arange(len(z)) == k))
+            trial = optimiser.objective.attempt(z + distance * (np.arange(len(z)) == k))
             if trial is not None and trial.value > value + NEARLY:
-                climb.move_to(trial)
+                optimiser.move_to(trial)
                 return None
             if trial is not None and trial.value < value - NEARLY:
                 at_bound[k] = True
@@ -102,26 +100,26 @@ def _flat_parameters(climb: Climb) -> tuple[Mask, Mask] | None:
     return at_bound, flat & ~at_bound
 
 
-def _covariance(climb: Climb, free: Integers) -> tuple[Values, Mask]:
+def _covariance(optimiser: Optimiser, free: Integers) -> tuple[Values, Mask]:
     """Return the inverse of the negative Hessian where it has one, and a mask of the others.
 
     Differences would blur a singular Hessian. The information is exactly singular along with it.
     """
-    information = climb.at.slopes.information[np.ix_(free, free)]
+    information = optimiser.at.slopes.information[np.ix_(free, free)]
     scale = np.sqrt(information.diagonal())
     values, vectors = np.linalg.eigh(information / scale / scale[:, None])
     known = vectors[:, values > CONFOUNDED]
-    hessian = _hessian(climb, free, scale) / scale / scale[:, None]
+    hessian = _hessian(optimiser, free, scale) / scale / scale[:, None]
     values, vectors = np.linalg.eigh(known.T @ hessian @ known)
     known, values = known @ vectors[:, values > UNCURVED], values[values > UNCURVED]
     covariance = (known / values) @ known.T / scale / scale[:, None]
     return covariance, np.square(known).sum(axis=1) < 1 - 1e-4
 
 
-def _hessian(climb: Climb, free: Integers, scale: Values) -> Values:
+def _hessian(optimiser: Optimiser, free: Integers, scale: Values) -> Values:
     """Return the negative Hessian, by forward differences of the gradient."""
-    z, gradient, rates = climb.at.z, climb.at.slopes.gradient, climb.at.slopes.rates
-    objective, rows = climb.objective, np.empty((len(free), len(free)))
+    z, gradient, rates = optimiser.at.z, optimiser.at.slopes.gradient, optimiser.at.slopes.rates
+    objective, rows = optimiser.objective, np.empty((len(free), len(free)))
     for row, k in enumerate(free):
         step = np.zeros(len(z))
         step[k] = 1 / max(scale[row] / IN_ERRORS, rates[k] / IN_LOGS)
@@ -129,6 +127,6 @@ def _hessian(climb: Climb, free: Integers, scale: Values) -> Values:
             raise objective.failure(f"the values beside its best are invalid: {objective.refusal}")
         change = gradient - objective.slopes(trial).gradient
         rows[row] = change[free] / (trial.z - z)[k]
-        climb.secants.append((trial.z - z, change))
+        optimiser.secants.append((trial.z - z, change))
         del trial
     return (rows + rows.T) / 2

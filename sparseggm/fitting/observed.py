@@ -1,0 +1,78 @@
+"""The data of a fit as the user gave them, and their matching to a model."""
+
+from __future__ import annotations
+
+import copy
+from typing import NamedTuple
+
+from sparseggm.fitting.latent import LatentData, Measurements
+from sparseggm.fitting.likelihoods import Likelihood
+from sparseggm.fitting.newton import CONVERGED, Responses
+from sparseggm.fitting.protocol import (
+    Model,
+    SomeDataset,
+)
+from sparseggm.labels import Nodes
+from sparseggm.labels.arrays import MatrixLike
+from sparseggm.labels.values import Data
+from sparseggm.laws.information.law import InformationLaw
+from sparseggm.models.distribution import Distribution
+from sparseggm.models.information import information_law_of
+from sparseggm.models.observations import NOISE, read_rows
+
+
+class Observed(NamedTuple):
+    """The data, as the user gave them."""
+
+    y: Data
+    H: MatrixLike | None
+    nodes: Nodes
+    noise_variance: Data | None
+    likelihood: Likelihood | None
+
+    def checked(self) -> Observed:
+        if self.likelihood is not None and not isinstance(self.likelihood, Likelihood):
+            raise TypeError(
+                "likelihood must be an sg.Likelihood, such as sg.Poisson() with its brackets, "
+                f"but is {self.likelihood!r}."
+            )
+        if self.likelihood is not None and self.noise_variance is not None:
+            raise ValueError("Pass noise_variance or likelihood, not both.")
+        y, H, noise = copy.deepcopy((self.y, self.H, self.noise_variance))  # they are read later
+        return self._replace(y=y, H=H, noise_variance=noise)
+
+    def dispersion_names(self) -> list[str]:
+        """Return the likelihood's free parameters, if the model turns out to be a graphical one."""
+        if self.likelihood is not None:
+            return self.likelihood._free
+        return [NOISE] if self.noise_variance is None else []
+
+    def matched_to(self, model: Model, converged: float) -> SomeDataset:
+        if not isinstance(model, Distribution):
+            return self._as_series(model)
+        return self.beside(information_law_of(model, "The prior"), converged)
+
+    def beside(self, prior: InformationLaw, converged: float = CONVERGED) -> LatentData:
+        likelihood = self.likelihood
+        columns = {NOISE: self.noise_variance} if likelihood is None else likelihood._columns
+        given = {name: column for name, column in columns.items() if column is not None}
+        rows = read_rows(prior.nodes, self.y, self.H, self.nodes, given)
+        return (
+            Measurements(prior, rows)
+            if likelihood is None
+            else Responses(prior, rows, likelihood, converged)
+        )
+
+    def _as_series(self, model: Model) -> SomeDataset:
+        from sparseggm.fitting.innovations import SeriesData
+        from sparseggm.models.statespace import StateSpaceModel
+
+        if not isinstance(model, StateSpaceModel):
+            raise TypeError(f"build must return a model, but returned {type(model).__name__}.")
+        for name, given in zip(self._fields[1:], self[1:], strict=True):
+            if given is not None:
+                raise ValueError(
+                    f"A StateSpaceModel says how it is observed, so it takes y alone, and no {name}"
+                    ". To observe its states otherwise, have build return its to_model(steps)."
+                )
+        return SeriesData(model, self.y)
