@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from sparseggm.builders.areal import car as car
     from sparseggm.builders.areal import icar as icar
     from sparseggm.builders.autoregressive import autoregressive as autoregressive
-    from sparseggm.builders.fit import fit as fit
     from sparseggm.builders.independent import iid as iid
     from sparseggm.builders.interpolation import interpolation as interpolation
     from sparseggm.builders.lattices import grid as grid
@@ -34,6 +33,8 @@ if TYPE_CHECKING:
     from sparseggm.io.graphs.formats import read_graph as read_graph
     from sparseggm.io.models import load as load
     from sparseggm.io.models import save as save
+    from sparseggm.learning.fit import fit as fit
+    from sparseggm.learning.lasso import graphical_lasso as graphical_lasso
     from sparseggm.linalg.engine.cluster import DaskBackend as DaskBackend
     from sparseggm.models.constrained import ConstrainedModel as ConstrainedModel
     from sparseggm.models.dag import GaussianDAG as GaussianDAG
@@ -70,7 +71,8 @@ _HOMES = {
     "car": "builders.areal",
     "icar": "builders.areal",
     "autoregressive": "builders.autoregressive",
-    "fit": "builders.fit",
+    "fit": "learning.fit",
+    "graphical_lasso": "learning.lasso",
     "kron": "builders.products",
     "interpolation": "builders.interpolation",
     "ConvergenceError": "errors",

@@ -87,10 +87,15 @@ INVISIBLE, MOST_DISTORTION = 1e-7, 1e-3
 
 # A column is a function of others if they leave less than this share of its variance.
 COLLINEAR = 1e-12
-# Covariance selection stops at this relative error of J, or at the second if round-off stalls it.
+# Covariance selection stops at this relative error of J, or warns if it stalls below the second.
 CONVERGED, ACCEPTABLE = 1e-10, 1e-5
 # J has run away once a node's neighbours leave less than the inverse of this of its variance.
 LARGEST_PRECISION = 1e12
+# The lasso stops within this duality gap. On n columns it also waits until a sweep moves W by n²
+# times the second, which gives a small table more digits at little cost.
+DUALITY_GAP, LASSO_MOVE = 1e-6, 1e-9
+# A pair of nodes becomes an edge only if their |S − W| would pass the penalty by this.
+LASSO_SLACK = 1e-13
 
 # ---- State-space models
 

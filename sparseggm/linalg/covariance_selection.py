@@ -2,7 +2,8 @@
 
 J minimises the convex function tr(SJ) - log det J, whose gradient G is S - J⁻¹ on the pattern. So a
 step of L-BFGS costs one factorisation and one selected inverse, and nothing is dense. Where those
-steps make slow progress, as when a solution barely exists, Newton's method takes over.
+steps make slow progress, dense methods take over: regressions node by node, which suit strong
+correlations, and Newton's method, which suits a solution that barely exists.
 
 The problem is Dempster's, "Covariance selection" (1972). The sparse gradient is that of Dahl,
 Vandenberghe and Roychowdhury, "Covariance selection for nonchordal graphs via chordal embedding"
@@ -12,6 +13,7 @@ Vandenberghe and Roychowdhury, "Covariance selection for nonchordal graphs via c
 from __future__ import annotations
 
 from collections import deque
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,20 +21,25 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
-from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.errors import ConvergenceError, NotPositiveDefiniteError
 from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.tolerances import ACCEPTABLE, CONVERGED, LARGEST_PRECISION
 
-# Round-off has stopped the decrement once it has not fallen for this many steps.
+# The decrement falls unevenly. Round-off has stopped it once it has not fallen for this many steps,
+# plus a quarter of those taken.
 PATIENCE = 10
+MARGIN = 30  # L-BFGS's estimate of the decrement can be this many times too small
 HISTORY = 12  # more remembered steps save less than they cost
 # Newton's dense steps, where affordable, take over after one cheap step for every few unknowns.
 UNKNOWNS_PER_STEP, MOST_UNKNOWNS, NEWTON_STEPS = 4, 8000, 100
 # The Hessian squares J's condition number. Where that defeats Newton, L-BFGS has another try.
 LAST_STEPS = 300
+# Dense regressions are tried after this many steps, or once the steps have cost as many flops as
+# so many of their sweeps, if there are at most this many nodes.
+QUICK_STEPS, SWEEPS, MOST_DENSE = 100, 100, 10_000
 
 
 class UnboundedLikelihoodError(ArithmeticError):
@@ -45,25 +52,35 @@ class _Point(NamedTuple):
     gradient: Values
 
 
-def select_covariance(n: int, edges: Indices, correlations: Values) -> Symmetric:
-    """Return the J on `edges` whose inverse has these entries there, and a unit diagonal."""
+def select_covariance(Z: Values, edges: Indices, correlations: Values) -> tuple[Symmetric, float]:
+    """Return the J on `edges` whose inverse has these entries there, and a unit diagonal.
+
+    They are entries of ZZᵀ. With J comes an estimate of its relative error, Newton's decrement,
+    which is above CONVERGED if progress stopped.
+    """
     if (np.abs(correlations) > 1 - 1 / LARGEST_PRECISION).any():
         raise UnboundedLikelihoodError(edges[np.abs(correlations).argmax(), 0])
+    n = len(Z)
     problem, unknowns = _Problem(n, edges, correlations), n + len(edges)
     point = problem.evaluate(problem.start())
     history: deque[tuple[Values, Values]] = deque(maxlen=HISTORY)
     budget, best, waited = min(unknowns // UNKNOWNS_PER_STEP, MOST_UNKNOWNS), np.inf, 0
     newton_steps = range(budget, budget + NEWTON_STEPS * (unknowns <= MOST_UNKNOWNS))
+    quick_steps = min(QUICK_STEPS, SWEEPS * n * unknowns // problem.analysis.flops)
     for step in range(2 * budget + NEWTON_STEPS + LAST_STEPS):
+        if step == quick_steps and n <= MOST_DENSE:
+            with suppress(ConvergenceError, NotPositiveDefiniteError, MemoryError):
+                point = min(point, problem.regress(Z), key=problem.bound)
+                history.clear()
         direction = problem.newton(point) if step in newton_steps else None
         if direction is None:
             newton_steps = range(0) if step >= budget else newton_steps
             direction = problem.quasi_newton(point.gradient, history)
         decrement = abs(float(direction @ point.gradient)) ** 0.5
         best, waited = (decrement, 0) if decrement < best else (best, waited + 1)
-        stalled = waited >= PATIENCE and decrement < ACCEPTABLE
-        if (decrement < CONVERGED or stalled) and problem.is_bounded(point):
-            return problem.matrix(point.J)
+        stalled = waited >= PATIENCE + step // 4 and decrement < ACCEPTABLE
+        if (decrement < CONVERGED / MARGIN or stalled) and problem.bound(point) < 1:
+            break
         following = problem.descend(point, direction)
         if following.J.max() > LARGEST_PRECISION or (following is point and not history):
             break
@@ -73,7 +90,9 @@ def select_covariance(n: int, edges: Indices, correlations: Values) -> Symmetric
         else:
             history.clear()
         point = following
-    raise UnboundedLikelihoodError(point.J[:n].argmax())
+    if not problem.bound(point) < 1:
+        raise UnboundedLikelihoodError(point.J[:n].argmax())
+    return problem.matrix(point.J), decrement
 
 
 class _Problem:
@@ -154,13 +173,20 @@ class _Problem:
             return None
         return -2 * scipy.linalg.cho_solve(factor, point.gradient / self.counts) / self.counts
 
-    def is_bounded(self, point: _Point) -> bool:
-        """Say whether tr(JGJG) < 1, which proves that J⁻¹ + G is a definite completion of S.
+    def regress(self, Z: Values) -> _Point:
+        """Return where the lasso's sweeps end. Strong correlations slow them far less."""
+        from sparseggm.linalg.lasso import Lasso
 
-        A solution exists if and only if there is such a completion.
+        J = Lasso(Z).solve_on(self.layout)
+        return self.evaluate(J.to_scipy()[self.rows, self.columns])
+
+    def bound(self, point: _Point) -> float:
+        """Return √tr(JGJG), which bounds Newton's decrement, loosely if J is ill-conditioned.
+
+        Below 1, it proves that J⁻¹ + G is a definite completion of S, and so that J has an optimum.
         """
         J, G = (self.matrix(v).to_scipy() for v in (point.J, point.gradient / self.counts))
-        return bool((J @ G).multiply(G @ J).sum() < 1)
+        return float(abs((J @ G).multiply(G @ J).sum())) ** 0.5
 
     def _edgewise(self, gradient: Values) -> Values:
         """Add up the Newton steps that each edge would take alone, to precondition L-BFGS."""

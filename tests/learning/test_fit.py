@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import LinAlgWarning
 
 import sparseggm as sg
 from sparseggm.linalg import covariance_selection
@@ -59,7 +60,7 @@ def test_any_graph(n, density, seed, triangulated):
 @pytest.mark.parametrize(
     ("side", "diagonal", "count"), [(15, 0.1, 500), (10, 0.1, 4), (8, 1e-5, 50), (10, 1e-9, 100)]
 )
-@pytest.mark.filterwarnings("ignore:J is ill-conditioned")
+@pytest.mark.filterwarnings("ignore:J is ill-conditioned", "ignore:fit did not reach")
 def test_grids_with_few_samples_or_strong_correlations(side, diagonal, count):
     data = sg.grid((side, side), diagonal=diagonal).sample(count, rng=0)
     graph = nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side))
@@ -68,6 +69,7 @@ def test_grids_with_few_samples_or_strong_correlations(side, diagonal, count):
 
 def test_a_large_graph_needs_no_dense_step(monkeypatch):
     monkeypatch.delattr(covariance_selection._Problem, "newton")
+    monkeypatch.delattr(covariance_selection._Problem, "regress")
     truth = sg.grid((20, 20), diagonal=0.1)
     model = sg.fit(truth.sample(2000, rng=0), truth)
     assert model.nodes == truth.nodes
@@ -144,7 +146,7 @@ def test_bad_columns(column, graph, message):
         ((9, 3), {"ddof": 9}, ValueError, "ddof=9"),
         ((9, 3), {"graph": [(0, 1), (1, 5)]}, sg.UnknownNodeError, "5"),
         ((9, 3), {"graph": np.eye(2)}, ValueError, "must be 3 × 3"),
-        ((9, 3), {"graph": nx.DiGraph([(0, 1)])}, ValueError, "directed"),
+        ((9, 3), {"graph": nx.DiGraph([(0, 1), (1, 0)])}, ValueError, "cycle: . -> . -> ."),
         ((9, 3), {"graph": [(0, 1, 2)]}, TypeError, "pairs of nodes"),
     ],
 )
@@ -158,3 +160,48 @@ def test_it_needs_no_room_for_newton(monkeypatch):
     expected = sg.fit(data, nx.cycle_graph(12)).J.toarray()
     monkeypatch.setattr("sparseggm.memory.fits", lambda size: size < 32 * 24**2)
     assert_allclose(sg.fit(data, nx.cycle_graph(12)).J.toarray(), expected, rtol=1e-6)
+
+
+@given(st.integers(1, 8), st.floats(0, 1), st.integers(0, 1000), st.integers(0, 1))
+def test_a_dag_is_a_regression_for_each_node(n, density, seed, ddof):
+    order, data = np.random.default_rng(seed).permutation(n).tolist(), correlated(12, n, seed)
+    graph = nx.DiGraph((order[a], order[b]) for a, b in nx.gnp_random_graph(n, density, seed).edges)
+    dag = sg.fit(data, graph, ddof=ddof)
+    assert set(dag.graph.edges) == set(graph.edges)
+    for child in range(n):
+        parents = list(dag.graph.pred[child])
+        X = np.column_stack([np.ones(12), data[:, parents]])
+        slopes, squares, *_ = np.linalg.lstsq(X, data[:, child])
+        found = [dag.intercept[child], *dag.weights.toarray()[parents, child]]
+        assert_allclose(found, slopes, rtol=1e-6)
+        assert_allclose(dag.noise_variance[child], squares / (12 - ddof))
+
+
+def test_a_dag_with_labels():
+    table = pd.DataFrame(correlated(20, 4), columns=list("abcd"))
+    dag = sg.fit(table, nx.MultiDiGraph([("c", "a"), ("b", "a"), ("b", "a")]))
+    assert dag.nodes == list("abcd") and dag.is_separated("b", "c")
+    for graph in dag, sg.IndependenceGraph(dag.graph):
+        assert_allclose(sg.fit(table, graph).weights.toarray(), dag.weights.toarray())
+    with pytest.raises(sg.NotPositiveDefiniteError, match="'a' and its parents need 4"):
+        sg.fit(table[:3], dag)
+    with pytest.raises(sg.NotPositiveDefiniteError, match=r"\['b', 'c'\] are collinear"):
+        sg.fit(table.assign(b=2 * table.c), dag)
+
+
+def test_strong_correlations_reach_the_promised_error():
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(100, 3)) @ rng.normal(size=(3, 200)) + 0.3 * rng.normal(size=(100, 200))
+    graph = sg.graphical_lasso(data, 0.7).graph
+    check_is_the_maximum(sg.fit(data, graph), data, graph, 1e-10)
+
+
+def test_it_says_when_it_falls_short(monkeypatch):
+    data = sg.grid((3, 3), diagonal=1e-7).sample(50, rng=0)
+    graph = nx.convert_node_labels_to_integers(nx.grid_2d_graph(3, 3))
+    with pytest.warns(LinAlgWarning, match="did not reach a relative error of 1e-10") as caught:
+        sg.fit(data, graph)
+    assert caught[0].filename == __file__
+    monkeypatch.setattr("sparseggm.learning.undirected.ACCEPTABLE", 1e-10)
+    with pytest.raises(sg.ConvergenceError, match="stopped at"):
+        sg.fit(data, graph)

@@ -1,0 +1,1 @@
+"""The graphical lasso, a column at a time."""

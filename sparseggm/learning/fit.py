@@ -1,0 +1,100 @@
+"""The maximum-likelihood model with a given graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, overload
+
+from numpy.typing import ArrayLike
+
+from sparseggm.builders.parameters import whole
+from sparseggm.learning.directed import fit_directed
+from sparseggm.learning.samples import Samples, read_samples
+from sparseggm.learning.structure import GraphLike, Structure, read_structure
+from sparseggm.learning.undirected import fit_complete, fit_undirected
+from sparseggm.models.dag import GaussianDAG
+from sparseggm.models.graphical import GraphicalModel
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from sparseggm.models.independence_graph import IndependenceGraph
+
+
+@overload
+def fit(data: ArrayLike, graph: None = None, *, ddof: int = 0) -> GraphicalModel: ...
+@overload
+def fit(data: ArrayLike, graph: nx.DiGraph | GaussianDAG, *, ddof: int = 0) -> GaussianDAG: ...
+@overload
+def fit(data: ArrayLike, graph: GraphLike, *, ddof: int = 0) -> GraphicalModel: ...
+@overload
+def fit(
+    data: ArrayLike, graph: IndependenceGraph, *, ddof: int = 0
+) -> GraphicalModel | GaussianDAG: ...
+def fit(
+    data: ArrayLike,
+    graph: GraphLike | GaussianDAG | IndependenceGraph | None = None,
+    *,
+    ddof: int = 0,
+) -> GraphicalModel | GaussianDAG:
+    """Return the most likely Gaussian that has no edge outside `graph`.
+
+    On an undirected graph it has the sample's means, and the sample's covariances on the diagonal
+    and on every edge [1]_. On a directed one, each node is regressed on its parents. Either takes
+    far fewer samples than columns if the graph is sparse.
+
+    Parameters
+    ----------
+    data : array_like, DataFrame or DataArray
+        A row for each sample. Its columns are the nodes.
+    graph : networkx.Graph or DiGraph, edges, adjacency matrix, IndependenceGraph or model, optional
+        By default every pair is joined. A column that the graph leaves out is independent of the
+        rest. If the columns have no names and the graph's nodes are not numbers, the columns follow
+        the graph's order.
+    ddof : int, default 0
+        Covariances are divided by the number of samples less this.
+
+    Returns
+    -------
+    GraphicalModel or GaussianDAG
+        With a node for each column, in their order. A directed graph gives the latter.
+
+    Raises
+    ------
+    NotPositiveDefiniteError
+        If the likelihood has no maximum: samples are too few, or columns constant or collinear.
+    ValueError
+        If a value is missing, infinite or text, or the arcs form a cycle.
+    ConvergenceError
+        If J's relative error stays above 1e-5.
+
+    Warns
+    -----
+    scipy.linalg.LinAlgWarning
+        If it stays above 1e-10.
+
+    References
+    ----------
+    .. [1] A. P. Dempster, "Covariance selection", Biometrics 28, 1972.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sparseggm as sg
+    >>> data = np.random.default_rng(0).normal(size=(50, 3)).cumsum(axis=1)
+    >>> model = sg.fit(data, [(0, 1), (1, 2)])
+    >>> model.is_separated(0, 2, given=1), np.allclose(model.variance(), data.var(axis=0))
+    (True, True)
+    """
+    structure = None if graph is None else read_structure(graph)
+    samples = read_samples(data, structure.nodes if structure else None, whole(ddof, "ddof"))
+    if structure is None:
+        return samples.model(fit_complete(samples))
+    return fit_structure(samples, structure)
+
+
+def fit_structure(samples: Samples, structure: Structure) -> GraphicalModel | GaussianDAG:
+    """Return the most likely model on a graph of either kind."""
+    links = structure.on(samples.nodes)
+    if structure.is_directed:
+        return fit_directed(samples, links)
+    return samples.model(fit_undirected(samples, links))
