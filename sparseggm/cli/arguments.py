@@ -25,6 +25,11 @@ EXAMPLES = {
         "graphs/chain.mtx -o factor.png --kind sparsity",
     ],
     "convert": ["graphs/garden.json garden.npz", "graphs/garden.json J.mtx --precision-only"],
+    "learn": [
+        "graphs/garden.csv -o learnt.npz",
+        "graphs/garden.csv -o learnt.npz --penalty 0.3",
+        "graphs/garden.csv -o fitted.json --graph graphs/garden.json",
+    ],
 }
 
 
@@ -80,13 +85,29 @@ def parser() -> Parser:
     _graph_options(plot)
     _engine_options(plot)
 
-    convert = _command(commands, "convert", "save a model in another format", output=None)
+    convert = _command(
+        commands, "convert", "save a model in another format", output=None, metavar="IN"
+    )
     convert.add_argument("output", metavar="OUT", help="a .npz, .mtx, .mtx.gz or .json file")
     convert.add_argument(
         "--precision-only",
         action="store_true",
         help="write J alone, without the mean, labels, null space, constraints or arcs",
     )
+
+    summary = "learn a graph from a table by the graphical lasso, or fit a given one"
+    reads = "a column for each node and a row for each sample (- is standard input)"
+    learn = _command(commands, "learn", summary, reads, output=None, metavar="TABLE")
+    learn.add_argument(
+        "-o", "--output", metavar="MODEL", required=True, help="a .npz file, or .json for a DAG"
+    )
+    method = learn.add_mutually_exclusive_group()
+    method.add_argument(
+        "--penalty", metavar="P", type=_not_negative, help="default: the best by extended BIC"
+    )
+    method.add_argument("--graph", metavar="FILE", help="fit this graph, or this model's")
+    _graph_options(learn)
+    _text_options(learn)
     return top
 
 
@@ -96,6 +117,7 @@ def _command(
     summary: str,
     reads: str = MODEL_HELP,
     output: str | None = "text",
+    metavar: str = "MODEL",
 ) -> Parser:
     command = commands.add_parser(
         name,
@@ -104,7 +126,7 @@ def _command(
         epilog=_examples([f"{name} {line}" for line in EXAMPLES[name]]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    command.add_argument("model", metavar="MODEL" if output else "IN", help=reads)
+    command.add_argument("model", metavar=metavar, help=reads)
     if output:
         command.add_argument(
             "-o",
@@ -150,11 +172,15 @@ def _evidence_options(command: Parser) -> None:
     evidence.add_argument("--do", metavar="NODE=VALUE", help="intervene on a network", **several)
     evidence.add_argument("--observe", metavar="TABLE", help="rows of a node and a noisy value")
     evidence.add_argument(
-        "--noise-variance", metavar="V", type=_variance, help="of each observed value"
+        "--noise-variance", metavar="V", type=_not_negative, help="of each observed value"
     )
     tables = command.add_argument_group("tables, where they are ambiguous")
     tables.add_argument("--node-column", metavar="NAME", help="the heading of the nodes")
     tables.add_argument("--value-column", metavar="NAME", help="the heading of the values")
+    _text_options(tables)
+
+
+def _text_options(tables: argparse._ActionsContainer) -> None:
     tables.add_argument("--decimal", metavar="MARK", choices=[".", ","], help="'.' or ','")
     tables.add_argument("--encoding", metavar="NAME", default="utf-8", help="default: utf-8")
 
@@ -178,7 +204,7 @@ def _natural(text: str) -> int:
     return int(text)
 
 
-def _variance(text: str) -> float:
+def _not_negative(text: str) -> float:
     try:
         if 0 <= float(text) < math.inf:
             return float(text)

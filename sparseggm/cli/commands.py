@@ -1,4 +1,4 @@
-"""The six commands. Each returns its exit status."""
+"""The commands that read a model. Each returns its exit status."""
 
 import sys
 from argparse import Namespace
@@ -28,6 +28,10 @@ def run(options: Namespace, progress: Progress) -> int:
     """Load the model, and run the command that the options name."""
     if options.output is not None and not (folder := Path(options.output).parent).is_dir():
         raise ValueError(f"Cannot write {options.output}: there is no folder {folder}.")
+    if options.command == "learn":
+        from sparseggm.cli.learn import learn
+
+        return learn(options, progress)
     with ExitStack() as stack:
         backend = options.backend
         if options.scheduler is not None:

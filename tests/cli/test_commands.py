@@ -1,6 +1,4 @@
 import io
-import shlex
-import shutil
 import socket
 from pathlib import Path
 
@@ -11,26 +9,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sparseggm as sg
-from sparseggm.cli import commands, main
+from sparseggm.cli import commands
 from sparseggm.cli.arguments import EXAMPLES
 
 BANNER = "%%MatrixMarket matrix coordinate real general"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command beside a copy of graphs/, and return its status, output and messages."""
-    shutil.copytree(Path(__file__).parents[2] / "graphs", tmp_path / "graphs")
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        try:
-            status = main(shlex.split(line))
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def table(result):

@@ -69,7 +69,8 @@ def _decimal_mark(rows: Cells, cells: list[str], text: str, decimal: str | None)
         k = text.count("\0", 0, text.index(other))
         raise rows.source.error(
             f"the {other!r} in {quote(cells[k])} may be a decimal mark or group thousands. "
-            "Write the number another way or, for --observe and --potential, pass --decimal.",
+            "Write the number another way or, for --observe, --potential and learn, pass "
+            "--decimal.",
             rows.lines[k],
         )
     return usual

@@ -35,7 +35,7 @@ class Entries(NamedTuple):
 
 def read_observations(path: PathLike, nodes: Labels, layout: Layout) -> tuple[Labels, np.ndarray]:
     """Return the observed nodes, which may repeat, and their values."""
-    source = _source(path, layout.encoding)
+    source = open_table(path, layout.encoding)
     indices, values, _ = _read(source, nodes, layout)
     seen = ~np.isnan(values)
     if not seen.any():
@@ -45,7 +45,7 @@ def read_observations(path: PathLike, nodes: Labels, layout: Layout) -> tuple[La
 
 def read_potential(path: PathLike, nodes: Labels, layout: Layout) -> np.ndarray:
     """Return one value for each node."""
-    source = _source(path, layout.encoding)
+    source = open_table(path, layout.encoding)
     indices, values, lines = _read(source, nodes, layout)
     counts = np.bincount(indices, minlength=len(nodes))
     for node in np.flatnonzero(counts > 1)[:1]:
@@ -61,7 +61,8 @@ def read_potential(path: PathLike, nodes: Labels, layout: Layout) -> np.ndarray:
     return h
 
 
-def _source(path: PathLike, encoding: str) -> Source:
+def open_table(path: PathLike, encoding: str) -> Source:
+    """Read a file, or standard input if the name is "-"."""
     if path == "-":
         return Source("standard input", encoding, sys.stdin.buffer.read())
     return Source(path, encoding)

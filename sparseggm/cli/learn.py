@@ -1,0 +1,58 @@
+"""The command that makes a model from a table."""
+
+from argparse import Namespace
+
+import sparseggm as sg
+from sparseggm.cli.terminal import unwinding_on_interrupt
+from sparseggm.io.names import Names
+from sparseggm.io.source import suffix_of
+from sparseggm.io.tables.samples import read_columns
+from sparseggm.io.tables.values import open_table
+from sparseggm.labels import Labels, as_labels
+from sparseggm.learning.fit import fit_structure
+from sparseggm.learning.lasso import learn_graph
+from sparseggm.learning.samples import Samples
+from sparseggm.learning.structure import Structure, read_structure
+from sparseggm.models.samples import standardised
+from sparseggm.progress import Progress
+
+
+def learn(options: Namespace, progress: Progress) -> int:
+    """Run the lasso or fit a graph, save the model, and print what it is."""
+    if options.graph is None and (options.directed or options.symmetrise):
+        raise ValueError("--directed and --symmetrise say how to read --graph FILE: pass that too.")
+    if options.graph is None and not options.output.lower().endswith(".npz"):  # before the work
+        raise ValueError(f"Cannot save the model as {options.output!r}. End the name with .npz.")
+    progress.stage("reading")
+    nodes, table = read_columns(open_table(options.model, options.encoding), options.decimal)
+    samples = Samples(nodes, *standardised(table, nodes))
+    model: sg.GraphicalModel | sg.GaussianDAG
+    if options.graph is None:
+        model, penalty = learn_graph(samples, options.penalty, progress)
+        method = f"with a penalty of {penalty:.6g}"
+    else:
+        structure = _read_graph(options, nodes)
+        progress.stage("fitting")
+        model, method = fit_structure(samples, structure), f"on the graph of {options.graph}"
+    progress.stage("writing")
+    with unwinding_on_interrupt():
+        sg.save(options.output, model)
+    progress.stage(None)
+    print(f"{repr(model).strip('<>')}, from {samples.size:,} samples, {method}")
+    return 0
+
+
+def _read_graph(options: Namespace, nodes: Labels) -> Structure:
+    """Read a graph, or a model's, and match its nodes to the headings as text."""
+    if suffix_of(options.graph) in (".json", ".npz"):
+        graph = sg.load(options.graph)
+    else:
+        graph = sg.read_graph(
+            options.graph,
+            directed=options.directed,
+            symmetrise=options.symmetrise,
+            encoding=options.encoding,
+        )
+    structure, names = read_structure(graph), Names(nodes)
+    own = as_labels([names.label(str(node)) for node in structure.nodes or ()])
+    return structure._replace(nodes=own)

@@ -1,0 +1,86 @@
+"""Tables with a column for each node and a row for each sample."""
+
+from itertools import filterfalse, takewhile
+
+import numpy as np
+
+from sparseggm.io.names import FORMULA, plain_integers
+from sparseggm.io.source import Source, collection_paused, quote
+from sparseggm.io.tables.cells import Cells, Row, split_cells, uncomment_header
+from sparseggm.io.tables.numbers import MISSING, NUMBER, has_number, is_number, read_numbers
+from sparseggm.labels import Labels, as_labels
+from sparseggm.linalg.arrays import Values
+
+
+@collection_paused()
+def read_columns(source: Source, decimal: str | None = None) -> tuple[Labels, Values]:
+    """Return the headings, or 0..n-1 if there are none, and the numbers."""
+    table = split_cells(source, uncomment_header(source.text(), lambda row: not has_number(row)))
+    if len(table) < 2:
+        raise source.error("expected a column for each node and a row for each sample.")
+    table = table.take(slice(_titles(table), None))
+    line, headings = table.row(0)
+    if _has_header(table):
+        table = table.take(slice(1, None)).without_row_names(headings)
+    else:
+        headings = tuple(map(str, range(len(headings))))
+    if wide := table.first_wider(len(headings)):
+        message = f"found {len(wide.cells)} cells, but line {line} has {len(headings)}."
+        raise source.error(f"{message} Give each column one heading.", wide.line)
+    # pandas and R leave the rows' names without a heading, as a spreadsheet does a spacer.
+    names = {k: _unescaped(name) for k, name in enumerate(headings) if name}
+    for k in range(1, len(headings)):
+        if k not in names and any(table.column(k)):
+            raise source.error(f"column {k + 1} has no heading.", line)
+    integers = plain_integers(list(names.values()))
+    with source.blamed(line=line):
+        nodes = as_labels(list(names.values()) if integers is None else integers)
+    if text := [quote(name) for k, name in names.items() if not has_number(table.column(k))]:
+        raise source.error(
+            f"there are no numbers under {', '.join(text[:10])}{', ...' * (len(text) > 10)}. "
+            "Remove such columns. If the first one names the samples, leave its heading empty.",
+            line,
+        )
+    return nodes, np.array([_column(table, k, name, decimal) for k, name in names.items()]).T
+
+
+def _titles(table: Cells) -> int:
+    """Count the rows above the header, which is the first row of text as wide as the data."""
+    width = np.bincount(table.widths[-len(table) // 2 :]).argmax()
+    above = list(takewhile(lambda row: not _is_sample(row), table.top()[:-1]))
+    # R leaves the rows' names out of the header.
+    for cells in width, width - 1:
+        for k, row in enumerate(above):
+            if len(row.cells) == cells and not has_number(row.cells):
+                return k
+    return 0
+
+
+def _is_sample(row: Row) -> bool:
+    return all(is_number(cell) or cell in MISSING for cell in row.cells)
+
+
+def _has_header(table: Cells) -> bool:
+    line, first = row = table.row(0)
+    if not _is_sample(row):
+        return True
+    ids = plain_integers(list(first[not first[0] :]))
+    if ids is None or len(set(ids)) < len(ids):
+        return False
+    if (ids != np.arange(len(ids))).any() and plain_integers(list(table.row(1).cells)) is not None:
+        message = "these whole numbers may be headings or a sample. Head the columns with names."
+        raise table.source.error(message, line)
+    return True
+
+
+def _unescaped(name: str) -> str:
+    return name[1:] if name[0] == "'" and FORMULA.match(name) else name
+
+
+def _column(table: Cells, k: int, name: str, decimal: str | None) -> Values:
+    cells = table.column(k)
+    for cell in filterfalse(NUMBER.fullmatch, cells):
+        fault = "no value" if cell in MISSING else f"{quote(cell)}, which is no number"
+        message = f"column {quote(name)} has {fault}. Fill in a plain number, or drop the sample."
+        raise table.source.error(message, table.lines[cells.index(cell)])
+    return read_numbers(table, k, decimal)
