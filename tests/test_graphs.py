@@ -12,7 +12,7 @@ from scipy import stats
 from tests.fitting.cases import dense_laplace
 
 FOLDER = Path(__file__).parents[1] / "graphs"
-CHECKED_BELOW = {"counties", "independence", "terrain"}
+CHECKED_BELOW = {"counties", "independence", "terrain", "wine"}
 
 
 @pytest.fixture
@@ -76,6 +76,17 @@ def test_counties_against_dense_algebra(run):
     assert slope == pytest.approx([mean[1], covariance[1, 1] ** 0.5], abs=0.06)
     assert np.abs(script["exceedance"] - stats.norm.sf(0, H @ mean, variances**0.5)).mean() < 0.02
     assert is_png("map.png")
+
+
+def test_wine(run):
+    output, script = run("wine")
+    # Ash and alkalinity are joined to nothing else, so the refit has their plain correlation.
+    table = script["table"]
+    shrunken, free = figures(output, "ash and alkalinity")
+    assert shrunken < free == pytest.approx(table.ash.corr(table.alkalinity), abs=0.005)
+    assert "independent given ['colour']" in output
+    assert abs(figures(output, "The table's own")[0]) < 2 / len(table) ** 0.5
+    assert is_png("wine.png")
 
 
 def test_independence(run):
