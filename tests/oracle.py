@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg, sparse, special
 
 LOG_2PI = np.log(2 * np.pi)
 
@@ -136,3 +136,14 @@ def _surface(n, A, b):
 
 def _pseudo_inverse(M):
     return linalg.pinvh(M, atol=1e-10, rtol=0) if len(M) else M
+
+
+def dense_matern(distances, range, smoothness):
+    """The Matérn correlation at these distances."""
+    r = np.maximum(np.sqrt(8 * smoothness) * distances / range, 1e-12)
+    return (
+        2 ** (1 - smoothness)
+        / special.gamma(smoothness)
+        * r**smoothness
+        * special.kv(smoothness, r)
+    )

@@ -2,20 +2,15 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
-from scipy import special
+from scipy import special, stats
 from scipy.spatial.distance import cdist
 
 import sparseggm as sg
 from tests.builders.shapes import SQUARE, UTM, circle, rectangle, sphere
-
-
-def dense_matern(distances, range, smoothness):
-    r = np.maximum(math.sqrt(8 * smoothness) * distances / range, 1e-12)
-    return (
-        2 ** (1 - smoothness) / math.gamma(smoothness) * r**smoothness * special.kv(smoothness, r)
-    )
+from tests.oracle import dense_matern
 
 
 @pytest.mark.parametrize(
@@ -94,6 +89,46 @@ def test_small_holes_do_not_drain_the_field():
     mesh = sg.Mesh(whole.vertices[kept.ravel()], (kept.cumsum() - 1)[cells])
     for model in (sg.matern(kept.shape, range=30, mask=kept), sg.matern(mesh, range=30)):
         np.testing.assert_allclose(model.std(), 1, rtol=0.1)
+
+
+@pytest.mark.parametrize(("max_edge", "pad"), [(50, 400), (40, 0)])
+def test_the_meuse_fit_is_that_of_the_dense_matern(data, max_edge, pad):
+    table = pd.read_csv(data / "fits" / "meuse.csv")
+    mesh = sg.mesh(table[["x", "y"]], max_edge=max_edge, pad=pad)
+
+    def prior(range, std):
+        return sg.join({"beta": sg.iid(2, precision=0), "u": sg.matern(mesh, range=range, std=std)})
+
+    X = np.column_stack([np.ones(len(table)), np.sqrt(table["dist"])])
+    H = prior(400, 1).design({"beta": X, "u": sg.interpolation(mesh, table[["x", "y"]])})
+    bounds = {"range": (0, np.inf), "std": (0, np.inf)}
+    fit = sg.fit_parameters(prior, np.log(table["zinc"]), H, parameters=bounds)
+    dense = {"range": 393.6, "std": 0.3526, "noise_variance": 0.07362}
+    assert fit.parameters == pytest.approx(dense, rel=0.05)
+    assert fit.log_evidence == pytest.approx(-76.7304, abs=0.5)
+    effects = fit.posterior.block("beta")
+    assert [*effects.mean(), *effects.std()] == pytest.approx(
+        [6.981, -2.561, 0.124, 0.235], rel=0.05
+    )
+
+
+@pytest.mark.parametrize("smoothness", [1, 2])
+@pytest.mark.parametrize("domain", [(7, 6), rectangle(6, 5, jitter=0.4)])
+def test_the_evidence_has_the_gradient_of_dense_algebra(domain, smoothness):
+    def prior(range, std):
+        return sg.matern(domain, range=range, std=std, smoothness=smoothness)
+
+    def dense(range, std):
+        V = np.linalg.inv(prior(range, std).J.toarray()) + 0.1 * np.eye(42)
+        return stats.multivariate_normal(cov=V).logpdf(y)
+
+    y, step = np.sin(np.arange(42)), 1e-4
+    slopes = {
+        "range": (dense(4 + step, 2) - dense(4 - step, 2)) / (2 * step),
+        "std": (dense(4, 2 + step) - dense(4, 2 - step)) / (2 * step),
+    }
+    gradient = sg.Evidence(prior, y, noise_variance=0.1).gradient(range=4.0, std=2.0)
+    assert gradient == pytest.approx(slopes, rel=1e-5)
 
 
 SMALL = [
