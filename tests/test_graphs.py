@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.spatial.distance import cdist
 
 from tests.fitting.cases import dense_laplace
+from tests.oracle import dense_matern
 
 FOLDER = Path(__file__).parents[1] / "graphs"
-CHECKED_BELOW = {"counties", "independence", "terrain", "wine"}
+CHECKED_BELOW = {"counties", "independence", "kriging", "terrain", "wine"}
 
 
 @pytest.fixture
@@ -87,6 +89,20 @@ def test_wine(run):
     assert "independent given ['colour']" in output
     assert abs(figures(output, "The table's own")[0]) < 2 / len(table) ** 0.5
     assert is_png("wine.png")
+
+
+def test_kriging_against_the_dense_matern(run):
+    output, script = run("kriging")
+    points, y, X, fitted = script["points"], script["y"], script["X"], script["fit"].parameters
+    field = dense_matern(cdist(points, points), fitted["range"], 1)
+    V = fitted["std"] ** 2 * field + fitted["noise_variance"] * np.eye(len(y))
+    # Dubrule (1983): the errors of universal kriging, from the inverse of its bordered matrix.
+    bordered = np.block([[V, X], [X.T, np.zeros((X.shape[1],) * 2)]])
+    inverse = np.linalg.inv(bordered)[: len(y), : len(y)]
+    np.testing.assert_allclose(script["errors"], inverse @ y / inverse.diagonal(), atol=0.1)
+    error, plain, coverage = figures(output, "Left out")
+    assert error < plain and 92 < coverage < 98
+    assert is_png("kriging.png")
 
 
 def test_independence(run):
