@@ -14,7 +14,7 @@ from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, gather
 from sparseggm.linalg.fill import require_product
-from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.matrix import Symmetric, check_size
 
 BATCH = 128  # right-hand sides at once: enough for BLAS's full speed...
 BATCH_ENTRIES = 2**25  # ...unless they would take more than 256 MB
@@ -116,10 +116,15 @@ def _with_pairs(matrix: Symmetric, A: sp.csr_array) -> Symmetric:
     joins = sp.csr_array((np.ones(A.nnz, np.bool_), A.indices, A.indptr), shape=A.shape)
     uses = joins.T.tocsr()
     require_product(uses, joins, 40, "Pairing the rows' nodes")
-    pairs = (uses @ joins).tocsc()  # converting sorts it
+    return with_zeros(matrix, (uses @ joins).tocsc())  # converting sorts it
+
+
+def with_zeros(matrix: Symmetric, pairs: sp.csc_array) -> Symmetric:
+    """Return J with a stored zero wherever only the symmetric, boolean `pairs` has an entry."""
     marks = matrix._replace(data=np.full(len(matrix.data), 2, np.int8)).to_scipy() + pairs
     if marks.nnz == len(matrix.data):
         return matrix
+    check_size(matrix.n, marks.nnz)
     data = np.zeros(marks.nnz)
     data[marks.data >= 2] = matrix.data
     return Symmetric(np.require(marks.indptr, np.int32), np.require(marks.indices, np.int32), data)

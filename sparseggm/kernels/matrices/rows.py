@@ -117,6 +117,19 @@ def sum_pairs(
 
 
 @kernel
+def sample_product(
+    U: Values, V: Values, width: int, rows: Indices, columns: Indices, out: Values,
+    start: int, stop: int,
+) -> None:  # fmt: skip
+    """Find these entries of UVᵀ, where U and V are flattened and have `width` columns."""
+    for entry in range(start, stop):
+        u, v, total = at(U, rows[entry] * width), at(V, columns[entry] * width), 0.0
+        for k in range(width):
+            total += u[k] * v[k]
+        out[entry] = total
+
+
+@kernel
 def fill_mirrors(indptr: Indices, indices: Indices, data: Values, start: int, stop: int) -> None:
     """Give each zero entry its mirror image's value."""
     rows, columns = at(indptr, 0), at(indices, 0)

@@ -31,12 +31,14 @@ def condense(system: System, terms: Terms, own: Cholesky | None) -> Woodbury:
         system.refuse(IMPROPER, base.weakest.row)
     W, logdet = np.zeros((system.J.n, len(nodes))), 0.0
     W[nodes, np.arange(len(nodes))] = 1
-    for _ in range(PASSES):  # each also makes W orthonormal under J, as in CholeskyQR2
+    for done in range(PASSES):  # each also makes W orthonormal under J, as in CholeskyQR2
         excess = extend(W, nodes, terms, base)
         root, pivots = inverse_cholesky(terms.congruence(W))
         if np.isnan(pivots).any():
             system.refuse(IMPROPER, nodes[np.isnan(pivots).argmax()])
         W, logdet = W @ root.T, logdet + 2 * np.log(pivots).sum()
+        if done and excess.max() < EPS:  # the columns had unit energy, and lost none
+            break
     # Each column now has xᵀJx = 1, of which this much may be error.
     squares = np.square(W)
     error = excess + terms.round_off(W) + EPS * entry_round_off(system.J) @ squares

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm import threads
-from sparseggm.linalg.arrays import NO_VALUES, Indices, Mask, Values
+from sparseggm.kernels.matrices.rows import sample_product
+from sparseggm.linalg.arrays import NO_VALUES, Indices, Mask, Values, for_kernels
 from sparseggm.linalg.equations.rows import Rows, dense, is_dense, product, row_products
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.solvers.protocol import Solver
@@ -108,9 +109,12 @@ def _entries(U: Rows, V: Rows, rows: Indices, columns: Indices) -> Values:
     """Return UVᵀ at each pair of a row and a column."""
     if not is_dense(U):
         return row_products(U[rows], V[columns])
-    entries = np.zeros(len(rows))
-    for u, v in zip(U.T, V.T, strict=True):
-        entries += u.take(rows) * v.take(columns)
+    entries, width = np.empty(len(rows)), U.shape[1]
+    factors = for_kernels(U).ravel(), for_kernels(dense(V)).ravel(), width
+    places = for_kernels(rows, np.int32), for_kernels(columns, np.int32)
+    threads.over_ranges(
+        sample_product, len(rows), *factors, *places, entries, work=width * len(rows)
+    )
     return entries
 
 
