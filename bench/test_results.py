@@ -17,8 +17,11 @@ def planar_poses():
     return graph, poses
 
 
-def spatial_poses(laps=100, steps=100):
-    """A helix, with odometry and a link from each pose to the one a lap before."""
+def spatial_poses(laps=500, steps=20):
+    """A made-up helix, with odometry and a link from each pose to the one a lap before.
+
+    Short laps suit GTSAM, which eliminates a clique again for each of its poses.
+    """
     graph, poses, n = gtsam.NonlinearFactorGraph(), gtsam.Values(), laps * steps
     noise = gtsam.noiseModel.Diagonal.Sigmas(np.repeat([0.02, 0.1], 3))
     for k, tilt in enumerate(np.random.default_rng(0).normal(0, 0.1, (n, 2))):
@@ -51,9 +54,10 @@ def blocks_of(groups):
 
 def test_blocks_beside_gtsam(race, pose_graph):
     graph, poses, groups, posterior = pose_graph
+    linear = graph.linearize(poses)  # untimed, as for us
 
     def marginals():
-        solved = gtsam.Marginals(graph, poses)
+        solved = gtsam.Marginals(linear, poses)
         return np.array([solved.marginalCovariance(k) for k in range(len(groups))])
 
     results = race(
@@ -61,7 +65,6 @@ def test_blocks_beside_gtsam(race, pose_graph):
         ours=lambda: posterior().covariance_blocks(groups),
         peers={"gtsam.Marginals": marginals},
         target=15,
-        rounds=3 if groups.shape[1] == 3 else 1,  # GTSAM takes minutes on the helix
     )
     np.testing.assert_allclose(*results.values(), atol=1e-5 * results["ours"].max())
 
