@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from sparseggm.labels import JoinedLabels, Labels, Node
 from sparseggm.labels.arrays import complement
 from sparseggm.labels.composite import Name, find_block
@@ -15,7 +17,7 @@ from sparseggm.laws.information.law import InformationLaw
 from sparseggm.laws.information.marginal import Marginal
 from sparseggm.laws.information.observations import Observations
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.equations.rows import Rows
+from sparseggm.linalg.equations.rows import Rows, lengths, stacked
 
 
 class Joined(Explicit):
@@ -65,7 +67,24 @@ def block_of(law: Law, name: Node) -> Law:
     indices, nodes = find_block(law.nodes, name)
     if isinstance(law, Joined):
         return law.blocks[name]
+    if isinstance(law, Explicit) and _is_alone_beside_flat(law, indices):
+        rest = complement(indices, len(law))
+        law = law.condition(rest, law.possible_values(rest))
+        indices = np.arange(len(indices), dtype=np.int32)
     if isinstance(marginal := law.marginal(indices), Marginal):
         return Block(marginal, nodes)
     marginal.nodes = nodes  # a covariance form's marginal is new, and stands alone
     return marginal
+
+
+def _is_alone_beside_flat(law: Explicit, indices: Indices) -> bool:
+    """Say whether the model is improper, but nothing ties these nodes to the others.
+
+    Then they have a law of their own, as in a join that was saved or is observed in another block.
+    """
+    precision, structure = law.canonical.precision, law.canonical.structure
+    if structure.awaits_factor or not structure.is_improper:
+        return False
+    rest, rows = complement(indices, len(law)), stacked([structure.A, structure.G])
+    crossing = (lengths(rows[:, indices]) > 0) & (lengths(rows[:, rest]) > 0)
+    return not (crossing.any() or precision.J.count_entries(indices, rest).any())

@@ -322,6 +322,7 @@ class Distribution(Lazy, Quantiles):
         """Return the marginal of one block of a joined model, with the block's own labels.
 
         It keeps the block's grid or mesh. A posterior's blocks share its factor and its variances.
+        A block that nothing ties to the others has moments even if they are improper.
 
         Parameters
         ----------

@@ -172,6 +172,26 @@ def test_a_priors_block_is_proper_beside_a_flat_one(prior):
     assert pickle.loads(pickle.dumps(prior)).block("mu").null_space is not None
 
 
+@pytest.mark.parametrize("name", ["walk", "areas", "effects"])
+def test_so_it_is_once_saved_or_observed_elsewhere(tmp_path, name):
+    blocks = {
+        "flat": sg.iid(2, precision=0),
+        "walk": sg.chain(4).observe({1: 3.0}, noise_variance=0.5),
+        "areas": sg.chain(5).constrain(np.ones(5), 2.0),
+        "effects": sg.iid(["x", "y"], covariance=S),
+    }
+    sg.save(tmp_path / "prior.npz", prior := sg.join(blocks))
+    own = blocks[name]
+    for model in sg.load(tmp_path / "prior.npz"), prior.observe({("flat", 0): 1}, noise_variance=1):
+        block = model.block(name)
+        assert block.nodes == own.nodes
+        assert_allclose(block.mean(), own.mean(), atol=1e-12)
+        assert_allclose(block.covariance(own.nodes), own.covariance(own.nodes), atol=1e-12)
+        assert block.logpdf(own.mean()) == pytest.approx(own.logpdf(own.mean()))
+        with pytest.raises(sg.NotPositiveDefiniteError, match="flat"):
+            model.block("flat").mean()
+
+
 def test_models_derived_from_a_block_keep_its_labels(prior, tmp_path):
     posterior, expected = observed(prior)
     field, expected = posterior.block("field"), expected.marginal(np.arange(1, 6))
