@@ -3,7 +3,7 @@
 A row h with noise r and posterior variance s has the leverage s/r. Without that row, its residual
 and its noise variance both grow by the factor 1/(1 − s/r): Rasmussen and Williams, Gaussian
 Processes for Machine Learning (2006), section 5.4.2. Where that difference has lost its digits,
-the row takes a solve instead.
+the row is read off the prior instead, or failing that takes a few solves.
 """
 
 from __future__ import annotations
@@ -17,12 +17,14 @@ from sparseggm.laws.information.observations import Observations
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Integers, Mask, Values
 from sparseggm.linalg.covariance import LEAST_SHARE
+from sparseggm.linalg.definiteness import entry_round_off
 from sparseggm.linalg.equations.rows import (
     Rows,
     choose_storage,
     column_batches,
     column_counts,
     dense,
+    largest,
     lengths,
     product,
     scaled,
@@ -44,13 +46,16 @@ def leave_one_out(prior: InformationLaw, data: Observations) -> tuple[Values, Va
     spread = fit.posterior.precision.variance[data.indices] if data.H is None else fit.variances()
     gap = 1 - np.divide(spread, data.noise, out=np.ones(len(spread)), where=data.noise > 0)
     residuals, lost = fit.residuals[: len(gap)], gap < CLEAR
+    if lost.any() or fit.posterior.remainder is not None:
+        residuals = fit.refined_residuals(spread)
     if not lost.any():
         return residuals / gap, data.noise / gap
-    residuals = np.where(lost, fit.refined_residuals(), residuals)
-    lost &= INACCURATE * gap <= fit.round_off(spread)
+    lost &= (gap <= 0) | (INACCURATE * gap * spread <= fit.round_off(data.matrix(), spread))
     misses = residuals / np.where(lost, np.nan, gap)
     variances = np.divide(data.noise, gap, out=np.full(len(gap), np.inf), where=~lost)
     rows = np.flatnonzero(lost & ~fit.alone())
+    misses[rows], variances[rows] = fit.by_own_nodes(rows)
+    rows = rows[np.isnan(variances[rows])]
     for batch in column_batches(len(rows), max(fit.H.shape)):
         misses[rows[batch]], variances[rows[batch]] = fit.without(rows[batch])
     return misses, variances
@@ -76,23 +81,47 @@ class _Fit:
     def variances(self) -> Values:
         return self.solver.quadratic_forms(self.data.matrix())
 
-    def refined_residuals(self) -> Values:
-        """Return the data's residuals, with the digits that a mean at y's level cannot hold."""
-        pull = self.H.T @ (self.weights * self.residuals)
+    def refined_residuals(self, spread: Values) -> Values:
+        """Return the data's residuals, with the digits that a mean at y's level cannot hold.
+
+        A row whose leverage rounds to about 1 counts as met: its weight would magnify round-off.
+        """
+        if (G := self.prior.structure.G).shape[0]:
+            spread = np.append(spread, self.solver.quadratic_forms(G))
+        is_met = np.abs(1 - self.weights * spread) < EPS / INACCURATE
+        pull = self.H.T @ (self.weights * self.residuals * ~is_met)
         step = self.solver.solve(self.prior.terms.gradient(self.x) + pull[:, None])
         return (self.residuals - self.H @ step[:, 0])[: len(self.data.y)]
 
-    def round_off(self, spread: Values) -> Values:
-        """Estimate the error of each leverage near 1.
+    def round_off(self, A: Rows, forms: Values) -> Values:
+        """Estimate the error of each row's aᵀΣa.
 
-        Rounding J moves s by about ε·Σ Jₖₖuₖ², with u = Σh, which random probes estimate for all
-        rows at once. The s of a row with several entries is also a sum that may cancel.
+        Rounding J moves it by about ε·Σ Jₖₖuₖ², with u = Σa, which random probes estimate for all
+        rows at once. For a row with several entries it is also a sum that may cancel.
         """
-        H, scale = self.data.matrix(), self.posterior.precision.J.unit_scale()[:, None]
-        probes = scale * np.random.default_rng(0).standard_normal((len(scale), PROBES))
-        moved = np.square(H @ self.solver.solve(probes)).mean(axis=1)
-        moved /= np.where(spread > 0, spread, np.inf)
-        return EPS * (moved + np.where(lengths(H) > 1, 1 / LEAST_SHARE, 1))
+        moved = np.square(A @ self._probes).mean(axis=1)
+        return moved + EPS * forms * np.where(lengths(A) > 1, 1 / LEAST_SHARE, 1)
+
+    def by_own_nodes(self, rows: Integers) -> tuple[Values, Values]:
+        """Return the miss and the variance of these rows, or NaN where this way has no digits.
+
+        With V the data's covariance and J the prior's precision, HᵀV⁻¹H = J − JΣJ, and the prior's
+        gradient at the mean is −HᵀV⁻¹(y − Ey). A node that no other row has picks out one row's
+        share of each, and the noise appears in neither.
+        """
+        is_own = column_counts(self.H) + column_counts(self.prior.structure.A) == 1
+        nodes, entries = largest(self.H[rows], 1.0 * is_own)
+        has_one, precision = nodes >= 0, np.full(len(rows), np.nan)
+        if has_one.any():
+            J, own = self.prior.precision, nodes[has_one]
+            explained = self.solver.quadratic_forms(J.rows[own])
+            left = J.J.diagonal()[own] - explained
+            is_sound = INACCURATE * left > self.round_off(J.rows[own], explained)
+            precision[has_one] = np.where(is_sound, left, np.nan)
+        gradient = self.prior.terms.gradient(self.x)
+        if (remainder := self.posterior.remainder) is not None:
+            gradient -= self.prior.terms.times(remainder)
+        return -entries * gradient[nodes, 0] / precision, entries**2 / precision
 
     def alone(self) -> Mask:
         """Say which rows are the only one to see a null vector, as of a level that occurs once."""
@@ -151,6 +180,12 @@ class _Fit:
         seen = np.abs(self._on_null_vectors @ W[self.prior.structure.improper.pivots])
         own, seen[rows, np.arange(len(rows))] = seen[rows, np.arange(len(rows))], 0
         return seen.max(axis=0) < FEASIBLE * own
+
+    @cached_property
+    def _probes(self) -> Values:
+        scale = np.sqrt(entry_round_off(self.posterior.precision.J))[:, None]
+        draws = np.random.default_rng(0).standard_normal((len(scale), PROBES))
+        return self.solver.solve(scale * draws)
 
     @cached_property
     def _on_null_vectors(self) -> Rows:

@@ -118,6 +118,31 @@ def test_it_factorises_once(factorisations):
     assert factorisations == [900]
 
 
+@pytest.mark.parametrize("noise", [1e-7, 1e-9, 0])
+@pytest.mark.parametrize("by_node", [False, True])
+def test_many_precise_data_take_no_solve_each(by_node, noise, monkeypatch):
+    prior, rng = sg.matern((40, 40), range=15), np.random.default_rng(0)
+    cells = 2 * np.column_stack(np.divmod(rng.permutation(400)[:200], 20))
+    H = sg.interpolation(prior, cells + (0 if by_node else rng.random((200, 2))))
+    y = H @ prior.sample(rng=rng)
+    V = H @ np.linalg.solve(prior.J.toarray(), H.T.toarray()) + noise * np.eye(200)
+    monkeypatch.delattr("sparseggm.laws.leave_one_out._Fit.without")
+    rows = {"nodes": cells} if by_node else {"H": H}
+    result, P = prior.leave_one_out(y, **rows, noise_variance=noise), np.linalg.inv(V)
+    assert_agrees(result, y - P @ y / P.diagonal(), 1 / P.diagonal())
+
+
+@pytest.mark.parametrize("noises", [[1e-6], [1e-8, 1e-2], [1e-22, 1e-6, 1e-6, 1e-6]])
+def test_a_high_level_costs_precise_data_no_digits(noises):
+    rng = np.random.default_rng(0)
+    field = sg.matern(sg.mesh(points := rng.random((60, 2)), max_edge=0.05), range=1)
+    prior = sg.join({"level": sg.iid(1, precision=0), "field": field})
+    H = prior.design({"level": 1, "field": (A := sg.interpolation(field, points))})
+    y, noise = A @ field.sample(rng=rng) + 5e6, np.resize(noises, 60)
+    low = prior.leave_one_out(y - 5e6, H, noise_variance=noise)
+    assert_agrees(prior.leave_one_out(y, H, noise_variance=noise), low.mean + 5e6, low.variance)
+
+
 def test_results_stand_where_the_data_do():
     mask = np.array([[1, 1, 0], [1, 1, 1]], bool)
     prior, image = sg.grid((2, 3), mask=mask), np.array([[1, np.nan, 7], [2, 4, 3]])
@@ -148,7 +173,7 @@ def test_bad_input():
     with pytest.raises(ValueError, match="repeat one another"):
         sg.iid(2).leave_one_out([1.0, 1.0], nodes=[0, 0], noise_variance=0)
     with pytest.raises(ValueError, match="Pass 0"):
-        sg.chain(4).leave_one_out([1, 2], [[7, 3, 0, 0], [0, 0, 0.1, 0.9]], noise_variance=1e-60)
+        sg.chain(4).leave_one_out([1, 2], [[7, 3, 1, 0], [0.1, 0.9, 0.3, 0]], noise_variance=1e-60)
     with pytest.raises(ValueError, match="y must be finite"):
         sg.iid(2).leave_one_out([1.0, np.inf], nodes=[0, 1], noise_variance=1)
     with pytest.raises(ValueError, match="not negative"):

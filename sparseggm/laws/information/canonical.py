@@ -90,9 +90,13 @@ class CanonicalForm(Lazy):
         """A most likely point: the mean, unless the model is improper."""
         return self._solution[0]
 
+    @property
+    def remainder(self) -> Values | None:
+        """What rounding has left out of the mode, as a column, if that could matter."""
+        return self._solution[1]
+
     @once
     def _solution(self) -> tuple[Values, Values | None]:
-        """The mode, and what rounding it has left out if that could matter, as a column."""
         if self.centre is not None:
             return self.centre, None
         if self.is_centred:
@@ -128,7 +132,7 @@ class CanonicalForm(Lazy):
         x = posterior.mean()
         noisy, exact = data.split_exact()
         evidence = self.log_prior(x) + noisy.log_likelihood(x) - posterior.precision.log_peak()
-        if (remainder := posterior._solution[1]) is not None:  # x is that far from the peak
+        if (remainder := posterior.remainder) is not None:  # x is that far from the peak
             evidence += posterior.precision.quadratic_forms(remainder)[0] / 2
         if exact is not None:  # the two densities live on different surfaces
             if len(posterior.b) < len(self.b) + len(exact.y):
