@@ -1,12 +1,16 @@
 """Components and their sums, against KFAS, Stata and dense generalised least squares."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import toeplitz
-from statsmodels.datasets import macrodata
+from statsmodels.datasets import macrodata, nile, sunspots
+from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.arima_process import arma_acovf
+from statsmodels.tsa.statespace.structural import UnobservedComponents
 from statsmodels.tsa.statespace.tests.results import results_sarimax, results_structural
 
 import sparseggm as sg
@@ -14,6 +18,7 @@ from sparseggm.series import arma, noise, regression, seasonal, trend
 from tests.models.statespace.joint import problem
 
 MACRO = macrodata.load().data
+NILE, SUNSPOTS = nile.load().data["volume"], sunspots.load().data["SUNACTIVITY"]
 KFAS = {
     "irregular": lambda e: noise(e),
     "deterministic_trend": lambda e: trend(0, 0) + noise(e),
@@ -172,3 +177,52 @@ def test_components_that_cannot_be_told_apart(extra, names, query):
     model = trend(1, 0.1) + noise(1) + seasonal(12, 0.1) + extra
     with pytest.raises(sg.NotPositiveDefiniteError, match=f"start: {names} cannot be told apart"):
         getattr(model, query)(np.sin(np.arange(60)))
+
+
+def fitted_arma(y, p, q):
+    real = -np.inf, np.inf
+    return sg.fit_parameters(
+        arma,
+        y,
+        parameters={"ar": real, "ma": real, "variance": (0, np.inf)},
+        guess={"ar": np.zeros(p), "ma": np.zeros(q)},
+    )
+
+
+@pytest.mark.filterwarnings("ignore:Non-(stationary|invertible) starting")
+@pytest.mark.parametrize(
+    ("y", "p", "q"),
+    [(NILE, 1, 1), (SUNSPOTS, 0, 3), (SUNSPOTS, 3, 3), (MACRO.infl, 1, 2), (MACRO.unemp, 2, 1)],
+)
+def test_an_arma_fit_reaches_statsmodels(y, p, q):
+    y = np.array(y - y.mean())
+    theirs = ARIMA(y, order=(p, 0, q), trend="n").fit(method_kwargs={"maxiter": 500})
+    assert fitted_arma(y, p, q).log_evidence > theirs.llf - 1e-5
+
+
+@pytest.mark.filterwarnings("ignore:Maximum Likelihood optimization")
+def test_a_structural_fit_reaches_statsmodels_in_any_units_of_the_regressors():
+    y, X = np.log(MACRO.realcons), MACRO[["unemp", "tbilrate"]]
+
+    def build(error, level, slope, season, unit=1):
+        return trend(level, slope) + seasonal(4, season) + regression(unit * X) + noise(error)
+
+    theirs = UnobservedComponents(
+        y, "lltrend", freq_seasonal=[{"period": 4}], exog=X, mle_regression=False
+    ).fit(disp=False)
+    variances = dict.fromkeys(["error", "level", "slope", "season"], (0, np.inf))
+    fit = sg.fit_parameters(build, y, parameters=variances)
+    assert fit.log_evidence > build(*theirs.params).log_likelihood(y)
+    other = sg.fit_parameters(partial(build, unit=1e6), y, parameters=variances)
+    assert other.log_evidence + 2 * np.log(1e6) == pytest.approx(fit.log_evidence, abs=1e-5)
+
+
+def test_many_series_share_their_parameters():
+    """Copies of the Nile have Durbin and Koopman's estimates, with the errors of more data."""
+    variances = dict.fromkeys("qr", (0, np.inf))
+    one, four = (
+        sg.fit_parameters(lambda q, r: trend(q) + noise(r), y, parameters=variances)
+        for y in (NILE, np.tile(NILE, (4, 1))[..., None])
+    )
+    assert four.parameters == pytest.approx({"q": 1469.1, "r": 15099}, rel=1e-4)
+    assert 2 * four.std["q"] == pytest.approx(one.std["q"], rel=0.01)

@@ -9,20 +9,25 @@ import numpy as np
 from sparseggm.fitting.protocol import NO_INFORMATION, Dataset, Evaluation, Model, Neighbours, Point
 from sparseggm.labels.values import Data
 from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.round_off import epsilon_of
 from sparseggm.models.distribution import Distribution
 from sparseggm.models.statespace import StateSpaceModel
 from sparseggm.models.statespace.results import Smoothed
+from sparseggm.tolerances import EPS
+
+# A noise's size is what it adds to a forecast of 2 to this power steps.
+DOUBLINGS = 4
+# The start's variance bears on a few data only, so its log counts for this much. That is enough to
+# shorten the differences near a unit root, without holding back the steps along it.
+START_WEIGHT = 0.01
 
 
 class SeriesData(Dataset[StateSpaceModel]):
     def __init__(self, model: StateSpaceModel, y: Data) -> None:
         values = model._parameters.data(y, many=True)
-        self.y = y
-        steps = np.diff(values, axis=-2)
-        steps = steps[np.isfinite(steps)]
-        self._spread = (
-            float(np.mean(steps**2) / 2) if steps.any() else float(np.nanvar(values)) or 1.0
-        )
+        self._spreads = np.array([_spread(readings) for readings in np.moveaxis(values, -1, 0)])
+        # The labels are checked once. The type stays, since it tells the data's round-off.
+        self.y, self.values = y, values.astype(np.float32) if epsilon_of(y) > EPS else values
 
     def read(self, model: Model) -> StateSpaceModel:
         if not isinstance(model, StateSpaceModel):
@@ -30,21 +35,32 @@ class SeriesData(Dataset[StateSpaceModel]):
         return model
 
     def evaluate(self, point: Point[StateSpaceModel]) -> Filtered:
-        return Filtered(point, self.y)
+        return Filtered(point, self)
 
     def log_scales(self, point: Point[StateSpaceModel]) -> Values:
-        """Return each noise's variance over that of the data's steps."""
-        system = point.model._parameters.system
-        states = np.square(system.noise_root).sum(axis=1).mean(axis=0)
-        sensors = system.observation_cov.diagonal(axis1=1, axis2=2).mean(axis=0)
-        with np.errstate(divide="ignore"):
-            return np.log(np.append(states, sensors) / self._spread)
+        """Return the variance that each noise adds to a forecast, over the data's spread.
+
+        So the states' units do not matter, and a slope's noise starts far below a level's. An MA
+        coefficient only adds to its shock's variance, so it is no scale, and can change sign.
+        """
+        given = point.model._parameters
+        A, C = given.system.transition.mean(axis=0), given.system.observation
+        seen = (C / np.sqrt(self._spreads)[:, None]).reshape(-1, given.d)
+        B, Q = given.spelled_out("noise_gain"), given.spelled_out("transition_cov")
+        with np.errstate(all="ignore"):
+            gramian = seen.T @ seen / len(C)
+            for _ in range(DOUBLINGS):
+                gramian, A = gramian + A.T @ gramian @ A, A @ A
+            states = _mean_diagonal(B.mT @ gramian @ B) * _mean_diagonal(Q)
+            sensors = _mean_diagonal(given.system.observation_cov) / self._spreads
+            start = np.square(seen[: given.m] @ given.start.root.T).sum()
+            return np.concatenate([np.log(states), np.log(sensors), [START_WEIGHT * np.log(start)]])
 
 
 class Filtered(Evaluation[StateSpaceModel]):
-    def __init__(self, point: Point[StateSpaceModel], y: Data) -> None:
-        self.point, self._y = point, y
-        self.log_evidence = _log_likelihood(point.model, y)
+    def __init__(self, point: Point[StateSpaceModel], data: SeriesData) -> None:
+        self.point, self._y, self._values = point, data.y, data.values
+        self.log_evidence = _log_likelihood(point.model, data.values)
 
     def differentiate(
         self, pairs: Iterable[Neighbours[StateSpaceModel]], with_information: bool
@@ -60,11 +76,11 @@ class Filtered(Evaluation[StateSpaceModel]):
         return slopes, scores @ scores.T
 
     def _slope(self, pair: Neighbours[StateSpaceModel]) -> float:
-        low, high = (_log_likelihood(point.model, self._y) for point in pair[:2])
+        low, high = (_log_likelihood(point.model, self._values) for point in pair[:2])
         return (high - low) / pair.width
 
     def _slope_and_scores(self, pair: Neighbours[StateSpaceModel]) -> tuple[float, Values]:
-        first, second = (point.model.filter(self._y) for point in pair[:2])
+        first, second = (point.model.filter(self._values) for point in pair[:2])
         slope = np.sum(second.log_likelihood - first.log_likelihood) / pair.width
         with np.errstate(all="ignore"):  # steps that are missing or diffuse count for nothing
             std = np.sqrt(first.innovation_variance)
@@ -85,3 +101,14 @@ class Filtered(Evaluation[StateSpaceModel]):
 def _log_likelihood(model: StateSpaceModel, y: Data) -> float:
     """Many series share the parameters, and are independent."""
     return float(np.sum(model.log_likelihood(y)))
+
+
+def _spread(readings: Values) -> float:
+    """Return half the mean square of one sensor's steps, or 1 if it never moves."""
+    steps = np.diff(readings[~np.isnan(readings)])
+    return float(np.mean(steps**2) / 2) if steps.any() else 1.0
+
+
+def _mean_diagonal(matrices: Values) -> Values:
+    diagonal = matrices.diagonal(axis1=-2, axis2=-1)
+    return diagonal.mean(axis=0) if matrices.ndim == 3 else diagonal
