@@ -5,8 +5,9 @@ import pytest
 import simdkalman
 from filterpy.kalman import KalmanFilter
 from numpy.testing import assert_allclose
-from statsmodels.datasets import nile
+from statsmodels.datasets import co2, nile
 from statsmodels.tsa.statespace import kalman_smoother
+from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import sparseggm as sg
 
@@ -172,3 +173,25 @@ def test_updates(race, steered):
     job = "10,000 updates, d = 4, m = 2" + ", each with an offset" * steered
     results = race(job, ours=ours, peers={"filterpy": theirs}, target=None if steered else 2)
     assert_allclose(results["ours"], results["filterpy"])
+
+
+def test_fitting_co2(race):
+    """statsmodels has its default start, which is approximately diffuse and its quickest."""
+    y, weeks = co2.load().data["co2"], 365.25 / 7
+
+    def build(noise, level, slope, season):
+        cycle = sg.series.seasonal(weeks, season, harmonics=3)
+        return sg.series.trend(level, slope) + cycle + sg.series.noise(noise)
+
+    def theirs():
+        cycle = [{"period": weeks, "harmonics": 3}]
+        return UnobservedComponents(y, "lltrend", freq_seasonal=cycle).fit(disp=False)
+
+    variances = dict.fromkeys(["noise", "level", "slope", "season"], (0, np.inf))
+    results = race(
+        "fit a trend, three harmonics and noise to the weekly CO₂",
+        ours=lambda: sg.fit_parameters(build, y, parameters=variances),
+        peers={"statsmodels": theirs},
+        target=3,
+    )
+    assert results["ours"].log_evidence >= build(*results["statsmodels"].params).log_likelihood(y)

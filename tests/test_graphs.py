@@ -14,7 +14,7 @@ from tests.fitting.cases import dense_laplace
 from tests.oracle import dense_matern
 
 FOLDER = Path(__file__).parents[1] / "graphs"
-CHECKED_BELOW = {"counties", "independence", "kriging", "terrain", "wine"}
+CHECKED_BELOW = {"co2", "counties", "independence", "kriging", "terrain", "wine"}
 
 
 @pytest.fixture
@@ -115,3 +115,19 @@ def test_independence(run):
     assert figures(output, "Mean of sun once soil is seen") == [round(1.44 / (hose + 2.44), 3)]
     assert figures(output, "Mean of sun once soil is set") == [0]
     assert "corners: True" in output and "2998 nodes" in output
+
+
+def test_co2_against_statsmodels(run):
+    from statsmodels.tsa.statespace.structural import UnobservedComponents
+
+    output, script = run("co2")
+    found, cycle = script["fit"].parameters, [{"period": script["WEEKS"], "harmonics": 3}]
+    theirs = UnobservedComponents(
+        script["y"], "lltrend", freq_seasonal=cycle, use_exact_diffuse=True
+    ).filter([found[name] for name in ("noise", "level", "slope", "season")])
+    errors = script["held_out"] - theirs.forecast(len(script["held_out"]))
+    error, coverage = figures(output, "Five years ahead")
+    assert error == pytest.approx(np.sqrt((errors**2).mean()), abs=0.01) and coverage > 90
+    growth = script["WEEKS"] * theirs.filtered_state[1, -1]
+    assert figures(output, "Growth")[0] == pytest.approx(growth, abs=0.01)
+    assert is_png("co2.png")
