@@ -23,7 +23,7 @@ from sparseggm.models.quantiles import interval_tails
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sparseggm.models.validation import LeaveOneOut
+    from sparseggm.models.leave_one_out import LeaveOneOut
 
 M = TypeVar("M", covariant=True)  # the prior's class
 P = TypeVar("P", covariant=True)  # the posterior's

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from sparseggm.labels import JoinedLabels, Labels, Node
+from sparseggm.labels import JoinedLabels, Node
 from sparseggm.labels.arrays import complement
 from sparseggm.labels.composite import Name, find_block
 from sparseggm.laws.base import Law
@@ -15,9 +15,8 @@ from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.join import side_by_side
 from sparseggm.laws.information.law import InformationLaw
 from sparseggm.laws.information.marginal import Marginal
-from sparseggm.laws.information.observations import Observations
-from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.equations.rows import Rows, lengths, stacked
+from sparseggm.linalg.arrays import Indices
+from sparseggm.linalg.equations.rows import lengths, stacked
 
 
 class Joined(Explicit):
@@ -27,27 +26,6 @@ class Joined(Explicit):
         nodes = JoinedLabels((name, block.nodes) for name, block in blocks.items())
         super().__init__(side_by_side([block.canonical for block in blocks.values()], nodes))
         self.blocks: dict[Node, InformationLaw] = dict(blocks.items())
-
-
-class Block(Marginal):
-    """A marginal under other labels than its parent's, which the models derived from it keep."""
-
-    def __init__(self, marginal: Marginal, nodes: Labels) -> None:
-        self.parent, self.keep, self.form = marginal.parent, marginal.keep, marginal.form
-        self.nodes = nodes
-
-    def observe(self, data: Observations) -> Block:
-        return Block(super().observe(data), self.nodes)
-
-    def constrain(self, A: Rows, b: Values) -> Block:
-        return Block(super().constrain(A, b), self.nodes)
-
-    def condition(self, indices: Indices, values: Values) -> Block:
-        nodes = self.nodes.take(complement(indices, len(self)))
-        return Block(super().condition(indices, values), nodes)
-
-    def marginal(self, indices: Indices) -> Block:
-        return Block(super().marginal(indices), self.nodes.take(indices))
 
 
 def independent_blocks(
@@ -72,7 +50,7 @@ def block_of(law: Law, name: Node) -> Law:
         law = law.condition(rest, law.possible_values(rest))
         indices = np.arange(len(indices), dtype=np.int32)
     if isinstance(marginal := law.marginal(indices), Marginal):
-        return Block(marginal, nodes)
+        return Marginal(marginal.parent, marginal.keep, nodes)
     marginal.nodes = nodes  # a covariance form's marginal is new, and stands alone
     return marginal
 

@@ -39,30 +39,31 @@ PROBES, MOST_STEPS = 4, 4
 
 
 def leave_one_out(prior: InformationLaw, data: Observations) -> tuple[Values, Values]:
-    """Return each y less its mean given the others, and its variance given them."""
+    """Return each y less its mean given the others (its deleted residual), and its variance."""
     if isinstance(prior, Marginal):
         return leave_one_out(prior.parent, data.within(prior.keep, len(prior.parent)))
     fit = _Fit(prior.canonical, data)
-    spread = fit.posterior.precision.variance[data.indices] if data.H is None else fit.variances()
-    gap = 1 - np.divide(spread, data.noise, out=np.ones(len(spread)), where=data.noise > 0)
-    residuals, lost = fit.residuals[: len(gap)], gap < CLEAR
-    if lost.any() or fit.posterior.remainder is not None:
-        residuals = fit.refined_residuals(spread)
-    if not lost.any():
-        return residuals / gap, data.noise / gap
-    lost &= (gap <= 0) | (INACCURATE * gap * spread <= fit.round_off(data.matrix(), spread))
-    misses = residuals / np.where(lost, np.nan, gap)
-    variances = np.divide(data.noise, gap, out=np.full(len(gap), np.inf), where=~lost)
-    rows = np.flatnonzero(lost & ~fit.alone())
-    misses[rows], variances[rows] = fit.by_own_nodes(rows)
+    forms = fit.posterior.precision.variance[data.indices] if data.H is None else fit.variances()
+    # 1 − leverage: the noise's share of the variance that the other data leave.
+    share = 1 - np.divide(forms, data.noise, out=np.ones(len(forms)), where=data.noise > 0)
+    residuals, cancelled = fit.residuals[: len(share)], share < CLEAR
+    if cancelled.any() or fit.posterior.remainder is not None:
+        residuals = fit.refined_residuals(forms)
+    if not cancelled.any():
+        return residuals / share, data.noise / share
+    cancelled &= INACCURATE * share * np.abs(forms) <= fit.round_off(data.matrix(), forms)
+    deleted = residuals / np.where(cancelled, np.nan, share)
+    variances = np.divide(data.noise, share, out=np.full(len(share), np.inf), where=~cancelled)
+    rows = np.flatnonzero(cancelled & ~fit.alone())
+    deleted[rows], variances[rows] = fit.by_own_nodes(rows)
     rows = rows[np.isnan(variances[rows])]
     for batch in column_batches(len(rows), max(fit.H.shape)):
-        misses[rows[batch]], variances[rows[batch]] = fit.without(rows[batch])
-    return misses, variances
+        deleted[rows[batch]], variances[rows[batch]] = fit.without(rows[batch])
+    return deleted, variances
 
 
 class _Fit:
-    """A posterior, beside the prior and the rows that it adds up. The prior's dense rows follow."""
+    """A posterior and its prior. H holds the data's rows, and then the prior's dense rows."""
 
     def __init__(self, prior: CanonicalForm, data: Observations) -> None:
         self.prior, self.data, self.posterior = prior, data, prior.observed(data)
@@ -81,14 +82,14 @@ class _Fit:
     def variances(self) -> Values:
         return self.solver.quadratic_forms(self.data.matrix())
 
-    def refined_residuals(self, spread: Values) -> Values:
+    def refined_residuals(self, forms: Values) -> Values:
         """Return the data's residuals, with the digits that a mean at y's level cannot hold.
 
         A row whose leverage rounds to about 1 counts as met: its weight would magnify round-off.
         """
         if (G := self.prior.structure.G).shape[0]:
-            spread = np.append(spread, self.solver.quadratic_forms(G))
-        is_met = np.abs(1 - self.weights * spread) < EPS / INACCURATE
+            forms = np.append(forms, self.solver.quadratic_forms(G))
+        is_met = np.abs(1 - self.weights * forms) < EPS / INACCURATE
         pull = self.H.T @ (self.weights * self.residuals * ~is_met)
         step = self.solver.solve(self.prior.terms.gradient(self.x) + pull[:, None])
         return (self.residuals - self.H @ step[:, 0])[: len(self.data.y)]
@@ -100,10 +101,10 @@ class _Fit:
         rows at once. For a row with several entries it is also a sum that may cancel.
         """
         moved = np.square(A @ self._probes).mean(axis=1)
-        return moved + EPS * forms * np.where(lengths(A) > 1, 1 / LEAST_SHARE, 1)
+        return moved + EPS * np.abs(forms) * np.where(lengths(A) > 1, 1 / LEAST_SHARE, 1)
 
     def by_own_nodes(self, rows: Integers) -> tuple[Values, Values]:
-        """Return the miss and the variance of these rows, or NaN where this way has no digits.
+        """Return the deleted residual and the variance of these rows, or NaN where they cancel.
 
         With V the data's covariance and J the prior's precision, HᵀV⁻¹H = J − JΣJ, and the prior's
         gradient at the mean is −HᵀV⁻¹(y − Ey). A node that no other row has picks out one row's
@@ -129,7 +130,7 @@ class _Fit:
         return lengths(B[:, column_counts(B) == 1]) > 0
 
     def without(self, rows: Integers) -> tuple[Values, Values]:
-        """Return the miss and the variance of these rows, from sums of squares that leave them out.
+        """Return the deleted residual and the variance of these rows, from the others' squares.
 
         Without the row h, the mean moves along w ∝ Σh. With hw = 1, the curvature along w is the
         precision of hx, and its error is of second order in w's.
@@ -148,9 +149,9 @@ class _Fit:
                 break
         slopes = self.prior.terms.slopes(self.x, W) + self.residuals @ pulls
         flat = self._are_flat(rows, W) | (curvature <= 0)
-        spread = 1 / np.where(flat, np.nan, curvature)
-        misses = self.residuals[rows] - slopes * spread
-        return misses, np.where(flat, np.inf, self.data.noise[rows] + spread)
+        variances = 1 / np.where(flat, np.nan, curvature)
+        deleted = self.residuals[rows] - slopes * variances
+        return deleted, np.where(flat, np.inf, self.data.noise[rows] + variances)
 
     def _directions(self, rows: Integers, H: Values) -> Values:
         """Return how the mean moves with each of these data. One with no noise is a constraint."""
@@ -159,14 +160,14 @@ class _Fit:
         targets = np.zeros((len(form.b) + len(form.y), len(rows)))
         targets[len(self.prior.b) + self.exact.searchsorted(rows[is_exact]), is_exact] = 1
         W = self.solver.mode(H * ~is_exact, targets)
-        spread = np.einsum("ij,ij->j", H, W)
-        # Their leverages are near 1, so any other figure is round-off.
-        for tiny in noise[~is_exact & (np.abs(spread - noise) > noise / 2)][:1]:
+        forms = np.einsum("ij,ij->j", H, W)
+        # These rows have hᵀΣh ≈ r. If it is far off, round-off has swamped r.
+        for tiny in noise[~is_exact & (np.abs(forms - noise) > noise / 2)][:1]:
             raise ValueError(
                 f"A noise_variance of {tiny} is below the round-off of its row of H. Pass 0 for "
                 "data with no noise."
             )
-        return W / spread
+        return W / forms
 
     def _curvatures(self, rows: Integers, W: Values) -> tuple[Values, Values]:
         """Return wᵀJw for each direction, and R⁻¹Hw, both without its own row."""

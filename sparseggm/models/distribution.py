@@ -243,7 +243,7 @@ class Distribution(Lazy, Quantiles):
         array([[9., 1.],
                [1., 4.]])
         """
-        from sparseggm.models.groups import covariance_blocks, read_groups
+        from sparseggm.models.covariance_blocks import covariance_blocks, read_groups
 
         return covariance_blocks(self._law, read_groups(groups, self._nodes))
 

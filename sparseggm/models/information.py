@@ -29,9 +29,9 @@ from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Terms
 from sparseggm.models.distribution import Distribution, wrap
 from sparseggm.models.elimination import Elimination
-from sparseggm.models.layout import on_coordinates, on_grid
+from sparseggm.models.leave_one_out import LeaveOneOut, cross_validate
 from sparseggm.models.noise import read_data
-from sparseggm.models.validation import LeaveOneOut, cross_validate
+from sparseggm.models.to_array import on_coordinates, on_grid
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -1,4 +1,4 @@
-"""Observations whose noise is correlated within blocks of consecutive rows."""
+"""The noise of observations: independent, or correlated within blocks of consecutive rows."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +11,7 @@ from sparseggm.laws.information.observations import Observations
 from sparseggm.linalg.equations.rows import choose_storage
 from sparseggm.linalg.round_off import epsilon_of
 from sparseggm.linalg.whitening import whiteners
-from sparseggm.models.observations import checked_noise, read_observations, read_with_places
+from sparseggm.models.observations import NOISE, checked_noise, read_rows, read_with_places
 
 NAME = "noise_covariance"
 
@@ -26,7 +26,8 @@ def read_data(
 ) -> Observations:
     """Check the arguments of `observe`, and return rows whose noises are independent."""
     if variance is not None and covariance is None:
-        return read_observations(labels, y, H, nodes, variance)
+        rows = read_rows(labels, y, H, nodes, {NOISE: variance})
+        return rows.with_noise(checked_noise(rows, rows.columns[NOISE]))
     if covariance is not None and variance is None:
         return _decorrelated(labels, y, H, nodes, covariance)
     raise TypeError(f"Pass noise_variance or {NAME}{'' if variance is None else ', not both'}.")
@@ -36,6 +37,8 @@ def _decorrelated(
     labels: Labels, y: Data, H: MatrixLike | None, nodes: Nodes, covariance: Data
 ) -> Observations:
     """With R = LDLᵀ and L unit triangular, L⁻¹y has the independent noises D, and y's density."""
+    if sp.issparse(covariance):
+        raise TypeError(f"{NAME} is sparse. Pass its diagonal blocks, as an array (k, d, d).")
     R = as_floats(covariance, NAME)
     if R.ndim not in (2, 3) or not 0 < (d := R.shape[-1]) == R.shape[-2]:
         raise ValueError(

@@ -19,6 +19,7 @@ from sparseggm.labels.matching import (
     pick,
     refuse_unlabelled,
 )
+from sparseggm.labels.places import MeshLabels
 from sparseggm.labels.values import (
     Axis,
     Data,
@@ -71,14 +72,6 @@ class ObservedRows(NamedTuple):
         return Observations(self.y, noise, self.indices, self.H, len(self.nodes))
 
 
-def read_observations(
-    labels: Labels, y: Data, H: MatrixLike | None, nodes: Nodes, noise: Data
-) -> Observations:
-    """Check the arguments of `observe`, match their labels, and drop what is missing."""
-    rows = read_rows(labels, y, H, nodes, {NOISE: noise})
-    return rows.with_noise(checked_noise(rows, rows.columns[NOISE]))
-
-
 def checked_noise(rows: ObservedRows, variances: Values) -> Values:
     valid = (variances >= 0) & (variances < np.inf)
     rows.refuse(~valid, variances, "noise_variance must be finite and not negative")
@@ -104,6 +97,7 @@ def read_rows(
         indices, _ = labels.locate(nodes, ordered=False)
         read = partial(_for_listed, nodes=nodes, indices=indices, labels=labels)
     else:
+        _refuse_rows_as_vertices(first_axis(y), labels)
         read = partial(_for_all, labels=labels)
     matched = {name: read(y, each, name) for name, each in columns.items()}
     values = (next(iter(matched.values()), None) or read(y, 0.0, ""))[0]
@@ -119,6 +113,17 @@ def read_rows(
     rows = ObservedRows(values, beside, indices, H, labels, kept, index, total)
     rows.refuse(np.isinf(values), values, "y must be finite, or NaN where it is missing")
     return rows
+
+
+def _refuse_rows_as_vertices(index: Axis | None, labels: Labels) -> None:
+    """Raise for a column of scattered data, whose row numbers would pass for a mesh's vertices."""
+    if index is None or not index.is_integer or index.name is not None:
+        return
+    if len(index) != len(labels) and [*map(type, labels.layout.axes)] == [MeshLabels]:
+        raise ValueError(
+            f"y does not have a row for each of the mesh's {len(labels):,} vertices. For data at "
+            "points, pass H=sg.interpolation(model, points). For data at vertices, pass nodes=."
+        )
 
 
 def read_with_places(

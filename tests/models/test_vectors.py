@@ -63,7 +63,8 @@ def test_poses_whose_entries_are_not_neighbours(anchor, backend, factorisations)
     std = np.sqrt(expected.diagonal(axis1=1, axis2=2))
     errors = (model.covariance_blocks(groups) - expected) / std[:, None] / std[..., None]
     assert np.abs(errors).max() < 1e-6
-    assert anchor < 1 or factorisations == [3 * n]
+    if anchor == 1:  # a weak anchor is condensed, which takes further factors
+        assert factorisations == [3 * n]
 
 
 def test_groups_of_tuples():
@@ -73,6 +74,8 @@ def test_groups_of_tuples():
     for form in groups, np.array(groups), tuple(map(tuple, groups)), pd.DataFrame(groups):
         assert_allclose(model.covariance_blocks(form), expected)
     assert model.covariance_blocks([]).shape == (0, 0, 0)
+    with pytest.raises(ValueError, match="list of groups"):
+        model.covariance_blocks(groups[0])
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import numpy as np
 
 from sparseggm import memory
 from sparseggm.labels.arrays import complement, spread_columns
+from sparseggm.laws.base import Law
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.law import InformationLaw
@@ -30,6 +31,8 @@ LEAST_SHARE = 1e-5
 
 class Joint(Explicit):
     """All of a DAG, as the parent of its marginals."""
+
+    covariance_of_pairs = Law.covariance_of_pairs  # which needs no moral J
 
     def __init__(self, dag: DirectedLaw) -> None:
         self._dag, self.nodes = dag, dag.nodes
@@ -62,6 +65,7 @@ class Conditional(Explicit):
     """A DAG given a few nodes, by kriging."""
 
     form = "graphical"
+    covariance_of_pairs = Law.covariance_of_pairs  # which needs no moral J
 
     def __init__(self, dag: DirectedLaw, known: Indices, values: Values) -> None:
         self._dag, self._known, self._values = dag, known, values

@@ -16,6 +16,7 @@ from sparseggm.laws.information.observations import Observations
 from sparseggm.lazy import once
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows
+from sparseggm.linalg.inverse_blocks import inverse_entries
 from sparseggm.linalg.solvers.protocol import Solver
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ class Explicit(InformationLaw):
 
     def variance(self) -> Values:
         return self.canonical.precision.variance
+
+    def covariance_of_pairs(self, i: Indices, j: Indices) -> Values:
+        values = inverse_entries(self.canonical.precision, i, j)
+        return super().covariance_of_pairs(i, j) if values is None else values
 
     def logpdf(self, points: Values) -> Values:
         return self.canonical.logpdf(points.T)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sparseggm.labels import Labels
 from sparseggm.labels.arrays import complement, spread_columns
 from sparseggm.laws.base import Law, rank_without
 from sparseggm.laws.information.canonical import CanonicalForm
@@ -24,11 +25,11 @@ if TYPE_CHECKING:
 
 
 class Marginal(InformationLaw):
-    """The nodes `keep` of a parent that is not itself a marginal."""
+    """The nodes `keep` of a parent that is not itself a marginal, under its labels or new ones."""
 
-    def __init__(self, parent: InformationLaw, keep: Indices) -> None:
-        self.parent, self.keep = parent, keep
-        self.nodes, self.form = parent.nodes.take(keep), parent.form
+    def __init__(self, parent: InformationLaw, keep: Indices, nodes: Labels | None = None) -> None:
+        self.parent, self.keep, self.form = parent, keep, parent.form
+        self.nodes = parent.nodes.take(keep) if nodes is None else nodes
 
     @property
     def solver(self) -> Solver:  # type: ignore[override]
@@ -63,6 +64,10 @@ class Marginal(InformationLaw):
     def variance(self) -> Values:
         return self.solver.inverse_diagonal()
 
+    def covariance_of_pairs(self, i: Indices, j: Indices) -> Values:
+        i, j = self.keep[i], self.keep[j]
+        return self.parent.covariance_of_pairs(np.minimum(i, j), np.maximum(i, j))
+
     def logdet(self) -> float:
         return self.solver.logdet()
 
@@ -83,21 +88,23 @@ class Marginal(InformationLaw):
         return self.rest.demands[:2]
 
     def observe(self, data: Observations) -> Marginal:
-        return Marginal(self.parent.observe(data.within(self.keep, len(self.parent))), self.keep)
+        posterior = self.parent.observe(data.within(self.keep, len(self.parent)))
+        return Marginal(posterior, self.keep, self.nodes)
 
     def log_evidence(self, data: Observations) -> float:
         evidence = self.parent.log_evidence(data.within(self.keep, len(self.parent)))
         return evidence + null_stretch(self.parent.canonical.structure, self.keep)
 
     def constrain(self, A: Rows, b: Values) -> Marginal:
-        return Marginal(self.parent.constrain(self.spread(A), b), self.keep)
+        return Marginal(self.parent.constrain(self.spread(A), b), self.keep, self.nodes)
 
     def condition(self, indices: Indices, values: Values) -> Marginal:
-        known, rest = self.keep[indices], self.keep[complement(indices, len(self))]
-        return Marginal(self.parent.condition(known, values), rank_without(rest, known))
+        known, rest = self.keep[indices], complement(indices, len(self))
+        keep = rank_without(self.keep[rest], known)
+        return Marginal(self.parent.condition(known, values), keep, self.nodes.take(rest))
 
     def marginal(self, indices: Indices) -> Marginal:
-        return Marginal(self.parent, self.keep[indices])
+        return Marginal(self.parent, self.keep[indices], self.nodes.take(indices))
 
     def narrowed(self, *groups: Indices) -> tuple[Law, Sequence[Indices]]:
         return self.parent.narrowed(*(self.keep[group] for group in groups))

@@ -43,9 +43,8 @@ def _to_match(axis: Axis | None, cells: Labels) -> Axis | None:
     """Drop a coordinate that says nothing about numbered cells, however unevenly it is spaced."""
     if axis is None or not cells.is_numbered:
         return axis
-    return (
-        axis if names_nodes(axis, cells) or cells.direction_of(collect(axis.labels)) != 0 else None
-    )
+    is_known = names_nodes(axis, cells) or cells.direction_of(collect(axis.labels), "like")
+    return axis if is_known else None
 
 
 def _per_node(nodes: Labels, values: Data) -> Values:

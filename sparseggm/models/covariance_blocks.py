@@ -9,11 +9,7 @@ from sparseggm import memory
 from sparseggm.labels import Labels, Node
 from sparseggm.labels.forms import Listed, as_list, collect, is_one, refuse_set
 from sparseggm.laws.base import Law
-from sparseggm.laws.directed.views import Conditional, Joint
-from sparseggm.laws.information.explicit import Explicit
-from sparseggm.laws.information.marginal import Marginal
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.inverse_blocks import inverse_entries
 
 
 def read_groups(groups: Iterable[Iterable[Node]], nodes: Labels) -> Indices:
@@ -26,6 +22,8 @@ def read_groups(groups: Iterable[Iterable[Node]], nodes: Labels) -> Indices:
     for group in [groups] if is_one(groups) and not isinstance(groups, tuple) else groups:
         if is_one(group) and not isinstance(group, tuple):
             raise ValueError(f"Each group must be a sequence of labels, but one is {group!r}.")
+        if isinstance(group, tuple) and group in nodes and group[0] not in nodes:
+            raise ValueError(f"{group!r} is one node. Pass a list of groups, even for one group.")
         refuse_set(group)
         listed.append(as_list(group))
     if len(sizes := set(map(len, listed))) > 1:
@@ -46,18 +44,12 @@ def covariance_blocks(law: Law, groups: Indices) -> Values:
     """Return the covariance within each row of indices."""
     count, size = groups.shape
     memory.require(48 * count * size**2, f"{count:,} covariances of {size:,} × {size:,}")
-    if isinstance(law, Marginal):
-        return covariance_blocks(law.parent, law.keep[groups])
     if count < size:  # a solve for each node is less work than a variance for each pair
         return np.array([law.covariance(group, group) for group in groups]).reshape(-1, size, size)
     rows, columns = np.triu_indices(size)
     first, second = groups[:, rows].ravel(), groups[:, columns].ravel()
     i, j = np.minimum(first, second), np.maximum(first, second)
-    values = None
-    if isinstance(law, Explicit) and not isinstance(law, Joint | Conditional):
-        values = inverse_entries(law.canonical.precision, i, j)
-    if values is None:
-        values = law.covariance_of_pairs(i, j)
+    values = law.covariance_of_pairs(i, j)
     blocks = np.empty((count, size, size))
     blocks[:, rows, columns] = blocks[:, columns, rows] = values.reshape(count, len(rows))
     return blocks
