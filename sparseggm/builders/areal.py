@@ -240,7 +240,7 @@ def _symmetric(W: MatrixLike, label: Label) -> Symmetric:
         raise ValueError(
             f"{error} If its rows are standardised, pass the symmetric weights, since "
             'diagonal="degree" standardises them, as does icar. In libpysal, transform "B" gives '
-            "binary weights."
+            "binary weights, and one-way neighbours such as KNN's need symmetrize()."
         ) from None
 
 

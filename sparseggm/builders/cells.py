@@ -45,13 +45,12 @@ def labelled_cells(mask: ArrayLike, sizes: Shape) -> tuple[Mask, list[Labels]]:
 
 
 def spaced(labels: Labels, origin: float, spacing: float) -> Placed:
-    """Place an axis's cells. Labels that are these very positions in reverse keep their meaning."""
+    """Place an axis's cells: in descending order if the mask's coordinates are those places so."""
     axis = Placed(labels, origin + spacing * np.arange(len(labels)))
     if not (np.diff(axis.positions) > 0).all():
         raise ValueError(f"spacing = {spacing:g} is too small beside origin = {origin:g}.")
-    if isinstance(labels, Coordinate) and axis.direction_of(list(labels)) < 0:
-        return Placed(labels, axis.positions[::-1])
-    return axis
+    is_reversed = not labels.is_numbered and axis.direction_of(list(labels), "mask") < 0
+    return Placed(labels, axis.positions[::-1]) if is_reversed else axis
 
 
 def _kept(mask: ArrayLike, sizes: Shape) -> Mask:

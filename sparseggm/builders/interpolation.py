@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparseggm.geometry.mesh import Mesh
+from sparseggm.geometry.mesh import Mesh, column_names
 from sparseggm.kernels.matrices.interpolation import OUTSIDE, multilinear_rows
 from sparseggm.labels.arrays import row_name
 from sparseggm.labels.base import Labels, Layout, Subset
@@ -37,7 +37,8 @@ def interpolation(model: Distribution | Mesh, points: Data) -> sparse.csr_array:
         A grid, a chain, a field on a mesh or a product of those, or a model derived from one.
     points : array_like
         A row of coordinates for each point, in the model's own units: a mesh's coordinates, those
-        that `matern` gave a grid, or a chain's times. Other axes count their cells from 0.
+        that `matern` gave a grid, or a chain's times. Other axes count their cells from 0. A
+        table's columns go by name if the mesh's points or the grid's mask had the same names.
 
     Returns
     -------
@@ -68,7 +69,7 @@ def interpolation(model: Distribution | Mesh, points: Data) -> sparse.csr_array:
         H = reduce(_row_products, [_on_axis(*part, given) for part in parts])
         layout = layout._replace(domain=None)
     else:
-        H = _on_domain(layout, given.coordinates, given)
+        H = _on_grid(layout, given.coordinates, given)
     if layout.cells is not layout.domain:
         H = _on_nodes(H, layout, given)
     H.sum_duplicates()  # which sorts the rows
@@ -89,21 +90,34 @@ class _Points:
             else as_floats(points, "points")
         )
         flat = given.ndim < 2 and (width == 1 or given.size in (0, width))
-        self.table = self.coordinates = given.reshape(-1, width) if flat else given
+        self.table = given.reshape(-1, width) if flat else given
         if self.table.shape[1:] != (width,):
             raise ValueError(
                 f"points has shape {given.shape}, but needs a row of {width} coordinates for "
                 "each point."
             )
+        self.table = self.coordinates = self.table[:, _by_name(column_names(points), axes)]
         if is_dated:
             starts = [axis[0] if isinstance(axis, Times) else 0 for axis in axes]
             parts = zip(np.split(self.table, cuts, axis=1), starts, strict=True)
             self.coordinates = np.hstack([positions_of(*part, "points") for part in parts])
         self.cuts, rows = cuts, first_axis(points)
         self.rows: Axis | None = rows if rows and len(rows) == len(self.table) else None
+        for k in np.flatnonzero(np.isnan(self.coordinates))[:1] // width:
+            raise ValueError(f"{self.name(k)} is outside any domain: a coordinate is missing.")
 
     def name(self, k: int | np.integer) -> str:
         return f"Point {row_name(k, self.rows)}, at {plain(self.table[k])},"
+
+
+def _by_name(names: list[str], axes: tuple[Labels, ...]) -> list[int] | slice:
+    """Return the order of a table's columns: by name, if they are the axes' names in any order."""
+    known: list[object] = []
+    for axis in axes:
+        known += axis.mesh._names if isinstance(axis, MeshLabels) else [getattr(axis, "dim", None)]
+    if not names or len(set(names)) != len(known) or set(names) != set(known):
+        return slice(None)
+    return [names.index(str(name)) for name in known]
 
 
 def _layout(model: Distribution | Mesh) -> Layout:
@@ -125,13 +139,14 @@ def _is_axis(labels: Labels) -> bool:
 def _on_axis(axis: Labels, periodic: bool, coordinates: Values, given: _Points) -> sparse.csr_array:
     """Return the weights on one axis of a product, which may be a whole mesh."""
     if not isinstance(axis, MeshLabels):
-        return _on_domain(Layout((axis,), (periodic,)), coordinates, given)
+        return _on_grid(Layout((axis,), (periodic,)), coordinates, given)
     corners, weights = axis.mesh._tree.locate(coordinates)
     for k in np.flatnonzero(corners[:, 0] < 0)[:1]:
         low, high = (tuple(bound(axis.mesh.vertices, 0).tolist()) for bound in (np.min, np.max))
         raise ValueError(
             f"{given.name(k)} is outside the mesh, whose cells lie between {low} and {high}. "
-            "Build the mesh from all the points, those to predict too, or pad it."
+            "Check the order and the units of its coordinates. Otherwise build the mesh from all "
+            "the points, those to predict too, or pad it."
         )
     starts = np.arange(0, corners.size + 1, corners.shape[1], dtype=np.int32)
     H = sparse.csr_array((weights.ravel(), corners.ravel(), starts), (len(corners), len(axis)))
@@ -148,7 +163,7 @@ def _row_products(A: sparse.csr_array, B: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(entries, (A.shape[0], A.shape[1] * width))
 
 
-def _on_domain(layout: Layout, coordinates: Values, given: _Points) -> sparse.csr_array:
+def _on_grid(layout: Layout, coordinates: Values, given: _Points) -> sparse.csr_array:
     """Return the weights, with a column for each cell that the mask kept."""
     count, shape, domain = len(coordinates), layout.shape, layout.domain
     placed = {k: axis for k, axis in enumerate(layout.axes) if isinstance(axis, Placed)}

@@ -32,7 +32,7 @@ ROBIN = {
     2: {2: 0.69, 3: 0.45, 4: 0.35},
     3: {2: 1.4, 3: 0.7, 4: 0.5},
 }
-# The trapezoid rule on these gives the variance of a lattice to nine digits.
+# The trapezoid rule on these gives the variance of a lattice.
 LOG_TIMES = np.linspace(-44, 4, 121)
 GRID_BYTES = 300  # that the elements of a grid hold for each cell
 
@@ -69,7 +69,7 @@ def matern(
     spacing : float or sequence of float, default 1
         The distance between a grid's cells: one for all axes, or one for each.
     origin : float or sequence of float, default 0
-        The coordinates of a grid's first cell, for `interpolation` and pictures.
+        The least coordinates of a grid's cells, which are those of their centres.
     mask : array_like of bool, optional
         An array of the grid's shape in which True keeps a cell. The others are outside the domain.
 
@@ -119,17 +119,18 @@ def _field(
     d, C, G = len(elements.spacing), elements.mass, elements.stiffness
     kappa = np.sqrt(8 * (alpha - d / 2)) / range
     scale = _lattice_variance(kappa, elements.spacing, alpha) / std / std
-    # A hole far smaller than the range must absorb no more than the field in it would have.
-    own, (rim, curvature) = C.copy(), elements.rim
-    own[rim] += elements.boundary[rim] / np.hypot(kappa / ROBIN[d][alpha], curvature)
+    # The Robin term is βB/κ. Round a hole of curvature c ≫ κ it falls to B/c, the hole's own
+    # area, so that the hole absorbs no more than the field in it would have.
+    diagonal, (rim, curvature) = C.copy(), elements.rim
+    diagonal[rim] += elements.boundary[rim] / np.hypot(kappa / ROBIN[d][alpha], curvature)
     K = G._replace(data=G.data / kappa**2)
-    K.data[elements.diagonal_places] += own
+    K.data[elements.diagonal_places] += diagonal
     J = on_shared_pattern(_product(K, elements, alpha, scale))
-    slopes = Gram(Factors, elements.differences, elements.edges.data / kappa**2)
-    root = Precision(K, elements.structure, Terms.of(K.n, slopes, diagonal=own))
+    stiffness = Gram(Factors, elements.differences, elements.edges.data / kappa**2)
+    operator = Precision(K, elements.structure, Terms.of(K.n, stiffness, diagonal=diagonal))
     constant = K.n * np.log(scale) - (alpha - 1) * np.log(C).sum()
-    terms = Terms.of(K.n, Gram(_squares, root, C, alpha, scale))
-    return prior_model(J, nodes, terms, None, Determinant(float(constant), [(alpha, root)]))
+    terms = Terms.of(K.n, Gram(_squares, operator, C, alpha, scale))
+    return prior_model(J, nodes, terms, None, Determinant(float(constant), [(alpha, operator)]))
 
 
 def _lattice_variance(kappa: float, spacing: Values, alpha: int) -> float:
@@ -138,8 +139,8 @@ def _lattice_variance(kappa: float, spacing: Values, alpha: int) -> float:
     (1 − Δ/κ²)^−α is ∫ t^(α−1) e^−t e^(tΔ/κ²) dt / Γ(α), and the heat kernel factorises by axis.
     """
     t, h = np.exp(LOG_TIMES), spacing[:, None]
-    returns = (special.i0e(2 * t / (kappa * h) ** 2) / h).prod(axis=0)
-    return (t**alpha * np.exp(-t)) @ returns * (LOG_TIMES[1] - LOG_TIMES[0]) / math.gamma(alpha)
+    kernel = (special.i0e(2 * t / (kappa * h) ** 2) / h).prod(axis=0)
+    return (t**alpha * np.exp(-t)) @ kernel * (LOG_TIMES[1] - LOG_TIMES[0]) / math.gamma(alpha)
 
 
 def _product(K: Symmetric, elements: Elements, alpha: int, scale: float) -> Symmetric:
@@ -153,13 +154,13 @@ def _product(K: Symmetric, elements: Elements, alpha: int, scale: float) -> Symm
     return J
 
 
-def _squares(root: Precision, C: Values, alpha: int, scale: float) -> Factors:
+def _squares(operator: Precision, C: Values, alpha: int, scale: float) -> Factors:
     """Return J as DᵀWD. At even α, Dx is the white noise that drives the field."""
-    indptr, indices, data = root.J
+    indptr, indices, data = operator.J
     K = sparse.csr_array((data, indices, indptr), (len(C), len(C)))
     D, weights = K, 1 / C
     if alpha % 2:
-        D, W = root.factors()
+        D, W = operator.factors()
         weights = W.diagonal()
     for _ in range((alpha - 1) // 2):
         D = D @ sparse.diags_array(1 / C) @ K
@@ -182,9 +183,17 @@ def _grid(
     shape: int | Sequence[int], spacing: ArrayLike, origin: ArrayLike, mask: ArrayLike | None
 ) -> tuple[Labels, Elements]:
     if np.ndim(shape) > 1:
-        raise TypeError("domain must be a Mesh or a grid's shape. For points, call sg.mesh first.")
+        raise TypeError(
+            "domain must be a Mesh or a grid's shape. For points, call sg.mesh first. For a "
+            "raster, pass its shape, spacing and origin."
+        )
     if len(sizes := grid_shape(shape)) not in ROBIN:
         raise ValueError(f"matern takes a grid of 1, 2 or 3 axes, but the shape is {sizes}.")
+    if min(per_axis(spacing, len(sizes), "spacing", real)) < 0:
+        raise ValueError(
+            f"spacing must be positive, but is {spacing!r}. For a north-up raster, pass the size "
+            "of its cells, and its least coordinates as the origin."
+        )
     steps = per_axis(spacing, len(sizes), "spacing", positive)
     starts = per_axis(origin, len(sizes), "origin", real)
     kept, axes = (None, []) if mask is None else labelled_cells(mask, sizes)

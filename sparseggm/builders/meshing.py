@@ -8,14 +8,14 @@ from scipy.spatial import ConvexHull, QhullError
 
 from sparseggm import memory
 from sparseggm.builders.parameters import not_negative, positive
-from sparseggm.geometry.mesh import Mesh, read_points
+from sparseggm.geometry.mesh import Mesh, column_names, read_points
 from sparseggm.geometry.triangulation import GROWTH, ROW_HEIGHT, margin, triangulate
 from sparseggm.linalg.arrays import Values
 from sparseggm.tolerances import COORDINATE_ERROR
 
 # The usual edge, as a share of the longest. The slack spares most cells at the rim from being cut.
 USUAL_EDGE = 0.9
-# The shape is rounded to these, so that the round-off of its origin and units breaks no tie.
+# The hull is rounded to these digits, so that the mesh does not depend on units or origin.
 DIGITS = 8
 # The most memory that building takes: for any vertex, and for one that Qhull sees.
 VERTEX_BYTES, RIM_BYTES = 500, 2000
@@ -64,7 +64,9 @@ def mesh(points: ArrayLike, *, max_edge: float, pad: float = 0.0) -> Mesh:
         raise ValueError("A mesh needs points in more than one place.")
     if rows.shape[1] == 1:
         return _of_line(rows.min().item(), rows.max().item(), max_edge, pad)
-    return _of_plane(rows, max_edge, pad)
+    result = _of_plane(rows, max_edge, pad)
+    result._names = column_names(points)
+    return result
 
 
 def _of_line(low: float, high: float, max_edge: float, pad: float) -> Mesh:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from datetime import timedelta
 from functools import partial
 from math import comb
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -26,6 +28,8 @@ from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import prior_model
 
+Period: TypeAlias = bool | float | timedelta | np.timedelta64
+
 
 def chain(
     n: int | np.integer | Iterable[Node],
@@ -34,7 +38,7 @@ def chain(
     diagonal: float = 0.0,
     order: int = 1,
     scaled: bool = False,
-    periodic: bool | float = False,
+    periodic: Period = False,
 ) -> GraphicalModel:
     """Return a random walk with J = precision·(DᵀWD + diagonal·I), D the order-th difference.
 
@@ -57,9 +61,9 @@ def chain(
     scaled : bool, default False
         Scale W so that the variances about the free polynomials have a geometric mean of
         1/precision [3]_. Then `precision` means the same at any length, and in any unit of time.
-    periodic : bool or float, default False
+    periodic : bool, float or duration, default False
         Join the ends, which leaves only the level free. True puts one average step between the
-        last time and the first, and a number is the period itself.
+        last time and the first, and a number (even 1) or a duration is the period itself.
 
     Returns
     -------
@@ -132,7 +136,7 @@ def _typical_variance(model: GraphicalModel) -> float:
     return math.exp(np.log(model.constrain(model.null_space.T).variance()).mean())
 
 
-def _nodes(n: int | np.integer | Iterable[Node], periodic: bool | float) -> Labels:
+def _nodes(n: int | np.integer | Iterable[Node], periodic: Period) -> Labels:
     if isinstance(n, Iterable) and not isinstance(n, str):
         refuse_set(n)
         if getattr(n, "ndim", 1) != 1:
@@ -160,10 +164,12 @@ def _ascending(times: list[Node]) -> Values:
     return positions
 
 
-def _period(positions: Values, periodic: bool | float) -> float:
+def _period(positions: Values, periodic: Period) -> float:
     span, steps = float(positions[-1] - positions[0]), len(positions) - 1
     if isinstance(periodic, bool | np.bool_):
         return (span + span / steps if steps else 1.0) if periodic else 0.0
+    if isinstance(periodic, timedelta | np.timedelta64):
+        periodic = positions_of(periodic, timedelta(0), "The period").item()
     if (period := positive(periodic, "The period")) <= span:
         raise ValueError(f"The period, {period:g}, must exceed the span of the times, {span:g}.")
     return period

@@ -6,7 +6,7 @@ Lindgren, Rue and Lindström (2011), appendix A. Mass is lumped at the nodes, on
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -34,7 +34,6 @@ class Elements(Lazy):
     spacing: Values
     """The sides of a typical node's share, one for each dimension."""
     smallest_cell: float
-    _patterns: dict[int, Pattern] = field(default_factory=dict)
 
     @once
     def stiffness(self) -> Symmetric:
@@ -73,6 +72,7 @@ class Elements(Lazy):
         loops = np.unique(keys, return_inverse=True)[1]
         perimeters, longest = np.bincount(loops, self.boundary[nodes])[loops], np.zeros(len(pieces))
         np.maximum.at(longest, pieces[nodes], perimeters)
+        # A disc's perimeter over its area is 4π / perimeter. A ball's is about 4π / √surface.
         girths = perimeters ** (1 / (len(self.spacing) - 1))
         return nodes, (perimeters < longest[pieces[nodes]]) * 4 * math.pi / girths
 
@@ -89,6 +89,10 @@ class Elements(Lazy):
             product = (A @ B).tocsc()  # it is symmetric, and transposing sorts it
             self._patterns.setdefault(power, Pattern(product.indptr, product.indices))
         return self._patterns[power]
+
+    @once
+    def _patterns(self) -> dict[int, Pattern]:
+        return {}
 
 
 def on_segments(cells: Indices, lengths: Values, n: int) -> Elements:

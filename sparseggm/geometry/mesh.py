@@ -47,6 +47,7 @@ class Mesh(Lazy):
         self._cells = _read_cells(cells, self._vertices)
         self._sizes, self._diameters = _measure(self._vertices, self._cells)
         self._refuse_faults()
+        self._names = column_names(vertices)
 
     @property
     def vertices(self) -> Values:
@@ -117,8 +118,16 @@ class Mesh(Lazy):
             )
 
 
+def column_names(points: object) -> list[str]:
+    """Return a table's names for its coordinates, or [] if they have none."""
+    names = list(getattr(points, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
 def read_points(points: ArrayLike, name: str, each: str) -> Values:
     """Return a copy with a row of finite coordinates for each point. A vector lies on a line."""
+    if hasattr(type(points), "get_coordinates"):  # GeoPandas
+        raise TypeError(f"{name} holds geometries. Pass its .get_coordinates().")
     given = np.array(real_array(points, name), order="C")
     rows = given[:, None] if given.ndim == 1 else given
     if rows.ndim != 2 or not 1 <= rows.shape[1] <= 3:

@@ -22,7 +22,7 @@ def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> Mapping[str, ob
     if isinstance(nodes, MeshLabels):
         name = f"mesh{len(arrays)}"
         arrays |= {f"{name}.vertices": nodes.mesh.vertices, f"{name}.cells": nodes.mesh.cells}
-        return {"mesh": name}
+        return {"mesh": name, "columns": nodes.mesh._names}
     if isinstance(nodes, Placed):
         arrays[name := f"positions{len(arrays)}"] = nodes.positions
         period = {"period": nodes.period} if isinstance(nodes, Times) else {}
@@ -80,7 +80,9 @@ def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labe
             if len(periodic) in (0, len(shape)) and list(map(len, axes)) in ([], shape):
                 return GridLabels(shape, periodic, axes)
         case {"mesh": str(name)}:
-            return MeshLabels(Mesh(arrays[f"{name}.vertices"], arrays[f"{name}.cells"]))
+            mesh = Mesh(arrays[f"{name}.vertices"], arrays[f"{name}.cells"])
+            mesh._names = list(map(str, packed.get("columns", ())))
+            return MeshLabels(mesh)
         case {"placed": [inner, str(name)]}:
             axis = unpack_labels(inner, arrays)
             positions, period = axis.align(arrays[name], name), packed.get("period", 0)

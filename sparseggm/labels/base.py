@@ -24,7 +24,7 @@ from sparseggm.labels.forms import (
     plain,
     refuse_set,
 )
-from sparseggm.labels.matching import match_listed, match_nodes, names_nodes, pick, turned
+from sparseggm.labels.matching import match_listed, match_nodes, moves, names_nodes, pick, turned
 from sparseggm.labels.values import Axes, Axis, Data, axes_of, first_axis, numbers_of
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values
@@ -67,6 +67,16 @@ class Layout(NamedTuple):
 
     def take(self, indices: NDArray[np.integer]) -> Layout:
         return self._replace(cells=indices if self.cells is None else self.cells[indices])
+
+    def refuse_mirrored_mask(self, k: int, name: str) -> None:
+        """Raise if it matters whether a mask with no labels is reversed on axis k, as data are."""
+        if self.domain is not None and self.axes[k].is_numbered:
+            kept = np.bincount(self.domain, minlength=math.prod(self.shape)).reshape(self.shape)
+            if not np.array_equal(kept, np.flip(kept, k)):
+                raise ValueError(
+                    f"The grid's mask is ambiguous: it has no labels, and {name} is reversed by "
+                    "its coordinates, as a north-up raster is. Pass the mask as a DataArray too."
+                )
 
     def gather(self, array: Values) -> Values:
         """Return each node's entry of an array of this shape."""
@@ -122,8 +132,11 @@ class Labels(Sequence[Any]):
         """The array that the nodes fill. Unless they are cells of a grid, it has one axis."""
         return Layout((self,), (False,))
 
-    def direction_of(self, coordinate: Listed) -> int:
-        """Return 1 if these are the nodes' positions, -1 if they are those in reverse, or 0."""
+    def direction_of(self, coordinate: Listed, name: str) -> int:
+        """Return 1 if these are the nodes' positions, and -1 if they are those in reverse.
+
+        Return 0 if they say nothing of the positions, and raise if they contradict them.
+        """
         return 0
 
     def _layout_of(self, indices: Indices) -> Layout | None:
@@ -261,7 +274,10 @@ class Labels(Sequence[Any]):
                 f"one value per node{grid}."
             )
         for k, axis in enumerate(axes):
-            numbers = pick(numbers, match_nodes(axis, layout.axes[k], name, grid=True), k)
+            order = match_nodes(axis, layout.axes[k], name, grid=True)
+            if axis is not None and moves(order) and not names_nodes(axis, layout.axes[k]):
+                layout.refuse_mirrored_mask(k, name)
+            numbers = pick(numbers, order, k)
         return layout.gather(numbers)
 
     def shaped(self, numbers: Values, axes: Axes) -> tuple[Values, Axes]:

@@ -40,7 +40,8 @@ def match_nodes(
         return None
     labels = collect(axis.labels)
     found = nodes.find_all(labels)
-    if found.min(initial=0) < 0 and axis.is_coordinate and (way := nodes.direction_of(labels)):
+    is_position = found.min(initial=0) < 0 and axis.is_coordinate
+    if is_position and (way := nodes.direction_of(labels, name)):
         return None if way > 0 else np.arange(len(nodes))[::-1]  # as in a north-up raster
     if found.min(initial=0) >= 0:
         nodes.refuse_repeats(found)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sparseggm.labels.base import Labels, Layout, Node
 from sparseggm.labels.forms import Listed
+from sparseggm.labels.matching import BY_POSITION
 from sparseggm.labels.simple import RangeLabels
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.tolerances import COORDINATE_ERROR, SAME_CELL
@@ -32,7 +33,7 @@ class MeshLabels(RangeLabels):
 
 
 class Placed(Labels):
-    """Any `labels`, whose nodes stand in order along a line."""
+    """A coordinate axis: any `labels`, with `positions` that ascend or descend."""
 
     def __init__(self, labels: Labels, positions: Values) -> None:
         self.labels, self.positions = labels, positions
@@ -44,12 +45,24 @@ class Placed(Labels):
     def fractional_indices(self, points: Values) -> Values:
         return fractional_indices(points, self.positions)
 
-    def direction_of(self, coordinate: Listed) -> int:
+    def direction_of(self, coordinate: Listed, name: str) -> int:
         given = np.asarray(coordinate)
         if len(self) < 2 or given.shape != (len(self),) or given.dtype.kind not in "iuf":
             return 0
-        slack = SAME_CELL * np.abs(np.diff(self.positions)).min()
-        return sum(way for way in (1, -1) if np.abs(given[::way] - self.positions).max() <= slack)
+        origin, spacing = self.positions.min(), np.abs(np.diff(self.positions)).min()
+        for way in (1, -1):
+            if np.abs(given[::way] - self.positions).max() <= SAME_CELL * spacing:
+                return way
+        # A grid from 0 may stand for any raster. But one that it nearly fits would be mirrored.
+        overlaps = given.max() > origin and given.min() < self.positions.max()
+        if origin != 0 or (spacing != 1 and overlaps and given[0] > given[-1]):
+            raise ValueError(
+                f"The coordinates of {name} run from {given[0]} to {given[-1]}, but the grid's "
+                f"cells from {origin} to {self.positions.max()}. On that axis they need "
+                f"origin={given.min()}, which is the centre of a cell, and "
+                f"spacing={np.ptp(given) / (len(given) - 1):.12g}. {BY_POSITION}"
+            )
+        return 0
 
     @property
     def is_numbered(self) -> bool:

@@ -6,6 +6,7 @@ import numbers
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparseggm.labels.base import Labels, Layout
 from sparseggm.labels.forms import Listed
@@ -33,9 +34,17 @@ class Times(Placed):
 
     @property
     def is_dated(self) -> bool:
-        return len(self) > 0 and not isinstance(self[0], numbers.Number)
+        return len(self) > 0 and not _is_number(self[0])
 
-    def direction_of(self, coordinate: Listed) -> int:
+    def instants(self) -> NDArray[np.datetime64] | Values:
+        """Return dates as NumPy's, durations as days, and numbers as they are."""
+        if not self.is_dated:
+            return self.positions
+        if isinstance(_instant(self[0]), np.timedelta64):
+            return positions_of(list(self), timedelta(0), "The times")
+        return np.array(list(map(_instant, self)), "datetime64")
+
+    def direction_of(self, coordinate: Listed, name: str) -> int:
         """Times are their own labels, which must match exactly."""
         return 0
 
@@ -50,7 +59,7 @@ class Times(Placed):
 
 def positions_of(times: object, first: object, name: str) -> Values:
     """Return where times stand on a chain that starts at the label `first`."""
-    if isinstance(first, numbers.Number):
+    if _is_number(first):
         return as_floats(times, name)
     given = np.asarray(times)
     try:
@@ -62,6 +71,11 @@ def positions_of(times: object, first: object, name: str) -> Values:
         return (given - start) / np.timedelta64(1, "D") if given.size else np.empty(given.shape)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be times like the first, {first!r}: {error}") from None
+
+
+def _is_number(time: object) -> bool:
+    """NumPy counts its durations among the integers."""
+    return isinstance(time, numbers.Number) and not isinstance(time, np.timedelta64)
 
 
 def _instant(time: object) -> np.datetime64 | np.timedelta64:

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparseggm.labels import Labels, as_labels
+from sparseggm.labels.base import Subset
 from sparseggm.labels.forms import as_integers
 from sparseggm.labels.matching import Order, match_nodes, match_rows, names_nodes, pick
+from sparseggm.labels.places import MeshLabels, Placed
 from sparseggm.labels.times import Times
 from sparseggm.labels.values import Axis, Data, first_axis, numbers_of
 from sparseggm.models.distribution import Distribution
@@ -72,9 +74,12 @@ def series(
         raise ValueError(f"level is a probability between 0 and 1, not {level!r}.")
     steps, mean, variance = _moments(estimate, state)
     if isinstance(estimate, Distribution):
-        is_timed = isinstance(estimate.nodes.layout.axes[0], Times)
-        x, data = _along_time(y, times, steps, by_label=True, is_timed=is_timed)
-        data_x = x
+        x, data = _along_time(y, times, steps, by_label=True)
+        index = first_axis(y)
+        has_times = times is not None or not (
+            index is None or index.is_default or names_nodes(index, steps)
+        )
+        x = data_x = x if has_times or (own := _own_times(steps)) is None else own
     else:
         x, data_x, data = _place_result(estimate, y, times)
     if data is not None and data.shape[:1] != data_x.shape[:1]:
@@ -96,6 +101,19 @@ def series(
         label.set(**LITERAL)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     return ax
+
+
+def _own_times(steps: Labels) -> np.ndarray | None:
+    """Return where these steps stand on their axis, if it has dates, times or coordinates."""
+    assert isinstance(steps, Subset)
+    match axis := steps.parent:
+        case Times():
+            return axis.instants()[steps.indices]
+        case Placed():
+            return axis.positions[steps.indices]
+        case MeshLabels() if axis.mesh.vertices.shape[1] == 1:
+            return axis.mesh.vertices[steps.indices, 0]
+    return None
 
 
 def _place_result(
@@ -130,7 +148,7 @@ def _positions(times: Any) -> np.ndarray:
 
 
 def _along_time(
-    y: Data | None, times: Any, steps: Labels, by_label: bool, is_timed: bool = False
+    y: Data | None, times: Any, steps: Labels, by_label: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the time and the data at each step. Labels that name no steps are their times."""
 
@@ -145,17 +163,12 @@ def _along_time(
 
     order = order_of(index := first_axis(y), "y")
     data = None if y is None else pick(numbers_of(y, "y"), order)
-    if (
-        times is None
-        and index is not None
-        and order is None
-        and not (is_timed and index.is_default)
-    ):
+    if times is None and index is not None and order is None:
         times = index.labels
     elif times is None:
         numbers = as_integers(list(steps))
         times = np.arange(len(steps)) if numbers is None else numbers
-        if numbers is None and (is_timed or (index is not None and index.is_coordinate)):
+        if numbers is None and index is not None and index.is_coordinate:
             times = list(steps)
     own = first_axis(times)
     if index is None or order is not None:

@@ -39,7 +39,7 @@ def test_derived_and_saved_models_stay_periodic(tmp_path):
     sg.save(tmp_path / "m.npz", sg.grid((2, 3), periodic=[False, True]).condition({(0, 1): 0}))
     model = sg.load(tmp_path / "m.npz")
     assert sg.interpolation(model, [1, 2.25]).toarray().tolist() == [[0, 0, 0.25, 0, 0.75]]
-    for point in ([1.5, 0], [0, np.inf], [0, np.nan]):
+    for point in ([1.5, 0], [0, np.inf]):
         with pytest.raises(ValueError, match="outside the grid,"):
             sg.interpolation(model, point)
 
@@ -54,7 +54,7 @@ def test_a_chain_takes_plain_numbers_up_to_round_off():
     [
         ([[0, 0], [0, 2.01]], r"Point 1, at \(0.0, 2.01\), is outside the grid,"),
         ([[-0.5, 0]], "outside the grid,"),
-        ([[np.nan, 0]], "outside the grid,"),
+        ([[np.nan, 0]], "a coordinate is missing"),
         ([[1, 1.5]], "outside the grid's mask"),
         ([[0, 0, 0]], "a row of 2 coordinates"),
     ],

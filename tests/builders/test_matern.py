@@ -171,13 +171,62 @@ def test_units_origin_and_numbering_do_not_matter():
     np.testing.assert_allclose(metres.J.data, sg.matern((4, 5), range=3, spacing=(0.5, 1)).J.data)
 
 
-def test_a_north_up_raster_is_not_read_upside_down():
-    coordinates = {"y": [520.0, 510.0, 500.0], "x": [0, 10]}
-    data = xr.DataArray(np.arange(6.0).reshape(3, 2), coordinates)
-    for mask in (None, data >= 0):
-        prior = sg.matern((3, 2), range=30, spacing=10, origin=(500, 0), mask=mask)
-        mean = prior.observe(data, noise_variance=1e-12).mean()
-        assert sg.interpolation(prior, [520, 10]) @ mean == pytest.approx(1)
+RASTER = xr.DataArray([[1, np.nan], [3, 4], [5, 6]], {"y": [520.0, 510.0, 500.0], "x": [0, 10]})
+
+
+@pytest.mark.parametrize("mask", [None, RASTER.notnull(), np.array([[1, 1], [0, 1], [1, 1]]) > 0])
+def test_a_north_up_raster_is_not_read_upside_down(mask):
+    prior = sg.matern((3, 2), range=30, spacing=10, origin=(500, 0), mask=mask)
+    mean = prior.observe(RASTER, noise_variance=1e-12).mean()
+    assert sg.interpolation(prior, [[520, 0], [500, 10]]) @ mean == pytest.approx([1, 6])
+    assert prior.to_array(mean, like=RASTER).values[[0, 2], [0, 1]] == pytest.approx([1, 6])
+
+
+@pytest.mark.parametrize(
+    ("options", "lower", "message"),
+    [
+        ({"origin": (500, 0), "mask": RASTER.notnull().values}, 0, "mask is ambiguous"),
+        ({"origin": (495, 0)}, 0, "origin=500.0, .* spacing=10"),
+        ({"origin": (495, 0), "mask": RASTER.notnull()}, 0, "coordinates of mask"),
+        ({"origin": (500, 0), "spacing": (20, 10)}, 0, "spacing=10"),
+        ({"origin": (100, 0)}, 0, "origin=500.0"),
+        ({}, 495, "origin=5.0"),
+    ],
+)
+def test_a_raster_that_would_be_misplaced_is_refused(options, lower, message):
+    data = RASTER.assign_coords(y=RASTER.y - lower)
+    options = {"range": 30, "spacing": 10} | options
+    with pytest.raises(ValueError, match=message):
+        sg.matern((3, 2), **options).observe(data, noise_variance=1)
+    with pytest.raises(ValueError, match=message):
+        (prior := sg.matern((3, 2), **options)).to_array(prior.mean(), like=data)
+
+
+def test_a_grid_with_no_origin_takes_a_raster_as_it_stands():
+    prior = sg.matern((3, 2), range=30, spacing=10, mask=RASTER.notnull().values)
+    mean = prior.observe(RASTER, noise_variance=1e-12).mean()
+    xr.testing.assert_allclose(prior.to_array(mean, like=RASTER), RASTER)
+
+
+def test_named_coordinates_go_by_name(tmp_path):
+    table = pd.DataFrame({"x": [0.0, 10, 0], "y": [500.0, 510, 520]})
+    on_grid = sg.matern((3, 2), range=30, spacing=10, origin=(500, 0), mask=RASTER.notnull())
+    sg.save(tmp_path / "field.npz", on_mesh := sg.matern(sg.mesh(table, max_edge=5), range=30))
+    own = sg.Mesh(table, [[0, 1, 2]])
+    for domain in on_grid, on_mesh, own, sg.load(tmp_path / "field.npz"):
+        assert (
+            sg.interpolation(domain, table) != sg.interpolation(domain, table[["y", "x"]])
+        ).nnz == 0
+
+
+def test_scattered_data_are_not_taken_for_vertices():
+    field, y = sg.matern(rectangle(3, 3), range=3), pd.Series([1.0, 2, 3])
+    for column in y, y[1:]:
+        with pytest.raises(ValueError, match="interpolation"):
+            field.observe(column, noise_variance=1)
+    expected = field.log_evidence(y, nodes=[0, 1, 2], noise_variance=1)
+    for chosen in y.to_dict(), y.rename_axis("vertex"):
+        assert field.log_evidence(chosen, noise_variance=1) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -201,7 +250,8 @@ def test_files_and_pickles_keep_the_domain(domain, options, points, tmp_path):
             assert copy.logdet() == pytest.approx(model.logdet())
             np.testing.assert_allclose(copy.mean(), model.mean())
             field = copy.marginal(copy.nodes[1:]) if model is joined else copy
-            np.testing.assert_array_equal(sg.interpolation(field, points).data, H.data)
+            shared = H.toarray()[:, len(prior) - len(field) :]
+            np.testing.assert_array_equal(sg.interpolation(field, points).toarray(), shared)
 
 
 @pytest.mark.parametrize(
@@ -218,6 +268,7 @@ def test_files_and_pickles_keep_the_domain(domain, options, points, tmp_path):
         ((5, 5), {"std": 1e200}, "rescale"),
         ((5, 5), {"spacing": (1, 2, 3)}, "each of 2 axes"),
         ((5, 5), {"spacing": (1, 0)}, "spacing must be positive"),
+        ((5, 5), {"spacing": (-1, 1)}, "north-up"),
         ((5, 5), {"origin": np.nan}, "origin must be finite"),
         ((5, 5), {"origin": 1e20}, "too small beside"),
         ((2, 2, 2, 2), {}, "1, 2 or 3 axes"),

@@ -30,7 +30,9 @@ def test_a_mesh_tiles_the_padded_hull_with_good_triangles(seed, pad, thickness):
     padded = (points[:, None] + circle(12, pad)).reshape(-1, 2)
     np.testing.assert_allclose(sg.interpolation(mesh, padded) @ mesh.vertices, padded, atol=1e-12)
     is_near = Delaunay(points).find_simplex(mesh.vertices[mesh.cells]).max(axis=1) >= 0
-    assert np.abs(sides[is_near | (pad == 0)]).max(initial=0) <= max_edge
+    holders = sg.interpolation(mesh, points).toarray()[:, mesh.cells].sum(axis=2).argmax(axis=1)
+    is_near[holders] = True  # a thin hull may have no vertex in it
+    assert np.abs(sides[is_near | (pad == 0)]).max() <= max_edge
 
 
 def test_the_padding_is_coarser():
@@ -69,10 +71,12 @@ def test_points_on_the_boundary_are_inside_and_those_in_a_hole_are_not():
     holed = sg.Mesh(mesh.vertices @ turn + UTM, ring)
     edge = np.c_[np.linspace(0, 3, 50), np.zeros(50)] @ turn + UTM
     np.testing.assert_allclose(sg.interpolation(holed, edge) @ holed.vertices, edge, rtol=1e-14)
-    for point in ([1.5, 1.5], [1, -1e-6], [np.nan, 1]):
+    for point in ([1.5, 1.5], [1, -1e-6]):
         table = pd.DataFrame(np.array([[0.5, 0.5], point]) @ turn + UTM, ["mill", "well"])
         with pytest.raises(ValueError, match=r"Point 'well', at \(.*\), is outside the mesh"):
             sg.interpolation(holed, table)
+    with pytest.raises(ValueError, match="a coordinate is missing"):
+        sg.interpolation(holed, [np.nan, 1])
     assert sg.interpolation(holed, []).shape == (0, 16)
 
 

@@ -132,3 +132,9 @@ def test_a_period_wraps_round_and_is_saved(tmp_path):
 def test_bad_times(times, periodic, message):
     with pytest.raises(ValueError, match=message):
         sg.chain(times, periodic=periodic)
+
+
+def test_a_period_may_be_a_duration():
+    hours = np.array([0, 6, 9], "timedelta64[h]")
+    daily, expected = sg.chain(hours, periodic=np.timedelta64(24, "h")), sg.chain(hours, periodic=1)
+    assert (daily.J != expected.J).nnz == 0

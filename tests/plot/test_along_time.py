@@ -58,3 +58,21 @@ def test_a_chain_is_drawn_at_its_own_times(times):
     expected = times if isinstance(times, np.ndarray) else times.to_timestamp()
     for data in None, y, y.to_numpy(), y.reset_index(drop=True), y.iloc[::-1]:
         assert list(drawn(model, data)[0].get_xdata()) == list(expected)
+
+
+DAYS = ["2020-01-01", "2020-01-02", "2020-12-31"]
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        (sg.chain(DAYS, diagonal=1), np.array(DAYS, "datetime64[D]")),
+        (sg.chain(pd.to_timedelta([1, 2, 5], "D"), diagonal=1), [1, 2, 5]),
+        (sg.matern(3, range=30, spacing=10, origin=500), [500, 510, 520]),
+        (sg.matern(sg.mesh([1000, 1020], max_edge=10), range=30), [1000, 1010, 1020]),
+    ],
+)
+def test_a_model_is_drawn_in_its_own_units(model, expected):
+    for data in None, [1, 2, 3], pd.Series([1, 2, 3]):
+        for line in drawn(model, data):
+            assert_array_equal(line.get_xdata(), expected)
