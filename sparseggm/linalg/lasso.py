@@ -42,7 +42,6 @@ class Lasso:
             pairs = combinations_with_replacement(tiles, 2)
             # From this penalty on there is no edge, and W = I.
             self.penalty = max(threads.each(lambda pair: self._correlate(Z, *pair), pairs))
-        np.fill_diagonal(self._W, 1)
         active, beta = np.empty((n, 0), np.int32), np.empty((n, 0))
         self._fits = kernels.Regressions(np.zeros(n, np.int32), active, beta, *np.ones((2, n)))
         self._widen(FIRST_WIDTH)
@@ -93,6 +92,7 @@ class Lasso:
         tile = Z[rows] @ Z[columns].T
         if rows == columns:
             np.fill_diagonal(tile, 0)
+            np.fill_diagonal(self._W[rows, columns], 1)  # here, the threads share W's page faults
         self._S[rows, columns], self._S[columns, rows] = tile, tile.T
         return max(tile.max(), -tile.min())
 
