@@ -91,9 +91,9 @@ COLLINEAR = 1e-12
 CONVERGED, ACCEPTABLE = 1e-10, 1e-5
 # J has run away once a node's neighbours leave less than the inverse of this of its variance.
 LARGEST_PRECISION = 1e12
-# The lasso stops within this duality gap. On n columns it also waits until a sweep moves W by n²
+# The lasso stops within this duality gap. On n columns it also tries to bring ‖JW − I‖ under n²
 # times the second, which gives a small table more digits at little cost.
-DUALITY_GAP, LASSO_MOVE = 1e-6, 1e-9
+DUALITY_GAP, LASSO_RESIDUAL = 1e-6, 1e-9
 # A pair of nodes becomes an edge only if their |S − W| would pass the penalty by this.
 LASSO_SLACK = 1e-13
 

@@ -96,7 +96,7 @@ def _best_on_path(samples: Samples, progress: Progress) -> tuple[Symmetric, floa
     # below the largest correlation that chance gives a column.
     noise = math.sqrt(2 * math.log(n) / size)
     least, last, rises = math.inf, math.inf, 0
-    for penalty in (lasso.penalty * PATH).tolist():
+    for penalty in (lasso.largest * PATH).tolist():
         progress.stage(f"trying a penalty of {penalty:.3g}")
         J = lasso.solve(penalty)
         score = _extended_bic(J, penalty, size)

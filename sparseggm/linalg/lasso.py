@@ -19,8 +19,9 @@ from sparseggm.kernels.lasso import sweep as kernels
 from sparseggm.kernels.lasso.active_set import Workspace
 from sparseggm.linalg.arrays import Mask, Values
 from sparseggm.linalg.matrix import Symmetric
-from sparseggm.tolerances import CONVERGED, DUALITY_GAP, LASSO_MOVE
+from sparseggm.tolerances import CONVERGED, DUALITY_GAP, LASSO_RESIDUAL
 
+PROVEN = math.sqrt(DUALITY_GAP * (2 + DUALITY_GAP)) - DUALITY_GAP  # the r that proves the gap
 TILE = 512  # columns of S that a thread computes at a time
 FIRST_WIDTH = 64  # room for each node's neighbours, which doubles as needed
 MOST_SWEEPS, MOST_MOMENTUM = 5000, 0.95
@@ -41,34 +42,39 @@ class Lasso:
         with threads.serial_blas():
             pairs = combinations_with_replacement(tiles, 2)
             # From this penalty on there is no edge, and W = I.
-            self.penalty = max(threads.each(lambda pair: self._correlate(Z, *pair), pairs))
+            self.largest = max(threads.each(lambda pair: self._correlate(Z, *pair), pairs))
+        self._penalty = self.largest
         active, beta = np.empty((n, 0), np.int32), np.empty((n, 0))
         self._fits = kernels.Regressions(np.zeros(n, np.int32), active, beta, *np.ones((2, n)))
         self._widen(FIRST_WIDTH)
 
     def solve(self, penalty: float) -> Symmetric:
-        """Return J for a positive penalty, which is below any earlier one."""
-        n = len(self._S)
-        if penalty < self.penalty:
-            threads.over_ranges(self._shrink, n, penalty / self.penalty, work=n * n)
-            self.penalty = penalty
-        for J in self._ascend(min(math.sqrt(DUALITY_GAP), n**2 * LASSO_MOVE)):
-            if (r := self._residual(J)) ** 2 <= 2 * (1 - r) * DUALITY_GAP:
-                return J
-        raise self._failure()
+        """Return J for a positive penalty."""
+        n, self._penalty = len(self._S), penalty
+        # The last W is a nearer start than any that is sure to be feasible. A sweep makes it
+        # feasible, unless it would lose definiteness on the way.
+        if self._update(0.0, 0)[1] != kernels.SOLVED:
+            threads.over_ranges(self._restart, n, penalty / self.largest, work=n * n)
+        goal = min(PROVEN, n**2 * LASSO_RESIDUAL)
+        for J in self._ascend(goal):
+            if (residual := self._residual(J)) <= goal:
+                break
+        if not residual <= PROVEN:
+            raise self._failure()
+        return J
 
     def solve_on(self, graph: Symmetric) -> Symmetric:
         """Return the J with no penalty on this graph's edges, and no others. It proves nothing.
 
         Hastie, Tibshirani and Friedman, "The Elements of Statistical Learning", algorithm 17.1.
         """
-        self._shrink(0.0, 0, graph.n)
+        self._restart(0.0, 0, graph.n)
         rows = graph.entry_rows()
         sizes = np.diff(graph.indptr) - np.int32(1)
         self._widen(sizes.max())
         self._fits = self._fits._replace(sizes=sizes, are_free=True)
         self._fits.active[self._filled()] = graph.indices[graph.indices != rows]
-        self.penalty = 2.0  # which no difference of correlations reaches
+        self._penalty = 2.0  # which no difference of correlations reaches
         return next(self._ascend(CONVERGED / 10))
 
     def _ascend(self, goal: float) -> Iterator[Symmetric]:
@@ -96,25 +102,26 @@ class Lasso:
         self._S[rows, columns], self._S[columns, rows] = tile, tile.T
         return max(tile.max(), -tile.min())
 
-    def _shrink(self, ratio: float, start: int, stop: int) -> None:
-        """Move these rows of W toward S, which keeps it positive definite and makes it feasible."""
-        for first in range(start, stop, 16):
-            rows = slice(first, min(first + 16, stop))
-            self._W[rows] *= ratio
-            self._W[rows] += (1 - ratio) * self._S[rows]
+    def _restart(self, share: float, start: int, stop: int) -> None:
+        """Set these rows of W to S, moved this share of the way to I to make it definite."""
+        np.multiply(self._S[start:stop], 1 - share, out=self._W[start:stop])
         self._W[range(start, stop), range(start, stop)] = 1
 
     def _sweep(self, momentum: float) -> float:
         """Update every column. Return the length of W's move, with each column times its Jⱼⱼ."""
         column = 0
         while True:
-            arguments = self._S, self._W, self.penalty, momentum, self._fits, self._work
-            column, status = kernels.sweep(*arguments, column)
+            column, status = self._update(momentum, column)
             if status == kernels.SOLVED:
                 return math.sqrt(self._fits.change.sum())
             if status == kernels.SINGULAR:
                 raise self._failure()
             self._widen(len(self._work.U))
+
+    def _update(self, momentum: float, start: int) -> tuple[int, int]:
+        return kernels.sweep(
+            self._S, self._W, self._penalty, momentum, self._fits, self._work, start
+        )
 
     def _widen(self, extra: int) -> None:
         n, width = len(self._S), self._fits.beta.shape[1] + extra
@@ -144,5 +151,5 @@ class Lasso:
     def _failure(self) -> ConvergenceError:
         return ConvergenceError(
             f"The lasso did not reach a duality gap of {DUALITY_GAP:g}: at a penalty of "
-            f"{self.penalty:.3g}, J is too near singular. Use a larger penalty."
+            f"{self._penalty:.3g}, J is too near singular. Use a larger penalty."
         )

@@ -148,17 +148,26 @@ def _refresh(W: Values, node: int, start: int, stop: int) -> None:
 
 @subroutine
 def _combine(W: Values, rows: Indices, weights: Values, size: int, out: Values) -> None:
-    """Add up weighted rows, four at a time, since memory serves several streams faster than one."""
+    """Add up weighted rows, eight at a time: memory serves several streams faster than one."""
     out[:] = 0.0
-    for k in range(0, size - 3, 4):
-        a, b, c, d = W[rows[k]], W[rows[k + 1]], W[rows[k + 2]], W[rows[k + 3]]
-        p, q, r, s = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+    for k in range(0, size, 8):
+        a, p = _term(W, rows, weights, size, k)
+        b, q = _term(W, rows, weights, size, k + 1)
+        c, r = _term(W, rows, weights, size, k + 2)
+        d, s = _term(W, rows, weights, size, k + 3)
+        e, t = _term(W, rows, weights, size, k + 4)
+        f, u = _term(W, rows, weights, size, k + 5)
+        g, v = _term(W, rows, weights, size, k + 6)
+        h, w = _term(W, rows, weights, size, k + 7)
         for i in range(len(out)):
-            out[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
-    for k in range(size - size % 4, size):
-        a, p = W[rows[k]], weights[k]
-        for i in range(len(out)):
-            out[i] += p * a[i]
+            half = p * a[i] + q * b[i] + r * c[i] + s * d[i]
+            out[i] += half + (t * e[i] + u * f[i] + v * g[i] + w * h[i])
+
+
+@subroutine
+def _term(W: Values, rows: Indices, weights: Values, size: int, k: int) -> tuple[Values, float]:
+    """Return the k-th row and its weight. Past the end, the last row has a weight of zero."""
+    return W[rows[min(k, size - 1)]], weights[k] if k < size else 0.0
 
 
 @subroutine
