@@ -2,13 +2,15 @@
 
 from argparse import Namespace
 
+import numpy as np
+
 import sparseggm as sg
 from sparseggm.cli.terminal import unwinding_on_interrupt
 from sparseggm.io.names import Names
 from sparseggm.io.source import suffix_of
 from sparseggm.io.tables.samples import read_columns
 from sparseggm.io.tables.values import open_table
-from sparseggm.labels import Labels, as_labels
+from sparseggm.labels import Labels
 from sparseggm.learning.fit import fit_structure
 from sparseggm.learning.lasso import learn_graph
 from sparseggm.learning.samples import Samples
@@ -46,6 +48,8 @@ def _read_graph(options: Namespace, nodes: Labels) -> Structure:
     """Read a graph, or a model's, and match its nodes to the headings as text."""
     if suffix_of(options.graph) in (".json", ".npz"):
         graph = sg.load(options.graph)
+        if not isinstance(graph, sg.GraphicalModel | sg.GaussianDAG):
+            raise ValueError(f"{options.graph} holds a {type(graph).__name__}, which has no graph.")
     else:
         graph = sg.read_graph(
             options.graph,
@@ -54,5 +58,10 @@ def _read_graph(options: Namespace, nodes: Labels) -> Structure:
             encoding=options.encoding,
         )
     structure, names = read_structure(graph), Names(nodes)
-    own = as_labels([names.label(str(node)) for node in structure.nodes or ()])
-    return structure._replace(nodes=own)
+    own = list(structure.nodes or ())
+    found = np.array([names.find(str(node)) for node in own], np.int32)
+    for k in np.flatnonzero(found < 0):
+        raise ValueError(
+            f"{options.graph} has a node {own[k]!r}, but the table's columns are {nodes!r}."
+        )
+    return structure._replace(nodes=nodes.take(found))

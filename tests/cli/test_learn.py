@@ -80,7 +80,7 @@ def test_a_given_graph(run, header, flag, kind):
         ("a,b\n1,2\n3,5\n", "--directed", "--graph FILE"),
         ("a,b\n1,2\n3,5\n", "-o model.mtx", "End the name with .npz"),
         ("a,b\n1,2\n3,5\n", "--graph cycle.csv --directed", "cycle"),
-        ("a,c\n1,2\n3,5\n", "--graph cycle.csv", "'b' is not a node"),
+        ("a,c\n1,2\n3,5\n", "--graph cycle.csv", "node 'b', but the table's columns are"),
     ],
 )
 def test_bad_input(run, text, options, message):

@@ -131,4 +131,4 @@ def test_too_wide_for_memory():
 
 @needs_timer
 def test_ctrl_c():
-    interrupt(lambda: sg.graphical_lasso(factors(400, 300), 0.001), "_sweep")
+    interrupt(lambda: sg.graphical_lasso(factors(400, 300), 0.001), "_update")
