@@ -98,7 +98,7 @@ def _require_priors(parameters: Parameters) -> None:
 def _explore(problem: Problem, parameters: Parameters, fitted: Optimum) -> tuple[Values, Values]:
     """Return a row of θ for each point of a design around the mode of z, and their weights."""
     flagged = fitted.at_bound | fitted.undetermined
-    guess = np.where(flagged, parameters.prior_quantile(0.5), parameters.bounded(fitted.trial.z))
+    guess = np.where(flagged, np.nan, parameters.bounded(fitted.trial.z))
     with Progress() as progress, quiet_trials():
         objective = Objective(problem, parameters, progress, as_density=True)
         optimum = find_optimum(objective, guess)

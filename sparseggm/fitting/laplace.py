@@ -7,12 +7,13 @@ integrated nested Laplace approximations" (2009), sections 2.2 and 3.2.
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparseggm.fitting.gradient import AtMode
 from sparseggm.fitting.protocol import Neighbours, Point
+from sparseggm.fitting.rowwise import Local
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.law import InformationLaw
@@ -26,15 +27,6 @@ if TYPE_CHECKING:
 # The correction of the mean counts a row's log weight as changing by at most this much over one
 # standard deviation. A level then moves by at most half as many standard deviations.
 MOST_SKEW = 3.0
-
-
-class Local(NamedTuple):
-    """The likelihood near η: ℓ′, the weight −ℓ″, and ℓ‴."""
-
-    eta: Values
-    score: Values
-    weights: Values
-    third: Values
 
 
 class Laplace(AtMode):
@@ -51,7 +43,7 @@ class Laplace(AtMode):
         local: Local,
     ) -> None:
         super().__init__(dataset, point, dataset.working_data(local), form, mode)
-        density, self._local = dataset.log_density(local.eta, point.dispersions), local
+        density, self._local = dataset.rowwise.at(point.dispersions).log_density(local.eta), local
         dataset.rows.refuse(~np.isfinite(density), density, "The log density of y must be finite")
         peak = form.precision.log_peak()
         self.log_evidence = float(self.prior.log_prior(mode) + density.sum() - peak)
@@ -94,17 +86,14 @@ class Laplace(AtMode):
         return self.form.precision.solver.solve(pull[:, None])[:, 0]
 
     def _through_dispersion(self, pair: Neighbours[InformationLaw]) -> tuple[float, Values]:
-        dataset, eta, ends = (
-            self.dataset,
-            self._local.eta,
-            (pair.below.dispersions, pair.above.dispersions),
-        )
-        low, high = (dataset.local(eta, dispersions) for dispersions in ends)
+        eta, ends = self._local.eta, (pair.below.dispersions, pair.above.dispersions)
+        below, above = (self.dataset.rowwise.at(dispersions) for dispersions in ends)
+        low, high = below.local(eta), above.local(eta)
         score, weights = high.score - low.score, high.weights - low.weights
-        density = dataset.log_density(eta, ends[1]) - dataset.log_density(eta, ends[0])
+        density = above.log_density(eta) - below.log_density(eta)
         terms = density + self.data.times(self.skew) * score - self.row_variances * weights / 2
         # q = −Δℓ′/w is unbounded in a heavy tail, where w vanishes. It only feeds the information,
         # so hold q²w to (2|Δℓ| + δ)δ, where δ is the change in the log dispersion.
-        change = abs(sum(np.log(ends[1][name] / ends[0][name]) for name in dataset.dispersions))
+        change = abs(sum(np.log(ends[1][name] / ends[0][name]) for name in ends[0]))
         most = np.sqrt((2 * np.abs(density) + change) * change * self.data.noise)
         return terms.sum() / pair.width, np.clip(-score * self.data.noise, -most, most) / pair.width

@@ -33,6 +33,10 @@ class LatentData(Lazy, Dataset[InformationLaw]):
     def spread(self) -> float:
         """Return the variance that the data suggest for Hx."""
 
+    @abstractmethod
+    def suitable(self, dispersion: str) -> float:
+        """Return the value that the data suggest for a dispersion."""
+
     def read(self, model: Model) -> InformationLaw:
         law = information_law_of(model, "What build returns")
         if len(law.nodes) != len(self.rows.nodes):
@@ -46,10 +50,11 @@ class LatentData(Lazy, Dataset[InformationLaw]):
         return self.rows.with_noise(noise)._replace(y=y, normal=self._normal)
 
     def log_scales(self, point: Point[InformationLaw]) -> Values:
-        return self._scales.logs(point.model)
+        ratios = [point.dispersions[name] / self.suitable(name) for name in self.dispersions]
+        return np.append(self._scales.logs(point.model), np.log(ratios))
 
     def scale_weights(self) -> Values:
-        return self._scales.weights
+        return np.append(self._scales.weights, np.ones(len(self.dispersions)))
 
     @once
     def _scales(self) -> Scales:
@@ -75,12 +80,8 @@ class Measurements(LatentData):
     def evaluate(self, point: Point[InformationLaw]) -> Exact:
         return Exact(self, point)
 
-    def log_scales(self, point: Point[InformationLaw]) -> Values:
-        noise = np.log([point.dispersions[name] / self._scales.spread for name in self.dispersions])
-        return np.append(super().log_scales(point), noise)
-
-    def scale_weights(self) -> Values:
-        return np.append(super().scale_weights(), np.ones(len(self.dispersions)))
+    def suitable(self, dispersion: str) -> float:
+        return self._scales.spread
 
     def spread(self) -> float:
         y, prior = self.rows.y, self._first.canonical

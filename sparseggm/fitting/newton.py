@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from sparseggm.errors import ConvergenceError
 from sparseggm.fitting.gradient import same_surface
-from sparseggm.fitting.laplace import Laplace, Local
+from sparseggm.fitting.laplace import Laplace
 from sparseggm.fitting.latent import LatentData
 from sparseggm.fitting.likelihoods import Likelihood
 from sparseggm.fitting.protocol import Point
+from sparseggm.fitting.rowwise import Local, Rowwise
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.law import InformationLaw
 from sparseggm.laws.information.observations import Observations
 from sparseggm.linalg.arrays import Mask, Values
 from sparseggm.models.observations import ObservedRows
+from sparseggm.tolerances import EPS
 
 MOST_STEPS, MOST_HALVINGS = 300, 100
 # Newton's decrement gᵀΣg is the squared distance to the mode, in standard deviations. The first of
@@ -39,32 +39,20 @@ class Responses(LatentData):
         self, prior: InformationLaw, rows: ObservedRows, likelihood: Likelihood, converged: float
     ) -> None:
         super().__init__(prior, rows)
-        likelihood._check(rows)
-        self.likelihood, self.dispersions = likelihood, likelihood._free
+        self.rowwise, self.dispersions = Rowwise.checked(likelihood, rows), likelihood._free
         self._converged, self._design = converged, self.observations(rows.y, 1.0)
         self._last: tuple[CanonicalForm, Values] | None = None
 
     def evaluate(self, point: Point[InformationLaw]) -> Laplace:
         prior = point.model.canonical
         _ = prior.precision.prior_logdet  # refuses an indefinite prior, before the work
-        last = self._last
+        last, rowwise = self._last, self.rowwise.at(point.dispersions)
         if last is None or not same_surface(prior, last[0]):
-            last = self._first_step(prior, point.dispersions)
-        form, x, local = self._find_mode(prior, point.dispersions, *last)
+            form = prior.observed(self.working_data(rowwise.guess()))
+            last = form, form.mean()
+        form, x, local = self._find_mode(prior, rowwise, *last)
         self._last = form, x
         return Laplace(self, point, form, x, local)
-
-    def log_density(self, eta: Values, dispersions: Mapping[str, float]) -> Values:
-        with np.errstate(all="ignore"):
-            density = self.likelihood.log_density(self.rows.y, eta, **self._columns(dispersions))
-        return np.broadcast_to(density, eta.shape)
-
-    def local(self, eta: Values, dispersions: Mapping[str, float]) -> Local:
-        with np.errstate(all="ignore"):
-            first, second, third = self.likelihood.derivatives(
-                self.rows.y, eta, **self._columns(dispersions)
-            )
-        return Local(*np.broadcast_arrays(eta, first, -second, third))
 
     def working_data(self, local: Local) -> Observations:
         """Return Gaussian data at η that have the likelihood's weights."""
@@ -76,30 +64,19 @@ class Responses(LatentData):
         )
         return self.observations(local.eta, 1 / weights.clip(LEAST_WEIGHT * (weights.max() or 1.0)))
 
-    def _columns(self, dispersions: Mapping[str, float]) -> dict[str, Values]:
-        return self.rows.columns | {name: np.array(value) for name, value in dispersions.items()}
-
-    def _guess(self, dispersions: Mapping[str, float]) -> Observations:
-        """Return the likelihood's quadratic approximation at its guess of η."""
-        eta = self.likelihood._guess(self.rows.y, self.rows.columns)
-        return self.working_data(self.local(eta, dispersions))
-
     def spread(self) -> float:
-        guess = self._guess(dict.fromkeys(self.dispersions, 1.0))
+        guess = self.working_data(self.rowwise.guess())
         return float(guess.y.var() or np.median(guess.noise))
 
-    def _first_step(
-        self, prior: CanonicalForm, dispersions: Mapping[str, float]
-    ) -> tuple[CanonicalForm, Values]:
-        form = prior.observed(self._guess(dispersions))
-        return form, form.mean()
+    def suitable(self, dispersion: str) -> float:
+        return float(self.rowwise.columns[dispersion])
 
     def _find_mode(
-        self, prior: CanonicalForm, dispersions: Mapping[str, float], form: CanonicalForm, x: Values
+        self, prior: CanonicalForm, rowwise: Rowwise, form: CanonicalForm, x: Values
     ) -> tuple[CanonicalForm, Values, Local]:
         """Return the curvature at the mode, the mode, and the likelihood there."""
         design, before = self._design, np.inf
-        local = self.local(design.times(x), dispersions)
+        local = rowwise.local(design.times(x))
         for _ in range(MOST_STEPS):
             pull = prior.precision.times((x - prior.mode)[:, None])[:, 0]
             gradient = design.transposed_times(local.score) - pull
@@ -108,25 +85,20 @@ class Responses(LatentData):
                 form = prior.observed(self.working_data(local))
                 form.precision.solver.require_proper()
                 step, decrement = _newton_step(form, gradient)
-                if decrement < NEGLIGIBLE:
+                rounding = EPS**2 * np.einsum("i,i,i", x, x, form.precision.J.diagonal())
+                if decrement < NEGLIGIBLE + rounding:  # x itself is rounded by that much
                     if self._reweighted(local, step).any():
                         self._refuse_separation(prior, local, step)
                     elif not self._converged < decrement < before / 2:
                         return form, x, local
-            length, local = self._line_search(prior, dispersions, local, step, decrement)
+            length, local = self._line_search(prior, rowwise, local, step, decrement)
             x, before = x + length * step, decrement
         raise ConvergenceError(
-            f"Newton's method did not find the posterior's mode in {MOST_STEPS} steps. Check that "
-            "the likelihood's derivatives are those of its log density."
+            f"Newton's method did not find the posterior's mode in {MOST_STEPS} steps."
         )
 
     def _line_search(
-        self,
-        prior: CanonicalForm,
-        dispersions: Mapping[str, float],
-        at: Local,
-        step: Values,
-        slope: float,
+        self, prior: CanonicalForm, rowwise: Rowwise, at: Local, step: Values, slope: float
     ) -> tuple[float, Local]:
         """Return a length that raises the log posterior, and the likelihood there.
 
@@ -137,7 +109,7 @@ class Responses(LatentData):
         stiffness = prior.precision.quadratic_forms(step[:, None])[0]
 
         def probe(length: float) -> tuple[float, Local]:
-            local = self.local(at.eta + length * move, dispersions)
+            local = rowwise.local(at.eta + length * move)
             with np.errstate(all="ignore"):
                 change = np.einsum("i,i", local.score - at.score, move)
             return slope - length * stiffness + change, local

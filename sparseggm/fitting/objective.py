@@ -16,6 +16,10 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.progress import Progress
 
 PRIOR_STEP = 1e-4  # in z, for a prior's first two derivatives
+# The evidence is differenced over this many standard errors, or this much of a log scale if less.
+VALUE_STEP = 0.01
+# At unit diagonal, this keeps steps finite along directions that the data do not determine.
+RIDGE = 1e-8
 
 
 class Trial(NamedTuple):
@@ -37,6 +41,7 @@ class Objective:
         self._progress, self._as_density = progress, as_density
         self.best: tuple[float, Values, float] = -np.inf, np.full(len(parameters), np.nan), -np.inf
         self.refusal: Exception | None = None  # why the latest invalid point was so
+        self.by_values = False  # whether the gradient is a difference of the evidence itself
         self._count = 0
 
     def build(self, z: Values) -> Model | None:
@@ -71,6 +76,7 @@ class Objective:
 
     def slopes(self, trial: Trial, with_information: bool = False) -> Slopes:
         parameters, z = self.parameters, trial.z
+        with_information |= self.by_values
         theta, jacobian = parameters.bounded(z), parameters.jacobian(z)
         in_theta = self.problem.slopes(parameters, theta, trial.evaluation, with_information)
         slope, curvature = self._prior_slopes(z)
@@ -78,9 +84,19 @@ class Objective:
         if with_information:
             information = information * jacobian * jacobian[:, None] + np.diag(curvature)
         rates = np.maximum(in_theta.rates * jacobian, parameters.is_bounded)
-        return Slopes(
-            in_theta.gradient * jacobian + slope, information, np.copysign(rates, in_theta.growth)
-        )
+        growth = np.copysign(rates, in_theta.growth)
+        slopes = Slopes(in_theta.gradient * jacobian + slope, information, growth)
+        if not self.by_values:
+            return slopes
+        steps = small_steps(information, rates, VALUE_STEP, VALUE_STEP)
+        rises = [self._rise(trial, step) for step in steps]
+        return slopes._replace(gradient=np.linalg.solve(steps, rises))
+
+    def _rise(self, trial: Trial, step: Values) -> float:
+        """Return the change over a step by a central difference, or from its one valid side."""
+        sides = ((sign, self.attempt(trial.z + sign * step)) for sign in (-1, 1))
+        rises = [sign * (end.value - trial.value) for sign, end in sides if end is not None]
+        return sum(rises) / (len(rises) or 1)
 
     def failure(self, cause: str) -> ConvergenceError:
         _, theta, log_evidence = self.best
@@ -93,7 +109,7 @@ class Objective:
 
     @once
     def _prior_scales(self) -> Values:
-        widths = np.nan_to_num(self.parameters.prior_widths(), nan=1.0)
+        widths = self.parameters.prior_widths()
         return np.where(self.parameters.is_bounded, widths.clip(max=1), widths)
 
     def _log_prior(self, z: Values) -> Values:
@@ -113,3 +129,14 @@ class Objective:
             jacobians = np.log(parameters.jacobian(stencil))
             curvature += slope * (jacobians[2] - jacobians[0]) / (2 * step)
         return slope, curvature.clip(0)
+
+
+def small_steps(information: Values, rates: Values, in_errors: float, in_logs: float) -> Values:
+    """Return conjugate steps as rows, each within so many standard errors and log scales.
+
+    Steps along the axes would cross a narrow ridge, and say nothing of its length.
+    """
+    metric = information / in_errors**2 + np.diag((rates / in_logs) ** 2)
+    scale = np.sqrt(np.where(metric.diagonal() > 0, metric.diagonal(), 1.0))
+    metric = metric / scale / scale[:, None] + RIDGE * np.eye(len(scale))
+    return np.linalg.inv(np.linalg.cholesky(metric)) / scale

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.fitting.objective import Objective, Trial
+from sparseggm.fitting.objective import RIDGE, Objective, Trial
 from sparseggm.fitting.problem import Slopes
 from sparseggm.linalg.arrays import Mask, Values
 
@@ -27,8 +27,6 @@ NEARLY, SHORT = 1e-3, 5e-3
 TRUST_RADIUS, LONGEST_STEP = 2.0, 8.0
 # The curvature is about constant over this length, so a secant can tell it.
 LOCAL = 0.7
-# At unit diagonal, this keeps steps finite along directions that the data do not determine.
-RIDGE = 1e-8
 IS_SMOOTH = "Is build smooth in its parameters?"
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.fitting.objective import Objective, Trial
+from sparseggm.errors import ConvergenceError
+from sparseggm.fitting.objective import Objective, Trial, small_steps
 from sparseggm.fitting.optimiser import IS_SMOOTH, NEARLY, Optimiser
 from sparseggm.fitting.start import first_trial
 from sparseggm.linalg.arrays import Integers, Mask, Values
@@ -25,6 +26,8 @@ CONFOUNDED, UNCURVED = 1e-9, 1e-6
 IN_ERRORS, IN_LOGS = 0.02, 1e-3
 # A last Newton step that is longer than this, in log scales, would change the Hessian.
 SETTLED = 0.03
+# Values and gradients disagree if they put the top this many standard errors apart.
+DISAGREEMENT = 2e-3
 
 
 class Optimum(NamedTuple):
@@ -37,9 +40,27 @@ class Optimum(NamedTuple):
 
 
 def find_optimum(objective: Objective, guess: Values) -> Optimum:
-    """Climb from a start, and check the top by its Hessian. `guess` is θ, or NaN."""
+    """Climb from a start, and check the top by its Hessian. `guess` is θ, or NaN.
+
+    The gradient differences J, so it loses digits before the evidence does as a prior nears
+    singularity, such as at a correlation of ±1. Then the search goes on by values.
+    """
     with quiet_trials():
         optimiser = Optimiser(objective, first_trial(objective, guess))
+    try:
+        return _checked_top(optimiser)
+    except ConvergenceError:
+        objective.by_values = True
+        with quiet_trials():
+            if (trial := objective.attempt(optimiser.at.z)) is None:
+                raise
+            optimiser = Optimiser(objective, trial)
+    del trial
+    return _checked_top(optimiser)
+
+
+def _checked_top(optimiser: Optimiser) -> Optimum:
+    objective = optimiser.objective
     for _ in range(MOST_ROUNDS):
         with quiet_trials():
             optimiser.run()
@@ -47,13 +68,14 @@ def find_optimum(objective: Objective, guess: Values) -> Optimum:
                 continue
             at_bound, undetermined = flags
             free = np.flatnonzero(~(at_bound | undetermined))
-            covariance = np.zeros((len(guess),) * 2)
+            covariance = np.zeros((len(at_bound),) * 2)
             covariance[np.ix_(free, free)], undetermined[free] = _covariance(optimiser, free)
         z, value, slopes = optimiser.at
         gradient, rates = slopes.gradient, slopes.rates
         step = covariance @ gradient
         trial = objective.attempt(z + step)
-        is_short = gradient @ step < 4 * NEARLY and np.abs(step * rates).max(initial=0) < SETTLED
+        reach = np.abs(covariance) @ np.abs(gradient) * rates  # on a ridge, the step would cancel
+        is_short = gradient @ step < 4 * NEARLY and reach.max(initial=0) < SETTLED
         if trial is None or trial.value < value - optimiser.tolerance:
             del trial  # frees its factor
             trial, is_short = objective.attempt(z), False
@@ -109,24 +131,27 @@ def _covariance(optimiser: Optimiser, free: Integers) -> tuple[Values, Mask]:
     scale = np.sqrt(information.diagonal())
     values, vectors = np.linalg.eigh(information / scale / scale[:, None])
     known = vectors[:, values > CONFOUNDED]
-    hessian = _hessian(optimiser, free, scale) / scale / scale[:, None]
+    hessian = _hessian(optimiser, free, information) / scale / scale[:, None]
     values, vectors = np.linalg.eigh(known.T @ hessian @ known)
     known, values = known @ vectors[:, values > UNCURVED], values[values > UNCURVED]
     covariance = (known / values) @ known.T / scale / scale[:, None]
     return covariance, np.square(known).sum(axis=1) < 1 - 1e-4
 
 
-def _hessian(optimiser: Optimiser, free: Integers, scale: Values) -> Values:
+def _hessian(optimiser: Optimiser, free: Integers, information: Values) -> Values:
     """Return the negative Hessian, by forward differences of the gradient."""
-    z, gradient, rates = optimiser.at.z, optimiser.at.slopes.gradient, optimiser.at.slopes.rates
-    objective, rows = optimiser.objective, np.empty((len(free), len(free)))
-    for row, k in enumerate(free):
-        step = np.zeros(len(z))
-        step[k] = 1 / max(scale[row] / IN_ERRORS, rates[k] / IN_LOGS)
+    (z, value, slopes), objective = optimiser.at, optimiser.objective
+    steps, changes = np.zeros((2, len(free), len(z)))
+    steps[:, free] = small_steps(information, slopes.rates[free], IN_ERRORS, IN_LOGS)
+    for step, change in zip(steps, changes, strict=True):
         if (trial := objective.attempt(z + step) or objective.attempt(z - step)) is None:
             raise objective.failure(f"the values beside its best are invalid: {objective.refusal}")
-        change = gradient - objective.slopes(trial).gradient
-        rows[row] = change[free] / (trial.z - z)[k]
-        optimiser.secants.append((trial.z - z, change))
+        step[:], change[:] = trial.z - z, slopes.gradient - objective.slopes(trial).gradient
+        miss = abs(trial.value - value - (slopes.gradient - change / 2) @ step)
+        allowed = DISAGREEMENT * np.sqrt(abs(step @ change)) + 5 * optimiser.tolerance
+        if miss > allowed and not objective.by_values:
+            raise objective.failure("its slopes and its values disagree.")
+        optimiser.secants.append((step, change))
         del trial
-    return (rows + rows.T) / 2
+    hessian = np.linalg.solve(steps[:, free], changes[:, free])
+    return (hessian + hessian.T) / 2

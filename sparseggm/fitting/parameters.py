@@ -133,12 +133,15 @@ class Parameters:
         theta = np.full(len(self), np.nan)
         for _, shape, entries, prior in self.members:
             if prior is not None:
-                theta[entries] = np.broadcast_to(prior.ppf(q), shape).ravel()
+                with np.errstate(all="ignore"):  # a very vague prior's may overflow
+                    theta[entries] = np.broadcast_to(prior.ppf(q), shape).ravel()
         return theta
 
     def prior_widths(self) -> Values:
-        """Return each prior's interquartile range in z, or NaN where there is none."""
-        return self.unbounded(self.prior_quantile(0.75)) - self.unbounded(self.prior_quantile(0.25))
+        """Return each prior's interquartile range in z, or 1 if it has none in floating point."""
+        low, high = (self.unbounded(self.prior_quantile(q)) for q in (0.25, 0.75))
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(high - low, nan=1.0, posinf=1.0)
 
     def _by_kind(self, between: Values, above: Values, below: Values, free: Values) -> Values:
         with_low = np.where(self.has_high, between, above)

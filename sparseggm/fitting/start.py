@@ -87,7 +87,8 @@ def _matched(objective: Objective, z: Values, model: Model, free: Mask) -> tuple
     problem, parameters = objective.problem, objective.parameters
     scales = np.flatnonzero(free & (parameters.high - parameters.low > 2))
     roots = np.sqrt(problem.dataset.scale_weights())
-    lowest, highest = (parameters.unbounded(parameters.prior_quantile(q)) for q in (0.01, 0.99))
+    ends = np.array([parameters.unbounded(parameters.prior_quantile(q)) for q in (0.01, 0.99)])
+    lowest, highest = np.where(np.isfinite(ends), ends, np.nan)
 
     def misfits(z: Values, model: Model) -> Values:
         point = problem.point(parameters.named(parameters.bounded(z)), model)
