@@ -22,7 +22,7 @@ DROP, MOST_POINTS = 6.0, 3000
 # this. The rule's relative error is about 2·exp(−2π²/that).
 ROUGHEST = 4.0
 # Importance sampling adds so many points a round, until they are worth so many independent ones.
-ROUND, ENOUGH, FEWEST, MOST_ROUNDS = 128, 250, 60, 32
+ROUND, ENOUGH, FEWEST, MOST_ROUNDS = 128, 500, 60, 32
 FREEDOM = 5  # of its proposals, which are Student's t
 
 Rule = tuple[Values, Values]  # points, and the logs of their weights
