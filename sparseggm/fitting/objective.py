@@ -90,7 +90,7 @@ class Objective:
             return slopes
         steps = small_steps(information, rates, VALUE_STEP, VALUE_STEP)
         rises = [self._rise(trial, step) for step in steps]
-        return slopes._replace(gradient=np.linalg.solve(steps, rises))
+        return slopes._replace(gradient=np.linalg.inv(steps) @ rises)
 
     def _rise(self, trial: Trial, step: Values) -> float:
         """Return the change over a step by a central difference, or from its one valid side."""

@@ -82,8 +82,12 @@ class Optimiser:
         """Take a step, or return False at the top."""
         objective, z, limits = self.objective, self.at.z, np.full(len(self.at.z), np.inf)
         step, model, objective.refusal = self._step(limits), None, None
-        if not self._is_last(step) and (model := objective.build(z + step.logarithmic)) is None:
-            limits = np.array([self._limit(k, length) for k, length in enumerate(step.logarithmic)])
+        is_valid = (
+            self._is_last(step) or (model := objective.build(z + step.logarithmic)) is not None
+        )
+        # Limits on single parameters would jam on an oblique edge, so they wait until it is near.
+        if not is_valid and objective.build(z + step.linear / 16) is None:
+            limits = np.array([self._limit(*each) for each in enumerate(step.logarithmic)])
             step = self._step(limits)
         self.blocked = step.blocked
         if self._is_last(step):
@@ -134,17 +138,23 @@ class Optimiser:
         alone = np.log1p(np.abs(gradient) * rates / curvature.diagonal().clip(1e-100))
         enough = np.where(leaving, np.log1p(remaining / self.tolerance), np.inf)
         lengths[cut] = np.minimum(alone, enough).clip(TRUST_RADIUS, LONGEST_STEP)[cut]
-        logarithmic = np.sign(linear) * lengths / rates
+        is_scale = self.objective.parameters.is_bounded | cut
+        logarithmic = np.where(is_scale, np.sign(linear) * lengths / rates, linear)
         beyond = np.signbit(logarithmic) == np.signbit(limits)
         beyond &= np.abs(logarithmic) > np.abs(limits)
         logarithmic[beyond] = limits[beyond]
-        gain = float(gradient @ linear - linear @ curvature @ linear / 2)
+        gain = float(gradient @ linear - np.maximum(linear @ curvature @ linear, 0) / 2)
         blocked = np.isfinite(limits) & np.isclose(linear, limits, rtol=1e-3, atol=0)
         return Step(linear, logarithmic, gain, cut, blocked)
 
     def _curvature(self) -> Values:
-        """Return the information, after a BFGS update for each recent secant."""
-        curvature = self.at.slopes.information
+        """Return the information, after a BFGS update for each recent secant.
+
+        Unbounded parameters start at 0, where an ARMA model's information is singular. So their
+        first steps are damped, as in Marquardt's method.
+        """
+        information, is_bounded = self.at.slopes.information, self.objective.parameters.is_bounded
+        curvature = information + np.diag(information.diagonal() * ~is_bounded * 4.0**-self._steps)
         for step, change in self.secants:
             expected = curvature @ step
             if step @ change > 0.02 * (step @ expected) > 0:

@@ -3,6 +3,7 @@
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.linalg import null_space
 
 import sparseggm as sg
@@ -10,10 +11,19 @@ import sparseggm as sg
 POSITIVE = (0, np.inf)
 
 
-def sleep_study(data):
+class Logistic(sg.Likelihood):
+    def log_density(self, y, eta, scale):
+        return stats.logistic.logpdf(y, eta, scale)
+
+    def derivatives(self, y, eta, scale):
+        t = np.tanh((y - eta) / scale / 2)
+        return t / scale, (t * t - 1) / scale**2 / 2, t * (t * t - 1) / scale**3 / 2
+
+
+def sleep_study(data, first_day=0):
     """Return `build`, y and H for a correlated intercept and slope of each subject."""
     table = pd.read_csv(data / "fits/sleepstudy.csv")
-    X = np.column_stack([np.ones(len(table)), table.Days])
+    X = np.column_stack([np.ones(len(table)), first_day + table.Days])
 
     def build(level, slope, rho):
         shared = rho * level * slope

@@ -16,7 +16,7 @@ from statsmodels.datasets import nile
 
 import sparseggm as sg
 from sparseggm import progress
-from tests.fitting.cases import POSITIVE, infant_deaths, one_way, sleep_study
+from tests.fitting.cases import POSITIVE, Logistic, infant_deaths, one_way, sleep_study
 
 VARIANCE = {"variance": POSITIVE}
 
@@ -34,6 +34,71 @@ def test_sleep_study_against_lme4(data, unit):
     beta = fit.posterior.block("beta")
     assert beta.mean() / unit == pytest.approx([251.4051, 10.4673], abs=1e-4)
     assert beta.std() / unit == pytest.approx([6.8246, 1.5458], abs=1e-4)
+
+
+def test_calendar_years_leave_a_slope_as_it_was(data):
+    bounds = {"level": POSITIVE, "slope": POSITIVE, "rho": (-1, 1)}
+    days, years = (sg.fit_parameters(*sleep_study(data, t), parameters=bounds) for t in (0, 2000))
+    assert years.log_evidence == pytest.approx(days.log_evidence, abs=1e-6)
+    assert years.std["slope"] == pytest.approx(days.std["slope"], rel=0.01)
+
+
+@pytest.mark.parametrize("seed", [0, 4, 11, 12])
+def test_a_correlation_that_ends_at_its_bound(seed):
+    rng, ids, t = np.random.default_rng(seed), np.arange(8).repeat(5), np.tile(np.arange(5.0), 8)
+    y, X = rng.normal(size=40) + rng.normal(size=8)[ids] * (1 - t / 4), np.c_[np.ones(40), t]
+
+    def build(a, b, rho):
+        effects = sg.iid(8, covariance=[[a * a, rho * a * b], [rho * a * b, b * b]])
+        return sg.join({"beta": sg.iid(2, precision=0), "group": effects})
+
+    def dense(v):  # REML, with lme4's Cholesky factor, which may be singular
+        Z = X @ [[v[0], 0], [v[1], v[2]]]
+        V = Z @ Z.T * (ids == ids[:, None]) + v[3] ** 2 * np.eye(40)
+        M = X.T @ np.linalg.solve(V, X)
+        r = y - X @ np.linalg.solve(M, X.T @ np.linalg.solve(V, y))
+        logdets = np.linalg.slogdet(V)[1] + np.linalg.slogdet(M)[1]
+        return (logdets + r @ np.linalg.solve(V, r) + 38 * np.log(2 * np.pi)) / 2
+
+    H = build(1, 1, 0).design({"beta": X, "group": (ids, X)})
+    fit = sg.fit_parameters(build, y, H, parameters={"a": POSITIVE, "b": POSITIVE, "rho": (-1, 1)})
+    assert fit.log_evidence == pytest.approx(-minimize(dense, [1, -0.2, 0.1, 1]).fun, abs=1e-4)
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1, 1e4), (1e6, 0), (1e-6, 0)])
+def test_a_likelihood_of_ones_own_in_any_units(unit, origin):
+    build, y, H = one_way()
+    plain, moved = (
+        sg.fit_parameters(build, each, H, parameters=VARIANCE, likelihood=Logistic(scale=None))
+        for each in (y, unit * y + origin)
+    )
+    assert moved.parameters["scale"] / unit == pytest.approx(plain.parameters["scale"], rel=1e-4)
+
+
+@pytest.mark.parametrize("which", ["first", "second", "third"])
+def test_a_wrong_derivative_is_named(which):
+    class Wrong(Logistic):
+        def derivatives(self, y, eta, scale):
+            right = zip(
+                ["first", "second", "third"], super().derivatives(y, eta, scale), strict=True
+            )
+            return [each * (1.1 if name == which else 1) for name, each in right]
+
+    with pytest.raises(ValueError, match=f"{which} derivative is"):
+        sg.fit_parameters(*one_way(), parameters=VARIANCE, likelihood=Wrong(scale=2))
+
+
+@pytest.mark.slow
+def test_a_smoother_of_counts_whose_truth_is_a_line():
+    rng = np.random.default_rng(5)
+    t = np.sort(rng.uniform(0, 10, 2000))
+    fit = sg.fit_parameters(
+        lambda precision: sg.chain(t, order=2, precision=precision),
+        rng.poisson(np.exp(1 + t / 4)),
+        parameters={"precision": POSITIVE},
+        likelihood=sg.Poisson(),
+    )
+    assert fit.posterior.mean() == pytest.approx(1 + t / 4, abs=0.05)
 
 
 @pytest.mark.slow

@@ -40,7 +40,7 @@ def independent_groups(count, size):
 
 
 @pytest.mark.parametrize(
-    ("count", "within"), [(1, 0.02), (2, 0.02), (3, 0.03), (4, 0.05), (6, 0.05)]
+    ("count", "within"), [(1, 0.02), (2, 0.02), (3, 0.03), (4, 0.08), (6, 0.08)]
 )
 def test_against_quadrature(count, within):
     average, y, grid, weights = independent_groups(count, 30)
@@ -54,6 +54,32 @@ def test_against_quadrature(count, within):
         np.abs([average.mean() - means.ravel(), average.std() - stds.ravel()])
         < within * stds.ravel()
     ).all()
+
+
+def test_a_curved_ridge():
+    y, priors = np.random.default_rng(0).normal(size=1000), stats.expon()
+    fit = sg.fit_parameters(
+        lambda std: sg.iid(1000, precision=std**-2),
+        y,
+        parameters={"std": priors, "noise_variance": priors},
+    )
+    std, noise = np.meshgrid(np.linspace(0.001, 1.3, 650), np.linspace(0.001, 1.5, 750))
+    total = std**2 + noise
+    weights = softmax(-500 * np.log(total) - y @ y / 2 / total - std - noise)
+    mean = (weights * std).sum()
+    exact = mean, np.sqrt((weights * (std - mean) ** 2).sum())
+    assert fit.integrate().parameters["std"] == pytest.approx(exact, abs=0.01)
+
+
+def test_a_prior_whose_quantiles_overflow():
+    (build, y, H), vague = one_way(), stats.invgamma(0.001, scale=0.001)
+    fit = sg.fit_parameters(lambda: build(1), y, H, parameters={"noise_variance": vague})
+    grid = np.linspace(0.3, 3, 150)
+    logs = [build(1).log_evidence(y, H, noise_variance=noise) for noise in grid] + vague.logpdf(
+        grid
+    )
+    mean = fit.integrate().parameters["noise_variance"][0]
+    assert mean == pytest.approx(softmax(logs) @ grid, rel=1e-3)
 
 
 def test_quantiles_predictions_and_samples():

@@ -55,7 +55,8 @@ class Improper(Lazy, Solver):
         raise NotPositiveDefiniteError(
             f"The model is improper: nothing fixes the level of node {node!r} and the nodes "
             f"that move with it ({count:,} flat direction{'s' * (count > 1)} in all). "
-            "Observe, condition or constrain that part of the model.",
+            "Observe, condition or constrain that part of the model. Among flat effects, look for "
+            "collinear columns of H.",
             node,
         )
 
