@@ -13,16 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparseggm import memory
-from sparseggm.builders.autoregressive import lag_coefficients
+from sparseggm.builders.autoregressive import lag_coefficients, prediction_filters
 from sparseggm.builders.parameters import not_negative, real, whole
-from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.labels.arrays import model_labels
 from sparseggm.labels.values import as_floats, axes_of
 from sparseggm.models.statespace import StateSpaceModel
 from sparseggm.models.statespace.labels import ROLES, STATES, ChainLabels
 from sparseggm.models.statespace.parameters import Parameters
 from sparseggm.models.statespace.start import Start, Word
-from sparseggm.tolerances import UNIT_ROOT
 
 if TYPE_CHECKING:
     from sparseggm.labels.arrays import MatrixLike
@@ -141,11 +139,7 @@ def arma(ar: ArrayLike = (), ma: ArrayLike = (), variance: float = 1.0) -> State
     memory.require(64 * d * d, f"An ARMA process of {d:,} states")
     A, B = np.eye(d, k=1), np.eye(d, 1)
     A[: len(phi), 0], B[1 : len(theta) + 1, 0] = phi, theta
-    if (modulus := np.abs(np.linalg.eigvals(A)).max()) >= 1 - UNIT_ROOT:
-        raise NotPositiveDefiniteError(
-            f"The AR part {phi.tolist()} is not stationary: its companion matrix has an eigenvalue "
-            f"of modulus {modulus:.6g}. For a unit root, add a trend."
-        )
+    prediction_filters(phi, "For an AR part with a unit root, add a trend.")  # tests stationarity
     return _component(
         "arma",
         "stationary",

@@ -72,7 +72,7 @@ def test_components_are_those_of_generalised_least_squares():
         (noise(0.1), X[:, :0], 0.1 * np.eye(45)),
     ]
     models, designs, covariances = zip(*terms, strict=True)
-    model, seen = sum(models[1:], models[0]), np.flatnonzero(~np.isnan(y))
+    model, seen = sum(models), np.flatnonzero(~np.isnan(y))
     D, K = np.hstack(designs)[seen], sum(covariances)[np.ix_(seen, seen)]
     bordered = np.block([[K, D], [D.T, np.zeros((8, 8))]])
     smoothed, ahead, filtered = model.smooth(y), model.forecast(y, 5), model.filter(y)
@@ -148,7 +148,7 @@ def labelled(*sensors):
         (lambda: seasonal(1.9, 1), "period must be at least 2"),
         (lambda: seasonal(12, 1, harmonics=7), "at most 6 harmonics, not 7"),
         (lambda: seasonal(12, 1, harmonics=0), "harmonics must be at least 1"),
-        (lambda: arma([1.5, -0.5]), r"AR part \[1.5, -0.5\] is not stationary"),
+        (lambda: arma([1.5, -0.5]), r"\[1.5, -0.5\] are not stationary.*AR part"),
         (lambda: arma([2, -1]), "not stationary"),
         (lambda: arma(ma=[[1, 2]]), "ma must be finite numbers"),
         (lambda: regression([1, np.nan]), r"X\[1\] is nan"),

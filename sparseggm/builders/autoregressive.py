@@ -59,7 +59,7 @@ def autoregressive(
     """
     n, variance = whole(n, "n"), positive(noise_variance, "noise_variance")
     phi = lag_coefficients(coefficients, "coefficients")
-    predictors = _predictors(np.append(1.0, -phi))[: n + 1]
+    predictors = prediction_filters(phi, "For a random walk, use chain.")[: n + 1]
     a, scale = predictors[-1]
     products = {k: terms for k in range(min(len(a), n)) if (terms := a[k:] * a[: len(a) - k]).any()}
     check_size(n, 2 * n * len(products))
@@ -97,18 +97,19 @@ def _first_errors(n: int, predictors: list[tuple[Values, float]], variance: floa
     return Factors(D.tocsr(), 1 / (variance * np.array([scale for _, scale in predictors])))
 
 
-def _predictors(a: Values) -> list[tuple[Values, float]]:
+def prediction_filters(phi: Values, remedy: str) -> list[tuple[Values, float]]:
     """Return the best prediction-error filter of each order from 0, and its relative variance.
 
     Levinson's recursion runs down to order 0, which also tests that the process is stationary.
     """
-    given, scale, found = -a[1:], 1.0, [(a, 1.0)]
+    a, scale = np.append(1.0, -phi), 1.0
+    found = [(a, scale)]
     while len(a) > 1:
         if not abs(a[-1]) < 1 - AR_UNIT_ROOT:
-            modulus = np.abs(np.roots(np.append(1.0, -given))).max()
+            modulus = np.abs(np.roots(found[0][0])).max()
             raise NotPositiveDefiniteError(
-                f"The coefficients {given.tolist()} are not stationary: their companion matrix has "
-                f"an eigenvalue of modulus {modulus:.6g}. For a random walk, use chain."
+                f"The coefficients {phi.tolist()} are not stationary: their companion matrix has "
+                f"an eigenvalue of modulus {modulus:.6g}. {remedy}"
             )
         kept = (1 - a[-1]) * (1 + a[-1])
         a, scale = (a - a[-1] * a[::-1])[:-1] / kept, scale / kept

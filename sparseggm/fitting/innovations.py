@@ -46,7 +46,7 @@ class SeriesData(Dataset[StateSpaceModel]):
         given = point.model._parameters
         A, C = given.system.transition.mean(axis=0), given.system.observation
         seen = (C / np.sqrt(self._spreads)[:, None]).reshape(-1, given.d)
-        B, Q = given.spelled_out("noise_gain"), given.spelled_out("transition_cov")
+        B, Q = given.matrix_or_default("noise_gain"), given.matrix_or_default("transition_cov")
         with np.errstate(all="ignore"):
             gramian = seen.T @ seen / len(C)
             for _ in range(DOUBLINGS):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from sparseggm.models.statespace import StateSpaceModel, sums
 from sparseggm.models.statespace.labels import ROLES, ChainLabels
 from sparseggm.models.statespace.parameters import Parameters
 from sparseggm.models.statespace.start import Start
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SETS = "states", "noises", "sensors"  # in the order of their roles
 
@@ -49,7 +52,7 @@ def _term(packed: dict[str, Any], prefix: str, arrays: dict[str, np.ndarray]) ->
     term = Parameters(
         matrices, Start(mean, root, diffuse, pivots), labels, kind=str(packed["kind"])
     )
-    d, sizes = term.d, (term.d, term.spelled_out("noise_gain").shape[-1], term.m)
+    d, sizes = term.d, (term.d, term.matrix_or_default("noise_gain").shape[-1], term.m)
     fits = (mean.shape, root.shape, diffuse.shape) == ((d,), (d, d), (len(pivots), d))
     if not (fits and all(np.isfinite(part).all() for part in numbers)):
         raise ValueError("the start is corrupt.")
@@ -58,7 +61,7 @@ def _term(packed: dict[str, Any], prefix: str, arrays: dict[str, np.ndarray]) ->
     return term
 
 
-def _pack_times(index: Any, name: str) -> dict[str, object]:
+def _pack_times(index: pd.Index, name: str) -> dict[str, object]:
     """Write an index as text, if its type reads that back."""
     packed = {"text": list(map(str, index)), "dtype": str(index.dtype), "name": index.name}
     if not (isinstance(index.name, str | int | None) and _unpack_times(**packed).equals(index)):
@@ -69,5 +72,5 @@ def _pack_times(index: Any, name: str) -> dict[str, object]:
     return packed
 
 
-def _unpack_times(text: list[str], dtype: str, name: str | int | None) -> Any:
+def _unpack_times(text: list[str], dtype: str, name: str | int | None) -> pd.Index:
     return import_extra("pandas", "pandas").Index(np.array(text, object), name=name).astype(dtype)

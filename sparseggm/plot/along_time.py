@@ -17,6 +17,7 @@ from sparseggm.labels.places import MeshLabels, Placed
 from sparseggm.labels.times import Times
 from sparseggm.labels.values import Axis, Data, first_axis, numbers_of
 from sparseggm.models.distribution import Distribution
+from sparseggm.models.quantiles import interval_tails
 from sparseggm.plot.canvas import LITERAL, axes
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def series(
     y: Data | None = None,
     *,
     times: ArrayLike | None = None,
-    state: int | None = None,
+    state: int | str | None = None,
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
@@ -48,9 +49,9 @@ def series(
     times : array_like, optional
         Each step's place on the horizontal axis. By default the index, or the steps' numbers.
         With a forecast and its history, it covers both.
-    state : int, optional
-        Which entry of a vector state, or of a product's second factor. By default the first, but
-        the forecast of a sum of components is drawn as that of the data.
+    state : int or str, optional
+        Which entry of a vector state, or of a product's second factor. By default the first. But
+        a sum of components, or a model with an `observation_offset`, is drawn on the data's scale.
     level : float, default 0.95
         The probability that the band holds each value, taken one at a time.
     ax : matplotlib.axes.Axes, optional
@@ -70,8 +71,7 @@ def series(
     >>> len(sg.plot.series(smooth, y, times=[2020, 2021, 2022, 2023]).lines)
     2
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level is a probability between 0 and 1, not {level!r}.")
+    upper = float(interval_tails(level)[1])
     steps, mean, variance = _moments(estimate, state)
     if isinstance(estimate, Distribution):
         x, data = _along_time(y, times, steps, by_label=True)
@@ -88,7 +88,7 @@ def series(
         name, shape = ("y", x.shape) if times is None else ("times", np.shape(times))
         raise ValueError(f"{name} has shape {shape}, but there are {len(mean)} steps.")
     mean = np.where(np.isinf(variance), np.nan, mean)  # with no band, it would look certain
-    margin = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(variance)
+    margin = NormalDist().inv_cdf(upper) * np.sqrt(variance)
     starts = np.arange(0, len(x), len(x) // MOST_POINTS + 1)
     low, high = np.fmin.reduceat(mean - margin, starts), np.fmax.reduceat(mean + margin, starts)
     ax = axes(ax, size=(8, 3.6))
@@ -120,17 +120,16 @@ def _place_result(
     result: Series, y: Data | None, times: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Return the times of a result and of the data, and the data. They may precede a forecast."""
-    steps, index = result._origin.steps, first_axis(y)
+    from sparseggm.models.statespace.times import continued
+
+    steps, index, ahead = result._origin.steps, first_axis(y), result.index
     length = len(steps) if y is None else len(numbers_of(y, "y"))
-    if (
-        steps.start
-        and times is None
-        and result.index is not None
-        and index
-        and not index.is_default
-    ):
-        data_x, data = _along_time(y, None, as_labels(None, length), by_label=False)
-        return _positions(result.index), data_x, data
+    if steps.start and times is None and index and not index.is_default:
+        if ahead is None and length == steps.start and not isinstance(index.labels, list):
+            ahead = continued(index.labels, len(steps))
+        if ahead is not None:
+            data_x, data = _along_time(y, None, as_labels(None, length), by_label=False)
+            return _positions(ahead), data_x, data
     if steps.start and y is not None and length in (steps.start, steps.stop):
         x = np.arange(steps.stop) if times is None else _positions(times)
         return x[steps.start :], x[:length], numbers_of(y, "y")
@@ -143,6 +142,11 @@ def _place_result(
 def _positions(times: Any) -> np.ndarray:
     if isinstance(times, list) and times and hasattr(times[0], "to_timestamp"):  # pandas' periods
         return np.array([time.to_timestamp() for time in times])
+    if hasattr(times, "inferred_type"):  # a pandas index, whose dates may be text
+        from sparseggm.models.statespace.times import as_dates
+
+        dates = as_dates(times)
+        times = times if dates is None else dates
     is_index = first_axis(times) is None and hasattr(times, "to_timestamp")
     return np.asarray(times.to_timestamp() if is_index else times)
 
@@ -180,19 +184,24 @@ def _along_time(
 
 
 def _moments(
-    estimate: Distribution | Series, state: int | None
+    estimate: Distribution | Series, state: int | str | None
 ) -> tuple[Labels, np.ndarray, np.ndarray]:
     """Return the steps, means and variances of one entry of the state."""
     if not isinstance(estimate, Distribution):
-        from sparseggm.models.statespace.results import Forecast, Series
+        from sparseggm.models.statespace.results import Forecast, Series, States
 
         if not isinstance(estimate, Series) or estimate._origin.many:
             raise TypeError(
                 "series draws a model, or the result of filter, smooth or forecast for one series."
             )
-        moments = estimate.mean, estimate.variance
-        if state is None and isinstance(estimate, Forecast) and estimate._origin.given.is_sum:
-            moments = estimate.observation_mean, estimate.observation_variance
+        given, moments = estimate._origin.given, (estimate.mean, estimate.variance)
+        if state is None and (given.has_components or len(given.system.observation_offset)):
+            if isinstance(estimate, Forecast):
+                moments = estimate.observation_mean, estimate.observation_variance
+            elif isinstance(estimate, States):
+                moments = estimate._signal()
+        if isinstance(state, str) and state in (names := list(given.labels.states or ())):
+            state = names.index(state)
         mean, variance = (np.c_[moment] for moment in moments)
         state = _checked_state(state, mean.shape[1])
         return as_labels(None, len(mean)), mean[:, state], variance[:, state]
@@ -205,7 +214,7 @@ def _moments(
     return layout.axes[0].take(steps[shown]), mean[shown], variance[shown]
 
 
-def _checked_state(state: int | None, width: int) -> int:
-    if state is not None and state not in range(width):
+def _checked_state(state: int | str | None, width: int) -> int:
+    if isinstance(state, str) or (state is not None and state not in range(width)):
         raise ValueError(f"state must be from 0 to {width - 1}, not {state!r}.")
     return state or 0

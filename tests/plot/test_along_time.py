@@ -44,6 +44,28 @@ def test_times_cover_the_history_and_the_forecast():
             drawn(MODEL.forecast(y, 3), data, times=times)
 
 
+@pytest.mark.parametrize("index", [MONTHS.astype(str), MONTHS.to_timestamp().astype(str), MONTHS])
+def test_a_forecast_follows_the_dates_of_its_history_however_they_are_written(index):
+    y = Y.set_axis(index)[:6]
+    for ahead in MODEL.forecast(y, 3), MODEL.forecast(y.to_numpy(), 3):
+        mean, dots = drawn(ahead, y)
+        assert_array_equal(np.append(dots.get_xdata(), mean.get_xdata()), MONTHS.to_timestamp())
+
+
+def test_a_sum_or_an_offset_is_drawn_on_the_scale_of_the_data():
+    smoothed = (MODEL + sg.series.regression(pd.DataFrame({"x": np.arange(9) ** 2}))).smooth(Y)
+    noise = smoothed.components[2]
+    ax = sg.plot.series(smoothed, level=0.6826895, ax=Figure().add_subplot())
+    assert_allclose(ax.lines[0].get_ydata(), Y - noise.mean)
+    assert ax.dataLim.ymax == pytest.approx((Y - noise.mean + noise.std).max())
+    assert_array_equal(drawn(smoothed, state="x")[0].get_ydata(), smoothed.mean[:, 2])
+    shifted = sg.StateSpaceModel(
+        transition=0.5, transition_cov=1, observation_offset=6, initial="stationary"
+    )
+    assert_allclose(drawn(shifted.filter(Y))[0].get_ydata(), Y)
+    assert_allclose(drawn(shifted.forecast(Y, 1))[0].get_ydata(), [5])
+
+
 def test_a_component_is_drawn_at_the_dates_of_its_data():
     season = MODEL.smooth(Y).components[1]
     (line,) = drawn(season)

@@ -46,7 +46,7 @@ def read_offset(value: MatrixLike, name: str, labels: ChainLabels, d: int, m: in
 
 
 def count_of(value: int, name: str, *, least: int = 0) -> int:
-    if not hasattr(value, "__index__"):
+    if not hasattr(value, "__index__") or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, not {value!r}.")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, but is {value}.")

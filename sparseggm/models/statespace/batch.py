@@ -6,7 +6,7 @@ import numpy as np
 
 from sparseggm import threads
 from sparseggm.kernels.chains import kalman, square_root
-from sparseggm.kernels.chains.batch import Room, record_of, run_series
+from sparseggm.kernels.chains.batch import Workspace, record_of, run_series
 from sparseggm.kernels.chains.sensors import Sensors
 from sparseggm.kernels.chains.statespace import PREDICTED, Record
 from sparseggm.linalg.arrays import Values
@@ -22,7 +22,7 @@ def run(job: Job) -> tuple[Record, Values]:
     """Return the results and the log-likelihood of each series."""
     batch, (count, steps, m) = _Batch(job), job.y.shape
     threads.over_ranges(batch.run, count, work=count * steps * (job.given.d + m + 4) ** 2)
-    if len(late := batch.pinned_at[batch.pinned_at >= job.given.d]):
+    if len(late := batch.last_diffuse[batch.last_diffuse >= job.given.d]):
         passes.require_observable(job, int(late.min()) + 1)
     return batch.records, batch.log_likelihoods
 
@@ -31,7 +31,7 @@ class _Batch:
     def __init__(self, job: Job) -> None:
         self.job, self.records = job, passes.new_record(job)
         self.log_likelihoods = np.empty(len(job.y))
-        self.pinned_at = np.full(len(job.y), -1, np.int32)  # the last step that began diffuse
+        self.last_diffuse = np.full(len(job.y), -1, np.int32)  # the last step that began diffuse
 
     def run(self, first: int, stop: int) -> None:
         """Leave short series to one kernel. Others, and those that it gives up, go one by one."""
@@ -50,7 +50,7 @@ class _Batch:
         scales, scaling = room_for_scales(system, steps)
         if job.given.scales_vary:
             system = system._replace(scales=scales)
-        room = Room(
+        work = Workspace(
             Sensors.empty(system),
             scaling if job.given.scales_vary else scaling[:0],
             state.copy(),
@@ -63,8 +63,8 @@ class _Batch:
             np.empty(kept, np.bool_),
             kalman.workspace(system),
         )
-        results = self.records, self.log_likelihoods, self.pinned_at
-        return run_series(system, job.y, first, stop, start, job.keep, *results, room)
+        results = self.records, self.log_likelihoods, self.last_diffuse
+        return run_series(system, job.y, first, stop, start, job.keep, *results, work)
 
     def _alone(self, i: int) -> None:
         threads.checkpoint()
@@ -74,7 +74,7 @@ class _Batch:
             done = noiseless.run(job._replace(system=system, y=y))
         except (ValueError, OverflowError) as error:
             raise type(error)(f"In series {i}: {error}") from None
-        self.log_likelihoods[i], self.pinned_at[i] = done.log_likelihood, -1
+        self.log_likelihoods[i], self.last_diffuse[i] = done.log_likelihood, -1
         results = record_of(self.records, i)
         for name in "mean", "covariance", "lag_covariance", "forecasts":
             np.copyto(getattr(results, name), getattr(done.record, name))

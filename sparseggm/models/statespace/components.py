@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sparseggm.kernels.chains.statespace import System
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace.parameters import Parameters, offsets_of
 from sparseggm.tolerances import DETERMINED
@@ -38,6 +39,13 @@ def contributions(
             level + np.vecdot(weights, mean[..., None, :]),
             variance.clip(0, None if term.size else noise),
         )
+
+
+def signal(system: System, mean: Values, covariance: Values) -> tuple[Values, Values]:
+    """Return the mean and variance of Cx + e at each step."""
+    C = system.observation
+    level = np.vecdot(C, mean[..., None, :]) + offsets_of(system)[1]
+    return level, _variance(C, covariance).clip(0)
 
 
 def _precision(R: Values) -> Values:

@@ -14,10 +14,15 @@ from numpy.typing import NDArray
 
 from sparseggm.labels import Labels, Node, as_labels
 from sparseggm.labels.arrays import MatrixLike, model_labels, node_columns, row_labels, square_axes
-from sparseggm.labels.matching import BY_POSITION, match_nodes, pick, refuse_unlabelled
+from sparseggm.labels.matching import match_nodes, pick, refuse_unlabelled
 from sparseggm.labels.values import Axis, Data, as_floats, axes_of, first_axis, numbers_of
 from sparseggm.linalg.arrays import Values
-from sparseggm.models.statespace.times import continued, is_regular, tells_time
+from sparseggm.models.statespace.times import (
+    as_dates,
+    continued,
+    require_same_steps,
+    require_steps_in_order,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,7 +78,7 @@ class ChainLabels:
                     "added. Give them the same sensors, in one order."
                 )
             for name, steps in term.times.items():
-                out._require_times(steps, f"those of {name} are")
+                out._require_times(steps, f"those of the next term's {name} are")
                 both = out.times.get(name, steps), steps
                 out.times[name] = max(both, key=lambda axis: (_is_chosen(axis), len(axis)))
         for term, d in with_states:
@@ -122,10 +127,20 @@ class ChainLabels:
 
     def data(self, y: Data, *, any_spacing: bool) -> Values:
         """Return y's numbers in a new array, with its columns in the order of the sensors."""
-        self._check_times(self._rows(y), any_spacing)
+        if isinstance(y, Mapping):
+            raise TypeError("y must have a row for each step, and cannot be a dict. Pass a Series.")
+        if (index := self.index(y)) is not None:
+            require_steps_in_order(index, any_spacing)
+            self._require_times(Axis(index), "the rows of y are")
         if self.sensors is None or len(axes_of(y)) == 1:
             return as_floats(y, "y")
-        return node_columns(y, self.sensors, "y")
+        values = node_columns(y, self.sensors, "y")
+        if axes_of(y) and values.shape[-1] != len(self.sensors):
+            raise ValueError(
+                f"y must have a column for each of the sensors {self.sensors!r}, but has "
+                f"{values.shape[-1]}. Give a sensor with no readings a column of NaN."
+            )
+        return values
 
     def index(self, y: Data) -> pd.Index | None:
         """Return the labels of y's steps."""
@@ -144,7 +159,14 @@ class ChainLabels:
     def _rows(self, y: Data) -> Axis | None:
         if len(axes := axes_of(y)) == 2 and self.sensors is not None:
             return row_labels(y, self.sensors, "y")
-        return axes[1] if len(axes) == 3 else first_axis(y)
+        if len(axes) < 3:
+            return first_axis(y)
+        if _is_dated(axes[0]) and not _is_dated(axes[1]):
+            raise ValueError(
+                "Many series have the axes (series, steps, sensors), but the dates of y run along "
+                "its first. Transpose it."
+            )
+        return axes[1]
 
     def _match(self, axis: Axis | None, role: int, name: str) -> NDArray[np.integer] | None:
         role = self._roles[role]
@@ -157,34 +179,13 @@ class ChainLabels:
             refuse_unlabelled("transition", name, order)
         return order
 
-    def _check_times(self, times: Axis | None, any_spacing: bool) -> None:
-        """Refuse rows that their own labels, or a parameter's, would put in other places."""
-        if times is None or isinstance(times.labels, list):
-            return
-        is_time = not times.is_default and tells_time(times)
-        if is_time and times.direction <= 0:
-            raise ValueError(
-                "The rows of y are steps in time, but its index does not ascend, or repeats. "
-                f"Sort it by that index, with one row for each time. {BY_POSITION}"
-            )
-        if is_time and not any_spacing and not is_regular(times.labels):
-            raise ValueError(
-                "The index of y has no regular frequency, so its steps are ambiguous. If rows are "
-                "missing, as after dropna(), put them back as NaN with .asfreq(...) or "
-                ".reindex(...). If each row is one step, pass its .to_numpy()."
-            )
-        self._require_times(times, "the rows of y are")
-
     def _require_times(self, times: Axis, whose: str) -> None:
         for name, steps in self.times.items():
-            shared = min(len(steps), len(times))
-            own, other = Axis(steps.labels[:shared]), Axis(times.labels[:shared])
-            is_labelled = not (steps.is_default or times.is_default) or own.rearranges(other)
-            if is_labelled and not own.equals(other):
-                raise ValueError(
-                    f"{name} varies in time, and its steps are not labelled as {whose}. "
-                    f"Give them one index. {BY_POSITION}"
-                )
+            require_same_steps(steps, name, times, whose)
+
+
+def _is_dated(axis: Axis | None) -> bool:
+    return axis is not None and as_dates(axis.labels) is not None
 
 
 def _is_chosen(axis: Axis | None) -> TypeGuard[Axis]:

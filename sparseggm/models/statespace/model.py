@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -120,6 +120,10 @@ class StateSpaceModel:
             return NotImplemented
         return self._of(sums.add(self._parameters, other._parameters))
 
+    def __radd__(self, other: Literal[0]) -> StateSpaceModel:
+        """Let `sum` add a list of models."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
     def filter(self, y: Data) -> Filtered:
         """Return the distribution of each x[t] given the data up to and including y[t].
 
@@ -200,7 +204,7 @@ class StateSpaceModel:
         return Smoothed(*origin.moments(record), log_likelihood, lag)
 
     def log_likelihood(self, y: Data) -> float:
-        """Return log p(y), in memory that does not grow with the number of steps.
+        """Return log p(y), in constant memory unless noiseless sensors amplify round-off.
 
         Parameters
         ----------
@@ -211,7 +215,8 @@ class StateSpaceModel:
         Returns
         -------
         float
-            An entry that zero noise and the earlier data already fix adds nothing to it.
+            Or an array, for many series. An entry that zero noise and the earlier data already
+            fix adds nothing to it.
 
         Raises
         ------
@@ -261,11 +266,11 @@ class StateSpaceModel:
         job = self._job(y, FILTERED)
         many, past = job.y.shape[:-2], job.y.shape[-2]
         given.require_steps(past + steps)
-        unseen = given.unseen(steps, many)
+        unseen = given.missing_steps(steps, many)
         padded = read_only(np.concatenate([job.y, unseen], axis=-2))
-        is_vector = given.m == 1 == len(shape_of(y))
-        index, future = given.labels.index_after(y, steps), range(past, past + steps)
-        origin = Origin(given, future, index, is_vector, many, unseen if given.is_sum else None)
+        origin = Origin.of(
+            given, unseen, past, given.labels.index_after(y, steps), len(shape_of(y))
+        )
         return Forecast._of(origin, *_run(job._replace(y=padded, first=past, is_forecast=True)))
 
     def start(self) -> Stream:
@@ -475,10 +480,7 @@ class StateSpaceModel:
         return Job(given, given.system_for(y, values), given.start, values, keep)
 
     def _origin(self, y: Data, job: Job) -> Origin:
-        given, shape = self._parameters, job.y.shape
-        kept = job.y.copy() if given.is_sum else None  # the caller may change y
-        is_vector = given.m == 1 == len(shape_of(y))
-        return Origin(given, range(shape[-2]), given.labels.index(y), is_vector, shape[:-2], kept)
+        return Origin.of(job.given, job.y, 0, job.given.labels.index(y), len(shape_of(y)))
 
     def _require_proper(self, method: str, advice: str) -> None:
         if self._parameters.diffuse:

@@ -18,7 +18,8 @@ import numpy as np
 from sparseggm import memory
 from sparseggm.kernels.chains.statespace import FILTERED
 from sparseggm.linalg.arrays import Values, read_only
-from sparseggm.models.statespace.passes import Job, Pass, RoundOffError
+from sparseggm.models.statespace.failures import RoundOffError
+from sparseggm.models.statespace.passes import Job, Pass
 from sparseggm.tolerances import (
     ADDED_NOISE,
     ALL_ADDED,

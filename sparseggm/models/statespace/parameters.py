@@ -108,9 +108,16 @@ class Parameters:
         return sum(term.d for term in self.terms if term.kind != "noise")
 
     @property
-    def is_sum(self) -> bool:
+    def has_components(self) -> bool:
         """Whether results have components. A ready-made series is a sum of one."""
         return bool(self._terms or self.kind)
+
+    @property
+    def allows_any_spacing(self) -> bool:
+        """Whether the matrices account for uneven times, in every term whose states move."""
+        return self.matrices_vary and all(
+            term.matrices_vary or not term.size or _is_static(term.system) for term in self.terms
+        )
 
     def at_step(self, name: str, step: int) -> Values | None:
         """Return one step's part of one of `matrices`, or else the last."""
@@ -119,7 +126,7 @@ class Parameters:
             return matrix
         return matrix[min(step, len(matrix) - 1)] if len(matrix) else np.zeros(matrix.shape[1:])
 
-    def spelled_out(self, name: str) -> Values:
+    def matrix_or_default(self, name: str) -> Values:
         """Return one of `matrices`, or its default."""
         if (matrix := self.matrices[name]) is not None:
             return matrix
@@ -140,7 +147,7 @@ class Parameters:
         if type(y) is np.ndarray and y.dtype == np.float64 and y.flags.c_contiguous:
             values = y.view() if y.flags.aligned else y.copy()
         else:
-            values = self.labels.data(y, any_spacing=self.matrices_vary)
+            values = self.labels.data(y, any_spacing=self.allows_any_spacing)
         if values.ndim == 1 and (self.m == 1 or not len(values)):
             values = values.reshape(-1, self.m)
         if values.ndim not in (2, 2 + many) or values.shape[-1] != self.m:
@@ -153,7 +160,7 @@ class Parameters:
         values.flags.writeable = False
         return values
 
-    def unseen(self, steps: int, many: tuple[int, ...] = ()) -> Values:
+    def missing_steps(self, steps: int, many: tuple[int, ...] = ()) -> Values:
         """Return the data of steps that are to be forecast."""
         size = 8 * math.prod(many) * steps * self.m * (self.d + 3)
         memory.require(size, f"A forecast of {steps:,} steps")
@@ -246,6 +253,12 @@ def scaled(system: System, y: Values | None = None) -> System:
 def room_for_scales(system: System, steps: int) -> tuple[Values, Values]:
     length, m, d = system.observation.shape
     return np.empty((max(min(steps, length), 1), d + m)), np.empty((d + 2 + 2 * m, d + 1))
+
+
+def _is_static(system: System) -> bool:
+    A = system.transition
+    moved = system.noise_root.any() or system.transition_offset.any()
+    return not moved and bool((np.eye(A.shape[1]) == A).all())
 
 
 def _stack(matrices: Values) -> Values:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,10 +31,10 @@ from sparseggm.kernels.chains.statespace import (
 from sparseggm.kernels.support.pages import map_pages
 from sparseggm.linalg.arrays import Values, read_only
 from sparseggm.models.statespace.draws import standard_normal
+from sparseggm.models.statespace.failures import fail, refuse_infinite, refuse_undetermined
 from sparseggm.models.statespace.parameters import Parameters, scaled
 from sparseggm.models.statespace.start import Start
 from sparseggm.models.statespace.tail import Tail, finish, is_worth_sharing
-from sparseggm.tolerances import INACCURATE
 
 # Below this many steps times (d + 2)², a second form costs more to set up than it saves.
 SHORT_SERIES = 4000
@@ -46,14 +46,10 @@ HORIZON = 2**14
 _NOTHING = np.zeros((0, 0))
 
 
-class RoundOffError(ArithmeticError):
-    """Round-off may matter under noiseless sensors, so the series needs `statespace.noiseless`."""
-
-
 class Job(NamedTuple):
     """A model and its data. `keep` says what to record, for the steps from `first` on."""
 
-    given: Parameters  # for messages
+    given: Parameters
     system: System
     start: Start
     y: Values
@@ -144,7 +140,7 @@ class Pass:
                 self._filter(stop, _NOTHING)
         if len(self.diffuse) and stop == len(self.y):
             if not self.job.may_stay_diffuse:
-                refuse_undetermined(self.job, self.diffuse)
+                refuse_undetermined(self.job.given, self.system, self.diffuse)
             if stop > 2 * self.d:  # or else it is plainly too short to tell
                 require_observable(self.job, max(stop, HORIZON))
             self.log_likelihood = math.inf if stop else 0.0
@@ -159,7 +155,7 @@ class Pass:
         self.log_likelihood += log_likelihood
         if status != square_root.DONE:
             refuse_infinite(self.y)
-            fail(self.job, status, step, self.diffuse)
+            fail(self.job.given, self.system, status, step, self.diffuse)
         # Round-off grows unchecked where there is no noisy datum.
         is_late = step >= self.d and not k
         if is_late and (self.system.noiseless or math.isnan(self.y[: step + 1].sum())):
@@ -201,59 +197,6 @@ def require_observable(job: Job, steps: int) -> None:
             if length >= steps:
                 raise
             length *= 4
-
-
-def fail(job: Job, status: int, step: int, diffuse: Values) -> NoReturn:
-    """Raise what a status of the square-root form stands for."""
-    if status == square_root.UNDETERMINED:
-        refuse_undetermined(job, diffuse)
-    if status == square_root.DOUBTFUL:
-        raise RoundOffError
-    if status == square_root.OVERSHOT:
-        raise OverflowError(
-            f"Over the gap before step {step} the prediction grows so far beyond the noise "
-            "that correcting it would leave only round-off. Is the transition explosive? "
-            "Take the data on each side of the gap as a series of their own."
-        )
-    raise OverflowError(
-        f"By step {step} the state or the log-likelihood has outgrown floating point. "
-        "Is the transition explosive, or are the data on another scale?"
-    )
-
-
-def refuse_undetermined(job: Job, diffuse: Values) -> NoReturn:
-    given, opening = job.given, "The data never pin down the diffuse start"
-    directions, scales = np.abs(diffuse[:, : given.d]), job.system.scales[-1, : given.d]
-    if not directions.any(axis=1).all():
-        raise NotPositiveDefiniteError(
-            f"{opening}: the transition forgets a part of it before any observation sees it. "
-            "Pass a Gaussian as initial."
-        )
-    unseen = directions.any(axis=0) & (scales == 0)
-    shares = unseen * 1.0 if unseen.any() else directions[0] * scales
-    owners = [f"{term.kind or 'the model'} (component {k})" for k, term in enumerate(given.terms)]
-    owners = np.repeat(owners, [term.size for term in given.terms]).tolist()
-    involved = dict.fromkeys(owners[i] for i in np.flatnonzero(shares > INACCURATE * shares.max()))
-    if len(involved) > 1 and not unseen.any():
-        raise NotPositiveDefiniteError(
-            f"{opening}: {' and '.join(involved)} cannot be told apart. Observe more, or drop "
-            "what they share, such as a constant regressor beside a trend, or a harmonic of two "
-            "seasonals."
-        )
-    index = int(shares.argmax())
-    owner = f", in {owners[index]}," if len(given.terms) > 1 else ""
-    raise NotPositiveDefiniteError(
-        f"{opening}: state {given.labels.state(index)}{owner} still has infinite variance at the "
-        "end. Observe more, drop a state that the others duplicate, or pass a Gaussian as initial."
-    )
-
-
-def refuse_infinite(y: Values) -> None:
-    if len(where := np.argwhere(np.isinf(y))):
-        raise ValueError(
-            f"y{where[0].tolist()} is {y[tuple(where[0])]}. "
-            "Data must be finite; NaN marks a missing entry."
-        )
 
 
 def new_record(job: Job) -> Record:

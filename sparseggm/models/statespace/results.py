@@ -12,7 +12,7 @@ from sparseggm.kernels.chains.statespace import Record
 from sparseggm.labels import Labels
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Values
-from sparseggm.models.statespace.components import contributions
+from sparseggm.models.statespace.components import contributions, signal
 from sparseggm.models.statespace.parameters import Parameters
 
 if TYPE_CHECKING:
@@ -29,6 +29,15 @@ class Origin:
     is_vector: bool  # the data came with no axis for the sensors
     many: tuple[int, ...] = ()  # the number of series, if they have an axis
     y: Values | None = None  # a copy of these steps' data, if there are components
+
+    @classmethod
+    def of(
+        cls, given: Parameters, values: Values, first: int, index: pd.Index | None, ndim: int
+    ) -> Origin:
+        """`values` are the data from step `first` on, which the user gave with `ndim` axes."""
+        steps, many = range(first, first + values.shape[-2]), values.shape[:-2]
+        kept = values.copy() if given.has_components else None  # the caller may change y
+        return cls(given, steps, index, given.m == 1 == ndim, many, kept)
 
     def shaped(self, results: Values) -> Values:
         """Drop the axes of length one if the transition was a scalar."""
@@ -53,7 +62,7 @@ class Series:
     Attributes
     ----------
     mean, variance : numpy.ndarray
-        With a row for each step. For many series, they have a leading axis too.
+        Shaped as the data, with the sensors in the model's order.
 
     Examples
     --------
@@ -145,7 +154,7 @@ class States(Series):
     covariance : numpy.ndarray
         Of shape (steps, d, d), or (steps,) if the transition is a scalar.
     log_likelihood : float
-        The log density of all the data.
+        The log density of all the data. For many series, an array with that of each.
 
     Examples
     --------
@@ -174,13 +183,21 @@ class States(Series):
 
     @cached_property
     def _components(self) -> tuple[Series, ...]:
-        origin, d = self._origin, self._origin.given.d
+        origin = self._origin
         if origin.y is None:
             raise AttributeError("Only a sum of models, or one from sg.series, has components.")
-        mean = self.mean.reshape(*origin.y.shape[:-1], d)
-        covariance = self.covariance.reshape(*mean.shape, d)
-        parts = contributions(origin.given, origin.y, origin.steps.start, mean, covariance)
+        parts = contributions(origin.given, origin.y, origin.steps.start, *self._full_moments())
         return tuple(Series(origin, *map(origin.as_data, part)) for part in parts)
+
+    def _signal(self) -> tuple[Values, Values]:
+        """Return the mean and variance of Cx + e, which is the data without the sensors' noise."""
+        given, steps = self._origin.given, self._origin.steps
+        return signal(given.window(steps.start, len(steps)), *self._full_moments())
+
+    def _full_moments(self) -> tuple[Values, Values]:
+        origin, d = self._origin, self._origin.given.d
+        mean = self.mean.reshape(*origin.many, len(origin.steps), d)
+        return mean, self.covariance.reshape(*mean.shape, d)
 
     def __repr__(self) -> str:
         total = np.sum(self.log_likelihood)

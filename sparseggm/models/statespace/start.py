@@ -83,8 +83,8 @@ def _by_state(flat: Mask, system: System, labels: ChainLabels) -> Start:
         )
     start.root[: len(rest), rest] = stationary_root(A[0][:, rest], G[0])
     if len(system.transition_offset):
-        pull = np.eye(len(rest)) - A[0][:, rest]
-        start.mean[rest] = np.linalg.solve(pull, system.transition_offset[0, rest])
+        I_minus_A = np.eye(len(rest)) - A[0][:, rest]
+        start.mean[rest] = np.linalg.solve(I_minus_A, system.transition_offset[0, rest])
     return start
 
 

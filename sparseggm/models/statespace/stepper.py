@@ -1,32 +1,42 @@
-"""One step of a stream: its data, its matrices, and the call of the kernel."""
+"""One step of a stream: its data, its matrices, and the call of the kernel.
+
+The kernel filters whole series, and looks at the steps on either side. So it is given this step as
+the middle of a series of three, or as the end of a series of two if no data are to follow.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
 from sparseggm.kernels.chains import square_root, stream
 from sparseggm.kernels.chains.sensors import Sensors
-from sparseggm.kernels.chains.statespace import FILTERED, NO_STEPS, System
+from sparseggm.kernels.chains.statespace import NO_STEPS, System
 from sparseggm.labels.arrays import node_columns
 from sparseggm.labels.values import Data, as_floats
 from sparseggm.linalg.arrays import Mask, Values, read_only
-from sparseggm.models.statespace import passes
 from sparseggm.models.statespace.arguments import OFFSETS, read_offset
+from sparseggm.models.statespace.failures import fail, refuse_infinite
 from sparseggm.models.statespace.labels import ROLES, ChainLabels
 from sparseggm.models.statespace.parameters import Parameters, scaled
 
 if TYPE_CHECKING:
     from sparseggm.labels.arrays import MatrixLike
 
-# A weight in C that varies may yet grow this much, so its coefficient is not collapsed in haste.
+THIS_STEP = 1
+# A diffuse coefficient joins the state once it is precise on its final scale. If its weight in C
+# varies, that scale is unknown, and this factor stands for infinity.
 UNFORESEEN = 1e30
 
 
-class Position(NamedTuple):
+# The data's window, and the kernel's last arguments.
+Workspace: TypeAlias = tuple[Values, tuple[Any, ...]]
+
+
+class FilterState(NamedTuple):
     """Where the square-root form stands after a step."""
 
     packed: Values  # see `kernels.chains.stream.parts`
@@ -34,10 +44,10 @@ class Position(NamedTuple):
     log_likelihood: float
 
 
-class Pending(NamedTuple):
+class DiffusePhase(NamedTuple):
     """The diffuse phase: a position that waits for better data, and the largest matrices so far."""
 
-    position: Position
+    position: FilterState
     largest: System | None
 
 
@@ -46,7 +56,7 @@ class Stepper:
 
     def __init__(self, given: Parameters) -> None:
         self.given = given
-        self._spare: defaultdict[tuple[int, bool, bool], list[tuple]] = defaultdict(list)
+        self._spare: defaultdict[tuple[int, bool, bool], list[Workspace]] = defaultdict(list)
 
     def __reduce__(self) -> tuple[type, tuple[Parameters]]:
         return Stepper, (self.given,)
@@ -91,11 +101,11 @@ class Stepper:
     def advance(
         self,
         system: System,
-        position: Position,
+        position: FilterState,
         y: Values | float,
         step: int,
         is_last: bool = False,
-    ) -> Position:
+    ) -> FilterState:
         spare = self._spare[system.noise_root.shape[1], system.correlated, is_last]
         try:
             workspace = spare.pop()
@@ -103,44 +113,49 @@ class Stepper:
             workspace = self._workspace(system, is_last)
         packed, diffuse, log_likelihood = position
         packed, diffuse = packed.copy(), diffuse.copy() if len(diffuse) else diffuse
-        workspace[-2][1] = y
-        status, k, gain = stream.update(packed, diffuse, tuple(system), *workspace)
+        window, arguments = workspace
+        window[THIS_STEP] = y
+        status, k, gain = stream.update(packed, diffuse, tuple(system), *arguments)
         if status != square_root.DONE:
-            self._fail(system, status, step, workspace[-2][1], diffuse[:k])
+            self._fail(system, status, step, window[THIS_STEP], diffuse[:k])
         spare.append(workspace)
-        return Position(packed, diffuse[:k] if len(diffuse) else diffuse, log_likelihood + gain)
+        return FilterState(packed, diffuse[:k] if len(diffuse) else diffuse, log_likelihood + gain)
 
     def advance_diffuse(
-        self, system: System, pending: Pending, y: Values | float, step: int
-    ) -> tuple[Position, Pending | None]:
+        self, system: System, pending: DiffusePhase, y: Values | float, step: int
+    ) -> tuple[FilterState, DiffusePhase | None]:
         """Take the step twice: as the last, for the answers so far; and with more data to come."""
-        largest, final = _scales(pending.largest, system, np.isnan(y).reshape(-1, 1))
-        foreseen = np.vstack([largest.scales, largest.scales, final])  # the kernel's step is 1
+        largest, final = _largest_and_final_scales(
+            pending.largest, system, np.isnan(y).reshape(-1, 1)
+        )
+        foreseen = np.vstack([largest.scales, largest.scales, final])  # for the three steps
         waiting = self.advance(system._replace(scales=foreseen), pending.position, y, step)
         if not len(waiting.diffuse):
             return waiting, None
         system = system._replace(scales=largest.scales)
-        return self.advance(system, pending.position, y, step, True), Pending(waiting, largest)
+        return self.advance(system, pending.position, y, step, True), DiffusePhase(waiting, largest)
 
-    def _workspace(self, system: System, is_last: bool) -> tuple:
+    def _workspace(self, system: System, is_last: bool) -> Workspace:
         window = np.zeros((2 if is_last else 3, self.given.m))
         seen, noise, *others = Sensors.empty(system)
         work = square_root.workspace(system, len(self.given.start.diffuse))
-        return (seen, *others), tuple(noise), work, NO_STEPS, window, read_only(window.view())
+        view = read_only(window.view())
+        return window, ((seen, *others), tuple(noise), work, NO_STEPS, window, view)
 
     def _fail(self, system: System, status: int, step: int, y: Values, diffuse: Values) -> NoReturn:
-        passes.refuse_infinite(y)
+        refuse_infinite(y)
         if status == square_root.DOUBTFUL:
             raise ValueError(
                 f"At step {step}, y = {y} is impossible under zero noise, or round-off has grown "
                 "too large to tell. Give observation_cov some variance, or use filter, which can "
                 "go back over the data."
             )
-        job = passes.Job(self.given, system, self.given.start, y, FILTERED)
-        passes.fail(job, status, step, diffuse)
+        fail(self.given, system, status, step, diffuse)
 
 
-def _scales(before: System | None, system: System, missing: Mask) -> tuple[System, Values]:
+def _largest_and_final_scales(
+    before: System | None, system: System, missing: Mask
+) -> tuple[System, Values]:
     """Return each matrix's largest entries so far, with their scales; and the final scales."""
     noise = np.abs(system.noise_root).max(axis=1, keepdims=True, initial=0)
     C, R = np.where(missing, 0, system.observation), system.observation_cov

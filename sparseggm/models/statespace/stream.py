@@ -13,11 +13,12 @@ from sparseggm.labels.values import Data
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.statespace import noiseless, passes
 from sparseggm.models.statespace.arguments import count_of
+from sparseggm.models.statespace.failures import refuse_undetermined
 from sparseggm.models.statespace.labels import ROLES, SENSORS
 from sparseggm.models.statespace.parameters import Parameters, scaled
 from sparseggm.models.statespace.results import Forecast, Origin
 from sparseggm.models.statespace.start import Start
-from sparseggm.models.statespace.stepper import Pending, Position, Stepper
+from sparseggm.models.statespace.stepper import DiffusePhase, FilterState, Stepper
 
 if TYPE_CHECKING:
     from sparseggm.labels.arrays import MatrixLike
@@ -53,9 +54,9 @@ class Stream:
     def __init__(
         self,
         stepper: Stepper,
-        position: Position,
+        position: FilterState,
         steps: int,
-        pending: Pending | None = None,
+        pending: DiffusePhase | None = None,
         supplied: tuple[str, ...] = (),
     ) -> None:
         self._stepper, self._position, self._steps = stepper, position, steps
@@ -88,6 +89,31 @@ class Stream:
         """
         covariance = self._filtered()[:-1]
         return covariance[0, 0] if self._stepper.given.scalar else covariance
+
+    @property
+    def variance(self) -> Values:
+        """The diagonal of `covariance`.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.series.trend(1, 1).start().update(5.0).variance
+        array([ 0., inf])
+        """
+        covariance = self.covariance
+        return covariance.diagonal().copy() if covariance.ndim else covariance
+
+    @property
+    def std(self) -> Values:
+        """The square root of `variance`.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> (sg.series.trend(1) + sg.series.noise(4)).start().update(5.0).std
+        array([2.])
+        """
+        return np.sqrt(self.variance)
 
     @property
     def log_likelihood(self) -> float:
@@ -172,13 +198,12 @@ class Stream:
         given.require_steps(self._steps + steps, supplied=self._supplied if steps < 2 else ())
         state, system = parts(packed, given.d)[0], given.window(self._steps, steps)
         start = Start(state[-1], state[:-1], diffuse[:, : given.d])
-        unseen = given.unseen(steps)
-        job = passes.Job(given, system, start, unseen, FILTERED, is_forecast=True)
+        unseen = given.missing_steps(steps)
         if len(diffuse):
             largest = self._pending and self._pending.largest
-            passes.refuse_undetermined(job._replace(system=largest or scaled(system)), diffuse)
-        future = range(self._steps, self._steps + steps)
-        origin = Origin(given, future, None, given.m == 1, y=unseen if given.is_sum else None)
+            refuse_undetermined(given, largest or scaled(system), diffuse)
+        job = passes.Job(given, system, start, unseen, FILTERED, is_forecast=True)
+        origin = Origin.of(given, unseen, self._steps, None, ndim=1)
         return Forecast._of(origin, noiseless.run(job).record, log_likelihood)
 
     def __repr__(self) -> str:
@@ -196,8 +221,8 @@ def begin(given: Parameters) -> Stream:
     state[:], diffuse = passes.packed(given.start)
     shared = flat.T @ flat
     filtered[:d], filtered[d] = np.where(shared, np.copysign(np.inf, shared), root.T @ root), mean
-    position = Position(packed, diffuse, 0.0)
-    pending = Pending(position, None) if len(flat) else None
+    position = FilterState(packed, diffuse, 0.0)
+    pending = DiffusePhase(position, None) if len(flat) else None
     return Stream(Stepper(given), position, 0, pending)
 
 

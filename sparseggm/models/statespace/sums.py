@@ -21,7 +21,7 @@ def add(a: Parameters, b: Parameters) -> Parameters:
         if name != "observation" and all(part.matrices[name] is None for part in parts):
             matrices[name] = None
         else:
-            matrices[name] = _joined([part.spelled_out(name) for part in parts], name)
+            matrices[name] = _joined([part.matrix_or_default(name) for part in parts], name)
     labels = ChainLabels.of_sum(
         matrices, [a.labels, b.labels], [(part.labels, part.d) for part in dynamic]
     )

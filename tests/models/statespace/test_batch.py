@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparseggm as sg
@@ -39,8 +39,8 @@ def check(model, Y, tolerance=1e-8):
 @given(problems())
 def test_random_models(case):
     Y = [y for y in gappy(case.y, 4) if replace(case, y=y).given()]
-    if Y:
-        check(case.model, np.array(Y))
+    assume(Y)
+    check(case.model, np.array(Y))
 
 
 @pytest.mark.parametrize("initial", ["given", "mixed", "diffuse"])

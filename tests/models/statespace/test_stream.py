@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparseggm as sg
@@ -27,8 +27,7 @@ def streamed(model, y):
 @settings(max_examples=150)
 @given(problems())
 def test_every_step_is_the_filters(case):
-    if case.given() is None:
-        return
+    assume(case.given() is not None)
     state, filtered = case.model.start(), case.model.filter(case.y)
     for t, reading in enumerate(case.y):
         state = state.update(reading)
@@ -111,7 +110,10 @@ def test_states_are_immutable_small_and_shared(model):
     early, late = streamed(model, y[:5]), streamed(model, y[:200])
     assert len(pickle.dumps(late)) < len(pickle.dumps(early)) + 16
     expected = [late.update(reading).mean for reading in y]
-    late.mean[:] = late.covariance[:] = 0
+    mean, covariance = late.mean.copy(), late.covariance.copy()
+    late.mean[:] = late.covariance[:] = late.variance[:] = 0
+    assert_array_equal(late.mean, mean)
+    assert_array_equal(late.covariance, covariance)
     with ThreadPoolExecutor(3) as pool:
         assert_array_equal([state.mean for state in pool.map(late.update, y)], expected)
     assert_array_equal(pickle.loads(pickle.dumps(late)).update(y[0]).mean, expected[0])

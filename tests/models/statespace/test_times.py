@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_index_equal
 
@@ -24,6 +25,7 @@ INDEXES = {
     "years": pd.Index(range(1950, 2020, 5), name="year"),
     "decimal years": pd.Index(1990 + np.arange(14) / 4),
 }
+AS_READ = DAYS.astype(str), pd.Index(DAYS.date), INDEXES["periods"].astype(str), pd.RangeIndex(14)
 
 
 @pytest.mark.parametrize("name", INDEXES)
@@ -36,7 +38,7 @@ def test_results_keep_the_index_and_a_forecast_continues_it(name):
     assert WALK.forecast(y, 0).to_frame().empty and WALK.forecast(y, 1).index.name == index.name
 
 
-@pytest.mark.parametrize("index", [*INDEXES.values(), DAYS.astype(str), pd.Index(DAYS.date)])
+@pytest.mark.parametrize("index", [*INDEXES.values(), *AS_READ])
 def test_times_with_a_gap_are_refused_unless_the_matrices_vary(index):
     y = pd.Series(np.where(np.arange(14) == 4, np.nan, 1), index)
     assert WALK.log_likelihood(y) == WALK.log_likelihood(y.to_numpy())
@@ -74,6 +76,48 @@ def test_row_numbers_in_two_orders_are_ambiguous():
             sg.series.regression(X).smooth(y)
     for X, y in (shuffled.x, shuffled.y), (table.x, table.y.set_axis(DAYS[:3])):
         assert_allclose(sg.series.regression(X).smooth(y).mean, 2)
+
+
+def test_regressors_do_not_excuse_a_gap_in_a_trend():
+    table = pd.DataFrame({"x": np.sin(np.arange(14)), "y": np.arange(14.0)}, DAYS).drop(DAYS[4])
+    static = sg.series.regression(table.x) + sg.series.noise(1)
+    assert static.log_likelihood(table.y) == static.log_likelihood(table.y.to_numpy())
+    for moving in sg.series.trend(1), sg.series.trend(0, 0), sg.series.arma(0.5):
+        with pytest.raises(ValueError, match="no regular frequency"):
+            (moving + static).smooth(table.y)
+
+
+@pytest.mark.parametrize("rows", [slice(1, None), slice(9, 12), [0, 1, 3, 4]])
+def test_some_rows_of_a_table_do_not_meet_its_first_regressors(rows):
+    x = pd.Series(np.arange(14.0) ** 2)
+    y, model = 2 * x.iloc[rows], sg.series.regression(x) + sg.series.noise(1)
+    with pytest.raises(ValueError, match=r"X varies in time.*row \d is \d against \d.*loc"):
+        model.smooth(y)
+    assert_allclose((sg.series.regression(x[y.index]) + sg.series.noise(1)).smooth(y).mean, 2)
+    assert_allclose(model.smooth(2 * x.set_axis(range(1950, 1964))).mean, 2)
+
+
+def test_the_times_in_a_multiindex_must_ascend():
+    index = pd.MultiIndex.from_product([[2001, 2002], ["Jan", "Feb"]], names=["year", None])
+    y = pd.Series([1.0, 3, 2, 5], index)
+    assert WALK.log_likelihood(y) == WALK.log_likelihood(y.to_numpy())
+    assert WALK.forecast(y, 1).index is None
+    for rows in y[::-1], pd.concat({"one firm": y, "another": y}):
+        with pytest.raises(ValueError, match="does not ascend"):
+            WALK.smooth(rows)
+
+
+def test_data_laid_out_otherwise_are_refused():
+    with pytest.raises(ValueError, match="dates of y run along its first"):
+        WALK.smooth(xr.DataArray(np.ones((14, 3, 1)), {"day": DAYS}, ["day", "id", "sensor"]))
+    with pytest.raises(TypeError, match="cannot be a dict"):
+        WALK.smooth({2001: 1.0, 2002: 2.0})
+    R = pd.Series({"a": 1, "b": 1})
+    pair = sg.StateSpaceModel(
+        transition=np.eye(2), transition_cov=1, observation_cov=R, initial="diffuse"
+    )
+    with pytest.raises(ValueError, match=r"each of the sensors.*'a'.*column of NaN"):
+        pair.smooth(pd.DataFrame({"b": [1.0, 2]}))
 
 
 def test_a_table_has_a_column_for_each_state():
