@@ -2,6 +2,7 @@
 
 import operator
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
@@ -205,13 +206,15 @@ class _SharedLimit:
         with self.lock:
             if not self._holders:
                 self._originals = {library: library.num_threads for library in libraries}
+            before = self._lowest()
             self._holders[holder] = threading.get_ident(), limit
-            self._apply()
+            self._apply(before)
 
     def release(self, holder: object) -> None:
         with self.lock:
-            if self._holders.pop(holder, None):
-                self._apply()
+            before = self._lowest()
+            self._holders.pop(holder, None)
+            self._apply(before)
 
     def is_threaded_elsewhere(self) -> bool:
         """Return whether another thread may be in threaded BLAS, when OpenBLAS hangs a fork."""
@@ -224,10 +227,14 @@ class _SharedLimit:
             if thread != threading.get_ident():
                 self.release(holder)
 
-    def _apply(self) -> None:
-        limits = [limit for _, limit in self._holders.values()]
+    def _lowest(self) -> int:
+        return min((limit for _, limit in self._holders.values()), default=sys.maxsize)
+
+    def _apply(self, before: int) -> None:
+        if (lowest := self._lowest()) == before:
+            return
         for library, original in self._originals.items():
-            if (wanted := min([original, *limits])) != library.num_threads:
+            if (wanted := min(original, lowest)) != library.num_threads:
                 # From threadpoolctl 3.8, OpenBLAS obeys only the thread in control. Holders take
                 # control in turn, and leave it free for the user.
                 free = getattr(library, "clear_controlling_thread", lambda force: None)

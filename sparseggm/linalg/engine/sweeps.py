@@ -6,11 +6,13 @@ tree and node parallelism of Duff, "Parallel implementation of multifrontal sche
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import nullcontext
 from typing import Any, Protocol
 
 from sparseggm import memory, threads
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.engine import tasks
+from sparseggm.linalg.engine.cholesky_factor import columns_of
 from sparseggm.structure.fronts import Plan
 from sparseggm.structure.subtrees import Subtree
 
@@ -20,6 +22,7 @@ Task = Callable[..., tuple[object, tasks.Blocks]]
 # they run one at a time on threaded BLAS...
 TRUNK_SHARES = 1.5
 THREADED_WORK = 1.5e9  # ...if they have the flops to repay waking its threads
+THREADED_SOLVE = 3e6  # a solve with fewer multiplications is quicker on one thread
 
 
 class Runner(Protocol):
@@ -81,26 +84,33 @@ class Threads:
                 results[index], sent = task([blocks.pop(key) for key in read], *arguments[index])
             blocks.update(zip(send, sent, strict=True))
 
-        trunk, branches = _split(subtrees)
-        if upward:
-            _run_together(run, subtrees, branches, upward)
-        for index in trunk if upward else reversed(trunk):
-            heavy = task in (tasks.factor, tasks.invert) and subtrees[index].work > THREADED_WORK
-            run(index, threads.count() if heavy else 1)
-        if not upward:
-            _run_together(run, subtrees, branches, upward)
+        is_light = task in (tasks.forward, tasks.backward) and (
+            sum(subtree.panel_size for subtree in subtrees) * columns_of(arguments[0][-1])
+            < THREADED_SOLVE
+        )
+        trunk, branches = _split(subtrees, 1 if is_light else threads.count())
+        heavy = {index for index in trunk if subtrees[index].work > THREADED_WORK}
+        heavy = heavy if task in (tasks.factor, tasks.invert) else set()
+        # One limit around them all spares each task a change of the libraries' settings.
+        with nullcontext() if heavy else threads.serial_blas():
+            if upward:
+                _run_together(run, subtrees, branches, upward)
+            for index in trunk if upward else reversed(trunk):
+                run(index, threads.count() if index in heavy else 1)
+            if not upward:
+                _run_together(run, subtrees, branches, upward)
         return results
 
     def fetch(self, held: Sequence[object], field: str) -> list[Any]:
         return [getattr(result, field) for result in held]
 
 
-def _split(subtrees: Sequence[Subtree]) -> tuple[list[int], list[int]]:
+def _split(subtrees: Sequence[Subtree], workers: int) -> tuple[list[int], list[int]]:
     """Return the trunk, children first, and the other subtrees, heaviest first."""
-    if threads.count() == 1 or len(subtrees) == 1:
+    if workers == 1 or len(subtrees) == 1:
         return list(range(len(subtrees))), []
     below = [subtree.work for subtree in subtrees]  # becomes each one's with its descendants'
-    limit = TRUNK_SHARES * sum(below) / threads.count()
+    limit = TRUNK_SHARES * sum(below) / workers
     for index, subtree in enumerate(subtrees):
         below[index] += sum(below[child] for child in subtree.children)
     trunk = [index for index, work in enumerate(below) if work > limit]
