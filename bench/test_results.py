@@ -79,8 +79,8 @@ def test_blocks_beside_variances(race, pose_graph):
     )
 
 
-@pytest.mark.parametrize("where", ["cells", "points"])
-def test_leave_one_out(race, where):
+@pytest.mark.parametrize(("where", "noise"), [("cells", 0.1), ("points", 0.1), ("cells", 0)])
+def test_leave_one_out(race, where, noise):
     prior, rng, count = sg.grid((1000, 1000)), np.random.default_rng(0), 250_000
     if where == "cells":
         rows = {"nodes": np.column_stack(np.divmod(rng.permutation(len(prior))[:count], 1000))}
@@ -88,11 +88,11 @@ def test_leave_one_out(race, where):
         rows = {"H": sg.interpolation(prior, rng.uniform(0, 999, (count, 2)))}
     y = rng.normal(size=count)
     race(
-        f"leave_one_out of 250,000 {where}, grid 1000²",
-        ours=lambda: prior.leave_one_out(y, **rows, noise_variance=0.1),
+        f"leave_one_out of 250,000 {where}{'' if noise else ' with no noise'}, grid 1000²",
+        ours=lambda: prior.leave_one_out(y, **rows, noise_variance=noise),
         peers={
             "the posterior's variances": (
-                lambda: prior.observe(y, **rows, noise_variance=0.1),
+                lambda: prior.observe(y, **rows, noise_variance=noise),
                 lambda posterior: posterior.variance(),
             )
         },
