@@ -200,6 +200,15 @@ def test_an_arma_fit_reaches_statsmodels(y, p, q):
     assert fitted_arma(y, p, q).log_evidence > theirs.llf - 1e-5
 
 
+@pytest.mark.parametrize(
+    ("bounds", "guess"), [((-np.inf, np.inf), {"ar": 0.5}), ((0, np.inf), None)]
+)
+def test_the_start_takes_no_coefficient_for_a_scale(bounds, guess):
+    y, parameters = NILE - NILE.mean(), {"ar": bounds, "ma": (-9, 9), "variance": (0, np.inf)}
+    fit = sg.fit_parameters(arma, y, parameters=parameters, guess=guess)
+    assert fit.log_evidence == pytest.approx(fitted_arma(y, 1, 1).log_evidence, abs=1e-5)
+
+
 @pytest.mark.filterwarnings("ignore:Maximum Likelihood optimization")
 def test_a_structural_fit_reaches_statsmodels_in_any_units_of_the_regressors():
     y, X = np.log(MACRO.realcons), MACRO[["unemp", "tbilrate"]]

@@ -26,6 +26,7 @@ class SeriesData(Dataset[StateSpaceModel]):
     def __init__(self, model: StateSpaceModel, y: Data) -> None:
         values = model._parameters.data(y, many=True)
         self._spreads = np.array([_spread(readings) for readings in np.moveaxis(values, -1, 0)])
+        self._transitions: dict[int, Values] = {}  # by the number of states
         # The labels are checked once. The type stays, since it tells the data's round-off.
         self.y, self.values = y, values.astype(np.float32) if epsilon_of(y) > EPS else values
 
@@ -40,18 +41,20 @@ class SeriesData(Dataset[StateSpaceModel]):
     def log_scales(self, point: Point[StateSpaceModel]) -> Values:
         """Return the variance that each noise adds to a forecast, over the data's spread.
 
-        So the states' units do not matter, and a slope's noise starts far below a level's. An MA
-        coefficient only adds to its shock's variance, so it is no scale, and can change sign.
+        So the states' units do not matter, and a slope's noise starts far below a level's. AR and
+        MA coefficients must not pass for scales: the transition is the first model's, and the
+        Gramian's cross terms are left out.
         """
         given = point.model._parameters
-        A, C = given.system.transition.mean(axis=0), given.system.observation
+        A = self._transitions.setdefault(given.d, given.system.transition.mean(axis=0))
+        C = given.system.observation
         seen = (C / np.sqrt(self._spreads)[:, None]).reshape(-1, given.d)
         B, Q = given.matrix_or_default("noise_gain"), given.matrix_or_default("transition_cov")
         with np.errstate(all="ignore"):
             gramian = seen.T @ seen / len(C)
             for _ in range(DOUBLINGS):
                 gramian, A = gramian + A.T @ gramian @ A, A @ A
-            states = _mean_diagonal(B.mT @ gramian @ B) * _mean_diagonal(Q)
+            states = _mean_diagonal(B.mT * gramian.diagonal() @ B) * _mean_diagonal(Q)
             sensors = _mean_diagonal(given.system.observation_cov) / self._spreads
             start = np.square(seen[: given.m] @ given.start.root.T).sum()
             return np.concatenate([np.log(states), np.log(sensors), [START_WEIGHT * np.log(start)]])
