@@ -83,16 +83,15 @@ class Filtered(Evaluation[StateSpaceModel]):
         return (high - low) / pair.width
 
     def _slope_and_scores(self, pair: Neighbours[StateSpaceModel]) -> tuple[float, Values]:
-        first, second = (point.model.filter(self._values) for point in pair[:2])
-        slope = np.sum(second.log_likelihood - first.log_likelihood) / pair.width
+        (low, v, F), (high, next_v, next_F) = (
+            point.model._prediction_errors(self._values) for point in pair[:2]
+        )
         with np.errstate(all="ignore"):  # steps that are missing or diffuse count for nothing
-            std = np.sqrt(first.innovation_variance)
-            errors = (second.innovation - first.innovation) / std
-            spreads = np.log(second.innovation_variance / first.innovation_variance)
+            errors, spreads = (next_v - v) / np.sqrt(F), np.log(next_F / F)
             known = np.isfinite(errors) & np.isfinite(spreads)
-            excess = np.mean(np.square(first.innovation / std)[known]) if known.any() else 0.0
+            excess = np.mean((v * v / F)[known]) if known.any() else 0.0
         parts = np.where(known, [errors, spreads * np.sqrt(excess / 2)], 0.0)
-        return float(slope), parts.ravel() / pair.width
+        return (high - low) / pair.width, parts.ravel() / pair.width
 
     def over_nodes(self) -> Distribution:
         return self.point.model.posterior(self._y)

@@ -163,10 +163,7 @@ class StateSpaceModel:
         """
         job = self._job(y, FILTERED)
         origin, (record, log_likelihood) = self._origin(y, job), _run(job)
-        innovation, variance = record.forecasts.swapaxes(0, -3)
-        np.subtract(job.y, innovation, out=innovation)
-        variance[np.isnan(job.y)] = np.nan
-        innovations = origin.as_data(innovation), origin.as_data(variance)
+        innovations = map(origin.as_data, _innovations(job, record))
         return Filtered(*origin.moments(record), log_likelihood, *innovations)
 
     def smooth(self, y: Data) -> Smoothed:
@@ -474,6 +471,12 @@ class StateSpaceModel:
         given = self._parameters
         return f"<StateSpaceModel: state size {given.d}, observation size {given.m}>"
 
+    def _prediction_errors(self, y: Data) -> tuple[float, Values, Values]:
+        """Return `filter`'s total log-likelihood, innovations and their variances, and no state."""
+        job = self._job(y, FILTERED)._replace(keeps_states=False)
+        record, log_likelihood = _run(job)
+        return float(np.sum(log_likelihood)), *_innovations(job, record)
+
     def _job(self, y: Data, keep: int, *, many: bool = True) -> Job:
         given = self._parameters
         values = given.data(y, many=many)
@@ -488,6 +491,14 @@ class StateSpaceModel:
                 f"{method} needs a proper law for x[0], but the start is diffuse. "
                 f"Pass a Gaussian as initial. {advice}"
             )
+
+
+def _innovations(job: Job, record: Record) -> tuple[Values, Values]:
+    """Turn a filter's forecasts into innovations and their variances, in place."""
+    innovation, variance = record.forecasts.swapaxes(0, -3)
+    np.subtract(job.y, innovation, out=innovation)
+    variance[np.isnan(job.y)] = np.nan
+    return innovation, variance
 
 
 def _run(job: Job) -> tuple[Record, Any]:

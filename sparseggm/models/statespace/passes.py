@@ -56,6 +56,7 @@ class Job(NamedTuple):
     keep: int
     first: int = 0
     is_forecast: bool = False
+    keeps_states: bool = True  # or else a filter records only its forecasts of y
 
     @property
     def may_stay_diffuse(self) -> bool:
@@ -208,11 +209,12 @@ def new_record(job: Job) -> Record:
         blank = Record(*(np.empty((*many, *part.shape), part.dtype) for part in blank))
     if job.keep == NOTHING:
         return blank
-    each = d * d + 2 * d + (4 * m if job.keep == FILTERED else d * d + 1)
-    count = math.prod(many) * steps
-    what = f"Keeping {count:,} covariances of {d} states"
-    memory.require(8 * count * each, what, "log_likelihood keeps none.")
-    mean, covariance = np.empty((*many, steps, d)), np.empty((*many, steps, d, d))
+    kept = steps * job.keeps_states
+    each = d * d + 2 * d + (0 if job.keep == FILTERED else d * d + 1)
+    size = math.prod(many) * (kept * each + 4 * m * steps * (job.keep == FILTERED))
+    what = f"Keeping the results of {math.prod(many) * steps:,} steps of {d} states"
+    memory.require(8 * size, what, "log_likelihood keeps none.")
+    mean, covariance = np.empty((*many, kept, d)), np.empty((*many, kept, d, d))
     if job.keep == FILTERED:
         forecasts = np.empty((*many, 2, steps, m))
         return blank._replace(mean=mean, covariance=covariance, forecasts=forecasts)
