@@ -71,8 +71,11 @@ def test_lasso(race, report, tmp_path, case):
 
     status = subprocess.check_output([sys.executable, "-c", OUR_PEAK, *arguments], text=True)
     report(f"{job}: peak memory", peak(status), {"glassoFast": their_peak}, None, format_bytes)
+    assert peak(status) < 2e9
 
     J = results["ours"].J * std * std[:, None]
     assert 10 <= J.nnz / n - 1 <= 15
     places, values = np.fromfile(tmp_path / "table.J").reshape(2, -1)
     assert abs(J - sparse.coo_array((values, np.divmod(places.astype(int), n)))).max() < 1e-3
+    if "scikit-learn" in results:
+        assert np.abs(J - results["scikit-learn"][1]).max() < 1e-3

@@ -23,8 +23,10 @@ def learn(options: Namespace, progress: Progress) -> int:
     """Run the lasso or fit a graph, save the model, and print what it is."""
     if options.graph is None and (options.directed or options.symmetrise):
         raise ValueError("--directed and --symmetrise say how to read --graph FILE: pass that too.")
-    if options.graph is None and not options.output.lower().endswith(".npz"):  # before the work
-        raise ValueError(f"Cannot save the model as {options.output!r}. End the name with .npz.")
+    suffixes = (".npz",) if options.graph is None else (".npz", ".json")
+    if not options.output.lower().endswith(suffixes):  # before the work
+        advice = f"End the name with {' or '.join(suffixes)}."
+        raise ValueError(f"Cannot save the model as {options.output!r}. {advice}")
     progress.stage("reading")
     nodes, table = read_columns(open_table(options.model, options.encoding), options.decimal)
     samples = Samples(nodes, *standardised(table, nodes))
@@ -60,7 +62,7 @@ def _read_graph(options: Namespace, nodes: Labels) -> Structure:
     structure, names = read_structure(graph), Names(nodes)
     own = list(structure.nodes or ())
     found = np.array([names.find(str(node)) for node in own], np.int32)
-    for k in np.flatnonzero(found < 0):
+    for k in np.flatnonzero(found < 0)[:1]:
         raise ValueError(
             f"{options.graph} has a node {own[k]!r}, but the table's columns are {nodes!r}."
         )

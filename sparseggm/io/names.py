@@ -34,6 +34,11 @@ def as_cell(label: Hashable) -> str:
     return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text
 
 
+def unescaped(text: str) -> str:
+    """Take off the apostrophe that `as_cell` puts before a formula."""
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
 def as_cells(labels: Iterable[Hashable]) -> list[str]:
     """Apply `as_cell` to many labels, most of which need nothing but `str`."""
     texts = list(map(str, labels := list(labels)))
@@ -120,8 +125,8 @@ class Names:
 
     def find(self, text: str) -> int:
         """Return the index of the node named, or -1."""
-        if text.startswith("'") and FORMULA.match(text) and text[1:] in self.nodes:
-            text = text[1:]
+        if (plain := unescaped(text)) != text and plain in self.nodes:
+            text = plain
         if (index := self.nodes.find(text)) >= 0:
             return index
         literal = _literal(text)

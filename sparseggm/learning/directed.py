@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.learning.cliques import whiteners
 from sparseggm.learning.samples import Samples
 from sparseggm.models.dag import GaussianDAG
 
@@ -25,7 +24,7 @@ def fit_directed(samples: Samples, arcs: sparse.csr_array) -> GaussianDAG:
     for degree in np.unique(degrees):
         children = np.flatnonzero(degrees == degree)
         parents = B.indices[B.indptr[children, None] + np.arange(degree)]
-        for families, whitener in whiteners(samples, np.column_stack([parents, children])):
+        for families, whitener in samples.whiteners(np.column_stack([parents, children])):
             child, residual = families[:, -1], whitener[:, -1] / std[families]
             noise[child] = residual[:, -1] ** -2
             B.data[B.indptr[child, None] + np.arange(degree)] = -residual[:, :-1] / residual[:, -1:]

@@ -9,17 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparseggm import threads
+from sparseggm import memory, threads
 from sparseggm.labels import Labels, as_labels
 from sparseggm.labels.arrays import model_labels, nodes_last
-from sparseggm.labels.values import axes_of, shape_of
+from sparseggm.labels.values import axes_of
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.models.graphical import GraphicalModel
-from sparseggm.models.samples import standardised
+from sparseggm.models.samples import CHUNK, inverse_factors, standardised, table_width
 
-# Columns are gathered about this many numbers at a time, which the cache holds.
-CHUNK = 2**17
+UNBOUNDED = (
+    "and the graph joins them all, so their precision would be infinite. Leave one out, or use "
+    "more samples."
+)
 
 
 class Samples(NamedTuple):
@@ -43,6 +45,12 @@ class Samples(NamedTuple):
                 S = columns @ columns.mT
             yield some, S
 
+    def whiteners(self, members: Indices) -> Iterator[tuple[Indices, Values]]:
+        """Yield some rows of `members` at a time, each with its correlations' `inverse_factors`."""
+        memory.require(64 * members.shape[1] ** 2, f"A clique of {members.shape[1]:,} nodes")
+        for some, S in self.correlations(members):
+            yield some, inverse_factors(S, some, self.nodes, UNBOUNDED)
+
     def model(self, J: Symmetric) -> GraphicalModel:
         """Return the model in the data's units, given the J of the standardised columns."""
         with np.errstate(over="ignore"):  # the model names an entry that overflows
@@ -54,11 +62,7 @@ class Samples(NamedTuple):
 def read_samples(data: ArrayLike, own: Labels | None = None, ddof: int = 0) -> Samples:
     """Read a row for each sample. `own` are a graph's nodes, which can name unnamed columns."""
     data = data if own is None else nodes_last(data, own, "data")
-    if len(shape := shape_of(data)) != 2 or not shape[1]:
-        raise ValueError(
-            f"data must have a row per sample and a column per node, but has shape {shape}."
-        )
-    n = shape[1]
+    n = table_width(data)
     named = model_labels(None, axes[-1] if (axes := axes_of(data)) else None)
     if named is None and own and len(own) == n and not any(isinstance(v, Number) for v in own):
         named = own

@@ -8,9 +8,9 @@ from scipy.linalg import LinAlgWarning
 
 from sparseggm import threads
 from sparseggm.errors import ConvergenceError, NotPositiveDefiniteError
-from sparseggm.learning.cliques import refuse_collinear, whiteners
-from sparseggm.learning.samples import Samples
+from sparseggm.learning.samples import UNBOUNDED, Samples
 from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.models.samples import inverse_factors
 from sparseggm.structure.cliques import Cliques, chordal_cliques
 from sparseggm.tolerances import ACCEPTABLE, COLLINEAR, CONVERGED
 
@@ -39,7 +39,7 @@ def _closed_form(samples: Samples, groups: list[Cliques]) -> Symmetric:
             samples.nodes[largest[-1]],
         )
     for members, shared in groups:
-        for some, whitener in whiteners(samples, members):
+        for some, whitener in samples.whiteners(members):
             size, own = some.shape[1], whitener[:, shared:]
             with threads.safe_blas(size):
                 J = own.mT @ own
@@ -55,7 +55,7 @@ def _iterated(samples: Samples, graph: Symmetric) -> Symmetric:
     correlations = []
     for some, S in samples.correlations(edges):
         if not (1 - S[:, 0, 1] ** 2 > COLLINEAR).all() and samples.size > 2:
-            refuse_collinear(some, S, samples.nodes)
+            inverse_factors(S, some, samples.nodes, UNBOUNDED)  # names the pair
         correlations.append(S[:, 0, 1])
     try:
         J, error = select_covariance(samples.Z, edges, np.concatenate(correlations))

@@ -62,37 +62,69 @@ def select_covariance(Z: Values, edges: Indices, correlations: Values) -> tuple[
         raise UnboundedLikelihoodError(edges[np.abs(correlations).argmax(), 0])
     n = len(Z)
     problem, unknowns = _Problem(n, edges, correlations), n + len(edges)
-    point = problem.evaluate(problem.start())
-    history: deque[tuple[Values, Values]] = deque(maxlen=HISTORY)
-    budget, best, waited = min(unknowns // UNKNOWNS_PER_STEP, MOST_UNKNOWNS), np.inf, 0
-    newton_steps = range(budget, budget + NEWTON_STEPS * (unknowns <= MOST_UNKNOWNS))
-    quick_steps = min(QUICK_STEPS, SWEEPS * n * unknowns // problem.analysis.flops)
-    for step in range(2 * budget + NEWTON_STEPS + LAST_STEPS):
-        if step == quick_steps and n <= MOST_DENSE:
+    descent = _Descent(problem)
+    budget = min(unknowns // UNKNOWNS_PER_STEP, MOST_UNKNOWNS)
+    quick = min(QUICK_STEPS, SWEEPS * n * unknowns // problem.analysis.flops, budget)
+    descent.run(quick)
+    if quick < budget and n <= MOST_DENSE:
+        descent.try_regressions(Z)
+    descent.run(budget - quick)
+    if unknowns <= MOST_UNKNOWNS:
+        descent.run(NEWTON_STEPS, newton=True)
+    descent.run(budget + LAST_STEPS)
+    if not problem.bound(point := descent.point) < 1:
+        raise UnboundedLikelihoodError(point.J[:n].argmax())
+    return problem.matrix(point.J), descent.decrement
+
+
+class _Descent:
+    """The state that the methods hand on. Once it has ended, they do nothing."""
+
+    def __init__(self, problem: _Problem) -> None:
+        self.problem, self.point = problem, problem.evaluate(problem.start())
+        self.history: deque[tuple[Values, Values]] = deque(maxlen=HISTORY)
+        self.decrement = self.least = np.inf
+        self.steps = self.waited = 0
+        self.has_ended = False
+
+    def run(self, steps: int, newton: bool = False) -> None:
+        problem = self.problem
+        for _ in range(steps):
+            if self.has_ended:
+                return
+            point, history = self.point, self.history
+            step = (
+                problem.newton(point) if newton else problem.quasi_newton(point.gradient, history)
+            )
+            if step is None:
+                return
+            self.has_ended = self._has_converged(step) or not self._advance(step)
+
+    def try_regressions(self, Z: Values) -> None:
+        if not self.has_ended:
             with suppress(ConvergenceError, NotPositiveDefiniteError, MemoryError):
-                point = min(point, problem.regress(Z), key=problem.bound)
-                history.clear()
-        direction = problem.newton(point) if step in newton_steps else None
-        if direction is None:
-            newton_steps = range(0) if step >= budget else newton_steps
-            direction = problem.quasi_newton(point.gradient, history)
-        decrement = abs(float(direction @ point.gradient)) ** 0.5
-        best, waited = (decrement, 0) if decrement < best else (best, waited + 1)
-        stalled = waited >= PATIENCE + step // 4 and decrement < ACCEPTABLE
-        if (decrement < CONVERGED / MARGIN or stalled) and problem.bound(point) < 1:
-            break
-        following = problem.descend(point, direction)
-        if following.J.max() > LARGEST_PRECISION or (following is point and not history):
-            break
+                self.point = min(self.point, self.problem.regress(Z), key=self.problem.bound)
+                self.history.clear()
+
+    def _has_converged(self, direction: Values) -> bool:
+        self.decrement = decrement = abs(float(direction @ self.point.gradient)) ** 0.5
+        self.waited = 0 if decrement < self.least else self.waited + 1
+        self.least, self.steps = min(self.least, decrement), self.steps + 1
+        stalled = self.waited >= PATIENCE + self.steps // 4 and decrement < ACCEPTABLE
+        return (decrement < CONVERGED / MARGIN or stalled) and self.problem.bound(self.point) < 1
+
+    def _advance(self, direction: Values) -> bool:
+        """Take a step. Return False if J runs away, or no step can help."""
+        point, following = self.point, self.problem.descend(self.point, direction)
+        if following.J.max() > LARGEST_PRECISION or (following is point and not self.history):
+            return False
         move, change = following.J - point.J, following.gradient - point.gradient
         if (curvature := move @ change) > 0:
-            history.append((move / np.sqrt(curvature), change / np.sqrt(curvature)))
+            self.history.append((move / np.sqrt(curvature), change / np.sqrt(curvature)))
         else:
-            history.clear()
-        point = following
-    if not problem.bound(point) < 1:
-        raise UnboundedLikelihoodError(point.J[:n].argmax())
-    return problem.matrix(point.J), decrement
+            self.history.clear()
+        self.point = following
+        return True
 
 
 class _Problem:

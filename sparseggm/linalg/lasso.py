@@ -22,9 +22,10 @@ from sparseggm.linalg.matrix import Symmetric
 from sparseggm.tolerances import CONVERGED, DUALITY_GAP, LASSO_RESIDUAL
 
 PROVEN = math.sqrt(DUALITY_GAP * (2 + DUALITY_GAP)) - DUALITY_GAP  # the r that proves the gap
+NO_NEW_EDGES = 2.0  # a penalty that no difference of correlations reaches
 TILE = 512  # columns of S that a thread computes at a time
 FIRST_WIDTH = 64  # room for each node's neighbours, which doubles as needed
-MOST_SWEEPS, MOST_MOMENTUM = 5000, 0.95
+MOST_SWEEPS, SLOWEST_RATE = 5000, 0.95
 PATIENCE = 100  # round-off has stopped W once its moves have not shrunk for this many sweeps
 
 
@@ -64,7 +65,7 @@ class Lasso:
         return J
 
     def solve_on(self, graph: Symmetric) -> Symmetric:
-        """Return the J with no penalty on this graph's edges, and no others. It proves nothing.
+        """Return the J with no penalty on this graph's edges, and no others. The caller checks it.
 
         Hastie, Tibshirani and Friedman, "The Elements of Statistical Learning", algorithm 17.1.
         """
@@ -74,18 +75,18 @@ class Lasso:
         self._widen(sizes.max())
         self._fits = self._fits._replace(sizes=sizes, are_free=True)
         self._fits.active[self._filled()] = graph.indices[graph.indices != rows]
-        self._penalty = 2.0  # which no difference of correlations reaches
+        self._penalty = NO_NEW_EDGES
         return next(self._ascend(CONVERGED / 10))
 
     def _ascend(self, goal: float) -> Iterator[Symmetric]:
         """Sweep, and yield J whenever the next move should be under `goal`, and at the end."""
-        move, momentum = self._sweep(0.0), 0.0
+        move, overshoot = self._sweep(0.0), 0.0
         least, waited = move, 0
         for _ in range(MOST_SWEEPS):
-            before, move = move, self._sweep(momentum)
-            rate = min(move / before, MOST_MOMENTUM) if before else 0.0
+            before, move = move, self._sweep(overshoot)
+            rate = min(move / before, SLOWEST_RATE) if before else 0.0
             # At the best over-relaxation, the error falls by just that factor in a sweep (Young).
-            momentum = (momentum + rate) / 2
+            overshoot = (overshoot + rate) / 2
             least, waited = (move, 0) if move < least else (least, waited + 1)
             if waited > PATIENCE:
                 break
@@ -107,20 +108,20 @@ class Lasso:
         np.multiply(self._S[start:stop], 1 - share, out=self._W[start:stop])
         self._W[range(start, stop), range(start, stop)] = 1
 
-    def _sweep(self, momentum: float) -> float:
+    def _sweep(self, overshoot: float) -> float:
         """Update every column. Return the length of W's move, with each column times its Jⱼⱼ."""
         column = 0
         while True:
-            column, status = self._update(momentum, column)
+            column, status = self._update(overshoot, column)
             if status == kernels.SOLVED:
                 return math.sqrt(self._fits.change.sum())
             if status == kernels.SINGULAR:
                 raise self._failure()
             self._widen(len(self._work.U))
 
-    def _update(self, momentum: float, start: int) -> tuple[int, int]:
+    def _update(self, overshoot: float, start: int) -> tuple[int, int]:
         return kernels.sweep(
-            self._S, self._W, self._penalty, momentum, self._fits, self._work, start
+            self._S, self._W, self._penalty, overshoot, self._fits, self._work, start
         )
 
     def _widen(self, extra: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr
 
 from sparseggm import memory, threads
@@ -15,26 +15,22 @@ from sparseggm.labels import Labels
 from sparseggm.labels.arrays import nodes_last
 from sparseggm.labels.forms import collect
 from sparseggm.labels.matching import match_nodes
-from sparseggm.labels.values import axes_of, shape_of
+from sparseggm.labels.values import axes_of
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.models.samples import standardised
-from sparseggm.tolerances import COLLINEAR
+from sparseggm.models.samples import CHUNK, inverse_factors, standardised, table_width
 
 if TYPE_CHECKING:
     import pandas as pd
 
 BYTES_PER_TEST = 600  # its set of labels, its indices and its row
-CHUNK = 2**17  # entries of correlation matrices at a time
+UNTESTABLE = "so a partial correlation among them cannot be tested. Exclude one of them."
 
 
-def observed_columns(data: Any, nodes: Labels, keep: Indices) -> Any:
+def observed_columns(data: Any, nodes: Labels, keep: Indices) -> ArrayLike:
     """Return the table's columns for the nodes `keep`, in their order."""
     observed = nodes.take(keep)
     data = nodes_last(data, nodes, "data") if hasattr(data, "shape") else np.asarray(data)
-    if len(shape := shape_of(data)) != 2:
-        raise ValueError(
-            f"data must have a row per sample and a column per node, but has shape {shape}."
-        )
+    width = table_width(data)
     axis = (axes_of(data) or (None,))[-1]
     found = None if axis is None or axis.is_default else nodes.find_all(collect(axis.labels))
     if found is not None and found.max(initial=-1) >= 0:
@@ -44,21 +40,21 @@ def observed_columns(data: Any, nodes: Labels, keep: Indices) -> Any:
                 f"data has no column {nodes[v]!r}. If that node is unobserved, pass it in exclude."
             )
         columns: NDArray[np.integer] = np.argsort(found)[np.sort(found).searchsorted(keep)]
-    elif shape[1] in (len(nodes), len(keep)):
-        named, places = (
-            (nodes, keep) if shape[1] == len(nodes) else (observed, np.arange(len(keep)))
-        )
+    elif width in (len(nodes), len(keep)):
+        named, places = (nodes, keep) if width == len(nodes) else (observed, np.arange(len(keep)))
         order = match_nodes(axis, named, "data", table=True)
         columns = places if order is None else order[places]
     else:
         raise ValueError(
-            f"data has {shape[1]} columns, but must have one for each of {observed!r}. "
+            f"data has {width} columns, but must have one for each of {observed!r}. "
             "Pass unobserved nodes in exclude."
         )
     return getattr(data, "iloc", data)[:, columns]
 
 
-def check(tests: Iterable[tuple[int, int, Indices]], table: Any, nodes: Labels) -> pd.DataFrame:
+def check(
+    tests: Iterable[tuple[int, int, Indices]], table: ArrayLike, nodes: Labels
+) -> pd.DataFrame:
     """Test that each a and b have no partial correlation. The table has a column for each node."""
     pandas = import_extra("pandas", "pandas")
     memory.require(
@@ -77,12 +73,13 @@ def check(tests: Iterable[tuple[int, int, Indices]], table: Any, nodes: Labels) 
             f"Too few samples: testing {a!r} and {b!r} given {given!r} needs {sizes.max() + 1}, "
             f"but data has {Z.shape[1]}."
         )
-    t = np.empty(len(members))
+    t = np.empty(len(members))  # r/√(1 − r²), for each partial correlation r
     for size in np.unique(sizes).tolist():
         rows = np.flatnonzero(sizes == size)
         for some in np.array_split(rows, 1 + len(rows) * size**2 // CHUNK):
             group = np.array([members[k] for k in some], int).reshape(-1, size)
-            t[some] = _tangents(S, group, nodes)
+            W = inverse_factors(S[group[:, :, None], group[:, None]], group, nodes, UNTESTABLE)
+            t[some] = -W[:, -1, -2] / W[:, -2, -2]
     freedom, labels = Z.shape[1] - sizes, list(nodes)
     p = 2 * stdtr(freedom, -np.abs(t) * np.sqrt(freedom))
     return pandas.DataFrame(
@@ -95,20 +92,6 @@ def check(tests: Iterable[tuple[int, int, Indices]], table: Any, nodes: Labels) 
             "adjusted_p_value": _holm(p),
         }
     )
-
-
-def _tangents(S: Values, members: Indices, nodes: Labels) -> Values:
-    """Return r/√(1 − r²), for the correlation r of each row's last two nodes given the others."""
-    blocks = S[members[:, :, None], members[:, None, :]]
-    least = np.linalg.eigvalsh(blocks)[:, 0]
-    for row in members[least < COLLINEAR][:1]:
-        raise ValueError(
-            f"Columns {nodes.at(np.sort(row))!r} are collinear, so the partial correlation of "
-            f"{nodes[row[-2]]!r} and {nodes[row[-1]]!r} cannot be tested. Exclude one of them."
-        )
-    with threads.safe_blas(members.shape[1]):
-        L = np.linalg.cholesky(blocks)
-    return L[:, -1, -2] / L[:, -1, -1]
 
 
 def _holm(p: Values) -> Values:

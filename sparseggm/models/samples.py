@@ -1,11 +1,28 @@
-"""A table of samples, checked and standardised."""
+"""A table of samples, checked and standardised, and regressions among its columns."""
+
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sparseggm import threads
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.labels import Labels
+from sparseggm.labels.values import shape_of
 from sparseggm.linalg.arrays import Integers, Values, real_array
+from sparseggm.tolerances import COLLINEAR
+
+# Columns or correlations are gathered about this many numbers at a time, which the cache holds.
+CHUNK = 2**17
+
+
+def table_width(data: ArrayLike) -> int:
+    """Return the number of columns, or refuse what is no table."""
+    if len(shape := shape_of(data)) != 2 or not shape[1]:
+        raise ValueError(
+            f"data must have a row per sample and a column per node, but has shape {shape}."
+        )
+    return shape[1]
 
 
 def standardised(table: ArrayLike, nodes: Labels, ddof: int = 0) -> tuple[Values, Values, Values]:
@@ -30,9 +47,30 @@ def standardised(table: ArrayLike, nodes: Labels, ddof: int = 0) -> tuple[Values
         )
     mean = Z.mean(axis=1)
     Z -= mean[:, None]
+    Z /= (high - low)[:, None]  # so that no square overflows
     length = np.sqrt(np.vecdot(Z, Z))
     Z /= length[:, None]
-    return Z, mean, length / np.sqrt(count - ddof)
+    return Z, mean, (high - low) * (length / np.sqrt(count - ddof))
+
+
+def inverse_factors(S: Values, members: Integers, nodes: Labels, advice: str) -> Values:
+    """Return L⁻¹ for each LLᵀ of the stack S, the correlations within each row of `members`.
+
+    Row k of L⁻¹ turns those nodes into the k-th one's standardised residual on the ones before it.
+    Collinear nodes are named in an error, which `advice` completes.
+    """
+    with threads.safe_blas(members.shape[1]):
+        with suppress(np.linalg.LinAlgError):
+            inverses = np.linalg.inv(np.linalg.cholesky(S))
+            if np.square(inverses).sum(axis=1).max(initial=0) < 1 / COLLINEAR:
+                return inverses
+        values, vectors = np.linalg.eigh(S)
+    worst = values[:, 0].argmin()
+    weights = np.abs(vectors[worst, :, 0])
+    involved = np.sort(members[worst, weights > 1e-4 * weights.max()])
+    raise NotPositiveDefiniteError(
+        f"Columns {nodes.take(involved)!r} are collinear, {advice}", nodes[involved[-1]]
+    )
 
 
 def _numbers(table: ArrayLike, nodes: Labels) -> Values:

@@ -235,9 +235,7 @@ class GraphQueries:
         """Refuse data whose columns may not follow the nodes. A model's samples always do."""
 
     def _observed(self, exclude: Nodes) -> Indices:
-        return complement(
-            np.unique(self._nodes.locate(exclude, ordered=False)[0]), len(self._nodes)
-        )
+        return complement(self._nodes.locate(exclude, ordered=False)[0], len(self._nodes))
 
     def _separators(self, keep: Indices) -> Iterator[tuple[int, int, Indices]]:
         """Yield each pair that the other nodes of `keep` can separate, by places in `keep`."""
@@ -284,9 +282,9 @@ class Separation(GraphQueries):
         Returns
         -------
         numpy.ndarray
-            An integer for each node, and -1 for `given`. Two other nodes are separated exactly when
-            their numbers differ. Where arcs underlie the graph, the pieces are those of its moral
-            graph, and d-separation may also hold within one.
+            An integer for each node, and -1 for `given`. Nodes with different numbers are
+            separated. Those with the same number are not, unless arcs underlie the graph: then the
+            pieces are those of its moral graph, and d-separation may also hold within one.
 
         Examples
         --------

@@ -18,10 +18,9 @@ def adjustment_set(
     """
     tails, heads = dag.arcs()
     proper = ~among(heads, cause)  # a causal path meets the causes only at its start
-    forward = DirectedSearch.from_arcs(tails[proper], heads[proper], dag.size)
-    backward = DirectedSearch.from_arcs(heads[proper], tails[proper], dag.size)
-    on_paths = without(np.intersect1d(backward.ancestors(cause), forward.ancestors(effect)), cause)
-    forbidden = DirectedSearch.from_arcs(heads, tails, dag.size).ancestors(on_paths)
+    causal = DirectedSearch.from_arcs(tails[proper], heads[proper], dag.size)
+    on_paths = without(np.intersect1d(causal.descendants(cause), causal.ancestors(effect)), cause)
+    forbidden = dag.descendants(on_paths)
     kept = ~(among(tails, cause) & among(heads, on_paths))
     back_doors = DirectedSearch.from_arcs(tails[kept], heads[kept], dag.size)
     return back_doors.separator_avoiding(cause, effect, joined(excluded, forbidden))

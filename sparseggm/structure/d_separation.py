@@ -48,6 +48,11 @@ class DirectedSearch(Search):
         """Return these nodes and their ancestors, ascending."""
         return np.unique(joined(nodes, self._entries(nodes, closed=True)))
 
+    def descendants(self, nodes: Group) -> Indices:
+        """Return these nodes and their descendants, ascending."""
+        tails, heads = self.arcs()
+        return DirectedSearch.from_arcs(heads, tails, self.size).ancestors(nodes)
+
     def blanket(self, nodes: Group) -> set[int]:
         """Return the parents, the children and the children's other parents."""
         nodes = listed(nodes)

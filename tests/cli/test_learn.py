@@ -74,6 +74,8 @@ def test_a_given_graph(run, header, flag, kind):
         ("a,b\n1,2\n3,4,5\n", "", "line 3: found 3 cells, but line 1 has 2"),
         ("a,a\n1,2\n3,4\n", "", "'a'"),
         ("7,3\n1,2\n3,4\n", "", "headings or a sample"),
+        ("PK\x03\x04", "", "this is a workbook"),
+        ("Survey\n2019,b,c\n1,2,3\n4,5,3\n", "", "Column 'c' is constant"),
         ("a,b\n", "", "a row for each sample"),
         ("a,b\n1,2\n3,5\n", "--penalty -1", "expected a number from 0"),
         ("a,b\n1,2\n3,5\n", "--penalty 0", "Too few samples"),

@@ -189,7 +189,9 @@ def test_a_dag_with_labels():
         sg.fit(table.assign(b=2 * table.c), dag)
 
 
-def test_strong_correlations_reach_the_promised_error():
+def test_strong_correlations_reach_the_promised_error(monkeypatch):
+    """The regressions must do it, as on a graph too large for Newton's method."""
+    monkeypatch.delattr(covariance_selection._Problem, "newton")
     rng = np.random.default_rng(0)
     data = rng.normal(size=(100, 3)) @ rng.normal(size=(3, 200)) + 0.3 * rng.normal(size=(100, 200))
     graph = sg.graphical_lasso(data, 0.7).graph

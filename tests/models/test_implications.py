@@ -50,7 +50,8 @@ def test_columns_are_matched_by_name_and_excluded_ones_are_not_read():
         data[list("edca")].assign(name="text"),
         data.assign(b=np.nan).to_numpy(),
         data.drop(columns="b").to_numpy().tolist(),
-        1e-30 * data,
+        1e-170 * data,
+        1e170 * data,
     ):
         pd.testing.assert_frame_equal(GRAPH.check_independences(table, exclude="b"), expected)
 

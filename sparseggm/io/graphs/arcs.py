@@ -142,8 +142,10 @@ def simple_graph(source: Source, arcs: Arcs, directed: bool | None, symmetrise: 
     if arcs.kind != "edge" and not directed:
         upward = np.bincount(edge, tails < heads)
         one_way = first[(upward == 0) | (upward == np.bincount(edge))]
-        directed = directed is None and arcs.kind == "arc" and len(one_way) > 0 and not symmetrise
-        refuse([] if directed else one_way, ONE_WAY[arcs.kind])
+        if directed is None and arcs.kind == "arc" and not symmetrise:
+            directed = len(one_way) > 0
+        else:
+            refuse(one_way, ONE_WAY[arcs.kind])
     if directed:
         if arcs.marked_undirected:
             raise source.error(NO_DIRECTION)

@@ -4,7 +4,7 @@ from itertools import filterfalse, takewhile
 
 import numpy as np
 
-from sparseggm.io.names import FORMULA, plain_integers
+from sparseggm.io.names import plain_integers, unescaped
 from sparseggm.io.source import Source, collection_paused, quote
 from sparseggm.io.tables.cells import Cells, Row, split_cells, uncomment_header
 from sparseggm.io.tables.numbers import MISSING, NUMBER, has_number, is_number, read_numbers
@@ -28,7 +28,7 @@ def read_columns(source: Source, decimal: str | None = None) -> tuple[Labels, Va
         message = f"found {len(wide.cells)} cells, but line {line} has {len(headings)}."
         raise source.error(f"{message} Give each column one heading.", wide.line)
     # pandas and R leave the rows' names without a heading, as a spreadsheet does a spacer.
-    names = {k: _unescaped(name) for k, name in enumerate(headings) if name}
+    names = {k: unescaped(name) for k, name in enumerate(headings) if name}
     for k in range(1, len(headings)):
         if k not in names and any(table.column(k)):
             raise source.error(f"column {k + 1} has no heading.", line)
@@ -51,9 +51,14 @@ def _titles(table: Cells) -> int:
     # R leaves the rows' names out of the header.
     for cells in width, width - 1:
         for k, row in enumerate(above):
-            if len(row.cells) == cells and not has_number(row.cells):
+            if len(row.cells) == cells and _is_text(row):
                 return k
     return 0
+
+
+def _is_text(row: Row) -> bool:
+    """Say whether most cells are no numbers, unlike those of a sample with its name."""
+    return 2 * sum(map(is_number, row.cells)) < len(row.cells)
 
 
 def _is_sample(row: Row) -> bool:
@@ -71,10 +76,6 @@ def _has_header(table: Cells) -> bool:
         message = "these whole numbers may be headings or a sample. Head the columns with names."
         raise table.source.error(message, line)
     return True
-
-
-def _unescaped(name: str) -> str:
-    return name[1:] if name[0] == "'" and FORMULA.match(name) else name
 
 
 def _column(table: Cells, k: int, name: str, decimal: str | None) -> Values:

@@ -64,8 +64,12 @@ def read_potential(path: PathLike, nodes: Labels, layout: Layout) -> np.ndarray:
 def open_table(path: PathLike, encoding: str) -> Source:
     """Read a file, or standard input if the name is "-"."""
     if path == "-":
-        return Source("standard input", encoding, sys.stdin.buffer.read())
-    return Source(path, encoding)
+        source = Source("standard input", encoding, sys.stdin.buffer.read())
+    else:
+        source = Source(path, encoding)
+    if source.data.startswith((ZIP_MAGIC, XLS_MAGIC)):
+        raise source.error("this is a workbook or an archive. Save the sheet as CSV in UTF-8.")
+    return source
 
 
 @collection_paused()
@@ -81,8 +85,6 @@ def _read(source: Source, nodes: Labels, layout: Layout) -> Entries:
                 header.line,
             )
         array = matrix_market.read_matrix(source, header).toarray().ravel()
-    elif source.data.startswith((ZIP_MAGIC, XLS_MAGIC)):
-        raise source.error("this is a workbook or an archive. Save the sheet as CSV in UTF-8.")
     else:
         table = Headings(source, Names(nodes), layout.node_column, layout.value_column)
         return (_by_position if table.is_one_column() else _by_name)(table, layout.decimal)

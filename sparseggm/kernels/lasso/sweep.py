@@ -5,6 +5,7 @@ Friedman, Hastie and Tibshirani, "Sparse inverse covariance estimation with the 
 (2008). W has a unit diagonal, and stays feasible and positive definite.
 """
 
+import math
 from typing import NamedTuple
 
 from sparseggm.kernels.lasso.active_set import Workspace, append, minimise
@@ -37,7 +38,7 @@ def sweep(
     S: Values,
     W: Values,
     penalty: float,
-    momentum: float,
+    overshoot: float,
     fits: Regressions,
     work: Workspace,
     start: int,
@@ -47,7 +48,7 @@ def sweep(
     for first in range(start, n, PANEL):
         j, status = first, SOLVED
         while j < min(first + PANEL, n) and status == SOLVED:
-            status = _update(S[j], W, penalty, momentum, fits, work, first, j)
+            status = _update(S[j], W, penalty, overshoot, fits, work, first, j)
             elapsed = pace(elapsed, (fits.sizes[j] + 1) * (n + fits.sizes[j] ** 2))
             j += status == SOLVED
         for node in range(n):
@@ -78,7 +79,7 @@ def _update(
     s: Values,
     W: Values,
     penalty: float,
-    momentum: float,
+    overshoot: float,
     fits: Regressions,
     work: Workspace,
     first: int,
@@ -86,10 +87,10 @@ def _update(
 ) -> int:
     """Solve node j's lasso, and write its row of W. Rows `first:j` are not yet in their columns."""
     active, beta, w = fits.active[j], fits.beta[j], work.row
-    size, factored, explained = fits.sizes[j], 0, -1.0
+    size, factored, explained = fits.sizes[j], 0, -math.inf
     for k in range(size):
         work.signs[k] = 0.0 if fits.are_free else 1.0 if beta[k] > 0 else -1.0
-    while size > factored or explained < 0:
+    while True:
         for k in range(factored, size):
             _refresh(W, active[k], first, j)
             if not append(W, active, k, work):
@@ -109,27 +110,29 @@ def _update(
             for k in range(factored, size):
                 active[k] = node = _pop_worst(s, w, work.candidates, count - (k - factored))
                 beta[k], work.signs[k] = 0.0, 1.0 if s[node] > w[node] else -1.0
+        if size == factored:
+            break
     if not explained < 1:
         return SINGULAR
     _refresh(W, j, first, j)
-    change = _relax(s, W[j], w, j, penalty + LASSO_SLACK, momentum)
+    change = _relax(s, W[j], w, j, penalty + LASSO_SLACK, overshoot)
     fits.precision[j] = 1 / (1 - explained)
     fits.change[j] = change * fits.precision[j] ** 2
     return SOLVED
 
 
 @subroutine
-def _relax(s: Values, row: Values, w: Values, j: int, bound: float, momentum: float) -> float:
+def _relax(s: Values, row: Values, w: Values, j: int, bound: float, overshoot: float) -> float:
     """Move a row to w, and on by a share of that move if it stays feasible. Return |move|².
 
-    This is successive over-relaxation. The Schur complement is a parabola along the move, with its
-    top at w, so any share below 1 still raises det W.
+    This is successive over-relaxation, with ω = 1 + overshoot. The Schur complement is a parabola
+    along the move, with its top at w, so any share below 1 still raises det W.
     """
     row[j], change, outside = w[j], 0.0, 0
     for i in range(len(w)):
         move = w[i] - row[i]
         change += move * move
-        row[i] = w[i] + momentum * move
+        row[i] = w[i] + overshoot * move
         outside += abs(s[i] - row[i]) > bound
     if outside:
         for i in range(len(w)):
