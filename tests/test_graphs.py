@@ -82,10 +82,11 @@ def test_counties_against_dense_algebra(run):
 
 def test_wine(run):
     output, script = run("wine")
-    # Ash and alkalinity are joined to nothing else, so the refit has their plain correlation.
-    table = script["table"]
+    table, refitted = script["table"], script["refitted"]
     shrunken, free = figures(output, "ash and alkalinity")
-    assert shrunken < free == pytest.approx(table.ash.corr(table.alkalinity), abs=0.005)
+    assert shrunken < free
+    for a, b in script["graph"].edges:
+        assert refitted.covariance(a, b) == pytest.approx(table[a].cov(table[b], ddof=0))
     assert "independent given ['colour']" in output
     assert abs(figures(output, "The table's own")[0]) < 2 / len(table) ** 0.5
     assert is_png("wine.png")

@@ -17,7 +17,7 @@ from sparseggm.models.graphical import GraphicalModel
 from sparseggm.progress import Progress
 
 GAMMA = 0.5  # of the extended BIC, as Foygel and Drton advise
-PATH = 0.9 ** np.arange(66)  # shares of the largest correlation, from 1 to 0.001
+PATH = 0.9 ** np.arange(66)  # shares of the first penalty, from 1 to 0.001
 PATIENCE = 3  # rises of the score in a row, which end the path
 
 
@@ -34,7 +34,8 @@ def graphical_lasso(data: ArrayLike, penalty: float | None = None) -> GraphicalM
         A row for each sample. Its columns are the nodes.
     penalty : float, optional
         A larger one leaves fewer edges, and from 1 on there are none. By default, the one with the
-        best extended BIC [2]_ along a path of falling penalties.
+        best extended BIC [2]_ along a path of falling penalties, which starts low enough to keep
+        the correlations that are beyond chance.
 
     Returns
     -------
@@ -44,7 +45,8 @@ def graphical_lasso(data: ArrayLike, penalty: float | None = None) -> GraphicalM
     Raises
     ------
     ValueError
-        If a value is missing, infinite or text, or the penalty is negative.
+        If a value is missing, infinite or text, the table is a covariance matrix, or the penalty
+        is negative.
     NotPositiveDefiniteError
         If a column is constant, or the penalty is 0 and S is singular.
     ConvergenceError
@@ -96,7 +98,7 @@ def _best_on_path(samples: Samples, progress: Progress) -> tuple[Symmetric, floa
     # below the largest correlation that chance gives a column.
     noise = math.sqrt(2 * math.log(n) / size)
     least, last, rises = math.inf, math.inf, 0
-    for penalty in (lasso.largest * PATH).tolist():
+    for penalty in (_first_penalty(lasso.largest, n, size) * PATH).tolist():
         progress.stage(f"trying a penalty of {penalty:.3g}")
         J = lasso.solve(penalty)
         score = _extended_bic(J, penalty, size)
@@ -108,10 +110,25 @@ def _best_on_path(samples: Samples, progress: Progress) -> tuple[Symmetric, floa
     return best
 
 
+def _first_penalty(largest: float, n: int, size: int) -> float:
+    """Return the largest correlation or, if that is beyond chance, the least that earns an edge.
+
+    A higher penalty shrinks edges so much that none repays its cost, and the empty graph would win
+    however strong the correlations. One pair alone gains −size·log(1 − r²), and with γ = 1 its cost
+    exceeds what chance gives any pair.
+    """
+    earning, certain = (math.sqrt(-math.expm1(-_cost(n, size, g) / size)) for g in (GAMMA, 1))
+    return earning if largest > certain else largest
+
+
+def _cost(n: int, size: int, gamma: float) -> float:
+    return math.log(size) + 4 * gamma * math.log(n)
+
+
 def _extended_bic(J: Symmetric, penalty: float, size: int) -> float:
     """Return −2 log-likelihood, plus log(size) + 4γ·log(n) for each edge."""
     edges = (len(J.data) - J.n) // 2
     # At the optimum, tr(SJ) and the penalty's term add up to n.
     trace = J.n - penalty * (np.abs(J.data).sum() - J.diagonal().sum())
     deviance = size * (trace - decompose(J, analyse(J.pattern), "native").logdet())
-    return deviance + edges * (math.log(size) + 4 * GAMMA * math.log(J.n))
+    return deviance + edges * _cost(J.n, size, GAMMA)
