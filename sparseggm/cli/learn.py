@@ -2,15 +2,13 @@
 
 from argparse import Namespace
 
-import numpy as np
-
 import sparseggm as sg
 from sparseggm.cli.terminal import unwinding_on_interrupt
 from sparseggm.io.names import Names
 from sparseggm.io.source import suffix_of
 from sparseggm.io.tables.samples import read_columns
 from sparseggm.io.tables.values import open_table
-from sparseggm.labels import Labels
+from sparseggm.labels import Labels, as_labels
 from sparseggm.learning.fit import fit_structure
 from sparseggm.learning.lasso import learn_graph
 from sparseggm.learning.samples import Samples
@@ -36,6 +34,11 @@ def learn(options: Namespace, progress: Progress) -> int:
         method = f"with a penalty of {penalty:.6g}"
     else:
         structure = _read_graph(options, nodes)
+        if options.output.lower().endswith(".json") and not structure.is_directed:
+            raise ValueError(
+                f"{options.graph} is undirected, but .json holds a DAG. If its links are arcs, "
+                "pass --directed. If not, end the model's name with .npz."
+            )
         progress.stage("fitting")
         model, method = fit_structure(samples, structure), f"on the graph of {options.graph}"
     progress.stage("writing")
@@ -60,10 +63,5 @@ def _read_graph(options: Namespace, nodes: Labels) -> Structure:
             encoding=options.encoding,
         )
     structure, names = read_structure(graph), Names(nodes)
-    own = list(structure.nodes or ())
-    found = np.array([names.find(str(node)) for node in own], np.int32)
-    for k in np.flatnonzero(found < 0)[:1]:
-        raise ValueError(
-            f"{options.graph} has a node {own[k]!r}, but the table's columns are {nodes!r}."
-        )
-    return structure._replace(nodes=nodes.take(found))
+    own = [nodes[k] if (k := names.find(str(v))) >= 0 else v for v in structure.nodes or ()]
+    return structure._replace(nodes=as_labels(own))

@@ -97,4 +97,9 @@ def fit_structure(samples: Samples, structure: Structure) -> GraphicalModel | Ga
     links = structure.on(samples.nodes)
     if structure.is_directed:
         return fit_directed(samples, links)
+    for i, j in zip(*(links > links.T).nonzero(), strict=True):
+        raise ValueError(
+            f"The adjacency matrix links {samples.nodes[i]!r} to {samples.nodes[j]!r}, but not the "
+            "reverse. For edges, add its transpose. For arcs, pass an nx.DiGraph."
+        )
     return samples.model(fit_undirected(samples, links))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from sparseggm.errors import UnknownNodeError
 from sparseggm.labels import Labels, Node, as_labels
 from sparseggm.labels.arrays import (
     Matrix,
@@ -42,7 +43,10 @@ class Structure(NamedTuple):
                 f"An adjacency matrix must be {n} × {n}, a row for each column of data, but has "
                 f"shape {self.adjacency.shape}. Pass edges as a list."
             )
-        place, (i, j) = nodes.locate(list(own))[0], self.adjacency.nonzero()
+        place, (i, j) = nodes.find_all(list(own)), self.adjacency.nonzero()
+        for k in np.flatnonzero(place < 0)[:1]:
+            message = f"The graph has a node {own[k]!r}, but data's columns are {nodes!r}."
+            raise UnknownNodeError(message, own[k])
         return sparse.csr_array((np.ones(len(i)), (place[i], place[j])), shape=(n, n))
 
 

@@ -21,8 +21,8 @@ def fit_complete(samples: Samples) -> Symmetric:
 
 
 def fit_undirected(samples: Samples, links: sparse.csr_array) -> Symmetric:
-    """Return the J that has an edge for each link, whichever way that points."""
-    graph = Symmetric.trusted(links + links.T + sparse.eye_array(len(samples.Z)))
+    """Return the J that has an edge for each of the symmetric links."""
+    graph = Symmetric.trusted(links + sparse.eye_array(len(samples.Z)))
     cliques = chordal_cliques(graph.pattern)
     return _closed_form(samples, cliques) if cliques else _iterated(samples, graph)
 

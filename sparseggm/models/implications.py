@@ -33,11 +33,14 @@ def observed_columns(data: Any, nodes: Labels, keep: Indices) -> ArrayLike:
     width = table_width(data)
     axis = (axes_of(data) or (None,))[-1]
     found = None if axis is None or axis.is_default else nodes.find_all(collect(axis.labels))
-    if found is not None and found.max(initial=-1) >= 0:
+    # Names cannot go by position on a diagram, whose order is that in which its links were typed.
+    is_named = axis is not None and isinstance(axis.labels[0], str) and not nodes.is_numbered
+    if found is not None and (is_named or found.max(initial=-1) >= 0):
         nodes.refuse_repeats(found[np.isin(found, keep)])
         for v in np.setdiff1d(keep, found)[:1]:
             raise ValueError(
-                f"data has no column {nodes[v]!r}. If that node is unobserved, pass it in exclude."
+                f"data has no column {nodes[v]!r}. Rename its column or, if that node is "
+                "unobserved, pass it in exclude."
             )
         columns: NDArray[np.integer] = np.argsort(found)[np.sort(found).searchsorted(keep)]
     elif width in (len(nodes), len(keep)):

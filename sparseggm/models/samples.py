@@ -19,8 +19,10 @@ CHUNK = 2**17
 def table_width(data: ArrayLike) -> int:
     """Return the number of columns, or refuse what is no table."""
     if len(shape := shape_of(data)) != 2 or not shape[1]:
+        fault = f"has shape {shape}" if shape else f"is a {type(data).__name__} with no rows"
         raise ValueError(
-            f"data must have a row per sample and a column per node, but has shape {shape}."
+            f"data must have a row per sample and a column per node, but {fault}. Pass a DataFrame "
+            "or a 2-D array."
         )
     return shape[1]
 
@@ -44,6 +46,11 @@ def standardised(table: ArrayLike, nodes: Labels, ddof: int = 0) -> tuple[Values
             f"Column {nodes[bad[0]]!r} is constant, so its precision would be infinite. "
             f"Leave it out.{_others(nodes, bad)}",
             nodes[bad[0]],
+        )
+    if len(Z) == count > 2 and all(map(_are_same, Z, Z.T)):
+        raise ValueError(
+            "data is square and symmetric, like a covariance or correlation matrix. Pass the "
+            "samples themselves, one in each row."
         )
     mean = Z.mean(axis=1)
     Z -= mean[:, None]
@@ -88,6 +95,11 @@ def _numbers(table: ArrayLike, nodes: Labels) -> Values:
             raise
     bad = np.array(list(faults))
     raise ValueError(f"{faults[bad[0]]}. Leave it out.{_others(nodes, bad)}")
+
+
+def _are_same(a: Values, b: Values) -> bool:
+    """Compare to round-off, by the spread of the values and not their level."""
+    return bool(np.abs(a - b).max() <= 1e-6 * np.ptp(a))
 
 
 def _others(nodes: Labels, bad: Integers) -> str:

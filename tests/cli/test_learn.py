@@ -76,13 +76,16 @@ def test_a_given_graph(run, header, flag, kind):
         ("7,3\n1,2\n3,4\n", "", "headings or a sample"),
         ("PK\x03\x04", "", "this is a workbook"),
         ("Survey\n2019,b,c\n1,2,3\n4,5,3\n", "", "Column 'c' is constant"),
+        ("id,b\n1,2\n2,5\n3,1\n4,4\n", "", "column 'id' counts the rows"),
+        (",a,b\nx,1,2\ny,3,5\nz,2,2\nTotal,6,9\n", "", "line 5: this row holds the"),
+        ("a,b\n1,2\n3,5\n", "--graph cycle.csv -o model.json", "pass --directed"),
         ("a,b\n", "", "a row for each sample"),
         ("a,b\n1,2\n3,5\n", "--penalty -1", "expected a number from 0"),
         ("a,b\n1,2\n3,5\n", "--penalty 0", "Too few samples"),
         ("a,b\n1,2\n3,5\n", "--directed", "--graph FILE"),
         ("a,b\n1,2\n3,5\n", "-o model.mtx", "End the name with .npz"),
         ("a,b\n1,2\n3,5\n", "--graph cycle.csv --directed", "cycle"),
-        ("a,c\n1,2\n3,5\n", "--graph cycle.csv", "node 'b', but the table's columns are"),
+        ("a,c\n1,2\n3,5\n", "--graph cycle.csv", "node 'b', but data's columns are"),
     ],
 )
 def test_bad_input(run, text, options, message):

@@ -145,6 +145,7 @@ def test_bad_columns(column, graph, message):
         ((9,), {}, ValueError, "a row per sample"),
         ((9, 3), {"ddof": 9}, ValueError, "ddof=9"),
         ((9, 3), {"graph": [(0, 1), (1, 5)]}, sg.UnknownNodeError, "5"),
+        ((9, 3), {"graph": np.eye(3, k=1)}, ValueError, "links 0 to 1, but not the reverse"),
         ((9, 3), {"graph": np.eye(2)}, ValueError, "must be 3 × 3"),
         ((9, 3), {"graph": nx.DiGraph([(0, 1), (1, 0)])}, ValueError, "cycle: . -> . -> ."),
         ((9, 3), {"graph": [(0, 1, 2)]}, TypeError, "pairs of nodes"),

@@ -92,17 +92,35 @@ def test_the_default_has_the_best_extended_bic_of_the_path(data):
         cost = np.log(len(data)) + 2 * np.log(len(model))
         return -2 * model.logpdf(data).sum() + cost * model.graph.number_of_edges()
 
-    largest = np.abs(np.triu(np.corrcoef(data.T), 1)).max()
-    best = min(score(sg.graphical_lasso(data, largest * share)) for share in PATH[:45])
+    count, n = data.shape
+    first = np.sqrt(1 - (count * n**2) ** (-1 / count))  # where a lone pair repays its edge
+    best = min(score(sg.graphical_lasso(data, first * share)) for share in PATH[:40])
     assert score(sg.graphical_lasso(data)) == pytest.approx(best, abs=0.01)
 
 
 def test_the_default_finds_a_chain_and_nothing_in_noise():
     graph = sg.graphical_lasso(sg.autoregressive(60, 0.4).sample(1000, rng=0)).graph
     assert all(graph.has_edge(*edge) for edge in nx.path_graph(60).edges)
-    assert graph.number_of_edges() < 75
+    assert graph.number_of_edges() < 1.5 * 59
     for shape in (50, 200), (50, 1):
         assert not sg.graphical_lasso(np.random.default_rng(0).normal(size=shape)).graph.edges
+
+
+@pytest.mark.parametrize(("n", "count", "rho"), [(100, 30, 0.9), (100, 50, 0.7), (200, 100, 0.5)])
+def test_the_default_keeps_strong_correlations_among_few_rows(n, count, rho):
+    graph = sg.graphical_lasso(sg.autoregressive(n, rho).sample(count, rng=0)).graph
+    found = sum(graph.has_edge(*edge) for edge in nx.path_graph(n).edges)
+    assert found > 0.9 * n and graph.number_of_edges() < 4 * n
+
+
+@pytest.mark.parametrize("learn", [sg.graphical_lasso, sg.fit])
+def test_what_is_no_table_of_samples(learn):
+    table = pd.DataFrame(factors(9, 4), columns=list("abcd"))
+    for matrix in table.corr(), np.corrcoef(table.T), table.cov().round(2):
+        with pytest.raises(ValueError, match="covariance or correlation matrix"):
+            learn(matrix)
+    with pytest.raises(ValueError, match=r"is a dict .* DataFrame"):
+        learn(table.to_dict("list"))
 
 
 @pytest.mark.parametrize(

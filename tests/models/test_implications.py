@@ -74,6 +74,7 @@ def test_numbered_nodes_out_of_order_need_named_columns():
     ("change", "message"),
     [
         (lambda data: data.drop(columns="c"), "no column 'c'.*exclude"),
+        (lambda data: data.rename(columns=str.upper), "no column 'a'. Rename"),
         (lambda data: data.assign(c=data.c.shift()), "'c'.* row 0"),
         (lambda data: data.assign(c=1.5), "'c' is constant"),
         (lambda data: data.assign(c="x"), "'c'"),

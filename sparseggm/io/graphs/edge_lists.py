@@ -95,7 +95,8 @@ def _refuse_a_matrix(table: Cells) -> None:
         if list(cells[-n:]) == table.column(0)[1:] and not has_number(cells[:-n]):
             raise table.source.error(
                 "this is an adjacency matrix, not an edge list. Read it with "
-                "nx.from_pandas_adjacency(pd.read_csv(path, index_col=0).rename(index=str)).",
+                "nx.from_pandas_adjacency(pd.read_csv(path, index_col=0).rename(index=str)), "
+                "adding create_using=nx.DiGraph if it holds arcs.",
                 line,
             )
 

@@ -11,6 +11,8 @@ from sparseggm.io.tables.numbers import MISSING, NUMBER, has_number, is_number, 
 from sparseggm.labels import Labels, as_labels
 from sparseggm.linalg.arrays import Values
 
+FEW_ROWS = 3  # so few may count or add up by chance
+
 
 @collection_paused()
 def read_columns(source: Source, decimal: str | None = None) -> tuple[Labels, Values]:
@@ -38,10 +40,25 @@ def read_columns(source: Source, decimal: str | None = None) -> tuple[Labels, Va
     if text := [quote(name) for k, name in names.items() if not has_number(table.column(k))]:
         raise source.error(
             f"there are no numbers under {', '.join(text[:10])}{', ...' * (len(text) > 10)}. "
-            "Remove such columns. If the first one names the samples, leave its heading empty.",
+            "Recode such columns as plain numbers, or remove them. If the first one names the "
+            "samples, leave its heading empty.",
             line,
         )
-    return nodes, np.array([_column(table, k, name, decimal) for k, name in names.items()]).T
+    values = np.array([_column(table, k, name, decimal) for k, name in names.items()]).T
+    if len(values) > FEW_ROWS:
+        _refuse_margins(table, values, nodes)
+    return nodes, values
+
+
+def _refuse_margins(table: Cells, values: Values, nodes: Labels) -> None:
+    """Refuse the row numbers and totals that would pass for data."""
+    if values[0, 0] in (0, 1) and (np.diff(values[:, 0]) == 1).all():
+        raise table.source.error(
+            f"column {nodes[0]!r} counts the rows. Remove it, or leave its heading empty. If it is "
+            "a variable, move it from the first place."
+        )
+    if values[-1].all() and np.allclose(values[-1], values[:-1].sum(axis=0), rtol=1e-3, atol=0):
+        raise table.source.error("this row holds the columns' totals. Remove it.", table.lines[-1])
 
 
 def _titles(table: Cells) -> int:
