@@ -6,6 +6,7 @@ from scipy import sparse
 from sparseggm.kernels.matrices.assembly import edge_rows
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.recent import recall
 from sparseggm.linalg.terms import Factors
 
 
@@ -21,10 +22,14 @@ def edge_differences(J: Symmetric) -> Factors:
 
 def laplacian_power(L: Symmetric, power: int, weight: float) -> Factors:
     """Return weight·(EᵀE)^power, where E takes the difference across each of L's edges."""
-    D = E = sparse.csr_array(edge_differences(L).D)
-    for k in range(1, power):
-        D = (E.T.tocsr() if k % 2 else E) @ D
-    return Factors(D, weight)
+
+    def build() -> sparse.csr_array:
+        D = E = sparse.csr_array(edge_differences(L).D)
+        for k in range(1, power):
+            D = (E.T.tocsr() if k % 2 else E) @ D
+        return D
+
+    return Factors(recall(("differences", L.pattern, power), build, 12 * len(L.data)), weight)
 
 
 def moving_sums(n: int, stencil: Values, weight: float) -> Factors:

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparseggm import threads
+from sparseggm.kernels.matrices.rows import centred_trace
 from sparseggm.lazy import Lazy, once
-from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.arrays import Values, for_kernels
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.recent import recall
@@ -84,7 +86,7 @@ class Derivative(NamedTuple):
             ratio = high.J.data[0] / low.J.data[0]
         pairs = [(low.terms.diagonal, high.terms.diagonal), (low.J.data, high.J.data)]
         for first, second in pairs:  # a tiny diagonal term may not show in J
-            if first is not None and (second is None or not are_close(second, ratio * first)):
+            if first is not None and (second is None or not are_close(second, first, ratio)):
                 return None
         return 2 * (ratio - 1) / (ratio + 1) / self.width
 
@@ -105,11 +107,9 @@ class Derivative(NamedTuple):
         """
         change = combined(self.above.J, -1.0, self.below.J)
         std = np.sqrt(inverse.variance[start : start + change.n].clip(0))
-        rest = std.take(change.indices)
-        rest *= std.repeat(np.diff(change.indptr))
-        np.subtract(inverse.at(change.pattern, start), rest, out=rest)
-        entries = np.einsum("i,i", rest, change.data) / self.width
-        return float(entries + self.quadratic_forms(std[:, None])[0])
+        arrays = *change, for_kernels(inverse.at(change.pattern, start)), std
+        rest = sum(threads.over_ranges(centred_trace, change.n, *arrays, work=len(change.data)))
+        return float(rest / self.width + self.quadratic_forms(std[:, None])[0])
 
     def of_logdet(self, inverses: dict[int, SelectedInverse]) -> float:
         """Return the derivative of log det J. Parameters share `inverses`, by a precision's id."""

@@ -20,7 +20,7 @@ T = TypeVar("T")
 Key = tuple[object, ...]  # of names, numbers, arrays, csr_arrays, and tuples of those
 
 # The bound on all entries, and the least that one counts for.
-MOST_BYTES, LEAST_BYTES = 750_000_000, 200_000
+MOST_BYTES, LEAST_BYTES = 1_000_000_000, 200_000
 # Models that share a key, such as a prior and its posterior, may each need a result of their own.
 MOST_VARIANTS = 4
 # Pivots are kept until the weights that chose them have moved apart by this factor.
@@ -63,8 +63,8 @@ def recall(key: Key, compute: Callable[[], T], size: float = 0) -> T:
     arrays: list[NDArray[np.generic]] = []
     entry = _cache.entries.get(outline := _outline(key, arrays))
     if entry is None or not all(map(are_equal, entry.arrays, arrays)):
-        size += 2 * sum([array.nbytes for array in arrays])
-        entry = _Entry(arrays, max(size, LEAST_BYTES), compute())
+        key_size = sum([array.nbytes for array in arrays])
+        entry = _Entry(arrays, max(key_size + max(size, key_size), LEAST_BYTES), compute())
     if entry.size <= MOST_BYTES:
         _cache.keep(outline, entry)
     return cast(T, entry.result)

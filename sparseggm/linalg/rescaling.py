@@ -14,6 +14,8 @@ from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.structure import Structure
 from sparseggm.tolerances import EPS, INACCURATE, PROPORTIONAL
 
+PIECE = 2**14
+
 
 class _Known(NamedTuple):
     data: Values
@@ -51,5 +53,10 @@ def _scale_of_each(rows: Rows, c: Values) -> Values:
     )
 
 
-def are_close(first: Values, second: Values) -> bool:
-    return bool((np.abs(first - second) <= PROPORTIONAL * np.abs(first)).all())
+def are_close(first: Values, second: Values, ratio: float = 1.0) -> bool:
+    """Say whether first = ratio·second, a piece at a time, so as to stop at the first miss."""
+    pieces = (slice(start, start + PIECE) for start in range(0, len(first), PIECE))
+    return all(
+        (np.abs(first[at] - ratio * second[at]) <= PROPORTIONAL * np.abs(first[at])).all()
+        for at in pieces
+    )

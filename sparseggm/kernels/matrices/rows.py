@@ -117,6 +117,19 @@ def sum_pairs(
 
 
 @kernel
+def centred_trace(
+    indptr: Indices, indices: Indices, data: Values, covariances: Values, std: Values,
+    start: int, stop: int,
+) -> float:  # fmt: skip
+    """Return Σ Mᵢⱼ(Σᵢⱼ − σᵢσⱼ) over these rows of M, given Σ at M's entries."""
+    total = 0.0
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            total += data[entry] * (covariances[entry] - std[row] * std[indices[entry]])
+    return total
+
+
+@kernel
 def sample_product(
     U: Values, V: Values, width: int, rows: Indices, columns: Indices, out: Values,
     start: int, stop: int,
