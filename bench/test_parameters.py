@@ -80,10 +80,8 @@ def test_disease_map(against_r, side):
             sg.fit_parameters(prior, y, H, parameters=parameters, likelihood=likelihood)
         )
 
-    table, job = (
-        pd.DataFrame({"y": y, "exposure": exposure, "x": x}),
-        f"Poisson map of {side}² areas",
-    )
+    table = pd.DataFrame({"y": y, "exposure": exposure, "x": x})
+    job = f"Poisson map of {side}² areas"
     found, theirs = against_r(job, ours, "TMB", ["bym"], table, 5, L=L)
     assert found == pytest.approx(theirs, rel=1e-2)
 
@@ -102,12 +100,8 @@ def mixed_model(table, covariate, factors):
         result.posterior.block("beta").std()
         return result
 
-    return (
-        fit,
-        "lme4",
-        ["lmer", f"y ~ {covariate}" + "".join(f" + (1 | {k})" for k in factors)],
-        table,
-    )
+    formula = f"y ~ {covariate}" + "".join(f" + (1 | {k})" for k in factors)
+    return fit, "lme4", ["lmer", formula], table
 
 
 def test_course_ratings(against_r):
@@ -154,6 +148,37 @@ def test_field_on_a_mesh(against_r, kind):
     found, theirs = against_r(job, ours, "TMB", [kind], table, 10, C=C, G=G, A=A)
     # TMB's edges are free, and its effects are maximised and not integrated.
     assert found[:2] == pytest.approx(theirs[:2], rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["ranges", "scales"])
+def test_gradient_in_twenty_parameters(race, kind):
+    """The models are built before the clock starts, so neither side's time includes `build`."""
+    rng, shape = np.random.default_rng(0), (100, 100)
+    block = {
+        "ranges": lambda value: sg.matern(shape, range=10 * value),
+        "scales": lambda value: sg.grid(shape, precision=value, diagonal=0.1),
+    }[kind]
+    y, values, waiting = rng.normal(size=200_000), rng.uniform(1, 2, 20), {}
+
+    def build(each):
+        key = each.tobytes()
+        if (model := waiting.pop(key, None)) is None:
+            model = sg.join({k: block(value) for k, value in enumerate(each)})
+            asked[key] = each
+        return model
+
+    def setup():
+        waiting.clear()
+        waiting.update({key: build(each) for key, each in asked.copy().items()})
+
+    evidence, asked = sg.Evidence(build, y, noise_variance=1), {}
+    evidence.gradient(each=values)
+    race(
+        f"Gradient in 20 {kind}, 200,000 nodes",
+        ours=(setup, lambda _: evidence.gradient(each=values)),
+        peers={"one evidence": (setup, lambda _: evidence(each=values))},
+        target=0.25,
+    )
 
 
 def field(precision, diagonal):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from sparseggm.fitting.laplace import Laplace
 from sparseggm.fitting.likelihoods import Likelihood
+from sparseggm.fitting.newton import CONVERGED
 from sparseggm.fitting.observed import Observed
 from sparseggm.fitting.protocol import Point
 from sparseggm.labels import Nodes
@@ -13,7 +14,7 @@ from sparseggm.labels.arrays import MatrixLike
 from sparseggm.labels.values import Data
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Values
-from sparseggm.models.distribution import Distribution
+from sparseggm.models.distribution import Distribution, wrap
 from sparseggm.models.information import information_law_of
 
 if TYPE_CHECKING:
@@ -117,4 +118,5 @@ def laplace(
         raise ValueError(
             f"The likelihood has no {name}. Give it one, or have sg.fit_parameters find it."
         )
-    return LaplaceApproximation(cast(Laplace, observed.beside(law).evaluate(Point(law, {}))))
+    dataset = observed.matched_to(wrap(law), CONVERGED)
+    return LaplaceApproximation(cast(Laplace, dataset.evaluate(Point(law, {}))))

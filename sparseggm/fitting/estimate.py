@@ -25,6 +25,7 @@ from sparseggm.progress import Progress
 
 if TYPE_CHECKING:
     from sparseggm.models.distribution import Distribution
+    from sparseggm.models.gaussian import Gaussian
     from sparseggm.models.graphical import GraphicalModel
     from sparseggm.models.statespace import StateSpaceModel
     from sparseggm.models.statespace.results import Smoothed
@@ -43,6 +44,18 @@ def fit_parameters(
     parameters: Mapping[str, Domain],
     guess: Mapping[str, ArrayLike] | None = None,
 ) -> Fit[StateSpaceModel, Smoothed]: ...
+@overload
+def fit_parameters(  # type: ignore[overload-overlap]
+    build: Callable[..., Gaussian],
+    y: Data,
+    H: MatrixLike | None = None,
+    *,
+    parameters: Mapping[str, Domain],
+    guess: Mapping[str, ArrayLike] | None = None,
+    nodes: Nodes = None,
+    noise_variance: Data | None = None,
+    likelihood: Likelihood | None = None,
+) -> Fit[Gaussian, Gaussian]: ...
 @overload
 def fit_parameters(
     build: Callable[..., D],

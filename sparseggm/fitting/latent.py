@@ -24,8 +24,6 @@ from sparseggm.models.observations import NOISE, ObservedRows, checked_noise
 
 class LatentData(Lazy, Dataset[InformationLaw]):
     def __init__(self, prior: InformationLaw, rows: ObservedRows) -> None:
-        if not len(rows.y):
-            raise ValueError("There are no data: y is empty, or all of it is missing.")
         self.rows, self._first = rows, prior
         self._normal = None if rows.H is None or is_dense(rows.H) else NormalMatrix(rows.H)
 
@@ -67,15 +65,10 @@ class Measurements(LatentData):
     def __init__(self, prior: InformationLaw, rows: ObservedRows) -> None:
         super().__init__(prior, rows)
         self.dispersions = () if NOISE in rows.columns else (NOISE,)
-        if not self.dispersions:
-            checked_noise(rows, rows.columns[NOISE])
+        measured(rows, {NOISE: 1.0})  # checks a noise that is given
 
     def at(self, dispersions: Mapping[str, float]) -> Observations:
-        if not self.dispersions:
-            return self.observations(self.rows.y, self.rows.columns[NOISE])
-        return self.observations(
-            self.rows.y, checked_noise(self.rows, np.array(dispersions[NOISE]))
-        )
+        return measured(self.rows, dispersions)._replace(normal=self._normal)
 
     def evaluate(self, point: Point[InformationLaw]) -> Exact:
         return Exact(self, point)
@@ -84,10 +77,19 @@ class Measurements(LatentData):
         return self._scales.spread
 
     def spread(self) -> float:
-        y, prior = self.rows.y, self._first.canonical
-        # Nothing flat may be there to take up the data's level.
-        centre = y.mean() if prior.structure.declared or not prior.is_centred else 0.0
-        return float(np.mean((y - centre) ** 2) or np.mean(y**2) or 1.0)
+        prior = self._first.canonical
+        return spread_of(self.rows.y, bool(prior.structure.declared) or not prior.is_centred)
+
+
+def measured(rows: ObservedRows, dispersions: Mapping[str, float]) -> Observations:
+    """Return Gaussian data with their own noise, or else the free one."""
+    noise = rows.columns[NOISE] if NOISE in rows.columns else np.array(dispersions[NOISE])
+    return rows.with_noise(checked_noise(rows, noise))
+
+
+def spread_of(y: Values, about_mean: bool) -> float:
+    """Return y's mean square, about its mean if the model has something to take that up."""
+    return float(np.mean((y - about_mean * y.mean()) ** 2) or np.mean(y**2) or 1.0)
 
 
 class Exact(AtMode):

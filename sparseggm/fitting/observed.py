@@ -5,20 +5,20 @@ from __future__ import annotations
 import copy
 from typing import NamedTuple
 
-from sparseggm.fitting.latent import LatentData, Measurements
+from sparseggm.fitting.dense import DenseData
+from sparseggm.fitting.latent import Measurements
 from sparseggm.fitting.likelihoods import Likelihood
-from sparseggm.fitting.newton import CONVERGED, Responses
-from sparseggm.fitting.protocol import (
-    Model,
-    SomeDataset,
-)
-from sparseggm.labels import Nodes
+from sparseggm.fitting.newton import Responses
+from sparseggm.fitting.protocol import Model, SomeDataset
+from sparseggm.labels import Labels, Nodes
 from sparseggm.labels.arrays import MatrixLike
 from sparseggm.labels.values import Data
-from sparseggm.laws.information.law import InformationLaw
 from sparseggm.models.distribution import Distribution
+from sparseggm.models.gaussian import Gaussian
 from sparseggm.models.information import information_law_of
-from sparseggm.models.observations import NOISE, read_rows
+from sparseggm.models.observations import NOISE, ObservedRows, read_rows
+
+FEW_ROWS = 500
 
 
 class Observed(NamedTuple):
@@ -50,18 +50,23 @@ class Observed(NamedTuple):
     def matched_to(self, model: Model, converged: float) -> SomeDataset:
         if not isinstance(model, Distribution):
             return self._as_series(model)
-        return self.beside(information_law_of(model, "The prior"), converged)
+        rows = self._rows(model.nodes)
+        if self.likelihood is not None:
+            prior = information_law_of(model, "The prior")
+            return Responses(prior, rows, self.likelihood, converged)
+        # The information form inverts a dense prior, but costs less for far more rows than nodes.
+        if isinstance(model, Gaussian) and len(rows.y) <= max(2 * len(model), FEW_ROWS):
+            return DenseData(model._law, rows)
+        return Measurements(information_law_of(model, "The prior"), rows)
 
-    def beside(self, prior: InformationLaw, converged: float = CONVERGED) -> LatentData:
+    def _rows(self, labels: Labels) -> ObservedRows:
         likelihood = self.likelihood
         columns = {NOISE: self.noise_variance} if likelihood is None else likelihood._columns
         given = {name: column for name, column in columns.items() if column is not None}
-        rows = read_rows(prior.nodes, self.y, self.H, self.nodes, given)
-        return (
-            Measurements(prior, rows)
-            if likelihood is None
-            else Responses(prior, rows, likelihood, converged)
-        )
+        rows = read_rows(labels, self.y, self.H, self.nodes, given)
+        if not len(rows.y):
+            raise ValueError("There are no data: y is empty, or all of it is missing.")
+        return rows
 
     def _as_series(self, model: Model) -> SomeDataset:
         from sparseggm.fitting.innovations import SeriesData

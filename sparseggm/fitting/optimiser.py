@@ -27,6 +27,8 @@ NEARLY, SHORT = 1e-3, 5e-3
 TRUST_RADIUS, LONGEST_STEP = 2.0, 8.0
 # The curvature is about constant over this length, so a secant can tell it.
 LOCAL = 0.7
+# Below this information about the log of a scale, the evidence is flat in that parameter.
+FLAT = 1e-4
 IS_SMOOTH = "Is build smooth in its parameters?"
 
 
@@ -58,6 +60,10 @@ class Optimiser:
     @property
     def tolerance(self) -> float:
         return max(TOLERANCE, ROUND_OFF * abs(self.at.value))
+
+    @property
+    def flat(self) -> Mask:
+        return self.at.slopes.information.diagonal() <= FLAT * self.at.slopes.rates**2
 
     def run(self) -> None:
         """Climb until there is all but nothing to gain, or raise."""
@@ -125,6 +131,10 @@ class Optimiser:
         slopes, curvature = self.at.slopes, self._curvature()
         gradient, rates = slopes.gradient, slopes.rates.clip(1e-100)
         remaining = np.abs(gradient) / rates  # what a parameter can gain on its way to a bound
+        if self.objective.by_values:  # a flat parameter's slope is round-off, so it stays put
+            moving = ~(self.flat & (remaining < FLAT))
+            gradient = gradient * moving
+            curvature = np.where(moving & moving[:, None], curvature, np.diag(rates**2))
         leaving = self._outward * gradient > 0
         stops = np.where(leaving & (remaining < 5 * self.tolerance), 0 * gradient, limits)
         widest = np.expm1(TRUST_RADIUS) / rates

@@ -16,9 +16,7 @@ from sparseggm.fitting.start import first_trial
 from sparseggm.linalg.arrays import Integers, Mask, Values
 
 MOST_ROUNDS = 6
-# Below this information about the log of a scale, the evidence is flat in that parameter...
-FLAT = 1e-4
-# ...and it is tried again at these distances, to see whether it is so everywhere.
+# A flat parameter is tried again at these distances, to see whether it is so everywhere.
 PROBES = 6.0, 12.0, 24.0, 48.0
 # At unit diagonal, a direction is undetermined if the information or the Hessian is below these.
 CONFOUNDED, UNCURVED = 1e-9, 1e-6
@@ -105,9 +103,9 @@ def _flat_parameters(optimiser: Optimiser) -> tuple[Mask, Mask] | None:
     If the search for that finds a higher point, move there and return None.
     """
     z, value, slopes = optimiser.at
-    gradient, information, rates = slopes.gradient, slopes.information, slopes.rates
+    gradient, rates = slopes.gradient, slopes.rates
     at_bound = optimiser.blocked.copy()
-    flat = ~at_bound & (information.diagonal() <= FLAT * rates**2)
+    flat = ~at_bound & optimiser.flat
     for k in np.flatnonzero(flat):
         inward = -np.copysign(1 / max(rates[k], 1), gradient[k])
         for distance in np.outer([inward, -inward], PROBES).ravel():

@@ -17,13 +17,14 @@ from sparseggm.fitting.problem import Problem
 from sparseggm.labels.arrays import MatrixLike
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Values
-from sparseggm.models.distribution import Distribution, wrap
+from sparseggm.models.distribution import Distribution
+from sparseggm.models.gaussian import Gaussian
+from sparseggm.models.information import InformationModel
+from sparseggm.models.leave_one_out import LeaveOneOut, cross_validate
 from sparseggm.models.quantiles import interval_tails
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from sparseggm.models.leave_one_out import LeaveOneOut
 
 M = TypeVar("M", covariant=True)  # the prior's class
 P = TypeVar("P", covariant=True)  # the posterior's
@@ -80,7 +81,10 @@ class Fit(Lazy, Generic[M, P]):
     def _posterior(self) -> P:
         evaluation = self._optimum.trial.evaluation
         evaluation.warn_if_poor()
-        return cast(P, evaluation.posterior())
+        posterior = evaluation.posterior()
+        if isinstance(self.prior, Gaussian) and isinstance(posterior, InformationModel):
+            return cast(P, posterior.to_gaussian())
+        return cast(P, posterior)
 
     def interval(self, name: str, level: float = 0.95) -> tuple[float | Values, float | Values]:
         """Return a parameter's confidence interval, which lies inside its bounds.
@@ -200,8 +204,7 @@ class Fit(Lazy, Generic[M, P]):
                 "filter gives innovations instead."
             )
         noise = self.parameters["noise_variance"] if noise is None else noise
-        prior = wrap(self._optimum.trial.evaluation.point.model)
-        return prior.leave_one_out(y, H, nodes=nodes, noise_variance=noise)
+        return cross_validate(self._optimum.trial.evaluation.point.model, y, H, nodes, noise)
 
     def integrate(self) -> IntegratedPosterior:
         """Return the posterior averaged over the parameters, as INLA does it [1]_.

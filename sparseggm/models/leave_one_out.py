@@ -8,6 +8,8 @@ from sparseggm.labels import Nodes
 from sparseggm.labels.arrays import MatrixLike
 from sparseggm.labels.values import Data, numbers_of
 from sparseggm.laws.base import LOG_2PI
+from sparseggm.laws.covariance.law import CovarianceLaw
+from sparseggm.laws.covariance.regression import Regression
 from sparseggm.laws.information.law import InformationLaw
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.observations import NOISE, checked_noise, read_with_places
@@ -41,13 +43,17 @@ class LeaveOneOut(NamedTuple):
 
 
 def cross_validate(
-    prior: InformationLaw, y: Data, H: MatrixLike | None, nodes: Nodes, noise: Data
+    prior: InformationLaw | CovarianceLaw, y: Data, H: MatrixLike | None, nodes: Nodes, noise: Data
 ) -> LeaveOneOut:
     """Return the result of `InformationModel.leave_one_out`."""
     from sparseggm.laws.leave_one_out import leave_one_out
 
     rows, places = read_with_places(prior.nodes, y, H, nodes, {NOISE: noise})
-    miss, variance = leave_one_out(prior, rows.with_noise(checked_noise(rows, rows.columns[NOISE])))
+    data = rows.with_noise(checked_noise(rows, rows.columns[NOISE]))
+    if isinstance(prior, CovarianceLaw):
+        miss, variance = Regression(prior, data).leave_one_out()
+    else:
+        miss, variance = leave_one_out(prior, data)
     log_density = -(LOG_2PI + np.log(variance) + np.nan_to_num(miss) ** 2 / variance) / 2
     shape = numbers_of(y, "y").shape
     result = LeaveOneOut(*(np.full(shape, np.nan) for _ in LeaveOneOut._fields))

@@ -253,6 +253,32 @@ def test_an_autoregression_steps_back_from_invalid_values():
     assert (np.abs(banded.parameters["ar"] - [1.2, -0.25]) < 3 * filtered.std["ar"]).all()
 
 
+@pytest.mark.parametrize("unit", [1e-5, 1, 1e5])
+def test_a_gaussian_process_whose_kernel_is_singular(unit):
+    rng = np.random.default_rng(0)
+    t = np.sort(rng.uniform(0, 10, 60))
+    y = np.sin(t) + rng.normal(0, 0.2, 60)
+
+    def kernel(std, length):
+        return std**2 * np.exp(-(((t - t[:, None]) / length) ** 2) / 2)
+
+    def loss(v):
+        return -stats.multivariate_normal.logpdf(y, cov=kernel(*v[:2]) + v[2] ** 2 * np.eye(60))
+
+    fit = sg.fit_parameters(
+        lambda std, length: sg.Gaussian(np.zeros(60), kernel(std, length / unit)),
+        y,
+        parameters={"std": POSITIVE, "length": POSITIVE},
+    )
+    assert fit.log_evidence == pytest.approx(-minimize(loss, [1, 1, 0.3]).fun, abs=1e-6)
+    K, noise = fit.prior.covariance(range(60)), fit.parameters["noise_variance"] * np.eye(60)
+    gain = np.linalg.solve(K + noise, K).T
+    assert fit.posterior.mean() == pytest.approx(gain @ y)
+    assert fit.posterior.variance() == pytest.approx((K - gain @ K).diagonal())
+    first = K[0, 1:] @ np.linalg.solve((K + noise)[1:, 1:], y[1:])
+    assert fit.leave_one_out().mean[0] == pytest.approx(first)
+
+
 def test_priors_count_on_their_own_scale_and_not_in_the_evidence():
     (build, y, H), prior = one_way(), stats.gamma(3, scale=0.1)
     fit = sg.fit_parameters(build, y, H, parameters={"variance": prior, "noise_variance": prior})

@@ -7,7 +7,7 @@ tree and node parallelism of Duff, "Parallel implementation of multifrontal sche
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import nullcontext
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from sparseggm import memory, threads
 from sparseggm.linalg.arrays import Values
@@ -85,7 +85,8 @@ class Threads:
             blocks.update(zip(send, sent, strict=True))
 
         is_light = task in (tasks.forward, tasks.backward) and (
-            sum(subtree.panel_size for subtree in subtrees) * columns_of(arguments[0][-1])
+            sum(subtree.panel_size for subtree in subtrees)
+            * columns_of(cast(Values, arguments[0][-1]))
             < THREADED_SOLVE
         )
         trunk, branches = _split(subtrees, 1 if is_light else threads.count())
