@@ -123,9 +123,9 @@ def test_co2_against_statsmodels(run):
 
     output, script = run("co2")
     found, cycle = script["fit"].parameters, [{"period": script["WEEKS"], "harmonics": 3}]
-    theirs = UnobservedComponents(
-        script["y"], "lltrend", freq_seasonal=cycle, use_exact_diffuse=True
-    ).filter([found[name] for name in ("noise", "level", "slope", "season")])
+    theirs = UnobservedComponents(script["y"], "lltrend", freq_seasonal=cycle).filter(
+        [found[name] for name in ("noise", "level", "slope", "season")]
+    )
     errors = script["held_out"] - theirs.forecast(len(script["held_out"]))
     error, coverage = figures(output, "Five years ahead")
     assert error == pytest.approx(np.sqrt((errors**2).mean()), abs=0.01) and coverage > 90

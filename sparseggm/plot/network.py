@@ -104,7 +104,8 @@ def graph(
     for name, colour in marked.items():
         ax.scatter(*places[members[name]].T, max(size, 40), colour, zorder=2, clip_on=False)
     for node, (x, y) in zip(nodes, places, strict=True) if len(nodes) <= MOST_LABELS else ():
-        ax.text(x, y, str(node), ha="center", va="center", fontsize=8, **LITERAL)
+        text = "\n".join(sorted(map(str, node))) if isinstance(node, frozenset) else str(node)
+        ax.text(x, y, text, ha="center", va="center", fontsize=8, **LITERAL)
     if asked:
         ax.set_title("Not separated" if path else "Separated")
     if marked:

@@ -12,6 +12,8 @@ POSITIVE = (0, np.inf)
 
 
 class Logistic(sg.Likelihood):
+    """Errors with heavier tails than the Gaussian's."""
+
     def log_density(self, y, eta, scale):
         return stats.logistic.logpdf(y, eta, scale)
 

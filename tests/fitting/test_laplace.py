@@ -11,19 +11,7 @@ from scipy import stats
 from scipy.special import expit
 
 import sparseggm as sg
-from tests.fitting.cases import POSITIVE, dense_laplace, infant_deaths
-
-
-class Logistic(sg.Likelihood):
-    """Errors with heavier tails than the Gaussian's."""
-
-    def log_density(self, y, eta, scale):
-        return stats.logistic.logpdf(y, eta, scale)
-
-    def derivatives(self, y, eta, scale):
-        t = np.tanh((y - eta) / scale / 2)
-        return t / scale, (t * t - 1) / scale**2 / 2, t * (t * t - 1) / scale**3 / 2
-
+from tests.fitting.cases import POSITIVE, Logistic, dense_laplace, infant_deaths
 
 EXPOSURE, OFFSET = np.linspace(0.5, 3, 90), np.cos(np.arange(90))
 LIKELIHOODS = {

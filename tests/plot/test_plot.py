@@ -160,3 +160,8 @@ def test_a_small_model_s_sparsity_is_labelled_in_the_order_of_elimination():
 def test_a_graph_with_no_numbers_is_drawn_with_its_directions():
     graph = sg.IndependenceGraph(nx.DiGraph([(0, 2), (1, 2)]))
     assert sg.plot.graph(graph, 0, 1).get_title() == "Separated"
+
+
+def test_a_clique_lists_its_members():
+    ax = sg.plot.graph(sg.chain(3).junction_tree())
+    assert {text.get_text() for text in ax.texts} == {"0\n1", "1\n2"}

@@ -30,7 +30,11 @@ def test_every_step_is_the_filters(case):
     assume(case.given() is not None)
     state, filtered = case.model.start(), case.model.filter(case.y)
     for t, reading in enumerate(case.y):
-        state = state.update(reading)
+        try:
+            state = state.update(reading)
+        except ValueError as error:  # noiseless sensors can multiply round-off at every step
+            assert "use filter" in str(error) and t > 1 and case.W.shape[2] < len(reading)
+            break
         close(state.log_likelihood, case.model.filter(case.y[: t + 1]).log_likelihood)
         known = np.isfinite(filtered.variance[t])
         assert_array_equal(np.isfinite(state.covariance.diagonal()), known)
