@@ -20,8 +20,10 @@ from sparseggm.linalg.arrays import Mask, Values
 MOST_STEPS, MOST_HALVINGS = 200, 20
 # The climb ends when less than this many nats are left to gain, or this share of the objective.
 TOLERANCE, ROUND_OFF = 2e-7, 1e-11
-# It also ends with NEARLY to gain by a step under SHORT. `optimum` then takes a last Newton step.
-NEARLY, SHORT = 1e-3, 5e-3
+# It also ends at a step under SHORT, if `optimum`'s last Newton step would meet the tolerance. That
+# leaves about the share LEFT of the gain.
+SHORT, LEFT = 5e-3, 2e-4
+NEARLY = 1e-3  # nats: a difference that round-off and plateaus may hide
 # Lengths are in the logs of the model's scales. A parameter that reaches the trust region's edge
 # takes its one-dimensional Newton step instead, up to LONGEST_STEP.
 TRUST_RADIUS, LONGEST_STEP = 2.0, 8.0
@@ -124,7 +126,7 @@ class Optimiser:
 
     def _is_last(self, step: Step) -> bool:
         is_short = np.abs(step.linear * self.at.slopes.rates).max(initial=0) < SHORT
-        return not step.cut.any() and step.gain < (NEARLY if is_short else self.tolerance)
+        return not step.cut.any() and step.gain * (LEFT if is_short else 1) < self.tolerance
 
     def _step(self, limits: Values) -> Step:
         """Return the best step that takes no parameter beyond its limit, where that is finite."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparseggm.errors import ConvergenceError
 from sparseggm.fitting.objective import Objective, Trial, small_steps
-from sparseggm.fitting.optimiser import IS_SMOOTH, NEARLY, Optimiser
+from sparseggm.fitting.optimiser import IS_SMOOTH, LEFT, NEARLY, Optimiser
 from sparseggm.fitting.start import first_trial
 from sparseggm.linalg.arrays import Integers, Mask, Values
 
@@ -73,7 +73,8 @@ def _checked_top(optimiser: Optimiser) -> Optimum:
         step = covariance @ gradient
         trial = objective.attempt(z + step)
         reach = np.abs(covariance) @ np.abs(gradient) * rates  # on a ridge, the step would cancel
-        is_short = gradient @ step < 4 * NEARLY and reach.max(initial=0) < SETTLED
+        is_near = gradient @ step * LEFT < 4 * optimiser.tolerance
+        is_short = bool(is_near and reach.max(initial=0) < SETTLED)
         if trial is None or trial.value < value - optimiser.tolerance:
             del trial  # frees its factor
             trial, is_short = objective.attempt(z), False

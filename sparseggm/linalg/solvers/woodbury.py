@@ -151,10 +151,10 @@ class Woodbury(Solver):
                     amounts.append(correction.W.T @ b)
                 else:
                     b = correction.project_transposed(b)
-        x = self.base.solve(b[: self.n])
-        if len(self.noise):
-            x = np.vstack([x, self.noise[:, None] * b[self.n :]])
-        return self._corrected(x, amounts[::-1])
+            x = self.base.solve(b[: self.n])
+            if len(self.noise):
+                x = np.vstack([x, self.noise[:, None] * b[self.n :]])
+            return self._corrected(x, amounts[::-1])
 
     def sample(self, size: int, rng: np.random.Generator) -> Values:
         x = self.base.sample(size, rng).T
