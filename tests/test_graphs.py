@@ -47,6 +47,7 @@ def test_every_other_script_runs(run):
         assert run(name)[0]
 
 
+@pytest.mark.slow
 def test_terrain(run):
     output, _ = run("terrain")
     *_, noise, added = figures(output, "Maximum evidence")

@@ -66,6 +66,8 @@ class Measurements(LatentData):
         super().__init__(prior, rows)
         self.dispersions = () if NOISE in rows.columns else (NOISE,)
         measured(rows, {NOISE: 1.0})  # checks a noise that is given
+        if self.dispersions and prior.canonical.structure.declared and not np.ptp(rows.y):
+            raise ValueError(f"Every y is {rows.y[0]:g}, so there is no {NOISE} to fit. Pass one.")
 
     def at(self, dispersions: Mapping[str, float]) -> Observations:
         return measured(self.rows, dispersions)._replace(normal=self._normal)

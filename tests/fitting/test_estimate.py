@@ -424,6 +424,7 @@ def test_ctrl_c_stops_it_and_a_terminal_shows_progress(monkeypatch):
         ({"parameters": {"variance": (-2, -1)}}, "refused variance=-1.5.*negative.*Pass a guess"),
         ({"noise_variance": 1, "likelihood": sg.Poisson()}, "not both"),
         ({"noise_variance": -1}, "noise_variance must be finite and not negative"),
+        ({"y": np.ones(60)}, "Every y is 1"),
         ({"y": np.ones(5)}, "one value per row of H"),
         ({"H": np.zeros((60, 13))}, "improper.*level"),
     ],
