@@ -48,7 +48,7 @@ class SelectedInverse(Lazy):
         if own.pattern.equals(wanted):
             return own.data
         key = "places", own.pattern, wanted, start
-        places = recall(key, lambda: _padded(wanted, start, own.n).places_in(own.pattern))
+        places = recall(key, lambda: wanted.places_in(own.pattern, start))
         if places.min(initial=0) < 0:  # as at a correlation of zero
             return self.solver.selected_inverse(_padded(wanted, start, own.n))
         return own.data.take(places)

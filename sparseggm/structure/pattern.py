@@ -24,12 +24,16 @@ class Pattern(NamedTuple):
     def equals(self, other: "Pattern") -> bool:
         return all(a is b or np.array_equal(a, b) for a, b in zip(self, other, strict=True))
 
-    def places_in(self, other: "Pattern") -> Indices:
-        """Return where another pattern of the same size stores each entry, or -1 if it does not."""
-        own, others = (p.entry_rows() * np.int64(self.n) + p.indices for p in (self, other))
+    def places_in(self, other: "Pattern", start: int = 0) -> Indices:
+        """Return where another pattern stores each entry, or -1 if it does not.
+
+        This one is a diagonal block of the other's, from the node `start` on.
+        """
+        bounds = other.indptr[start : start + self.n + 1]
+        rows = Pattern(bounds - bounds[0], other.indices[bounds[0] : bounds[-1]] - np.int32(start))
+        own, others = (p.entry_rows() * np.int64(other.n) + p.indices for p in (self, rows))
         places = others.searchsorted(own).astype(np.int32)
-        places[np.append(others, -1)[places] != own] = -1
-        return places
+        return np.where(np.append(others, -1)[places] == own, places + bounds[0], np.int32(-1))
 
     def degrees(self) -> Indices:
         """Count each node's neighbours, if all nodes have a loop or none has."""
