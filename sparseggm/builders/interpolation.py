@@ -11,9 +11,10 @@ from scipy import sparse
 from sparseggm.geometry.mesh import Mesh, column_names
 from sparseggm.kernels.matrices.interpolation import OUTSIDE, multilinear_rows
 from sparseggm.labels.arrays import row_name
-from sparseggm.labels.base import Labels, Layout, Subset
+from sparseggm.labels.base import Labels, Subset
 from sparseggm.labels.forms import plain
 from sparseggm.labels.grid import Coordinate
+from sparseggm.labels.layout import Layout
 from sparseggm.labels.places import MeshLabels, Placed
 from sparseggm.labels.times import Times, positions_of
 from sparseggm.labels.values import Axis, Data, as_floats, first_axis, remember_rows

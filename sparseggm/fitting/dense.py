@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sparseggm.fitting.latent import measured, spread_of
+from sparseggm.fitting.latent import free_noise, measured, spread_of
 from sparseggm.fitting.protocol import Dataset, Evaluation, Model, Neighbours, Point
 from sparseggm.laws.covariance.law import CovarianceLaw
 from sparseggm.laws.covariance.regression import Regression, moments_of
@@ -14,14 +14,13 @@ from sparseggm.laws.information.observations import Observations
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.distribution import Distribution, wrap
 from sparseggm.models.gaussian import Gaussian
-from sparseggm.models.observations import NOISE, ObservedRows
+from sparseggm.models.observations import ObservedRows
 
 
 class DenseData(Dataset[CovarianceLaw]):
     def __init__(self, prior: CovarianceLaw, rows: ObservedRows) -> None:
         self.rows, self._spread = rows, spread_of(rows.y, about_mean=bool(prior.mean().any()))
-        self.dispersions = () if NOISE in rows.columns else (NOISE,)
-        self.at(Point(prior, {NOISE: 1.0}))
+        self.dispersions = free_noise(rows)
 
     def read(self, model: Model) -> CovarianceLaw:
         if not isinstance(model, Gaussian) or len(model) != len(self.rows.nodes):

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from sparseggm.models.statespace import StateSpaceModel
     from sparseggm.models.statespace.results import Smoothed
 
-# This decrement leaves the evidence about 1e-7 nats off: enough here, since it is not differenced.
+# This decrement leaves the evidence about 1e-7 nats off, which is within a fit's tolerance.
 NEAR_THE_MODE = 1e-14
 
 D = TypeVar("D", bound="Distribution")

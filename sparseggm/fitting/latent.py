@@ -64,8 +64,7 @@ class Measurements(LatentData):
 
     def __init__(self, prior: InformationLaw, rows: ObservedRows) -> None:
         super().__init__(prior, rows)
-        self.dispersions = () if NOISE in rows.columns else (NOISE,)
-        measured(rows, {NOISE: 1.0})  # checks a noise that is given
+        self.dispersions = free_noise(rows)
         if self.dispersions and prior.canonical.structure.declared and not np.ptp(rows.y):
             raise ValueError(f"Every y is {rows.y[0]:g}, so there is no {NOISE} to fit. Pass one.")
 
@@ -81,6 +80,12 @@ class Measurements(LatentData):
     def spread(self) -> float:
         prior = self._first.canonical
         return spread_of(self.rows.y, bool(prior.structure.declared) or not prior.is_centred)
+
+
+def free_noise(rows: ObservedRows) -> tuple[str, ...]:
+    """Return the noise's name if it is to be fitted, or else check the one that is given."""
+    measured(rows, {NOISE: 1.0})
+    return () if NOISE in rows.columns else (NOISE,)
 
 
 def measured(rows: ObservedRows, dispersions: Mapping[str, float]) -> Observations:

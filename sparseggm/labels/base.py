@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import date
 from enum import Enum
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias, overload
+from typing import Any, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +23,7 @@ from sparseggm.labels.forms import (
     plain,
     refuse_set,
 )
+from sparseggm.labels.layout import Layout
 from sparseggm.labels.matching import match_listed, match_nodes, moves, names_nodes, pick, turned
 from sparseggm.labels.values import Axes, Axis, Data, axes_of, first_axis, numbers_of
 from sparseggm.lazy import cached_property
@@ -38,57 +38,6 @@ OneNode: TypeAlias = str | bytes | tuple[Node, ...] | float | np.generic | date 
 FEW = 16
 # Iteration makes this many labels at a time, to hold few Python objects.
 BATCH = 4096
-
-
-class Layout(NamedTuple):
-    """Where nodes stand in an array, which has the labels `axes` along its axes."""
-
-    axes: tuple[Labels, ...]
-    periodic: tuple[bool, ...]
-    cells: NDArray[np.integer] | None = None
-    """Each node's flat position in the array, or None if the nodes fill it in C order."""
-    domain: NDArray[np.integer] | None = None
-    """The cells that a mask kept, or None for all. Those that are not nodes have been left out."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(map(len, self.axes))
-
-    @property
-    def dims(self) -> list[Hashable]:
-        """The names of the axes, which only a labelled mask gives."""
-        return [getattr(axis, "dim", None) for axis in self.axes]
-
-    @property
-    def places(self) -> tuple[NDArray[np.intp], ...]:
-        """Each node's position along each axis."""
-        cells = np.arange(math.prod(self.shape)) if self.cells is None else self.cells
-        return np.unravel_index(cells, self.shape)
-
-    def take(self, indices: NDArray[np.integer]) -> Layout:
-        return self._replace(cells=indices if self.cells is None else self.cells[indices])
-
-    def refuse_mirrored_mask(self, k: int, name: str) -> None:
-        """Raise if it matters whether a mask with no labels is reversed on axis k, as data are."""
-        if self.domain is not None and self.axes[k].is_numbered:
-            kept = np.bincount(self.domain, minlength=math.prod(self.shape)).reshape(self.shape)
-            if not np.array_equal(kept, np.flip(kept, k)):
-                raise ValueError(
-                    f"The grid's mask is ambiguous: it has no labels, and {name} is reversed by "
-                    "its coordinates, as a north-up raster is. Pass the mask as a DataArray too."
-                )
-
-    def gather(self, array: Values) -> Values:
-        """Return each node's entry of an array of this shape."""
-        return array.ravel() if self.cells is None else array.ravel()[self.cells]
-
-    def scatter(self, values: Values) -> Values:
-        """Lay out a last axis with a value per node, with NaN where there is no node."""
-        if self.cells is not None:
-            filled = np.full((*values.shape[:-1], math.prod(self.shape)), np.nan)
-            filled[..., self.cells] = values
-            values = filled
-        return values.reshape(values.shape[:-1] + self.shape)
 
 
 class Labels(Sequence[Any]):

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.errors import UnknownNodeError
-from sparseggm.labels.base import Labels, Layout, Node, Subset
+from sparseggm.labels.base import Labels, Node, Subset
 from sparseggm.labels.forms import Listed, as_list
+from sparseggm.labels.layout import Layout
 from sparseggm.labels.simple import ListedLabels
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices

@@ -9,8 +9,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparseggm.labels.base import Labels, Layout, Node, Subset
+from sparseggm.labels.base import Labels, Node, Subset
 from sparseggm.labels.forms import Listed, as_integer_rows, as_list, as_whole, plain
+from sparseggm.labels.layout import Layout
 from sparseggm.labels.simple import ListedLabels, RangeLabels
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices

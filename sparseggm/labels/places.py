@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.labels.base import Labels, Layout, Node
+from sparseggm.labels.base import Labels, Node
 from sparseggm.labels.forms import Listed
+from sparseggm.labels.layout import Layout
 from sparseggm.labels.matching import BY_POSITION
 from sparseggm.labels.simple import RangeLabels
 from sparseggm.linalg.arrays import Indices, Values

@@ -8,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.labels.base import Labels, Layout
+from sparseggm.labels.base import Labels
 from sparseggm.labels.forms import Listed
+from sparseggm.labels.layout import Layout
 from sparseggm.labels.places import Placed, fractional_indices
 from sparseggm.labels.values import as_floats
 from sparseggm.linalg.arrays import Values

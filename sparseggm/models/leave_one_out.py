@@ -9,7 +9,6 @@ from sparseggm.labels.arrays import MatrixLike
 from sparseggm.labels.values import Data, numbers_of
 from sparseggm.laws.base import LOG_2PI
 from sparseggm.laws.covariance.law import CovarianceLaw
-from sparseggm.laws.covariance.regression import Regression
 from sparseggm.laws.information.law import InformationLaw
 from sparseggm.linalg.arrays import Values
 from sparseggm.models.observations import NOISE, checked_noise, read_with_places
@@ -46,6 +45,7 @@ def cross_validate(
     prior: InformationLaw | CovarianceLaw, y: Data, H: MatrixLike | None, nodes: Nodes, noise: Data
 ) -> LeaveOneOut:
     """Return the result of `InformationModel.leave_one_out`."""
+    from sparseggm.laws.covariance.regression import Regression
     from sparseggm.laws.leave_one_out import leave_one_out
 
     rows, places = read_with_places(prior.nodes, y, H, nodes, {NOISE: noise})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.labels.base import Layout
+from sparseggm.labels.layout import Layout
 from sparseggm.labels.places import MeshLabels
 from sparseggm.labels.values import Data
 from sparseggm.models.distribution import Distribution

@@ -7,7 +7,6 @@ Processes for Machine Learning (2006), sections 2.2 and 5.4.
 import numpy as np
 
 from sparseggm.labels import as_labels
-from sparseggm.laws.base import LOG_2PI
 from sparseggm.laws.covariance.law import CovarianceLaw, require_dense
 from sparseggm.laws.information.observations import Observations
 from sparseggm.lazy import Lazy, once
@@ -26,25 +25,23 @@ def moments_of(prior: CovarianceLaw, data: Observations) -> tuple[Values, Values
 class Regression(Lazy):
     def __init__(self, prior: CovarianceLaw, data: Observations) -> None:
         self.prior, self.data = prior, data
-        self._mean, self._V = moments_of(prior, data)
-        self._root = CovarianceLaw(self._mean, self._V, as_labels(None, len(data.y))).root
-        if len(self._root.dependent):
+        self._of_y = CovarianceLaw(*moments_of(prior, data), as_labels(None, len(data.y)))
+        if len(self._of_y.root.dependent):
             raise ValueError(
                 "The data determine one another, so they need a larger noise_variance."
             )
 
     def log_evidence(self) -> float:
-        u = self._root.whiten((self.data.y - self._mean)[:, None])
-        return -float(len(u) * LOG_2PI + self._root.log_pseudo_determinant + np.square(u).sum()) / 2
+        return float(self._of_y.logpdf(self.data.y[None])[0])
 
     @once
     def inverse(self) -> Values:
-        return gram(self._root.whitener().T)
+        return gram(self._of_y.root.whitener().T)
 
     @once
     def weights(self) -> Values:
         """V⁻¹(y − Hμ)."""
-        return self.inverse @ (self.data.y - self._mean)
+        return self.inverse @ (self.data.y - self._of_y.mean())
 
     def leave_one_out(self) -> tuple[Values, Values]:
         """Return each datum less its prediction from the others, and the variance of that."""
@@ -54,8 +51,8 @@ class Regression(Lazy):
         prior, cross = self.prior, self.data.times(self.prior.matrix)
         n, size = len(prior), len(prior) + len(cross)
         require_dense(size)
-        mean = np.append(prior.mean(), self._mean)
-        matrix = np.block([[prior.matrix, cross.T], [cross, self._V]])
+        mean = np.append(prior.mean(), self._of_y.mean())
+        matrix = np.block([[prior.matrix, cross.T], [cross, self._of_y.matrix]])
         joint = CovarianceLaw(mean, matrix, as_labels(None, size), prior.epsilon)
         posterior = joint.condition(np.arange(n, size, dtype=np.int32), self.data.y)
         posterior.nodes = prior.nodes

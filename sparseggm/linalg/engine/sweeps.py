@@ -90,8 +90,8 @@ class Threads:
             < THREADED_SOLVE
         )
         trunk, branches = _split(subtrees, 1 if is_light else threads.count())
-        heavy = {index for index in trunk if subtrees[index].work > THREADED_WORK}
-        heavy = heavy if task in (tasks.factor, tasks.invert) else set()
+        is_cubic = task in (tasks.factor, tasks.invert)
+        heavy = {index for index in trunk if is_cubic and subtrees[index].work > THREADED_WORK}
         # One limit around them all spares each task a change of the libraries' settings.
         with nullcontext() if heavy else threads.serial_blas():
             if upward:
