@@ -35,7 +35,7 @@ def against_r(report, tmp_path):
         table.to_csv(tmp_path / "data.csv", index=False)
         for name, matrix in matrices.items():
             mmwrite(tmp_path / f"{name}.mtx", matrix)
-        rscript, own, theirs, estimates = os.environ.get("RSCRIPT"), [], [], None
+        rscript, own, theirs = os.environ.get("RSCRIPT"), [], []
         ours()  # compiles
         for _ in range(rounds):
             if rscript:
@@ -48,8 +48,9 @@ def against_r(report, tmp_path):
             start, fit = time.perf_counter(), ours()
             own.append(time.perf_counter() - start)
         report(job, min(own), {peer: min(theirs, default=None)}, target, _seconds)
-        found = np.array(list(fit.parameters.values()))
-        return found, found if estimates is None else np.array(estimates)
+        if not rscript:
+            pytest.skip(f"timed, but there is no RSCRIPT to compare with {peer}'s estimates")
+        return np.array(list(fit.parameters.values())), np.array(estimates)
 
     return run
 
