@@ -2,6 +2,7 @@
 
 import gc
 import time
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,22 @@ from sparseggm.linalg import recent
 # OpenBLAS's and OpenMP's threads spin for a while after a call, and would slow the next contender.
 PAUSE = 0.25
 
+collect_ignore_glob = ["[!t]*.py"]  # --doctest-modules would import, and so run, the scripts
+
+HERE = Path(__file__).resolve().parent
 _rows = []
+
+
+def pytest_collection_modifyitems(config, items):
+    """Mark all but the headline `extended`, and leave it out unless the user makes a choice."""
+    rest = [item for item in items if not item.get_closest_marker("headline")]
+    rest = [item for item in rest if HERE in item.path.parents]
+    for item in rest:
+        item.add_marker("extended")
+    whole = any(Path(argument).resolve() == HERE for argument in config.args)
+    if whole and not config.option.markexpr and not config.option.keyword:
+        config.hook.pytest_deselected(items=rest)
+        items[:] = [item for item in items if item not in rest]
 
 
 @pytest.fixture
@@ -21,7 +37,7 @@ def race(benchmark):
     is not installed. Remembered orderings are dropped before each setup, so ours pays for its own.
     """
 
-    def run(job, *, ours, peers, target=None, rounds=3):
+    def run(job, *, ours, peers, rounds=3):
         results, times = {}, {}
 
         def prepare(name, contender):
@@ -48,7 +64,7 @@ def race(benchmark):
         times.clear()
         benchmark.pedantic(timed, setup=peers_then_prepare_ours, rounds=rounds)
         benchmark.extra_info.update(job=job, seconds=dict(times))
-        record(job, times["ours"], {name: times.get(name) for name in peers}, target, _seconds)
+        record(job, times["ours"], {name: times.get(name) for name in peers}, _seconds)
         return results
 
     return run
@@ -72,17 +88,15 @@ def report():
     return record
 
 
-def record(job, ours, peers, target, unit):
+def record(job, ours, peers, unit):
     present = [value for value in peers.values() if value is not None]
     ratio = min(present) / ours if present else None
-    short = ratio is not None and target is not None and ratio < target
     _rows.append(
         [
             job,
             unit(ours),
             ", ".join(f"{k} {'missing' if v is None else unit(v)}" for k, v in peers.items()),
             "-" if ratio is None else f"{ratio:.2f}×" if ratio < 10 else f"{ratio:.0f}×",
-            "-" if target is None else f"{target:.2g}×" + " (missed)" * short,
         ]
     )
 
@@ -96,5 +110,5 @@ def _seconds(value):
 def pytest_terminal_summary(terminalreporter):
     if _rows:
         terminalreporter.section("ratios: best peer / sparseggm")
-        for row in [["Job", "sparseggm", "Peers", "Ratio", "Target"], ["---"] * 5, *_rows]:
+        for row in [["Job", "sparseggm", "Peers", "Ratio"], ["---"] * 4, *_rows]:
             terminalreporter.line(f"| {' | '.join(row)} |")

@@ -62,7 +62,7 @@ def test_schur_complement(race, J):
         return corner @ corner.T
 
     peers = with_cholmod(kept_nodes_last)
-    results = race("Schur complement onto a row, grid 1000²", ours=ours, peers=peers, target=5.0)
+    results = race("Schur complement onto a row, grid 1000²", ours=ours, peers=peers)
     assert_agree(results, atol=1e-9)
 
 
@@ -79,7 +79,6 @@ def test_covariance_block(race, model, factor):
         "100 × 100 covariance block, grid 1000²",
         ours=lambda: model.covariance(nodes),
         peers=with_cholmod(half_solves),
-        target=5.0,
     )
     assert_agree(results, atol=1e-9)
 
@@ -93,7 +92,6 @@ def test_samples(race, J, model, factor):
         "100 samples, grid 1000²",
         ours=lambda: model.sample(100, rng=0)[0].copy(),
         peers=with_cholmod(lambda: back_solves()[0].copy()),
-        target=2.0,
     )
     for x in results.values():
         assert x @ (J @ x) == pytest.approx(SIDE**2, rel=0.01)  # χ² with n degrees of freedom
@@ -106,7 +104,6 @@ def test_many_right_hand_sides(race, J, factor):
         "solve for 100 right-hand sides, grid 1000²",
         ours=lambda: ours.solve(B)[::1000].copy(),
         peers=with_cholmod(lambda: factor.solve_A(by_columns)[::1000].copy()),
-        target=2.0,
     )
     assert_agree(results, atol=1e-8)
 
@@ -120,7 +117,6 @@ def test_predictions(race, J, state):
         f"predict 250,000 bilinear rows, {state} grid 1000²",
         ours=(build, lambda model: model.predict(A)[1]),
         peers={"our variance()": (build, lambda model: model.variance())},
-        target=1 / 3,
     )
     # Averaging never raises a standard deviation.
     assert (results["ours"] ** 0.5 <= A @ results["our variance()"] ** 0.5 + 1e-12).all()

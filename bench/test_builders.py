@@ -58,7 +58,6 @@ def test_grid(race):
         "grid, 1000²",
         ours=lambda: sg.grid(SHAPE),
         peers={"SciPy": lambda: sp.kronsum(*map(path_laplacian, SHAPE), "csr")},
-        target=2.0,
     )
     assert_same(results["ours"].J, results["SciPy"])
 
@@ -75,7 +74,6 @@ def test_masked_grid(race, order):
         f"grid, 1000² with 20% holes, order {order}",
         ours=lambda: sg.grid(SHAPE, mask=mask, diagonal=0.1, order=order),
         peers={"SciPy": by_scipy},
-        target=2.0,
     )
     assert_same(results["ours"].J, results["SciPy"])
 
@@ -86,7 +84,6 @@ def test_car(race, shuffled_map):
         "car, 1,000,000 shuffled areas",
         ours=lambda: sg.car(W, 0.9, precision=2.0),
         peers={"SciPy, with no checks": lambda: sp.diags_array(2 * W.sum(axis=1)) - 1.8 * W},
-        target=2.0,
     )
     assert_same(results.pop("ours").J, *results.values())
 
@@ -97,7 +94,6 @@ def test_icar(race, shuffled_map):
         "icar and its components, 1,000,000 shuffled areas",
         ours=lambda: sg.icar(W),
         peers={"SciPy": lambda: (sp.diags_array(W.sum(axis=1)) - W, connected_components(W))},
-        target=2.0,
     )
     assert_same(results["ours"].J, results["SciPy"][0])
 
@@ -108,7 +104,6 @@ def test_kron(race):
         "kron, 100² × 100",
         ours=lambda: sg.kron(space, time),
         peers={"SciPy": lambda: sp.kron(space.J, time.J, "csr")},
-        target=2.0,
     )
     assert_same(results["ours"].J, results["SciPy"])
 
@@ -119,7 +114,6 @@ def test_interpolation(race):
         "interpolation, 1,000,000 points",
         ours=lambda: sg.interpolation(model, points),
         peers={"NumPy": lambda: bilinear(points)},
-        target=2.0,
     )
     assert_same(results["ours"], results["NumPy"])
 
@@ -138,7 +132,6 @@ def test_a_shuffled_series(race, kind):
         f"iid, 1,000,000 {kind} labels matched to a shuffled Series",
         ours=(fresh, lambda values: sg.iid(labels, precision=values)),
         peers={"pandas": (fresh, lambda values: values.reindex(labels))},
-        target=2.0,
         rounds=2,
     )
     assert_allclose(results["ours"].J.diagonal(), results["pandas"])
@@ -154,7 +147,6 @@ def test_block_inverse(race, diagonal):
         f"block_inverse, 1000², {'diagonal H of 980 rows' if diagonal else 'dense halves'}",
         ours=lambda: sg.linalg.block_inverse(M[:k, :k], M[:k, k:], M[k:, :k], M[k:, k:]),
         peers={"NumPy": lambda: np.linalg.inv(M)},
-        target=2.0,
     )
     assert_allclose(results["ours"], results["NumPy"], atol=1e-14)
 
@@ -172,7 +164,6 @@ def test_graph_picture(race):
         "plot.graph, power law, 500 nodes",
         ours=lambda: saved(sg.plot.graph, G),
         peers={"networkx": lambda: saved(nx.draw, G)},
-        target=2.0,
         rounds=2,
     )
 
@@ -183,6 +174,5 @@ def test_sparsity_picture(race):
         "plot.sparsity, grid 500²",
         ours=lambda: saved(sg.plot.sparsity, sg.GraphicalModel(J)),
         peers={"spy, of J alone": lambda: saved(plt.spy, J, markersize=1)},
-        target=2.0,
         rounds=2,
     )

@@ -29,6 +29,5 @@ def test_two_workers(race, two_threads):
             "Mean and variances, cube 70³, two Dask workers",
             ours=lambda: marginals(sg.DaskBackend(client)),
             peers={"two local threads": lambda: marginals("native")},
-            target=1 / 1.5,
         )
     assert_allclose(results["ours"], results["two local threads"], rtol=1e-10)

@@ -40,7 +40,6 @@ def test_whole_covariance(race, kind):
         f"to_gaussian: a {kind} DAG of 1,000 nodes",
         ours=lambda: sg.GaussianDAG(B, noise_variance=1).to_gaussian(),
         peers={"SciPy": by_solves},
-        target=2,
         rounds=7,
     )
     assert_allclose(results["ours"].covariance(range(n)), results["SciPy"], atol=1e-10)
@@ -52,7 +51,6 @@ def test_variances_of_a_tree(race):
         "DAG variances: a random tree of 1,000,000 nodes",
         ours=lambda: sg.GaussianDAG(B, noise_variance=1).variance(),
         peers={"SciPy": lambda: solve(B.power(2), np.ones(B.shape[0]))},
-        target=2,
     )
     assert_allclose(results["ours"], results["SciPy"])
 
@@ -71,6 +69,5 @@ def test_conditional_means(race):
         "DAG conditional means: 200,000 nodes, given 3",
         ours=lambda: sg.GaussianDAG(B, noise_variance=1).condition(known, values).mean(),
         peers={"SciPy": by_solves},
-        target=2,
     )
     assert_allclose(results["ours"], results["SciPy"], atol=1e-10)

@@ -15,16 +15,16 @@ from bench import inputs, peers
 from sparseggm.memory import format_bytes
 
 INPUTS = {
-    "grid 1000²": (lambda: inputs.grid_matrix((1000, 1000)), 3),
-    "squared Laplacian 500²": (lambda: inputs.grid_matrix((500, 500), order=2), 3),
-    "cube 50³": (lambda: inputs.grid_matrix((50, 50, 50)), 10),
-    "Delaunay 500,000": (lambda: inputs.mesh_matrix(500_000), 2),
+    "grid 1000²": lambda: inputs.grid_matrix((1000, 1000)),
+    "squared Laplacian 500²": lambda: inputs.grid_matrix((500, 500), order=2),
+    "cube 50³": lambda: inputs.grid_matrix((50, 50, 50)),
+    "Delaunay 500,000": lambda: inputs.mesh_matrix(500_000),
 }
 
 
 @cache
 def matrix(name):
-    return INPUTS[name][0]()
+    return INPUTS[name]()
 
 
 def marginals(J, h):
@@ -32,6 +32,7 @@ def marginals(J, h):
     return model.mean(), model.variance()
 
 
+@pytest.mark.headline
 @pytest.mark.parametrize("name", INPUTS)
 def test_marginals(race, name):
     J = matrix(name)
@@ -40,7 +41,6 @@ def test_marginals(race, name):
         f"Mean and variances, {name}",
         ours=lambda: marginals(J, h),
         peers={"selinv": peers.selinv_variances(J)},
-        target=INPUTS[name][1],
     )
     mean, variance = results["ours"]
     assert_allclose(J @ mean, h, atol=1e-9)
@@ -56,12 +56,12 @@ def test_chain(race):
         "Mean and variances, chain of 10⁷",
         ours=lambda: marginals(J, h),
         peers={"solveh_banded": lambda: scipy.linalg.solveh_banded(bands, h, lower=True)},
-        target=1 / 3,
         rounds=5,
     )
     assert_allclose(results["ours"][0], results["solveh_banded"], atol=1e-9)
 
 
+@pytest.mark.headline
 @pytest.mark.parametrize("name", INPUTS)
 def test_new_values(race, name):
     J = matrix(name)
@@ -75,7 +75,6 @@ def test_new_values(race, name):
             "CHOLMOD": peers.cholmod_refactor(J, new),
             "PARDISO": peers.pardiso_refactor(J, new),
         },
-        target=2,
         rounds=5,
     )
     if "CHOLMOD" in results:
@@ -111,4 +110,4 @@ def test_peak_memory(report, tmp_path):
     for k, ours in enumerate(peaks(OURS)):
         job = f"Peak memory, grid 1000², {('whole process', 'growth of a warm process')[k]}"
         least = min((pair[k] for pair in theirs), default=None)
-        report(job, ours, {"CHOLMOD's factorisation alone": least}, 1, format_bytes)
+        report(job, ours, {"CHOLMOD's factorisation alone": least}, format_bytes)

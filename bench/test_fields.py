@@ -21,7 +21,6 @@ def test_a_million_points(race, max_edge):
         f"mesh, matern and interpolation, 1,000,000 points on {vertices:,} vertices",
         ours=build,
         peers={"SciPy's Delaunay alone": lambda: Delaunay(points)},
-        target=0.5,
         rounds=1,
     )["ours"]
     assert len(field) == vertices

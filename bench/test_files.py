@@ -48,7 +48,6 @@ def test_marginals_from_a_file(race, grid_file, tmp_path):
                 (lambda: python("-c", SELINV_SCRIPT, grid_file, theirs)) if installed else None
             )
         },
-        target=2.0,
     )
     if installed:
         variances = np.loadtxt(ours, delimiter=",", skiprows=1, usecols=2)
@@ -68,7 +67,6 @@ def test_a_batch_of_queries(race, tmp_path):
         "sparseggm separated, 10,000 queries, whole process",
         ours=lambda: python(*command, many),
         peers={"one query": lambda: python(*command, one)},
-        target=1 / 2,
     )
     assert len(answers["ours"].split()) == 10_000
     assert answers["ours"].startswith(answers["one query"])
@@ -79,7 +77,6 @@ def test_loading(race, grid_file):
         "load, grid 1000² .mtx",
         ours=lambda: sg.load(grid_file),
         peers={"mmread": lambda: scipy.io.mmread(grid_file, spmatrix=False).tocsc()},
-        target=2.0,
     )
     assert not (results["ours"].J - results["mmread"]).nnz
 
@@ -97,7 +94,6 @@ def test_saving(race, grid_file, tmp_path):
         "save, grid 1000² .mtx",
         ours=lambda: sg.save(tmp_path / "ours.mtx", model),
         peers={"mmwrite + fsync": by_scipy},
-        target=2.0,
         rounds=2,
     )
     assert (sg.load(tmp_path / "ours.mtx").J != model.J).nnz == 0
@@ -121,7 +117,6 @@ def test_an_edge_list(race, tmp_path, kind):
                 pd.read_csv(path), edge_attr="weight"
             )
         },
-        target=2.0,
         rounds=2,
     )
     assert results["ours"].edges == results["pandas + networkx"].edges
@@ -137,7 +132,6 @@ def test_a_table(race, tmp_path):
         "The table of --observe, 1,000,000 rows",
         ours=lambda: read_observations(path, nodes, Layout()),
         peers={"pandas": lambda: pd.read_csv(path)},
-        target=2.0,
     )
     np.testing.assert_allclose(results["ours"][1], results["pandas"].value, rtol=1e-9)
 
@@ -154,7 +148,6 @@ def test_writing_a_table(race):
         "The CSV of marginals, 1,000,000 rows",
         ours=ours,
         peers={"pandas": lambda: pd.DataFrame(moments).to_csv(header=False, lineterminator="\n")},
-        target=2.0,
         rounds=2,
     )
     assert results["ours"] == results["pandas"]

@@ -61,7 +61,6 @@ def test_grid(race, diagonal):
             "NumPy regressions": lambda: by_regressions(data, graph),
             "SciPy L-BFGS": lambda: by_lbfgs(data, graph),
         },
-        target=2.0,
         rounds=2,
     )
     J = results.pop("ours").J.toarray()

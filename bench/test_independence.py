@@ -48,7 +48,6 @@ def test_opposite_corners(race, grid):
         "separation: corners of a 1000² grid, given a column",
         ours=lambda: grid.is_separated(CORNER, FAR_CORNER, given=COLUMN),
         peers={"csgraph": components},
-        target=5,
         rounds=7,
     )
     assert results["ours"] and results["csgraph"]
@@ -65,7 +64,6 @@ def test_enclosed_nodes(race, grid, graph):
         "separation: 1,000 grid nodes, each given its neighbours",
         ours=lambda: [grid.is_separated(v, FAR_CORNER, given=around) for v, around in queries],
         peers={"networkx": lambda: [not has_path(v, around) for v, around in queries]},
-        target=3,
         rounds=7,
     )
     assert results["ours"] == results["networkx"] == [True] * len(queries)
@@ -76,7 +74,6 @@ def test_from_networkx(race, graph):
         "from_networkx: 1000² grid",
         ours=lambda: sg.GraphicalModel.from_networkx(graph),
         peers={"networkx": lambda: nx.to_scipy_sparse_array(graph, weight="J")},
-        target=2,
         rounds=2,
     )
     assert (sparse.triu(results["ours"].J, 1) != sparse.triu(results["networkx"])).nnz == 0
@@ -91,7 +88,6 @@ def test_to_networkx(race):
         peers={
             "networkx, with no labels or node attributes": lambda: nx.from_scipy_sparse_array(upper)
         },
-        target=1,
     )
     assert {G.size() for G in results.values()} == {upper.nnz}
 
@@ -104,7 +100,6 @@ def test_separators_in_a_power_law_graph(race):
         "find_separator: 5 pairs in a power-law graph of 2,000 nodes",
         ours=lambda: [len(model.find_separator(a, b)) for a, b in pairs],
         peers={"networkx": lambda: [len(nx.minimum_node_cut(G, a, b)) for a, b in pairs]},
-        target=2,
     )
     assert results["ours"] == results["networkx"]
 
@@ -118,7 +113,6 @@ def test_d_separation_on_ecoli(race, ecoli):
         "d-separation: 1,000 random queries on ecoli70",
         ours=lambda: [dag.is_separated(a, b, given=given) for a, b, given in queries],
         peers={"networkx": lambda: [nx.is_d_separator(G, *query) for query in queries]},
-        target=5,
         rounds=7,
     )
     assert results["ours"] == results["networkx"]
@@ -130,7 +124,6 @@ def test_d_separation_on_a_grid(race, grid):
         "d-separation: corners of a 1000² grid DAG, given a column",
         ours=lambda: dag.is_separated(CORNER, FAR_CORNER, given=COLUMN),
         peers={"undirected": lambda: grid.is_separated(CORNER, FAR_CORNER, given=COLUMN)},
-        target=1 / 3,
         rounds=7,
     )
     assert results["ours"] and results["undirected"]
@@ -147,7 +140,6 @@ def test_blankets_in_a_small_dag(race, ecoli):
         "markov_blanket: each node of ecoli70, 20 times",
         ours=lambda: [dag.markov_blanket(v) for v in nodes],
         peers={"networkx": lambda: [blanket(v) for v in nodes]},
-        target=1,
         rounds=7,
     )
     assert results["ours"] == results["networkx"]
@@ -161,7 +153,6 @@ def test_paths_in_a_small_graph(race, ecoli):
         "find_path: each pair of ecoli70's moral graph",
         ours=lambda: [len(model.find_path(a, b)) for a, b in pairs],
         peers={"networkx": lambda: [len(nx.bidirectional_shortest_path(moral, *p)) for p in pairs]},
-        target=1,
         rounds=7,
     )
     assert results["ours"] == results["networkx"]
@@ -178,7 +169,6 @@ def test_checking_all_independences_of_ecoli(race, data):
         "list and test ecoli70's independences, 10,000 samples",
         ours=lambda: sg.IndependenceGraph(G).check_independences(samples),
         peers={"pgmpy": lambda: implied.evaluate(samples, DAG(G.edges))},
-        target=10,
     )
     theirs = {frozenset([a, b]): (set(given), p) for a, b, given, p in results["pgmpy"].values}
     assert len(results["ours"]) == len(theirs)

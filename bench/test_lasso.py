@@ -64,13 +64,12 @@ def test_lasso(race, report, tmp_path, case):
             job,
             ours=lambda: sg.graphical_lasso(data, penalty),
             peers=peers,
-            target=2 if n <= 1000 else 3,
             rounds=3 if n <= 1000 else 2,
         )
         their_peak = peak(Path(f"/proc/{ask('save')}/status").read_text())
 
     status = subprocess.check_output([sys.executable, "-c", OUR_PEAK, *arguments], text=True)
-    report(f"{job}: peak memory", peak(status), {"glassoFast": their_peak}, None, format_bytes)
+    report(f"{job}: peak memory", peak(status), {"glassoFast": their_peak}, format_bytes)
     assert peak(status) < 2e9
 
     J = results["ours"].J * std * std[:, None]

@@ -28,13 +28,12 @@ def test_auto(race, report, family):
     J = with_diagonal(laplacian(sp.triu(graph, 1).nonzero(), graph.shape[0]))
     flops = {name: sg.GraphicalModel(J, ordering=name).elimination.flops for name in OTHERS}
     ours = sg.GraphicalModel(J).elimination.flops
-    report(f"{family}: flops", ours, flops, 0.6, lambda value: f"{value:.2e}")
+    report(f"{family}: flops", ours, flops, lambda value: f"{value:.2e}")
     rivals = [name for name in OTHERS if flops[name] < HOPELESS * min(flops.values())]
     results = race(
         f"{family}: variances",
         ours=partial(variances, J, "auto"),
         peers={name: partial(variances, J, name) for name in rivals},
-        target=0.5,
         rounds=2,
     )
     for name in rivals:

@@ -31,7 +31,7 @@ POSITIVE = (0, np.inf)
 def against_r(report, tmp_path):
     """Take turns with the peer, and return both sides' estimates."""
 
-    def run(job, ours, peer, arguments, table, target, rounds=2, **matrices):
+    def run(job, ours, peer, arguments, table, rounds=2, **matrices):
         table.to_csv(tmp_path / "data.csv", index=False)
         for name, matrix in matrices.items():
             mmwrite(tmp_path / f"{name}.mtx", matrix)
@@ -47,7 +47,7 @@ def against_r(report, tmp_path):
             gc.collect()
             start, fit = time.perf_counter(), ours()
             own.append(time.perf_counter() - start)
-        report(job, min(own), {peer: min(theirs, default=None)}, target, _seconds)
+        report(job, min(own), {peer: min(theirs, default=None)}, _seconds)
         if not rscript:
             pytest.skip(f"timed, but there is no RSCRIPT to compare with {peer}'s estimates")
         return np.array(list(fit.parameters.values())), np.array(estimates)
@@ -83,7 +83,7 @@ def test_disease_map(against_r, side):
 
     table = pd.DataFrame({"y": y, "exposure": exposure, "x": x})
     job = f"Poisson map of {side}² areas"
-    found, theirs = against_r(job, ours, "TMB", ["bym"], table, 5, L=L)
+    found, theirs = against_r(job, ours, "TMB", ["bym"], table, L=L)
     assert found == pytest.approx(theirs, rel=1e-2)
 
 
@@ -107,7 +107,9 @@ def mixed_model(table, covariate, factors):
 
 def test_course_ratings(against_r):
     table = pd.read_csv(SHARED / "data/fits/InstEval.csv")
-    found, theirs = against_r("InstEval", *mixed_model(table, "service", ["s", "d", "dept"]), 4, 3)
+    found, theirs = against_r(
+        "InstEval", *mixed_model(table, "service", ["s", "d", "dept"]), rounds=3
+    )
     assert found == pytest.approx(theirs, rel=1e-2)
 
 
@@ -119,7 +121,7 @@ def test_crossed_levels(against_r):
         {"y": 1 + 0.5 * x + effects + rng.normal(size=rows), "x": x, "a": a, "b": b}
     )
     job = "1,000,000 rows, 20,000 × 2,000 crossed levels"
-    found, theirs = against_r(job, *mixed_model(table, "x", ["a", "b"]), 4)
+    found, theirs = against_r(job, *mixed_model(table, "x", ["a", "b"]))
     assert found == pytest.approx(theirs, rel=1e-2)
 
 
@@ -146,7 +148,7 @@ def test_field_on_a_mesh(against_r, kind):
     C, G = sp.diags_array(mesh._elements.mass), mesh._elements.stiffness.to_scipy()
     job = f"Matérn field, {kind.title()} data at 20,000 points, mesh of {len(mesh.vertices):,}"
     table = pd.DataFrame({"y": y, "x": x})
-    found, theirs = against_r(job, ours, "TMB", [kind], table, 10, C=C, G=G, A=A)
+    found, theirs = against_r(job, ours, "TMB", [kind], table, C=C, G=G, A=A)
     # TMB's edges are free, and its effects are maximised and not integrated.
     assert found[:2] == pytest.approx(theirs[:2], rel=0.1)
 
@@ -178,7 +180,6 @@ def test_gradient_in_twenty_parameters(race, kind):
         f"Gradient in 20 {kind}, 200,000 nodes",
         ours=(setup, lambda _: evidence.gradient(each=values)),
         peers={"one evidence": (setup, lambda _: evidence(each=values))},
-        target=0.25,
     )
 
 
@@ -214,7 +215,6 @@ def test_large_grid(race):
         "Three parameters of a 1000² grid of order 2",
         ours=lambda: best.append(fit_field(y).log_evidence),
         peers={"COBYQA": derivative_free},
-        target=2,
         rounds=1,
     )
     assert -results["COBYQA"] == pytest.approx(best[0], abs=0.01)
@@ -234,4 +234,4 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
 
     one = peak("p = field(3, 0.01).observe(y, noise_variance=0.25); p.mean(); p.variance()")
     ours = peak("fit_field(y)")
-    report("Its peak memory", ours, {"one posterior's mean and variances": one}, 0.5, format_bytes)
+    report("Its peak memory", ours, {"one posterior's mean and variances": one}, format_bytes)

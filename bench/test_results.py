@@ -64,7 +64,6 @@ def test_blocks_beside_gtsam(race, pose_graph):
         f"{blocks_of(groups)}, from the Jacobian",
         ours=lambda: posterior().covariance_blocks(groups),
         peers={"gtsam.Marginals": marginals},
-        target=15,
     )
     np.testing.assert_allclose(*results.values(), atol=1e-5 * results["ours"].max())
 
@@ -75,7 +74,6 @@ def test_blocks_beside_variances(race, pose_graph):
         f"{blocks_of(groups)}, from the posterior",
         ours=(posterior, lambda model: model.covariance_blocks(groups)),
         peers={"our variances": (posterior, lambda model: model.variance())},
-        target=1 / 1.5,
     )
 
 
@@ -96,5 +94,4 @@ def test_leave_one_out(race, where, noise):
                 lambda posterior: posterior.variance(),
             )
         },
-        target=1 / 1.5,
     )

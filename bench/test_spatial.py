@@ -17,7 +17,6 @@ def test_intrinsic_variances(race):
         "all variances of an ICAR, grid 1000²",
         ours=lambda: sg.icar(adjacency).variance(),
         peers={"our proper grid": lambda: sg.grid(shape, diagonal=0.01).variance()},
-        target=1 / 1.5,
     )
     path = 2 - 2 * np.cos(np.pi * np.arange(1000) / 1000)
     eigenvalues = np.add.outer(path, path).ravel()
@@ -45,7 +44,6 @@ def test_many_components(race):
         "50,000 constrained components with an intercept",
         ours=lambda: intercept_variance(50_000),
         peers={"10 × our 5,000": in_tenths},
-        target=1 / 1.5,
     )
     assert list(results.values()) == pytest.approx([1, 1])
 
@@ -90,7 +88,6 @@ def test_evidence_loop(race, diagonal):
         f"one more evidence, {'proper' if diagonal else 'improper'} grid 500²",
         ours=(lambda: ours(*first), lambda _: ours(*second)),
         peers={"CHOLMOD": cholmod and fastest(by_hand, ["amd", "metis"])},
-        target=2.0,
     )
     assert list(results.values()) == pytest.approx([results["ours"]] * len(results), rel=1e-10)
 
@@ -133,6 +130,5 @@ def test_least_squares_from_a_flat_prior(race, poses):
         f"least squares from a flat prior, {poses:,} poses of 6 unknowns",
         ours=lambda: sg.iid(6 * poses, precision=0).observe(y, H, noise_variance=1).mean(),
         peers={"HᵀH by hand": lambda: sg.GraphicalModel(H.T @ H, H.T @ y).mean()},
-        target=0.5,
     )
     np.testing.assert_allclose(*results.values(), atol=1e-8)

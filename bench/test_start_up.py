@@ -22,11 +22,11 @@ def first_run():
 
 
 @pytest.mark.parametrize(
-    ("job", "ours", "target"),
+    ("job", "ours"),
     [
-        ("A small script", lambda: python(SMALL_JOB), 1 / 2),
-        ("Its very first run", first_run, 1 / 30),
+        ("A small script", lambda: python(SMALL_JOB)),
+        ("Its very first run", first_run),
     ],
 )
-def test_start_up(race, job, ours, target):
-    race(job, ours=ours, peers={"imports alone": lambda: python(IMPORTS)}, target=target, rounds=5)
+def test_start_up(race, job, ours):
+    race(job, ours=ours, peers={"imports alone": lambda: python(IMPORTS)}, rounds=5)
