@@ -2,6 +2,7 @@
 
 import gc
 import time
+from numbers import Real
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,25 @@ from sparseggm.linalg import recent
 # OpenBLAS's and OpenMP's threads spin for a while after a call, and would slow the next contender.
 PAUSE = 0.25
 
-collect_ignore_glob = ["[!t]*.py"]  # --doctest-modules would import, and so run, the scripts
-
 HERE = Path(__file__).resolve().parent
-_rows = []
+_rows, _notes = [], []
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--matrix",
+        metavar="FILE",
+        help="race the orderings, backends and peers on this precision matrix (.mtx or .npz)",
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Collect test_matrix.py alone if there is a matrix, and otherwise the other test files."""
+    if collection_path.parent == HERE:
+        name, has_matrix = collection_path.name, config.getoption("matrix", None) is not None
+        # --doctest-modules would import the scripts, and so run them.
+        if not name.startswith("test_") or (name == "test_matrix.py") != has_matrix:
+            return True
 
 
 def pytest_collection_modifyitems(config, items):
@@ -34,7 +50,8 @@ def race(benchmark):
     """Run the contenders in turn, a round at a time, and keep each one's best time.
 
     A contender is a function, or a pair (setup, function) whose setup is not timed, or None if it
-    is not installed. Remembered orderings are dropped before each setup, so ours pays for its own.
+    is not installed, or the reason why it is left out. Remembered orderings are dropped before each
+    setup, so ours pays for its own.
     """
 
     def run(job, *, ours, peers, rounds=3):
@@ -56,7 +73,7 @@ def race(benchmark):
 
         def peers_then_prepare_ours():
             for name, peer in peers.items():
-                if peer is not None:
+                if callable(peer) or isinstance(peer, tuple):
                     timed(*prepare(name, peer)[0])
             return prepare("ours", ours)
 
@@ -64,7 +81,12 @@ def race(benchmark):
         times.clear()
         benchmark.pedantic(timed, setup=peers_then_prepare_ours, rounds=rounds)
         benchmark.extra_info.update(job=job, seconds=dict(times))
-        record(job, times["ours"], {name: times.get(name) for name in peers}, _seconds)
+        record(
+            job,
+            times["ours"],
+            {name: times.get(name, peers[name]) for name in peers},
+            format_seconds,
+        )
         return results
 
     return run
@@ -88,20 +110,29 @@ def report():
     return record
 
 
+@pytest.fixture(scope="session")
+def note():
+    """Add a line below the table."""
+    return _notes.append
+
+
 def record(job, ours, peers, unit):
-    present = [value for value in peers.values() if value is not None]
+    def text(value):
+        return unit(value) if isinstance(value, Real) else f"({value})" if value else "missing"
+
+    present = [value for value in peers.values() if isinstance(value, Real)]
     ratio = min(present) / ours if present else None
     _rows.append(
         [
             job,
             unit(ours),
-            ", ".join(f"{k} {'missing' if v is None else unit(v)}" for k, v in peers.items()),
+            ", ".join(f"{name} {text(value)}" for name, value in peers.items()),
             "-" if ratio is None else f"{ratio:.2f}×" if ratio < 10 else f"{ratio:.0f}×",
         ]
     )
 
 
-def _seconds(value):
+def format_seconds(value):
     scale, unit = (1, "s") if value >= 0.1 else (1e3, "ms") if value >= 1e-4 else (1e6, "µs")
     return f"{value * scale:.3g} {unit}"
 
@@ -112,3 +143,5 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.section("ratios: best peer / sparseggm")
         for row in [["Job", "sparseggm", "Peers", "Ratio"], ["---"] * 4, *_rows]:
             terminalreporter.line(f"| {' | '.join(row)} |")
+    for line in _notes:
+        terminalreporter.line(line)

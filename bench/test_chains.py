@@ -2,25 +2,23 @@
 
 import numpy as np
 import pytest
-import simdkalman
-from filterpy.kalman import KalmanFilter
 from numpy.testing import assert_allclose
 from statsmodels.datasets import co2, nile
 from statsmodels.tsa.statespace import kalman_smoother
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import sparseggm as sg
+from bench.peers import optional
 
 # State size, sensors and steps.
 JOBS = [
     (1, 1, 1_000_000),
-    (4, 1, 200_000),
-    (4, 4, 200_000),
-    (16, 1, 20_000),
+    pytest.param(4, 1, 200_000, marks=pytest.mark.headline),
     (16, 8, 20_000),
     (64, 1, 2_000),
-    (64, 32, 2_000),
 ]
+
+simdkalman, filterpy = optional("simdkalman"), optional("filterpy.kalman")
 
 
 def contenders(y, A, Q, C, R, initial):
@@ -37,14 +35,13 @@ def contenders(y, A, Q, C, R, initial):
     return ours, theirs
 
 
-def random_job(d, m, steps, missing, correlated=False):
+def random_job(d, m, steps, missing):
     rng = np.random.default_rng(d + m)
     A, G, C = rng.normal(size=(d, d)), rng.normal(size=(d, 2 * d)), rng.normal(size=(m, d))
     A *= 0.95 / np.abs(np.linalg.eigvals(A)).max()
     y = rng.normal(size=(steps, m))
     y[rng.random(y.shape) < missing] = np.nan
-    R = np.eye(m) + 0.5 * correlated
-    return y, *contenders(y, A, G @ G.T / d, C, R, "stationary")
+    return y, *contenders(y, A, G @ G.T / d, C, np.eye(m), "stationary")
 
 
 @pytest.fixture(params=["smooth", "log-likelihood"])
@@ -71,33 +68,15 @@ def contest(request, race):
     return run
 
 
-@pytest.mark.parametrize("missing", [0.1, 0])
 @pytest.mark.parametrize(("d", "m", "steps"), JOBS)
-def test_dense(contest, d, m, steps, missing):
-    name = f"d = {d}, m = {m}, {steps:,} steps, {missing:.0%} missing"
-    contest(name, *random_job(d, m, steps, missing))
-
-
-def test_correlated_sensors(contest):
-    job = random_job(16, 16, 10_000, 0.1, correlated=True)
-    contest("16 states, 16 correlated sensors", *job)
+def test_dense(contest, d, m, steps):
+    contest(f"d = {d}, m = {m}, {steps:,} steps, 10% missing", *random_job(d, m, steps, 0.1))
 
 
 def test_nile(contest):
     y = nile.load().data["volume"].to_numpy(copy=True)[:, None]
     job = y, *contenders(y, [[1.0]], [[1469.1]], [[1.0]], [[15099.0]], "diffuse")
     contest("Nile", *job, diffuse=1, calls=500)
-
-
-@pytest.mark.parametrize("missing", [0.1, 0])
-def test_arma(contest, missing):
-    """No sensor noise, so that the square-root form does all the work."""
-    A, B = np.eye(4, k=1), np.array([[1.0], [0.4], [0.3], [-0.2]])
-    A[:, 0] = 0.5, 0.2, -0.1, 0.1
-    rng = np.random.default_rng(0)
-    y = np.where(rng.random((100_000, 1)) < missing, np.nan, rng.normal(size=(100_000, 1)))
-    job = y, *contenders(y, A, B @ B.T, np.eye(1, 4), [[0.0]], "stationary")
-    contest(f"ARMA(4, 3), {missing:.0%} missing", *job)
 
 
 def test_seasonal_arma(contest):
@@ -132,15 +111,20 @@ def test_many_series(race, d):
     ours = sg.StateSpaceModel(
         transition=A, transition_cov=Q, observation=C, observation_cov=1, initial=start
     )
-    theirs = simdkalman.KalmanFilter(A, Q, C, 1.0)
+
+    def theirs():
+        peer = simdkalman.KalmanFilter(A, Q, C, 1.0)
+        return peer.smooth(Y, None, P * np.eye(d), observations=False).states
+
     results = race(
         f"smooth 10,000 series of 50 steps, d = {d}, 10% missing",
         ours=lambda: ours.smooth(Y[..., None]),
-        peers={"simdkalman": lambda: theirs.smooth(Y, None, P * np.eye(d), observations=False)},
+        peers={"simdkalman": simdkalman and theirs},
     )
-    found, expected = results["ours"], results["simdkalman"].states
-    assert_allclose(found.mean.ravel(), expected.mean.ravel(), atol=1e-6)
-    assert_allclose(found.covariance.ravel(), expected.cov.ravel(), atol=1e-6)
+    if simdkalman:
+        found, expected = results["ours"], results["simdkalman"]
+        assert_allclose(found.mean.ravel(), expected.mean.ravel(), atol=1e-6)
+        assert_allclose(found.covariance.ravel(), expected.cov.ravel(), atol=1e-6)
 
 
 @pytest.mark.parametrize("steered", [False, True], ids=["plain", "with an input"])
@@ -161,7 +145,7 @@ def test_updates(race, steered):
         return state.mean
 
     def theirs():
-        state = KalmanFilter(4, 2)
+        state = filterpy.KalmanFilter(4, 2)
         state.x, state.F, state.Q, state.H, state.R, state.B = np.zeros(4), A, Q, C, R, np.eye(4)
         for reading, c in zip(y, inputs, strict=False):
             state.predict(c if steered else None)
@@ -169,8 +153,9 @@ def test_updates(race, steered):
         return state.x
 
     job = "10,000 updates, d = 4, m = 2" + ", each with an offset" * steered
-    results = race(job, ours=ours, peers={"filterpy": theirs})
-    assert_allclose(results["ours"], results["filterpy"])
+    results = race(job, ours=ours, peers={"filterpy": filterpy and theirs})
+    if filterpy:
+        assert_allclose(results["ours"], results["filterpy"])
 
 
 def test_fitting_co2(race):

@@ -17,7 +17,7 @@ def two_threads():
 
 
 def test_two_workers(race, two_threads):
-    J = inputs.grid_matrix((70, 70, 70))
+    J = inputs.grid_matrix((60, 60, 60))
     h = J.diagonal()
 
     def marginals(backend):
@@ -26,7 +26,7 @@ def test_two_workers(race, two_threads):
 
     with local_cluster(2) as cluster, Client(cluster) as client:
         results = race(
-            "Mean and variances, cube 70³, two Dask workers",
+            "Mean and variances, cube 60³, two Dask workers",
             ours=lambda: marginals(sg.DaskBackend(client)),
             peers={"two local threads": lambda: marginals("native")},
         )

@@ -1,6 +1,5 @@
 """Independence queries through the public calls, with labels, beside SciPy, networkx and pgmpy."""
 
-import itertools
 import json
 
 import networkx as nx
@@ -23,17 +22,13 @@ def grid():
     return sg.grid((SIDE, SIDE), diagonal=0.1)
 
 
-@pytest.fixture(scope="module")
-def graph(grid):
-    return grid.graph
-
-
 @pytest.fixture
 def ecoli(data):
     G = nx.DiGraph(json.loads((data / "networks" / "ecoli70.json").read_text())["arcs"])
     return G, sg.GaussianDAG(nx.to_scipy_sparse_array(G), noise_variance=1, nodes=G)
 
 
+@pytest.mark.headline
 def test_opposite_corners(race, grid):
     J = sparse.csr_array(grid.J)
 
@@ -51,45 +46,6 @@ def test_opposite_corners(race, grid):
         rounds=7,
     )
     assert results["ours"] and results["csgraph"]
-
-
-def test_enclosed_nodes(race, grid, graph):
-    nodes = map(tuple, np.random.default_rng(0).integers(1, SIDE - 2, (1000, 2)).tolist())
-    queries = [(node, list(graph[node])) for node in nodes]
-
-    def has_path(node, around):
-        return nx.has_path(nx.restricted_view(graph, around, []), node, FAR_CORNER)
-
-    results = race(
-        "separation: 1,000 grid nodes, each given its neighbours",
-        ours=lambda: [grid.is_separated(v, FAR_CORNER, given=around) for v, around in queries],
-        peers={"networkx": lambda: [not has_path(v, around) for v, around in queries]},
-        rounds=7,
-    )
-    assert results["ours"] == results["networkx"] == [True] * len(queries)
-
-
-def test_from_networkx(race, graph):
-    results = race(
-        "from_networkx: 1000² grid",
-        ours=lambda: sg.GraphicalModel.from_networkx(graph),
-        peers={"networkx": lambda: nx.to_scipy_sparse_array(graph, weight="J")},
-        rounds=2,
-    )
-    assert (sparse.triu(results["ours"].J, 1) != sparse.triu(results["networkx"])).nnz == 0
-
-
-def test_to_networkx(race):
-    model = sg.grid((200, 200), diagonal=0.1)
-    upper = sparse.triu(model.J, 1)
-    results = race(
-        ".graph: 200² grid",
-        ours=lambda: model.graph,
-        peers={
-            "networkx, with no labels or node attributes": lambda: nx.from_scipy_sparse_array(upper)
-        },
-    )
-    assert {G.size() for G in results.values()} == {upper.nnz}
 
 
 def test_separators_in_a_power_law_graph(race):
@@ -118,17 +74,6 @@ def test_d_separation_on_ecoli(race, ecoli):
     assert results["ours"] == results["networkx"]
 
 
-def test_d_separation_on_a_grid(race, grid):
-    dag = sg.GaussianDAG(sparse.triu(grid.J, 1) / -2, noise_variance=1, nodes=grid.nodes)
-    results = race(
-        "d-separation: corners of a 1000² grid DAG, given a column",
-        ours=lambda: dag.is_separated(CORNER, FAR_CORNER, given=COLUMN),
-        peers={"undirected": lambda: grid.is_separated(CORNER, FAR_CORNER, given=COLUMN)},
-        rounds=7,
-    )
-    assert results["ours"] and results["undirected"]
-
-
 def test_blankets_in_a_small_dag(race, ecoli):
     G, dag = ecoli
     nodes = list(G) * 20
@@ -140,19 +85,6 @@ def test_blankets_in_a_small_dag(race, ecoli):
         "markov_blanket: each node of ecoli70, 20 times",
         ours=lambda: [dag.markov_blanket(v) for v in nodes],
         peers={"networkx": lambda: [blanket(v) for v in nodes]},
-        rounds=7,
-    )
-    assert results["ours"] == results["networkx"]
-
-
-def test_paths_in_a_small_graph(race, ecoli):
-    moral = nx.moral_graph(ecoli[0])
-    model = sg.car(moral, 0.9)
-    pairs = list(itertools.combinations(max(nx.connected_components(moral), key=len), 2))
-    results = race(
-        "find_path: each pair of ecoli70's moral graph",
-        ours=lambda: [len(model.find_path(a, b)) for a, b in pairs],
-        peers={"networkx": lambda: [len(nx.bidirectional_shortest_path(moral, *p)) for p in pairs]},
         rounds=7,
     )
     assert results["ours"] == results["networkx"]

@@ -18,12 +18,13 @@ from scipy.io import mmwrite
 from scipy.optimize import minimize
 
 import sparseggm as sg
-from bench.conftest import _seconds
+from bench.conftest import format_seconds
 from sparseggm.linalg import recent
 from sparseggm.memory import format_bytes
+from tests.conftest import data as data
 
 ROOT = Path(__file__).parents[1]
-SHARED = ROOT.parent / "shared"
+DRIVER = ROOT.parent / "shared/peers/fit.R"
 POSITIVE = (0, np.inf)
 
 
@@ -35,11 +36,11 @@ def against_r(report, tmp_path):
         table.to_csv(tmp_path / "data.csv", index=False)
         for name, matrix in matrices.items():
             mmwrite(tmp_path / f"{name}.mtx", matrix)
-        rscript, own, theirs = os.environ.get("RSCRIPT"), [], []
+        rscript, own, theirs = DRIVER.exists() and os.environ.get("RSCRIPT"), [], []
         ours()  # compiles
         for _ in range(rounds):
             if rscript:
-                line = [rscript, SHARED / "peers/fit.R", arguments[0], tmp_path, *arguments[1:]]
+                line = [rscript, DRIVER, arguments[0], tmp_path, *arguments[1:]]
                 output = subprocess.run(line, capture_output=True, text=True, check=True).stdout
                 seconds, *estimates = map(float, output.splitlines()[-1].split())
                 theirs.append(seconds)
@@ -47,9 +48,9 @@ def against_r(report, tmp_path):
             gc.collect()
             start, fit = time.perf_counter(), ours()
             own.append(time.perf_counter() - start)
-        report(job, min(own), {peer: min(theirs, default=None)}, _seconds)
+        report(job, min(own), {peer: min(theirs, default=None)}, format_seconds)
         if not rscript:
-            pytest.skip(f"timed, but there is no RSCRIPT to compare with {peer}'s estimates")
+            pytest.skip(f"timed, but comparing with {peer} needs RSCRIPT and {DRIVER}")
         return np.array(list(fit.parameters.values())), np.array(estimates)
 
     return run
@@ -61,7 +62,7 @@ def with_all_errors(fit):
     return fit
 
 
-@pytest.mark.parametrize("side", [100, 300])
+@pytest.mark.parametrize("side", [100, pytest.param(300, marks=pytest.mark.headline)])
 def test_disease_map(against_r, side):
     rng, n, L = np.random.default_rng(0), side * side, sg.grid((side, side)).J
     W = sp.csr_array(sp.diags_array(L.diagonal()) - L)
@@ -105,14 +106,15 @@ def mixed_model(table, covariate, factors):
     return fit, "lme4", ["lmer", formula], table
 
 
-def test_course_ratings(against_r):
-    table = pd.read_csv(SHARED / "data/fits/InstEval.csv")
+def test_course_ratings(against_r, data):
+    table = pd.read_csv(data / "fits/InstEval.csv")
     found, theirs = against_r(
         "InstEval", *mixed_model(table, "service", ["s", "d", "dept"]), rounds=3
     )
     assert found == pytest.approx(theirs, rel=1e-2)
 
 
+@pytest.mark.headline
 def test_crossed_levels(against_r):
     rng, rows = np.random.default_rng(0), 1_000_000
     a, b, x = rng.integers(20_000, size=rows), rng.integers(2000, size=rows), rng.normal(size=rows)

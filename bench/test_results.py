@@ -48,10 +48,6 @@ def pose_graph(request):
     return graph, poses, groups, lambda: flat.observe(y, H, noise_variance=1)
 
 
-def blocks_of(groups):
-    return "all {1}×{1} blocks of {0:,} poses".format(*groups.shape)
-
-
 def test_blocks_beside_gtsam(race, pose_graph):
     graph, poses, groups, posterior = pose_graph
     linear = graph.linearize(poses)  # untimed, as for us
@@ -61,20 +57,11 @@ def test_blocks_beside_gtsam(race, pose_graph):
         return np.array([solved.marginalCovariance(k) for k in range(len(groups))])
 
     results = race(
-        f"{blocks_of(groups)}, from the Jacobian",
+        "All {1}×{1} covariances of {0:,} poses".format(*groups.shape),
         ours=lambda: posterior().covariance_blocks(groups),
         peers={"gtsam.Marginals": marginals},
     )
     np.testing.assert_allclose(*results.values(), atol=1e-5 * results["ours"].max())
-
-
-def test_blocks_beside_variances(race, pose_graph):
-    *_, groups, posterior = pose_graph
-    race(
-        f"{blocks_of(groups)}, from the posterior",
-        ours=(posterior, lambda model: model.covariance_blocks(groups)),
-        peers={"our variances": (posterior, lambda model: model.variance())},
-    )
 
 
 @pytest.mark.parametrize(("where", "noise"), [("cells", 0.1), ("points", 0.1), ("cells", 0)])

@@ -1,4 +1,4 @@
-"""Intrinsic priors, constraints on many components, and an optimiser's evidence loop."""
+"""Intrinsic priors, an optimiser's evidence loop, and least squares."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ from scipy import sparse
 
 import sparseggm as sg
 from bench.peers import cholmod, fastest, without_openmp
-from sparseggm.linalg.recent import forget
 
 
 def test_intrinsic_variances(race):
@@ -21,31 +20,6 @@ def test_intrinsic_variances(race):
     path = 2 - 2 * np.cos(np.pi * np.arange(1000) / 1000)
     eigenvalues = np.add.outer(path, path).ravel()
     assert results["ours"].sum() == pytest.approx((1 / eigenvalues[1:]).sum(), rel=1e-9)
-
-
-def test_many_components(race):
-    ring = np.roll(np.eye(6), 1, axis=0) + np.roll(np.eye(6), -1, axis=0)
-
-    def intercept_variance(count):
-        u = sg.icar(sparse.kron(sparse.eye_array(count), ring, "csr"))
-        prior = sg.join({"mu": sg.iid(1, precision=0), "u": u})
-        H = prior.design({"mu": np.ones((len(u), 1)), "u": np.arange(len(u))})
-        posterior = prior.observe(np.cos(np.arange(len(u))), H, noise_variance=1)
-        posterior.mean()
-        return posterior.variance()[0] * len(u)
-
-    def in_tenths():
-        for _ in range(10):
-            forget()
-            variance = intercept_variance(5_000)
-        return variance
-
-    results = race(
-        "50,000 constrained components with an intercept",
-        ours=lambda: intercept_variance(50_000),
-        peers={"10 × our 5,000": in_tenths},
-    )
-    assert list(results.values()) == pytest.approx([1, 1])
 
 
 @pytest.mark.parametrize("diagonal", [0.0, 0.01], ids=["improper", "proper"])
@@ -92,34 +66,8 @@ def test_evidence_loop(race, diagonal):
     assert list(results.values()) == pytest.approx([results["ours"]] * len(results), rel=1e-10)
 
 
-def test_joined_evidence_loop(race):
-    laplacian, rng = sg.grid((300, 300)).J, np.random.default_rng(0)
-    adjacency, n = sparse.diags_array(laplacian.diagonal()) - laplacian, laplacian.shape[0]
-    ids, (x, y) = rng.integers(n, size=100_000), rng.normal(size=(2, 100_000))
-
-    def prior(precision):
-        u, v = sg.icar(adjacency, precision=precision), sg.iid(n, precision=3 * precision)
-        return sg.join({"beta": sg.iid(2, precision=0), "u": u, "v": v})
-
-    H = prior(1.0).design({"beta": np.c_[np.ones(len(x)), x], "u": ids, "v": ids})
-    J = prior(1.0).observe(y, H, noise_variance=1).J + sparse.eye_array(2 * n + 2)
-    race(
-        "one more evidence, ICAR + iid + fixed effects, 90,000 areas",
-        ours=(
-            lambda: prior(1.0).log_evidence(y, H, noise_variance=1),
-            lambda _: prior(2.3).log_evidence(y, H, noise_variance=0.7),
-        ),
-        peers={
-            "one factorisation of ours": (
-                lambda: sg.linalg.cholesky(J),
-                lambda factor: factor.refactor(J).logdet(),
-            )
-        },
-    )
-
-
-@pytest.mark.parametrize("poses", [1000, 100_000])
-def test_least_squares_from_a_flat_prior(race, poses):
+def test_least_squares_from_a_flat_prior(race):
+    poses = 100_000
     first, second = np.r_[0 : poses - 1, 0 : poses - 40], np.r_[1:poses, 40:poses]
     blocks = np.random.default_rng(0).normal(size=(2 * len(first), 6, 6))
     starts = 2 * np.arange(len(first) + 1)

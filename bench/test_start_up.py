@@ -10,6 +10,12 @@ import pytest
 from tests.test_processes import SMALL_JOB
 
 IMPORTS = "import scipy.sparse, scipy.linalg, networkx"
+SMALL_FIT = """
+import numpy as np, sparseggm as sg
+y = np.sin(np.arange(200) / 10) + np.random.default_rng(0).normal(0, 0.3, 200)
+build = lambda precision: sg.chain(200, precision=precision)
+sg.fit_parameters(build, y, parameters={"precision": (0, np.inf)}).posterior.variance()
+"""
 
 
 def python(code, **variables):
@@ -25,6 +31,7 @@ def first_run():
     ("job", "ours"),
     [
         ("A small script", lambda: python(SMALL_JOB)),
+        ("A small fit", lambda: python(SMALL_FIT)),
         ("Its very first run", first_run),
     ],
 )
