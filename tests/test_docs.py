@@ -51,12 +51,21 @@ def test_examples_run(page, tmp_path, monkeypatch):
             names = example.globs
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return EXAMPLE.sub("", page.read_text("utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(
-        r"\]\((?!https?:|#)([\w./-]+)[#)]", EXAMPLE.sub("", page.read_text("utf-8"))
-    )
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", prose(page)):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_the_reference_lists_every_public_name():

@@ -1,4 +1,4 @@
-"""Our own format, a .npz file with no pickles, and SciPy's. docs/files.md specifies ours."""
+"""Our own format, a .npz file with no pickles, and SciPy's. See docs/file-format.md."""
 
 from __future__ import annotations
 
