@@ -13,12 +13,7 @@ from sparseggm.builders.cells import grid_shape, labelled_cells
 from sparseggm.builders.null_spaces import levels, piece_numbers, polynomials
 from sparseggm.builders.parameters import not_negative, positive, whole
 from sparseggm.builders.squares import edge_differences, laplacian_power, uniform
-from sparseggm.builders.stencils import (
-    miniature,
-    power,
-    shifted_laplacian,
-    stretched,
-)
+from sparseggm.builders.stencils import miniature, scaled_power, shifted_laplacian, stretched
 from sparseggm.labels import GridLabels, Labels
 from sparseggm.linalg.arrays import Mask
 from sparseggm.linalg.matrix import Symmetric
@@ -90,7 +85,7 @@ def grid(
     )
     nodes: Labels = (cells := GridLabels(sizes, wraps, axes))
     L = shifted_laplacian(kept, wraps, diagonal, precision if order == 1 else 1.0)
-    J = L if order == 1 else power(L, len(sizes), order, precision)
+    J = L if order == 1 else scaled_power(L, np.ones(L.n), order, precision)
     if mask is None:
         J = stretched(J, sizes, order)
     else:

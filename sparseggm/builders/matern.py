@@ -11,14 +11,13 @@ from scipy import sparse, special
 
 from sparseggm.builders.cells import grid_shape, labelled_cells, per_axis, spaced
 from sparseggm.builders.parameters import positive, real
-from sparseggm.builders.stencils import on_shared_pattern
+from sparseggm.builders.stencils import scaled_power
 from sparseggm.geometry.elements import Elements, on_grid
 from sparseggm.geometry.mesh import Mesh
-from sparseggm.kernels.matrices.assembly import refill_symmetric_product
 from sparseggm.labels import GridLabels, Labels
 from sparseggm.labels.places import MeshLabels
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.linalg.matrix import check_size
 from sparseggm.linalg.precision import Determinant, Precision
 from sparseggm.linalg.recent import recall
 from sparseggm.linalg.terms import Factors, Gram, Terms
@@ -111,7 +110,7 @@ def matern(
     return _field(elements, nodes, _power(smoothness, len(elements.spacing)), range, std)
 
 
-@np.errstate(all="ignore")  # `on_shared_pattern` reports an overflow
+@np.errstate(all="ignore")  # `scaled_power` reports an overflow
 def _field(
     elements: Elements, nodes: Labels, alpha: int, range: float, std: float
 ) -> GraphicalModel:
@@ -125,7 +124,7 @@ def _field(
     diagonal[rim] += elements.boundary[rim] / np.hypot(kappa / ROBIN[d][alpha], curvature)
     K = G._replace(data=G.data / kappa**2)
     K.data[elements.diagonal_places] += diagonal
-    J = on_shared_pattern(_product(K, elements, alpha, scale))
+    J = scaled_power(K, 1 / C, alpha, scale)
     stiffness = Gram(Factors, elements.differences, elements.edges.data / kappa**2)
     operator = Precision(K, elements.structure, Terms.of(K.n, stiffness, diagonal=diagonal))
     constant = K.n * np.log(scale) - (alpha - 1) * np.log(C).sum()
@@ -141,17 +140,6 @@ def _lattice_variance(kappa: float, spacing: Values, alpha: int) -> float:
     t, h = np.exp(LOG_TIMES), spacing[:, None]
     kernel = (special.i0e(2 * t / (kappa * h) ** 2) / h).prod(axis=0)
     return (t**alpha * np.exp(-t)) @ kernel * (LOG_TIMES[1] - LOG_TIMES[0]) / math.gamma(alpha)
-
-
-def _product(K: Symmetric, elements: Elements, alpha: int, scale: float) -> Symmetric:
-    """Return scale·K(C⁻¹K)^(α−1), on index arrays that all fields on these elements share."""
-    J, workspace = K._replace(data=scale * K.data), (np.empty(K.n, np.int32), np.zeros(K.n))
-    for power in range(2, alpha + 1):
-        indptr, indices = elements.pattern(power)
-        product = Symmetric(indptr, indices, np.empty(len(indices)))
-        refill_symmetric_product(*J, *K, 1 / elements.mass, *workspace, *product)
-        J = product
-    return J
 
 
 def _squares(operator: Precision, C: Values, alpha: int, scale: float) -> Factors:

@@ -5,8 +5,10 @@ from copy import deepcopy
 
 import numpy as np
 
-from sparseggm.kernels.matrices.assembly import laplacian_rows, product_rows, repeat_stencils
+from sparseggm.kernels.matrices.assembly import laplacian_rows, repeat_stencils
+from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, allocate, check_size
+from sparseggm.linalg.normal import power
 
 Shape = tuple[int, ...]
 
@@ -40,19 +42,11 @@ def on_shared_pattern(J: Symmetric) -> Symmetric:
 
 # `canonical` reports an overflow, so NumPy need not.
 @np.errstate(over="ignore")
-def power(L: Symmetric, axes: int, order: int, precision: float) -> Symmetric:
-    """Return precision·L^order for a grid's shifted Laplacian, and an order above 1."""
-    J = L
-    for reach in range(2, order + 1):
-        within_reach = sum(2**k * math.comb(axes, k) * math.comb(reach, k) for k in range(axes + 1))
-        product = allocate(L.n, L.n * min(within_reach, L.n))
-        product_rows(*J, *L, np.full(L.n, -1, np.int32), np.empty(L.n), *product)
-        J = trimmed(product)
-    np.multiply(J.data, precision, out=J.data)
-    if order == 2:
-        return J.canonical()
-    half = J.to_scipy() / 2  # the two triangles are rounded differently
-    return Symmetric.trusted(half + half.T)
+def scaled_power(K: Symmetric, weights: Values, order: int, scale: float) -> Symmetric:
+    """Return scale·K(WK)^(order−1)."""
+    J = power(K, weights, order)
+    np.multiply(J.data, scale, out=J.data)
+    return on_shared_pattern(J)
 
 
 @np.errstate(over="ignore")

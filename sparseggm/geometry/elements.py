@@ -14,9 +14,8 @@ from scipy.sparse import csgraph
 
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Indices, Integers, Mask, Values
-from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.structure import Structure
-from sparseggm.structure.pattern import Pattern
 
 
 @dataclass(eq=False)
@@ -75,24 +74,6 @@ class Elements(Lazy):
         # A disc's perimeter over its area is 4π / perimeter. A ball's is about 4π / √surface.
         girths = perimeters ** (1 / (len(self.spacing) - 1))
         return nodes, (perimeters < longest[pieces[nodes]]) * 4 * math.pi / girths
-
-    def pattern(self, power: int) -> Pattern:
-        """Return the pattern of G^power, as if nothing cancelled."""
-        if power == 1:
-            return self.stiffness.pattern
-        if power not in self._patterns:
-            A, B = (
-                sparse.csr_array((np.ones(len(indices), bool), indices, indptr), self.edges.shape)
-                for indptr, indices in (self.pattern(power - 1), self.pattern(1))
-            )
-            check_size(A.shape[0], math.ceil(A.nnz * (power / (power - 1)) ** len(self.spacing)))
-            product = (A @ B).tocsc()  # it is symmetric, and transposing sorts it
-            self._patterns.setdefault(power, Pattern(product.indptr, product.indices))
-        return self._patterns[power]
-
-    @once
-    def _patterns(self) -> dict[int, Pattern]:
-        return {}
 
 
 def on_segments(cells: Indices, lengths: Values, n: int) -> Elements:

@@ -1,18 +1,17 @@
-"""HᵀWH for one H and many weights, as an optimiser or Newton's method needs it.
+"""Symmetric products for one pattern and many values, as an optimiser or Newton's method needs.
 
-`updates.plus_gram` serves a single product. This finds the pattern once, and then only the values.
+`updates.plus_gram` serves a single product. These find the pattern once, and then only the values.
 """
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparseggm import threads
-from sparseggm.kernels.matrices.gram import gram_rows
+from sparseggm.kernels.matrices.product import refill
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Values, for_kernels
-from sparseggm.linalg.equations.rows import lengths, scaled
 from sparseggm.linalg.fill import require_product
-from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.linalg.recent import recall
 from sparseggm.linalg.updates import BYTES_PER_ENTRY, combined, pattern_of
 from sparseggm.structure.pattern import Pattern
 
@@ -26,10 +25,8 @@ class NormalMatrix(Lazy):
     def weighted(self, weights: Values) -> Symmetric:
         """Return HᵀWH."""
         if weights.min() == weights.max():
-            return Symmetric(*self.pattern, weights[0] * self._unweighted)
-        roots = np.sqrt(weights)
-        values = self._product(scaled(self.H, roots), scaled(self._transpose, roots, axis=1))
-        return Symmetric(*self.pattern, values)
+            return Symmetric(*self.pattern, weights[0] * self._unweighted.data)
+        return _product(self._transpose, weights, self.H, self.pattern)
 
     def added_to(self, J: Symmetric, weights: Values) -> Symmetric:
         """Return J + HᵀWH."""
@@ -44,23 +41,40 @@ class NormalMatrix(Lazy):
 
     @once
     def pattern(self) -> Pattern:
-        require_product(self._transpose, self.H, BYTES_PER_ENTRY, "Coupling the rows' nodes")
-        return pattern_of((_marks(self._transpose) @ _marks(self.H)).tocsc())  # which sorts it
+        return product_pattern(self._transpose, self.H, "Coupling the rows' nodes")
 
     @once
-    def _unweighted(self) -> Values:
-        return self._product(self.H, self._transpose)
-
-    def _product(self, H: sp.csr_array, transpose: sp.csr_array) -> Values:
-        n, values = H.shape[1], np.empty(len(self.pattern.indices))
-        left, right = ((*pattern_of(A), for_kernels(A.data)) for A in (H, transpose))
-
-        def fill(start: int, stop: int) -> None:
-            gram_rows(left, right, (*self.pattern, values), np.zeros(n), start, stop)
-
-        threads.over_ranges(fill, n, work=H.nnz * int(lengths(H).max()))
-        return values
+    def _unweighted(self) -> Symmetric:
+        return _product(self._transpose, np.ones(self.H.shape[0]), self.H, self.pattern)
 
 
-def _marks(A: sp.csr_array) -> sp.csr_array:
-    return sp.csr_array((np.ones(A.nnz, np.bool_), A.indices, A.indptr), A.shape)
+def power(K: Symmetric, weights: Values, order: int) -> Symmetric:
+    """Return K(WK)^(order−1), on index arrays that it shares with like powers."""
+    if order == 1:
+        return K._replace(data=K.data.copy())
+    J = K if order == 2 else power(K, weights, order - 1)
+    pattern = recall(
+        ("power", K.pattern, order),
+        lambda: product_pattern(J.to_scipy().T, K.to_scipy().T, "This model's J"),
+        12 * len(J.data),
+    )
+    return _product(J, weights, K, pattern)
+
+
+def product_pattern(A: sp.csr_array, B: sp.csr_array, what: str) -> Pattern:
+    """Return the pattern of a symmetric AB, as if nothing cancelled."""
+    A, B = (sp.csr_array((np.ones(M.nnz, np.bool_), M.indices, M.indptr), M.shape) for M in (A, B))
+    require_product(A, B, BYTES_PER_ENTRY, what)
+    product = (A @ B).tocsc()  # which sorts it
+    check_size(A.shape[0], product.nnz)
+    return pattern_of(product)
+
+
+def _product(
+    A: Symmetric | sp.csr_array, weights: Values, B: Symmetric | sp.csr_array, pattern: Pattern
+) -> Symmetric:
+    out = *pattern, np.empty(len(pattern.indices))
+    left, right = ((*pattern_of(M), for_kernels(M.data)) for M in (A, B))
+    workspace = np.empty(pattern.n, np.int32), np.zeros(pattern.n)
+    refill(left, for_kernels(weights), right, out, *workspace)
+    return Symmetric(*out)

@@ -89,7 +89,7 @@ def _union(first: Pattern, second: Pattern) -> tuple[Pattern, Integers, Integers
     return pattern_of(both), np.flatnonzero(both.data & 1), np.flatnonzero(both.data & 2)
 
 
-def pattern_of(A: sp.csr_array | sp.csc_array) -> Pattern:
+def pattern_of(A: Symmetric | sp.csr_array | sp.csc_array) -> Pattern:
     return Pattern(for_kernels(A.indptr, np.int32), for_kernels(A.indices, np.int32))
 
 

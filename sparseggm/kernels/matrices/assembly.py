@@ -69,46 +69,6 @@ def kronecker_rows(
 
 
 @kernel
-def product_rows(
-    a_indptr: np.ndarray,
-    a_indices: np.ndarray,
-    a_data: np.ndarray,
-    b_indptr: np.ndarray,
-    b_indices: np.ndarray,
-    b_data: np.ndarray,
-    last_row: np.ndarray,
-    sums: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-) -> None:
-    """Fill the rows of AB, sorted by insertion, so they should be short (Gustavson 1978).
-
-    `last_row`, -1 at first, holds the last row that had an entry in each column.
-    """
-    columns, b_columns, b_values = pointer(indices, 0), pointer(b_indices, 0), pointer(b_data, 0)
-    starts, seen, total = pointer(b_indptr, 0), pointer(last_row, 0), pointer(sums, 0)
-    end = indptr[0] = 0
-    for row in range(len(a_indptr) - 1):
-        first = end
-        for p in range(a_indptr[row], a_indptr[row + 1]):
-            k, weight = a_indices[p], a_data[p]
-            for q in range(starts[k], starts[k + 1]):
-                column = b_columns[q]
-                if seen[column] != row:
-                    seen[column], total[column], place = row, 0.0, end
-                    while place > first and columns[place - 1] > column:
-                        columns[place] = columns[place - 1]
-                        place -= 1
-                    columns[place] = column
-                    end += 1
-                total[column] += weight * b_values[q]
-        for place in range(first, end):
-            data[place] = total[columns[place]]
-        indptr[row + 1] = end
-
-
-@kernel
 def sum_weights(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, sums: np.ndarray) -> int:
     """Sum each row off the diagonal. Return the first negative entry among those, or -1."""
     for row in range(len(sums)):
@@ -213,44 +173,3 @@ def edge_rows(
                 weights[edge] = abs(data[entry])
                 edge += np.uint64(1)
     return int(np.int64(edge))
-
-
-@kernel
-def refill_symmetric_product(
-    a_indptr: np.ndarray,
-    a_indices: np.ndarray,
-    a_data: np.ndarray,
-    b_indptr: np.ndarray,
-    b_indices: np.ndarray,
-    b_data: np.ndarray,
-    weights: np.ndarray,
-    upper: np.ndarray,
-    sums: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-) -> None:
-    """Fill in a symmetric A·diag(weights)·B on its known pattern, which has the whole diagonal.
-
-    The lower triangle is computed and mirrored. `upper` holds each row's next place right of the
-    diagonal, and `sums` is zero before and after each row.
-    """
-    starts, b_columns, b_values = pointer(b_indptr, 0), pointer(b_indices, 0), pointer(b_data, 0)
-    columns, values = pointer(indices, 0), pointer(data, 0)
-    total, mirror = pointer(sums, 0), pointer(upper, 0)
-    for row in range(len(weights)):
-        for p in range(np.uint64(a_indptr[row]), np.uint64(a_indptr[row + 1])):
-            k = np.uint64(a_indices[p])
-            weight = a_data[p] * weights[k]
-            for q in range(starts[k], starts[k + np.uint64(1)]):
-                if b_columns[q] > row:
-                    break
-                total[b_columns[q]] += weight * b_values[q]
-        place = indptr[row]
-        while columns[place] < row:
-            column = columns[place]
-            values[place] = values[mirror[column]] = total[column]
-            total[column] = 0.0
-            mirror[column] += 1
-            place += 1
-        values[place], total[row], mirror[row] = total[row], 0.0, place + 1
