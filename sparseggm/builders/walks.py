@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from datetime import timedelta
-from functools import partial
 from math import comb
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from sparseggm.builders.differences import walk
+from sparseggm.builders.differences import typical_variance, walk
 from sparseggm.builders.null_spaces import polynomials
 from sparseggm.builders.parameters import not_negative, positive, whole
 from sparseggm.builders.squares import moving_sums, uniform
@@ -23,7 +22,7 @@ from sparseggm.labels.times import Times, positions_of
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.linalg.precision import Determinant
-from sparseggm.linalg.recent import Key, recall
+from sparseggm.linalg.recent import recall
 from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import prior_model
@@ -89,13 +88,20 @@ def chain(
     """
     nodes, precision = _nodes(n, periodic), positive(precision, "precision")
     diagonal, order = not_negative(diagonal, "diagonal"), whole(order, "order", 1)
+    if scaled:
+        times = nodes.positions if isinstance(nodes, Times) else np.arange(float(len(nodes)))
+        given = times, order, nodes.period if isinstance(nodes, Times) else 0.0
+        scale = recall(
+            ("walk's scale", given), lambda: typical_variance(*given) or _by_a_factor(nodes, order)
+        )
+        precision, diagonal = precision * scale, diagonal / scale
+    return _walk(nodes, order, precision, diagonal)
+
+
+def _walk(nodes: Labels, order: int, precision: float, diagonal: float) -> GraphicalModel:
     if isinstance(nodes, Times):
-        build = partial(_at_times, nodes, order)
-        key: Key = "walk's scale", order, nodes.positions, nodes.period
-    else:
-        build, key = partial(_at_unit_steps, nodes, order), ("walk's scale", order, len(nodes))
-    scale = recall(key, lambda: _typical_variance(build(1.0, 0.0))) if scaled else 1.0
-    return build(precision * scale, diagonal / scale)
+        return _at_times(nodes, order, precision, diagonal)
+    return _at_unit_steps(nodes, order, precision, diagonal)
 
 
 def _at_unit_steps(nodes: Labels, order: int, precision: float, diagonal: float) -> GraphicalModel:
@@ -129,10 +135,10 @@ def _at_times(nodes: Times, order: int, precision: float, diagonal: float) -> Gr
     return prior_model(J, nodes, terms, unit.null_space, determinant)
 
 
-def _typical_variance(model: GraphicalModel) -> float:
-    """Return the geometric mean of the diagonal of J's pseudo-inverse."""
-    if model.null_space is None or model.null_space.shape[1] == len(model):
-        return 1.0
+def _by_a_factor(nodes: Labels, order: int) -> float:
+    """Return the `typical_variance` from a factor of J."""
+    model = _walk(nodes, order, 1.0, 0.0)
+    assert model.null_space is not None
     return math.exp(np.log(model.constrain(model.null_space.T).variance()).mean())
 
 
@@ -141,7 +147,7 @@ def _nodes(n: int | np.integer | Iterable[Node], periodic: Period) -> Labels:
         refuse_set(n)
         if getattr(n, "ndim", 1) != 1:
             raise TypeError("n must be an integer, or a vector of times.")
-        positions = _ascending(times := as_list(n))
+        positions = _ascending(n, times := as_list(n))
         labels = as_labels(times)
     else:
         check_size(count := whole(n, "n"), 0)
@@ -152,8 +158,10 @@ def _nodes(n: int | np.integer | Iterable[Node], periodic: Period) -> Labels:
     return Times(labels, positions, _period(positions, periodic)) if len(labels) else labels
 
 
-def _ascending(times: list[Node]) -> Values:
-    positions = positions_of(times, times[0] if times else 0, "The times")
+def _ascending(given: Iterable[Node], times: list[Node]) -> Values:
+    """`times` lists what was `given`, whose own array is far quicker to read."""
+    array = given if hasattr(given, "dtype") else times
+    positions = positions_of(array, times[0] if times else 0, "The times")
     for k in np.flatnonzero(~np.isfinite(positions))[:1]:
         raise ValueError(f"The times must be finite, but number {k} is {times[k]!r}.")
     for k in np.flatnonzero(np.diff(positions) <= 0)[:1]:

@@ -70,6 +70,30 @@ def test_a_scaled_walk_has_its_typical_variance_in_any_unit(order, periodic):
     assert sg.chain(1, **options).J.nnz == 0
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("order", [2, 3])
+def test_a_long_walk_is_scaled_as_its_limit_is(order):
+    """A circle's variance is Σ (2 sin(πk/n))^(−2·order) / n. A line's grows as n^(2·order − 1)."""
+    n = 200_000
+    circle = sg.chain(n, order=order, periodic=True, scaled=True).J[0, 0]
+    expected = ((2 * np.sin(np.pi * np.arange(1, n) / n)) ** (-2 * order)).sum() / n
+    assert circle == pytest.approx(math.comb(2 * order, order) * expected, rel=1e-9)
+    Q = np.linalg.qr(np.vander(np.linspace(-1, 1, 500), order))[0]
+    T = np.linalg.matrix_power(np.tri(500), order)[:, order:]
+    short = np.exp(np.log(np.square(T - Q @ (Q.T @ T)).sum(axis=1)).mean())
+    line = sg.chain(n, order=order, scaled=True).J[0, 0]
+    assert line == pytest.approx(short * (n / 500) ** (2 * order - 1), rel=1e-4)
+
+
+@pytest.mark.parametrize("first", [TIMES, [0.0]], ids=["burst", "one time"])
+@pytest.mark.parametrize("gap", [10, 1e3, 1e5])
+def test_a_walk_with_a_long_gap_is_scaled(gap, first):
+    times = np.append(first, gap + TIMES)
+    model = sg.chain(times, order=2, scaled=True)
+    variances = model.constrain(model.null_space.T).variance()
+    assert np.log(variances).mean() == pytest.approx(0, abs=1e-8)
+
+
 DAYS = pd.to_datetime(["2024-02-27", "2024-02-28", "2024-03-03"])
 
 
