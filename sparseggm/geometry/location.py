@@ -8,6 +8,8 @@ from sparseggm import threads
 from sparseggm.kernels.matrices.barycentric import LEAF, nearest_cells
 from sparseggm.linalg.arrays import Indices, Values
 
+SIDE = 40  # its cube fits in 16 bits, which NumPy sorts in linear time
+
 
 class BoxTree:
     """Boxes round a mesh's cells, each of which serves the points within its `reach`."""
@@ -37,9 +39,18 @@ class BoxTree:
         """Return the corners of each point's cell, or -1s, and its barycentric coordinates."""
         count, tree = len(points), (self.vertices, self.cells, self.reach, self.boxes)
         found, weights = np.empty(count, np.int32), np.zeros((count, self.cells.shape[1]))
-        args = *tree, _in_space(points), found, weights
+        points = _in_space(points)
+        args = *tree, points, self._nearby_in_turn(points), found, weights
         threads.over_ranges(nearest_cells, count, *args, work=100 * count)
         return np.where(found[:, None] < 0, -1, self.cells[found]), weights
+
+    def _nearby_in_turn(self, points: Values) -> Indices:
+        """Sort the points into a coarse lattice, so that each finds its boxes in the cache."""
+        low, high = self.boxes[1]
+        with np.errstate(all="ignore"):  # any order will do for points outside
+            places = ((points - low) * (SIDE / (high - low))).astype(np.uint16)
+        keys = (places[:, 0] * SIDE + places[:, 1]) * SIDE + places[:, 2]
+        return keys.argsort(kind="stable").astype(np.int32)
 
 
 def _in_space(points: Values) -> Values:

@@ -55,7 +55,11 @@ def _read(nodes: Iterable[Node]) -> Labels:
         return numbered
     if kinds == {tuple}:
         kinds = set(map(type, chain.from_iterable(labels)))
-    return ListedLabels(labels if kinds <= {int, str} else list(map(plain, labels)))
+    return ListedLabels(labels if _are_plain(kinds) else list(map(plain, labels)))
+
+
+def _are_plain(kinds: set[type]) -> bool:
+    return not any(issubclass(kind, np.generic | np.ndarray | tuple) for kind in kinds)
 
 
 def _numbered(labels: NDArray[np.integer] | None) -> Labels | None:

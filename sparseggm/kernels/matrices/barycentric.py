@@ -13,14 +13,14 @@ LEAF = 4  # cells in each of the smallest boxes
 @kernel
 def nearest_cells(
     vertices: Values, cells: Indices, reach: Values, boxes: Values, points: Values,
-    found: Indices, weights: Values, start: int, stop: int,
+    order: Indices, found: Indices, weights: Values, start: int, stop: int,
 ) -> None:  # fmt: skip
     """Find each point's nearest cell among those that `reach` it, or -1. Space has three axes.
 
     Box k, from 1, holds boxes 2k and 2k + 1, and the later half of the boxes hold the cells.
     """
     leaves = len(boxes) // 2
-    for k in range(start, stop):
+    for k in order[start:stop]:
         found[k], least, box = -1, np.inf, 1
         while True:
             is_inside = True

@@ -93,10 +93,10 @@ class Basis(NamedTuple):
         """Return a basis for the x in this span that are zero at `nodes`."""
         if not self:
             return self
-        if overlap(self.rows):
-            return self.unseen_by(selection(np.unique(nodes), self.rows.shape[1]))
         rows, seen = sparse(self.rows), np.zeros(self.rows.shape[1], bool)
         seen[nodes] = True
+        if overlap(rows):
+            return self.unseen_by(selection(np.flatnonzero(seen), len(seen)))
         return self.take(~np.logical_or.reduceat(seen[rows.indices], rows.indptr[:-1]))
 
     def within(self, free: Indices) -> Basis:
