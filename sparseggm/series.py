@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 
 from sparseggm import memory
 from sparseggm.builders.autoregressive import lag_coefficients, prediction_filters
-from sparseggm.builders.parameters import not_negative, real, whole
 from sparseggm.labels.arrays import model_labels
 from sparseggm.labels.values import as_floats, axes_of
+from sparseggm.linalg.scalars import Whole, not_negative, real, whole
 from sparseggm.models.statespace import StateSpaceModel
 from sparseggm.models.statespace.labels import ROLES, STATES, ChainLabels
 from sparseggm.models.statespace.parameters import Parameters
@@ -59,7 +59,7 @@ def trend(*variances: float) -> StateSpaceModel:
     )
 
 
-def seasonal(period: float, variance: float, *, harmonics: int | None = None) -> StateSpaceModel:
+def seasonal(period: float, variance: float, *, harmonics: Whole | None = None) -> StateSpaceModel:
     """Return a pattern that repeats, as a sum of sinusoids whose amplitudes and phases wander.
 
     Parameters

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm.builders.null_spaces import levels, piece_numbers, single_nodes
-from sparseggm.builders.parameters import positive, real
 from sparseggm.builders.squares import edge_differences
 from sparseggm.builders.stencils import trimmed
 from sparseggm.errors import NotPositiveDefiniteError
@@ -23,6 +22,7 @@ from sparseggm.linalg.equations.rows import no_rows
 from sparseggm.linalg.matrix import Label, Symmetric, allocate, checked
 from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.recent import recall
+from sparseggm.linalg.scalars import positive, real
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Gram, Terms
 from sparseggm.models.distribution import wrap

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from sparseggm.builders.parameters import positive, whole
 from sparseggm.builders.squares import moving_sums
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.labels import as_labels
@@ -16,6 +15,7 @@ from sparseggm.labels.values import as_floats, first_axis
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.linalg.precision import Determinant
+from sparseggm.linalg.scalars import Whole, positive, whole
 from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import prior_model
@@ -23,7 +23,7 @@ from sparseggm.tolerances import AR_UNIT_ROOT
 
 
 def autoregressive(
-    n: int, coefficients: ArrayLike, *, noise_variance: float = 1.0
+    n: Whole, coefficients: ArrayLike, *, noise_variance: float = 1.0
 ) -> GraphicalModel:
     """Return n steps of x[t] = Σₖ coefficients[k]·x[t - 1 - k] + noise, started stationary.
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparseggm.builders.parameters import whole
 from sparseggm.builders.stencils import Shape
 from sparseggm.labels import Labels, as_labels
 from sparseggm.labels.grid import Coordinate
@@ -15,9 +14,10 @@ from sparseggm.labels.places import Placed
 from sparseggm.labels.values import Axis, as_floats, axes_of
 from sparseggm.linalg.arrays import Mask
 from sparseggm.linalg.matrix import check_size
+from sparseggm.linalg.scalars import Whole, whole
 
 
-def grid_shape(shape: int | Sequence[int]) -> Shape:
+def grid_shape(shape: Whole | Sequence[Whole]) -> Shape:
     sizes = tuple(whole(size, "Each size of a grid") for size in np.array(shape, object).flat)
     if not sizes:
         raise ValueError("A grid needs at least one axis, but its shape is ().")

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm.builders.null_spaces import single_nodes
-from sparseggm.builders.parameters import not_negative, whole
 from sparseggm.labels import Labels, Node, ProductLabels, as_labels
 from sparseggm.labels.arrays import model_labels, paired, square_in_node_order, square_labels
 from sparseggm.labels.values import Data, as_floats, shape_of
@@ -19,6 +18,7 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.linalg.precision import Determinant, Precision
 from sparseggm.linalg.round_off import epsilon_of
+from sparseggm.linalg.scalars import Whole, not_negative, whole
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.linalg.whitening import whiteners
@@ -28,7 +28,7 @@ from sparseggm.models.information import prior_model
 
 
 def iid(
-    nodes: int | np.integer | Iterable[Node],
+    nodes: Whole | Iterable[Node],
     *,
     precision: Data | None = None,
     covariance: Data | None = None,

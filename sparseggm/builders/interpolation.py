@@ -20,6 +20,7 @@ from sparseggm.labels.times import Times, positions_of
 from sparseggm.labels.values import Axis, Data, as_floats, first_axis, remember_rows
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.matrix import allocate
+from sparseggm.linalg.scalars import Whole
 from sparseggm.models.distribution import Distribution
 from sparseggm.tolerances import ON_BOUNDARY
 
@@ -107,7 +108,7 @@ class _Points:
         for k in np.flatnonzero(np.isnan(self.coordinates))[:1] // width:
             raise ValueError(f"{self.name(k)} is outside any domain: a coordinate is missing.")
 
-    def name(self, k: int | np.integer) -> str:
+    def name(self, k: Whole) -> str:
         return f"Point {row_name(k, self.rows)}, at {plain(self.table[k])},"
 
 

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 
 from sparseggm.builders.cells import grid_shape, labelled_cells
 from sparseggm.builders.null_spaces import levels, piece_numbers, polynomials
-from sparseggm.builders.parameters import not_negative, positive, whole
 from sparseggm.builders.squares import edge_differences, laplacian_power, uniform
 from sparseggm.builders.stencils import miniature, scaled_power, shifted_laplacian, stretched
 from sparseggm.labels import GridLabels, Labels
 from sparseggm.linalg.arrays import Mask
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.precision import Determinant, Precision
+from sparseggm.linalg.scalars import Whole, not_negative, positive, whole
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Gram, Terms
 from sparseggm.models.graphical import GraphicalModel
@@ -25,11 +25,11 @@ from sparseggm.models.information import prior_model
 
 
 def grid(
-    shape: int | Sequence[int],
+    shape: Whole | Sequence[Whole],
     *,
     precision: float = 1.0,
     diagonal: float = 0.0,
-    order: int = 1,
+    order: Whole = 1,
     mask: ArrayLike | None = None,
     periodic: bool | Sequence[bool] = False,
 ) -> GraphicalModel:

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from scipy import sparse, special
 
 from sparseggm.builders.cells import grid_shape, labelled_cells, per_axis, spaced
-from sparseggm.builders.parameters import positive, real
 from sparseggm.builders.stencils import scaled_power
 from sparseggm.geometry.elements import Elements, on_grid
 from sparseggm.geometry.mesh import Mesh
@@ -20,6 +19,7 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import check_size
 from sparseggm.linalg.precision import Determinant, Precision
 from sparseggm.linalg.recent import recall
+from sparseggm.linalg.scalars import Whole, positive, real
 from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import prior_model
@@ -37,7 +37,7 @@ GRID_BYTES = 300  # that the elements of a grid hold for each cell
 
 
 def matern(
-    domain: Mesh | int | Sequence[int],
+    domain: Mesh | Whole | Sequence[Whole],
     *,
     range: float,
     std: float = 1.0,
@@ -168,9 +168,9 @@ def _power(smoothness: float | None, d: int) -> int:
 
 
 def _grid(
-    shape: int | Sequence[int], spacing: ArrayLike, origin: ArrayLike, mask: ArrayLike | None
+    shape: Whole | Sequence[Whole], spacing: ArrayLike, origin: ArrayLike, mask: ArrayLike | None
 ) -> tuple[Labels, Elements]:
-    if np.ndim(shape) > 1:
+    if np.asarray(shape).ndim > 1:
         raise TypeError(
             "domain must be a Mesh or a grid's shape. For points, call sg.mesh first. For a "
             "raster, pass its shape, spacing and origin."

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull, QhullError
 
 from sparseggm import memory
-from sparseggm.builders.parameters import not_negative, positive
 from sparseggm.geometry.mesh import Mesh, column_names, read_points
 from sparseggm.geometry.triangulation import GROWTH, ROW_HEIGHT, margin, triangulate
 from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.scalars import not_negative, positive
 from sparseggm.tolerances import COORDINATE_ERROR
 
 # The usual edge, as a share of the longest. The slack spares most cells at the rim from being cut.

@@ -53,12 +53,7 @@ def scaled_power(K: Symmetric, weights: Values, order: int, scale: float) -> Sym
 def shifted_differences(n: int, order: int, diagonal: float, precision: float) -> Symmetric:
     """Return precision·(DᵀD + diagonal·I) for a short chain, D the order-th difference."""
     D = np.diff(np.eye(n), order, axis=0)
-    J = precision * (D.T @ D + diagonal * np.eye(n))
-    rows, columns = J.nonzero()
-    indptr = rows.searchsorted(np.arange(n + 1))
-    return Symmetric(
-        indptr.astype(np.int32), columns.astype(np.int32), J[rows, columns]
-    ).canonical()
+    return Symmetric.from_dense(precision * (D.T @ D + diagonal * np.eye(n))).canonical()
 
 
 def miniature(shape: Shape, reach: int) -> Shape:

@@ -13,7 +13,6 @@ from scipy import sparse
 
 from sparseggm.builders.differences import typical_variance, walk
 from sparseggm.builders.null_spaces import polynomials
-from sparseggm.builders.parameters import not_negative, positive, whole
 from sparseggm.builders.squares import moving_sums, uniform
 from sparseggm.builders.stencils import miniature, on_shared_pattern, shifted_differences, stretched
 from sparseggm.labels import Labels, Node, as_labels
@@ -23,6 +22,7 @@ from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.linalg.precision import Determinant
 from sparseggm.linalg.recent import recall
+from sparseggm.linalg.scalars import Whole, not_negative, positive, whole
 from sparseggm.linalg.terms import Factors, Gram, Terms
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import prior_model
@@ -31,11 +31,11 @@ Period: TypeAlias = bool | float | timedelta | np.timedelta64
 
 
 def chain(
-    n: int | np.integer | Iterable[Node],
+    n: Whole | Iterable[Node],
     *,
     precision: float = 1.0,
     diagonal: float = 0.0,
-    order: int = 1,
+    order: Whole = 1,
     scaled: bool = False,
     periodic: Period = False,
 ) -> GraphicalModel:
@@ -142,7 +142,7 @@ def _by_a_factor(nodes: Labels, order: int) -> float:
     return math.exp(np.log(model.constrain(model.null_space.T).variance()).mean())
 
 
-def _nodes(n: int | np.integer | Iterable[Node], periodic: Period) -> Labels:
+def _nodes(n: Whole | Iterable[Node], periodic: Period) -> Labels:
     if isinstance(n, Iterable) and not isinstance(n, str):
         refuse_set(n)
         if getattr(n, "ndim", 1) != 1:

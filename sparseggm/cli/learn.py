@@ -9,10 +9,10 @@ from sparseggm.io.source import suffix_of
 from sparseggm.io.tables.samples import read_columns
 from sparseggm.io.tables.values import open_table
 from sparseggm.labels import Labels, as_labels
-from sparseggm.learning.fit import fit_structure
+from sparseggm.learning.fit import fit_given_graph
+from sparseggm.learning.graphs import GivenGraph, read_given_graph
 from sparseggm.learning.lasso import learn_graph
 from sparseggm.learning.samples import Samples
-from sparseggm.learning.structure import Structure, read_structure
 from sparseggm.models.samples import standardised
 from sparseggm.progress import Progress
 
@@ -33,14 +33,14 @@ def learn(options: Namespace, progress: Progress) -> int:
         model, penalty = learn_graph(samples, options.penalty, progress)
         method = f"with a penalty of {penalty:.6g}"
     else:
-        structure = _read_graph(options, nodes)
-        if options.output.lower().endswith(".json") and not structure.is_directed:
+        given = _read_graph(options, nodes)
+        if options.output.lower().endswith(".json") and not given.is_directed:
             raise ValueError(
                 f"{options.graph} is undirected, but .json holds a DAG. If its links are arcs, "
                 "pass --directed. If not, end the model's name with .npz."
             )
         progress.stage("fitting")
-        model, method = fit_structure(samples, structure), f"on the graph of {options.graph}"
+        model, method = fit_given_graph(samples, given), f"on the graph of {options.graph}"
     progress.stage("writing")
     with unwinding_on_interrupt():
         sg.save(options.output, model)
@@ -49,7 +49,7 @@ def learn(options: Namespace, progress: Progress) -> int:
     return 0
 
 
-def _read_graph(options: Namespace, nodes: Labels) -> Structure:
+def _read_graph(options: Namespace, nodes: Labels) -> GivenGraph:
     """Read a graph, or a model's, and match its nodes to the headings as text."""
     if suffix_of(options.graph) in (".json", ".npz"):
         graph = sg.load(options.graph)
@@ -62,6 +62,6 @@ def _read_graph(options: Namespace, nodes: Labels) -> Structure:
             symmetrise=options.symmetrise,
             encoding=options.encoding,
         )
-    structure, names = read_structure(graph), Names(nodes)
-    own = [nodes[k] if (k := names.find(str(v))) >= 0 else v for v in structure.nodes or ()]
-    return structure._replace(nodes=as_labels(own))
+    given, names = read_given_graph(graph), Names(nodes)
+    own = [nodes[k] if (k := names.find(str(v))) >= 0 else v for v in given.nodes or ()]
+    return given._replace(nodes=as_labels(own))

@@ -1,26 +1,21 @@
 """The posterior averaged over the parameters, as users see it."""
 
-# The overloads overlap, since a string or a tuple is one label although it is iterable.
-# mypy: disable-error-code="overload-overlap"
-
 from __future__ import annotations
-
-from collections.abc import Iterable
-from typing import overload
 
 import numpy as np
 
 from sparseggm.fitting.integration import Components
 from sparseggm.fitting.mixture import Mixture, Prediction
-from sparseggm.labels import Labels, Node, Nodes, OneNode
-from sparseggm.labels.arrays import MatrixLike, as_rows, drop_axes, spread_columns
+from sparseggm.labels import Labels, Node
+from sparseggm.labels.arrays import MatrixLike, as_rows, spread_columns
 from sparseggm.labels.composite import find_block
 from sparseggm.linalg.arrays import Indices, Seed, Values
+from sparseggm.linalg.scalars import Whole
 from sparseggm.models.distribution import number_of_draws
-from sparseggm.models.quantiles import Quantiles, interval_tails
+from sparseggm.models.marginals import Marginals, interval_tails
 
 
-class IntegratedPosterior(Quantiles):
+class IntegratedPosterior(Marginals):
     """A mixture of the posteriors at many values of the parameters, as `Fit.integrate` returns it.
 
     The first query of the nodes goes through them all, as does each `predict` and `sample`.
@@ -63,96 +58,6 @@ class IntegratedPosterior(Quantiles):
         return self._components.nodes if self._block is None else self._block[1]
 
     _nodes = nodes  # type: ignore[assignment]
-
-    @overload
-    def mean(self, nodes: OneNode) -> float: ...
-    @overload
-    def mean(self, nodes: Iterable[Node] | None = None) -> Values: ...
-    def mean(self, nodes: Nodes = None) -> float | Values:
-        """Return the means of `nodes`, or of all nodes.
-
-        Parameters
-        ----------
-        nodes : label or labels, optional
-            By default, all.
-
-        Returns
-        -------
-        float or numpy.ndarray
-            A float for one label.
-
-        Examples
-        --------
-        >>> import sparseggm as sg
-        >>> from scipy.stats import expon
-        >>> average = sg.fit_parameters(
-        ...     lambda std: sg.join({"u": sg.iid(2, precision=std**-2)}), [3, -1],
-        ...     noise_variance=1, parameters={"std": expon()}).integrate()
-        >>> average.mean().round(1)
-        array([ 1.8, -0.6])
-        """
-        indices, single = self._locate(nodes)
-        return drop_axes(self._moments(indices)[0], single)
-
-    @overload
-    def variance(self, nodes: OneNode) -> float: ...
-    @overload
-    def variance(self, nodes: Iterable[Node] | None = None) -> Values: ...
-    def variance(self, nodes: Nodes = None) -> float | Values:
-        """Return the variances of `nodes`, or of all nodes.
-
-        Parameters
-        ----------
-        nodes : label or labels, optional
-            By default, all.
-
-        Returns
-        -------
-        float or numpy.ndarray
-            A float for one label.
-
-        Examples
-        --------
-        >>> import sparseggm as sg
-        >>> from scipy.stats import expon
-        >>> average = sg.fit_parameters(
-        ...     lambda std: sg.join({"u": sg.iid(2, precision=std**-2)}), [3, -1],
-        ...     noise_variance=1, parameters={"std": expon()}).integrate()
-        >>> average.variance().round(1)
-        array([1.2, 0.7])
-        """
-        indices, single = self._locate(nodes)
-        return drop_axes(self._moments(indices)[1] ** 2, single)
-
-    @overload
-    def std(self, nodes: OneNode) -> float: ...
-    @overload
-    def std(self, nodes: Iterable[Node] | None = None) -> Values: ...
-    def std(self, nodes: Nodes = None) -> float | Values:
-        """Return the standard deviations of `nodes`, or of all nodes.
-
-        Parameters
-        ----------
-        nodes : label or labels, optional
-            By default, all.
-
-        Returns
-        -------
-        float or numpy.ndarray
-            A float for one label.
-
-        Examples
-        --------
-        >>> import sparseggm as sg
-        >>> from scipy.stats import expon
-        >>> average = sg.fit_parameters(
-        ...     lambda std: sg.join({"u": sg.iid(2, precision=std**-2)}), [3, -1],
-        ...     noise_variance=1, parameters={"std": expon()}).integrate()
-        >>> average.std().round(1)
-        array([1.1, 0.8])
-        """
-        indices, single = self._locate(nodes)
-        return drop_axes(self._moments(indices)[1], single)
 
     def block(self, name: Node) -> IntegratedPosterior:
         """Return the same for one block of a joined model, with the block's own labels.
@@ -215,7 +120,7 @@ class IntegratedPosterior(Quantiles):
             mixture.means[k], mixture.stds[k] = mean, np.sqrt(variance)
         return mixture.prediction(components.problem.observed.likelihood, tails, single)
 
-    def sample(self, size: int | None = None, *, rng: Seed = None) -> Values:
+    def sample(self, size: Whole | None = None, *, rng: Seed = None) -> Values:
         """Return independent draws of the nodes.
 
         Parameters
@@ -257,8 +162,11 @@ class IntegratedPosterior(Quantiles):
     def _mixture(self, indices: Indices | None) -> Mixture:
         return self._components.marginals.take(self._places(indices))
 
-    def _moments(self, indices: Indices | None) -> tuple[Values, Values]:
-        return self._mixture(indices).moments()
+    def _means(self, indices: Indices | None) -> Values:
+        return self._mixture(indices).mean()
+
+    def _variances(self, indices: Indices | None) -> Values:
+        return self._mixture(indices).variance()
 
     def _quantiles(self, q: Values, indices: Indices | None) -> Values:
         return self._mixture(indices).quantiles(q)

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from sparseggm.fitting.likelihoods import Likelihood
 from sparseggm.linalg.arrays import Integers, Values
-from sparseggm.models.quantiles import normal_cdf
+from sparseggm.models.marginals import normal_cdf
 
 MOST_STEPS, CONVERGED = 100, 1e-9  # of a quantile's search, in standard deviations
 
@@ -47,10 +47,11 @@ class Mixture(NamedTuple):
     def take(self, columns: Integers) -> Mixture:
         return Mixture(self.weights, self.means[:, columns], self.stds[:, columns])
 
-    def moments(self) -> tuple[Values, Values]:
-        """Return the means and the standard deviations."""
-        mean = self.weights @ self.means
-        return mean, np.sqrt(self.weights @ (self.stds**2 + (self.means - mean) ** 2))
+    def mean(self) -> Values:
+        return self.weights @ self.means
+
+    def variance(self) -> Values:
+        return self.weights @ (self.stds**2 + (self.means - self.mean()) ** 2)
 
     def cdf(self, x: Values) -> Values:
         parts = zip(*self, strict=True)

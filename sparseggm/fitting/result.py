@@ -21,7 +21,7 @@ from sparseggm.models.distribution import Distribution
 from sparseggm.models.gaussian import Gaussian
 from sparseggm.models.information import InformationModel
 from sparseggm.models.leave_one_out import LeaveOneOut, cross_validate
-from sparseggm.models.quantiles import interval_tails
+from sparseggm.models.marginals import interval_tails
 
 if TYPE_CHECKING:
     import pandas as pd

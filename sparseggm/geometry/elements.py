@@ -16,6 +16,7 @@ from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Indices, Integers, Mask, Values
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.structure import Structure
+from sparseggm.linalg.updates import totals
 
 
 @dataclass(eq=False)
@@ -78,7 +79,7 @@ class Elements(Lazy):
 
 def on_segments(cells: Indices, lengths: Values, n: int) -> Elements:
     """Return the linear elements of a line, a curve or a network. Its loose ends bound it."""
-    mass = _totals(cells, lengths.repeat(2) / 2, n)
+    mass = totals(cells.ravel(), lengths.repeat(2) / 2, n)
     boundary = 1.0 * (np.bincount(cells.ravel(), minlength=n) == 1)
     edges = _upper(cells[:, 0], cells[:, 1], 1 / lengths, n)
     spacing = np.full(1, np.median(lengths))
@@ -96,10 +97,10 @@ def on_triangles(vertices: Values, cells: Indices, areas: Values, smallest: floa
     sums = _upper(tails.ravel(), heads.ravel(), (products / (4 * areas) + 1j).ravel(), n)
     rim = np.array(sums.tocoo().coords)[:, sums.data.imag == 1]
     lengths = np.linalg.norm(vertices[rim[0]] - vertices[rim[1]], axis=1)
-    boundary = _totals(rim, np.tile(lengths, 2) / 2, n)
+    boundary = totals(rim.ravel(), np.tile(lengths, 2) / 2, n)
     edges = sums.real.copy()
     edges.eliminate_zeros()
-    mass = _totals(corners, _voronoi_shares(products) * areas, n)
+    mass = totals(corners.ravel(), (_voronoi_shares(products) * areas).ravel(), n)
     loops = _components(_upper(rim[0], rim[1], lengths, n))
     return Elements(mass, boundary, loops, edges, np.full(2, np.median(mass) ** 0.5), smallest)
 
@@ -148,8 +149,3 @@ def _components(edges: sparse.csr_array) -> Indices:
 def _upper(i: Indices, j: Indices, weights: np.ndarray, n: int) -> sparse.csr_array:
     """Add up weights on the edges between i and j."""
     return sparse.csr_array((weights, (np.minimum(i, j), np.maximum(i, j))), (n, n))
-
-
-def _totals(nodes: Integers, shares: Values, n: int) -> Values:
-    """Add up the shares of each node."""
-    return np.asarray(np.bincount(nodes.ravel(), shares.ravel(), n), np.float64)

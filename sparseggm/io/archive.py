@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import replace
 from io import BytesIO
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from zipfile import BadZipFile
 
 import numpy as np
@@ -14,18 +14,22 @@ from scipy import sparse
 import sparseggm as sg
 from sparseggm import memory
 from sparseggm.io.saved_labels import checked_indices, pack_labels, unpack_labels
-from sparseggm.io.source import DAMAGE, ZIP_MAGIC, Source
+from sparseggm.io.source import DAMAGE, ZIP_MAGIC, Json, Source
 from sparseggm.labels import Labels, as_labels
 from sparseggm.labels.arrays import as_rows, per_row
 from sparseggm.laws.covariance.linear import LinearLaw
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.constraints import independent_rows
 from sparseggm.laws.information.explicit import Explicit
+from sparseggm.linalg.analysis import Backend
+from sparseggm.linalg.arrays import Sparse
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import choose_storage, no_rows, select_rows
+from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.precision import Determinant, Precision, assembled_terms
 from sparseggm.linalg.terms import Factors, Gram, Term, Terms
 from sparseggm.models.distribution import Distribution, wrap
+from sparseggm.models.graphical import NodeOrdering
 from sparseggm.models.information import InformationModel
 from sparseggm.tolerances import FEASIBLE
 
@@ -35,7 +39,7 @@ HEADER = "sparseggm"
 Arrays = dict[str, np.ndarray]
 
 
-def write_archive(stream: BinaryIO, model: Any) -> None:
+def write_archive(stream: BinaryIO, model: Distribution | sg.StateSpaceModel) -> None:
     """Write a model of any form."""
     arrays: Arrays = {}
     if isinstance(model, Distribution):
@@ -48,9 +52,9 @@ def write_archive(stream: BinaryIO, model: Any) -> None:
     np.savez(stream, **arrays)  # type: ignore[arg-type]
 
 
-def _pack_distribution(model: Any, arrays: Arrays) -> dict[str, Any]:
+def _pack_distribution(model: Distribution, arrays: Arrays) -> Json:
     """Add a model's numbers to `arrays`, and return its header."""
-    header: dict[str, Any] = {"nodes": pack_labels(model.nodes, arrays)}
+    header: Json = {"nodes": pack_labels(model.nodes, arrays)}
     if isinstance(model, InformationModel):
         form = model._law.canonical
         ordering = form.structure.ordering
@@ -73,7 +77,7 @@ def _pack_distribution(model: Any, arrays: Arrays) -> dict[str, Any]:
     return header
 
 
-def _pack(p: Precision, terms: Terms, prefix: str, arrays: Arrays) -> dict[str, Any]:
+def _pack(p: Precision, terms: Terms, prefix: str, arrays: Arrays) -> Json:
     """Add a precision's matrices to `arrays`, and return its part of the header."""
     structure, null_space = p.structure, p.structure.sparse_null_space
     arrays |= _parts(f"{prefix}J", p.J)
@@ -97,7 +101,7 @@ def _pack(p: Precision, terms: Terms, prefix: str, arrays: Arrays) -> dict[str, 
     return {"determinant": {"constant": float(p.determinant.constant), "terms": parts}}
 
 
-def _parts(name: str, matrix: Any) -> Arrays:
+def _parts(name: str, matrix: Symmetric | Sparse) -> Arrays:
     return {f"{name}.{part}": getattr(matrix, part) for part in ("indptr", "indices", "data")}
 
 
@@ -113,7 +117,7 @@ def read_arrays(source: Source) -> Arrays:
         return {name: np.asarray(archive[name]) for name in archive}
 
 
-def scipy_matrix(source: Source, arrays: Arrays) -> Any:
+def scipy_matrix(source: Source, arrays: Arrays) -> Sparse:
     """Return the matrix that `scipy.sparse.save_npz` wrote."""
     if "format" not in arrays:
         raise source.error(
@@ -125,7 +129,9 @@ def scipy_matrix(source: Source, arrays: Arrays) -> Any:
         return _in_bounds(sparse.load_npz(BytesIO(source.data)))
 
 
-def read_archive(source: Source, arrays: Arrays, ordering: Any, backend: Any) -> Any:
+def read_archive(
+    source: Source, arrays: Arrays, ordering: NodeOrdering | None, backend: Backend
+) -> Distribution | sg.StateSpaceModel:
     """Rebuild a model, with all the checks of its public constructor."""
     with source.blamed(TypeError, AttributeError, OverflowError, RecursionError, IndexError):
         try:
@@ -140,7 +146,9 @@ def read_archive(source: Source, arrays: Arrays, ordering: Any, backend: Any) ->
             raise ValueError(f"the archive is incomplete: it lacks {error}.") from None
 
 
-def _model(header: dict[str, Any], arrays: Arrays, ordering: Any, backend: Any) -> Any:
+def _model(
+    header: Json, arrays: Arrays, ordering: NodeOrdering | None, backend: Backend
+) -> Distribution | sg.StateSpaceModel:
     if header["form"] == "chain":
         from sparseggm.io.saved_chains import unpack_chain
 
@@ -162,7 +170,7 @@ def _model(header: dict[str, Any], arrays: Arrays, ordering: Any, backend: Any) 
         raise ValueError(f"the form {header['form']!r} is unknown.")
     if ordering is None:
         ordering = header["ordering"] or nodes.take(checked_indices(arrays["order"], nodes))
-    saved = _unpack(header, "", arrays, nodes, ordering=ordering, backend=backend)
+    saved = _unpack(header, "", arrays, nodes, ordering, backend)
     A, h = saved.structure.A, nodes.align(arrays["h"], "h")
     y, b = per_row(arrays["y"], len(saved.noise), "y"), per_row(arrays["b"], A.shape[0], "b")
     centre = nodes.align(arrays["mean"], "mean") if "mean" in arrays else None
@@ -179,14 +187,21 @@ def _model(header: dict[str, Any], arrays: Arrays, ordering: Any, backend: Any) 
 
 
 def _unpack(
-    header: dict[str, Any], prefix: str, arrays: Arrays, nodes: Labels, **options: Any
+    header: Json,
+    prefix: str,
+    arrays: Arrays,
+    nodes: Labels,
+    ordering: NodeOrdering = "auto",
+    backend: Backend = "native",
 ) -> Precision:
     """Return the very precision that was saved, so that its answers round as they did."""
     J = _matrix(arrays, f"{prefix}J", len(nodes))
     N, G, A = (
         as_rows(_matrix(arrays, prefix + name, len(nodes)), nodes, name)[0] for name in "NGA"
     )
-    plain = sg.GraphicalModel(J, nodes=nodes, null_space=N.T, **options)._precision
+    plain = sg.GraphicalModel(
+        J, nodes=nodes, null_space=N.T, ordering=ordering, backend=backend
+    )._precision
     null_space, zeros = plain.structure.declared, None
     if (pivots := arrays.get(f"{prefix}N.pivots")) is not None:
         null_space = _basis(N, checked_indices(pivots, nodes))
@@ -227,7 +242,7 @@ def _basis(N: sparse.csr_array, pivots: np.ndarray) -> Basis:
     return Basis(N, pivots.astype(np.int32))
 
 
-def _determinant(header: dict[str, Any], prefix: str, arrays: Arrays) -> Determinant:
+def _determinant(header: Json, prefix: str, arrays: Arrays) -> Determinant:
     terms = []
     for k, term in enumerate(header["terms"]):
         nodes = as_labels(None, len(arrays[f"{prefix}{k}.J.indptr"]) - 1)
@@ -240,7 +255,7 @@ def _matrix(arrays: Arrays, name: str, width: int) -> sparse.csr_array:
     return _in_bounds(sparse.csr_array((data, indices, indptr), (len(indptr) - 1, width)))
 
 
-def _in_bounds(matrix: Any) -> Any:
+def _in_bounds(matrix: Sparse) -> Sparse:
     """Check the indices, which SciPy's routines trust."""
     if hasattr(matrix, "indptr"):
         matrix.check_format(full_check=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any, BinaryIO, TypeAlias
+from collections.abc import Callable
+from typing import Any, BinaryIO, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
@@ -77,7 +78,7 @@ def _read(source: Source, ordering: NodeOrdering | None, backend: Backend) -> Mo
             from sparseggm.io import archive
 
             if archive.HEADER in (arrays := archive.read_arrays(source)):
-                return archive.read_archive(source, arrays, ordering, backend)
+                return cast(Model, archive.read_archive(source, arrays, ordering, backend))
             J, line = archive.scipy_matrix(source, arrays), 0
         case ".mtx":
             header = matrix_market.read_square_header(source)
@@ -194,6 +195,7 @@ def save(path: PathLike, model: Distribution | sg.StateSpaceModel | Sparse) -> N
             f"state-space model, or a sparse J, not a {type(model).__name__}."
         )
     suffix = suffix_of(path)
+    write: Callable[..., None]
     if str(path).lower().endswith(".npz"):
         from sparseggm.io.archive import write_archive as write
     elif suffix == ".mtx" and isinstance(model, Distribution):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparseggm.errors import import_extra
 from sparseggm.io.saved_labels import checked_indices, pack_labels, unpack_labels
+from sparseggm.io.source import Json
 from sparseggm.labels import as_labels
 from sparseggm.labels.values import Axis, as_floats
 from sparseggm.models.statespace import StateSpaceModel, sums
@@ -35,13 +36,13 @@ def pack_chain(model: StateSpaceModel, arrays: dict[str, np.ndarray]) -> list[di
     return packed
 
 
-def unpack_chain(packed: list[dict[str, Any]], arrays: dict[str, np.ndarray]) -> StateSpaceModel:
+def unpack_chain(packed: list[Json], arrays: dict[str, np.ndarray]) -> StateSpaceModel:
     """Invert `pack_chain`, with all the checks of the public constructor."""
     terms = (_term(term, f"{k}.", arrays) for k, term in enumerate(packed))
     return StateSpaceModel._of(reduce(sums.add, terms))
 
 
-def _term(packed: dict[str, Any], prefix: str, arrays: dict[str, np.ndarray]) -> Parameters:
+def _term(packed: Json, prefix: str, arrays: dict[str, np.ndarray]) -> Parameters:
     matrices = {name: arrays.get(prefix + name) for name in ROLES}
     known = {SETS.index(key): unpack_labels(part, arrays) for key, part in packed["labels"].items()}
     times = {name: Axis(_unpack_times(**part)) for name, part in packed["times"].items()}

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from sparseggm.geometry.mesh import Mesh
+from sparseggm.io.source import Json
 from sparseggm.labels import GridLabels, JoinedLabels, Labels, Node, ProductLabels, as_labels
 from sparseggm.labels.base import Subset
 from sparseggm.labels.forms import plain
@@ -32,7 +32,7 @@ def pack_labels(nodes: Labels, arrays: dict[str, np.ndarray]) -> Mapping[str, ob
     if isinstance(nodes, Subset) and not isinstance(nodes.parent, ListedLabels):
         name = f"subset{len(arrays)}"
         arrays[name] = nodes.indices
-        packed: dict[str, Any] = {"subset": [pack_labels(nodes.parent, arrays), name]}
+        packed: Json = {"subset": [pack_labels(nodes.parent, arrays), name]}
         if isinstance(nodes, GridSubset):
             if nodes.domain is None:
                 packed["masked"] = False
@@ -69,7 +69,7 @@ def _savable(label: Node) -> object:
     )
 
 
-def unpack_labels(packed: dict[str, Any], arrays: dict[str, np.ndarray]) -> Labels:
+def unpack_labels(packed: Json, arrays: dict[str, np.ndarray]) -> Labels:
     """Invert `pack_labels`."""
     match packed:
         case {"range": int(n)} if 0 <= n < INDEX_LIMIT:

@@ -10,10 +10,12 @@ from contextlib import contextmanager
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 from sparseggm import memory
 
 PathLike = str | os.PathLike[str]
+Json = dict[str, Any]  # an object in a file, whose reader checks each value as it uses it
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\3\4"

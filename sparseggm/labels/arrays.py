@@ -1,7 +1,7 @@
 """Matrices and batches of points as users pass them, checked against a model's nodes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from sparseggm.labels.values import (
     UNLABELLED,
     Axes,
     Axis,
+    Container,
     Data,
     as_floats,
     axes_of,
@@ -25,6 +26,7 @@ from sparseggm.labels.values import (
 from sparseggm.linalg.arrays import Indices, Sparse, Values, real_array, real_rows
 from sparseggm.linalg.equations.rows import SMALL, dense
 from sparseggm.linalg.equations.rows import sparse as as_sparse
+from sparseggm.linalg.scalars import Whole
 
 Matrix: TypeAlias = Values | sparse.csr_array  # 2-D, and canonical if sparse
 MatrixLike: TypeAlias = Data | Sparse
@@ -102,7 +104,7 @@ def _has_labelled_rows(rows: Sequence[object]) -> bool:
     return not set(map(type, rows)) <= UNLABELLED and any(map(axes_of, rows))
 
 
-def nodes_last(table: Any, nodes: Labels, name: str) -> Any:
+def nodes_last(table: Container, nodes: Labels, name: str) -> Container:
     """Transpose a 2-D DataArray whose first dimension, and not its last, has the nodes' labels."""
     if not is_data_array(table) or len(axes := axes_of(table)) != 2:
         return table
@@ -202,11 +204,9 @@ def paired(values: D, nodes: Nodes, name: str) -> D | Values:
     return as_floats(values, name) if axis and axis.equals(listed_rows(nodes)) else values
 
 
-def per_row(
-    values: Data, count: int, name: str, rows: Axis | None = None, other: str = "A"
-) -> Values:
-    """Return `count` finite numbers, from as many or from one, matched to `rows` of `other`."""
-    given = pick(numbers_of(values, name), match_rows(first_axis(values), rows, name, other))
+def per_row(values: Data, count: int, name: str, rows: Axis | None = None) -> Values:
+    """Return `count` finite numbers, from as many or from one, matched to the `rows` of A."""
+    given = pick(numbers_of(values, name), match_rows(first_axis(values), rows, name, "A"))
     if given.shape not in ((), (count,)):
         raise ValueError(f"{name} has shape {given.shape}, but needs one value per row: {count}.")
     if not np.isfinite(given).all():
@@ -215,7 +215,7 @@ def per_row(
     return np.full(count, given)
 
 
-def row_name(row: int | np.integer, rows: Axis | None) -> str:
+def row_name(row: Whole, rows: Axis | None) -> str:
     """Name a row for a message, by its label if it has one."""
     return str(row) if rows is None else repr(plain(rows.labels[row]))
 

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import date
 from enum import Enum
-from typing import Any, SupportsIndex, TypeAlias, overload
+from typing import SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +25,16 @@ from sparseggm.labels.forms import (
 )
 from sparseggm.labels.layout import Layout
 from sparseggm.labels.matching import match_listed, match_nodes, moves, names_nodes, pick, turned
-from sparseggm.labels.values import Axes, Axis, Data, axes_of, first_axis, numbers_of
+from sparseggm.labels.values import (
+    Axes,
+    Axis,
+    Container,
+    Data,
+    UserLabel,
+    axes_of,
+    first_axis,
+    numbers_of,
+)
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices, Values
 
@@ -40,7 +49,7 @@ FEW = 16
 BATCH = 4096
 
 
-class Labels(Sequence[Any]):
+class Labels(Sequence[UserLabel]):
     """The labels of a model's nodes, in order: an immutable sequence with fast look-up.
 
     Examples
@@ -157,7 +166,7 @@ class Labels(Sequence[Any]):
             raise self.unknown(labels[indices.argmin()])
         return indices.astype(np.int32, copy=False)
 
-    def group(self, nodes: Any) -> list[int] | Indices:
+    def group(self, nodes: Container) -> list[int] | Indices:
         """Like `locate` for an unordered set, but a few nodes give a list, which is quicker."""
         kind = type(nodes)
         if kind is str or kind is int or kind is tuple:
@@ -287,15 +296,15 @@ class Labels(Sequence[Any]):
         return UnknownNodeError(message, label)
 
     @overload
-    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    def __getitem__(self, index: SupportsIndex) -> UserLabel: ...
     @overload
     def __getitem__(self, index: slice) -> Labels: ...
-    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+    def __getitem__(self, index: SupportsIndex | slice) -> UserLabel:
         if isinstance(index, slice):
             return self.take(np.arange(*index.indices(len(self))))
         return self.label(range(len(self))[index])
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[UserLabel]:
         for start in range(0, len(self), BATCH):
             yield from self.at(np.arange(start, min(start + BATCH, len(self))))
 
@@ -379,5 +388,5 @@ def _other_type(label: object) -> int | str | None:
     return str(label) if type(label) is int else None
 
 
-def _same(a: Any, b: Any) -> bool:
+def _same(a: Container, b: Container) -> bool:
     return np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, chain, repeat
-from typing import Any, TypeGuard, TypeVar
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from sparseggm.labels.base import Labels, Node, Subset
 from sparseggm.labels.forms import Listed, as_list
 from sparseggm.labels.layout import Layout
 from sparseggm.labels.simple import ListedLabels
+from sparseggm.labels.values import UserLabel
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Indices
 
@@ -36,7 +37,7 @@ class JoinedLabels(Labels):
     def __len__(self) -> int:
         return self.starts[-1]
 
-    def __iter__(self) -> Iterator[tuple[Node, Any]]:
+    def __iter__(self) -> Iterator[tuple[Node, UserLabel]]:
         return chain.from_iterable(zip(repeat(name), block) for name, block in self.blocks.items())
 
     def _parts(self) -> tuple[object, ...]:
@@ -48,7 +49,7 @@ class JoinedLabels(Labels):
         index = self.blocks[label[0]].find(label[1])
         return self.starts[block] + index if index >= 0 else -1
 
-    def label(self, index: int) -> tuple[Node, Any]:
+    def label(self, index: int) -> tuple[Node, UserLabel]:
         block = bisect_right(self.starts, index) - 1
         name = self.names.label(block)
         return name, self.blocks[name].label(index - self.starts[block])

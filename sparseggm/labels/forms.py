@@ -6,16 +6,16 @@ from array import array
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.labels.values import Axis, first_axis, is_data_array
+from sparseggm.labels.values import Axis, Container, UserLabel, first_axis, is_data_array
 
 BOOLEANS = {bool, np.bool_}
 
-Listed: TypeAlias = list[Any] | NDArray[Any]  # labels; the rows of a 2-D array stand for tuples
+Listed: TypeAlias = list[UserLabel] | np.ndarray  # the rows of a 2-D array stand for tuples
 
 
 def is_one(nodes: object) -> bool:
@@ -34,7 +34,7 @@ def plain(label: object) -> Hashable:
     return label.item() if isinstance(label, np.generic) and label.dtype.kind in "biufSU" else label
 
 
-def as_list(labels: Iterable[object]) -> list[Any]:
+def as_list(labels: Iterable[object]) -> list[UserLabel]:
     """Return a new list of the labels. The rows of a 2-D array become tuples."""
     if type(labels) is not list:
         labels = _unwrapped(labels)
@@ -43,7 +43,7 @@ def as_list(labels: Iterable[object]) -> list[Any]:
     return labels.tolist() if labels.ndim == 1 else list(map(tuple, labels.tolist()))
 
 
-def _unwrapped(labels: Any) -> Any:
+def _unwrapped(labels: Container) -> Container:
     """Return a container in a form that iterates over its labels, and quickly."""
     if is_data_array(labels) and labels.ndim == 1:  # xarray iterates over 0-D arrays
         labels = labels.to_series()
@@ -54,7 +54,7 @@ def _unwrapped(labels: Any) -> Any:
     return labels
 
 
-def collect(nodes: Any) -> Listed:
+def collect(nodes: Container) -> Listed:
     """Return several nodes as an array where they are numbers or a mask already, else a list."""
     if type(nodes) is np.ndarray:
         return nodes
@@ -88,7 +88,7 @@ def listed_rows(nodes: object) -> Axis | None:
     return None if getattr(collect(nodes), "dtype", None) == np.bool_ else rows
 
 
-def _is_integer_multi_index(nodes: Any) -> bool:
+def _is_integer_multi_index(nodes: Container) -> bool:
     if not hasattr(type(nodes), "levels") or any(level.dtype.kind != "i" for level in nodes.levels):
         return False
     return all(codes.min(initial=0) >= 0 for codes in nodes.codes)  # -1 is a missing value
@@ -111,7 +111,7 @@ def as_whole(label: object) -> int:
     return int(label) if isinstance(label, (float, np.floating)) and label.is_integer() else -1
 
 
-def as_integers(values: Iterable[Any]) -> NDArray[np.int64] | None:
+def as_integers(values: Iterable[UserLabel]) -> NDArray[np.int64] | None:
     """Return `values` as an array, or None unless all are integers."""
     if isinstance(values, np.ndarray):
         return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else None

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +21,7 @@ from sparseggm.labels.forms import (
     plain,
     refuse_set,
 )
+from sparseggm.labels.values import Container
 from sparseggm.lazy import cached_property
 
 # From this many labels on, array operations repay their setting up.
@@ -30,7 +30,7 @@ MANY = 2000
 SPARSEST = 32
 
 
-def as_labels(nodes: Any, n: int | None = None) -> Labels:
+def as_labels(nodes: Container, n: int | None = None) -> Labels:
     """Return the labels for `n` nodes (any number, if None). No `nodes` means 0..n-1."""
     if nodes is None and n is not None:
         return RangeLabels(n)

@@ -22,10 +22,14 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+# A label as users get it back. It is of their own class, while a Hashable could not even be sorted.
+UserLabel: TypeAlias = Any
+# An object of NumPy, pandas, xarray or polars. Only their attributes tell them apart.
+Container: TypeAlias = Any
 # Numbers in any container. Series, DataFrames and DataArrays are all array-like.
-Data: TypeAlias = ArrayLike | Mapping[Any, float] | Sequence[Mapping[Any, float]]
+Data: TypeAlias = ArrayLike | Mapping[UserLabel, float] | Sequence[Mapping[UserLabel, float]]
 # The containers whose type shows that they hold one vector, as an array's does not.
-Vector: TypeAlias = Sequence[float] | Mapping[Any, float]
+Vector: TypeAlias = Sequence[float] | Mapping[UserLabel, float]
 
 UNLABELLED = {np.ndarray, list, tuple, float, int, np.float64, type(None)}
 MEASURES = {"floating", "date", "datetime", "datetime64", "timedelta", "timedelta64", "period"}
@@ -141,7 +145,7 @@ def is_data_array(values: object) -> bool:
     return hasattr(type(values), "indexes")
 
 
-def axes_of(values: Any) -> Axes:
+def axes_of(values: Container) -> Axes:
     """Return the labels of each axis, None where it has none, or () for a plain array."""
     if type(values) in UNLABELLED:
         return ()
@@ -165,11 +169,11 @@ def remember_rows(H: sparse.csr_array, rows: Axis | None) -> None:
         setattr(H, ROW_LABELS, replace(rows, remembered=True))
 
 
-def as_column(values: Any) -> Any:
+def as_column(values: Container) -> Container:
     """Return the column of a table that has only one, and anything else as it is."""
     if len(axes_of(values)) != 2 or values.shape[1] != 1:
         return values
-    return getattr(values, "iloc", values)[:, 0]
+    return (values.iloc if hasattr(values, "iloc") else values)[:, 0]
 
 
 def _coordinates(array: xr.DataArray, dim: Hashable) -> Axis | None:
@@ -178,7 +182,7 @@ def _coordinates(array: xr.DataArray, dim: Hashable) -> Axis | None:
         names = [k for k, c in array.coords.items() if c.dims == (dim,) and c.dtype.kind != "f"]
         if not names:
             return None
-        indexes: dict[Hashable, Any] = {dim: names}
+        indexes: dict[Hashable, Sequence[Hashable]] = {dim: names}
         array = array.set_index(indexes)
     return Axis(array.indexes[dim])
 
@@ -188,7 +192,7 @@ def first_axis(values: object) -> Axis | None:
     return axes[0] if (axes := axes_of(values)) else None
 
 
-def shape_of(values: Any) -> tuple[int, ...]:
+def shape_of(values: Container) -> tuple[int, ...]:
     """Return the shape of any container. A mapping has none."""
     return tuple(values.shape) if hasattr(values, "shape") else np.shape(values)
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, overload
 
 from numpy.typing import ArrayLike
 
-from sparseggm.builders.parameters import whole
 from sparseggm.learning.directed import fit_directed
+from sparseggm.learning.graphs import GivenGraph, GraphLike, read_given_graph
 from sparseggm.learning.samples import Samples, read_samples
-from sparseggm.learning.structure import GraphLike, Structure, read_structure
 from sparseggm.learning.undirected import fit_complete, fit_undirected
+from sparseggm.linalg.scalars import Whole, whole
 from sparseggm.models.dag import GaussianDAG
 from sparseggm.models.graphical import GraphicalModel
 
@@ -21,20 +21,20 @@ if TYPE_CHECKING:
 
 
 @overload
-def fit(data: ArrayLike, graph: None = None, *, ddof: int = 0) -> GraphicalModel: ...
+def fit(data: ArrayLike, graph: None = None, *, ddof: Whole = 0) -> GraphicalModel: ...
 @overload
-def fit(data: ArrayLike, graph: nx.DiGraph | GaussianDAG, *, ddof: int = 0) -> GaussianDAG: ...
+def fit(data: ArrayLike, graph: nx.DiGraph | GaussianDAG, *, ddof: Whole = 0) -> GaussianDAG: ...
 @overload
-def fit(data: ArrayLike, graph: GraphLike, *, ddof: int = 0) -> GraphicalModel: ...
+def fit(data: ArrayLike, graph: GraphLike, *, ddof: Whole = 0) -> GraphicalModel: ...
 @overload
 def fit(
-    data: ArrayLike, graph: IndependenceGraph, *, ddof: int = 0
+    data: ArrayLike, graph: IndependenceGraph, *, ddof: Whole = 0
 ) -> GraphicalModel | GaussianDAG: ...
 def fit(
     data: ArrayLike,
     graph: GraphLike | GaussianDAG | IndependenceGraph | None = None,
     *,
-    ddof: int = 0,
+    ddof: Whole = 0,
 ) -> GraphicalModel | GaussianDAG:
     """Return the most likely Gaussian that has no edge outside `graph`.
 
@@ -85,17 +85,17 @@ def fit(
     >>> model.is_separated(0, 2, given=1), np.allclose(model.variance(), data.var(axis=0))
     (True, True)
     """
-    structure = None if graph is None else read_structure(graph)
-    samples = read_samples(data, structure.nodes if structure else None, whole(ddof, "ddof"))
-    if structure is None:
+    given = None if graph is None else read_given_graph(graph)
+    samples = read_samples(data, given.nodes if given else None, whole(ddof, "ddof"))
+    if given is None:
         return samples.model(fit_complete(samples))
-    return fit_structure(samples, structure)
+    return fit_given_graph(samples, given)
 
 
-def fit_structure(samples: Samples, structure: Structure) -> GraphicalModel | GaussianDAG:
+def fit_given_graph(samples: Samples, given: GivenGraph) -> GraphicalModel | GaussianDAG:
     """Return the most likely model on a graph of either kind."""
-    links = structure.on(samples.nodes)
-    if structure.is_directed:
+    links = given.on(samples.nodes)
+    if given.is_directed:
         return fit_directed(samples, links)
     for i, j in zip(*(links > links.T).nonzero(), strict=True):
         raise ValueError(

@@ -5,7 +5,6 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparseggm.builders.parameters import not_negative
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.learning.samples import Samples, read_samples
 from sparseggm.learning.undirected import fit_complete
@@ -13,6 +12,7 @@ from sparseggm.linalg.analysis import analyse
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.lasso import Lasso
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.scalars import not_negative
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.progress import Progress
 

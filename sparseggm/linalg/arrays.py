@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +15,7 @@ Integers = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 Sparse: TypeAlias = sp.sparray | sp.spmatrix
 Seed: TypeAlias = "int | np.integer | np.random.Generator | np.random.SeedSequence | None"
+S = TypeVar("S", bound=np.generic)
 
 NO_INDICES, NO_VALUES = np.empty(0, np.int32), np.empty(0)
 
@@ -67,7 +68,7 @@ def real_rows(A: Sparse, name: str) -> sp.csr_array:
     return rows
 
 
-def read_only(array: Any) -> NDArray[Any]:
+def read_only(array: NDArray[S]) -> NDArray[S]:
     """Return a view that cannot be written through."""
     view = array.view()
     view.flags.writeable = False
@@ -91,7 +92,7 @@ def row_numbers(rows: ArrayLike, n: int, name: str) -> Indices:
     return numbers
 
 
-def for_kernels(array: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
+def for_kernels(array: ArrayLike, dtype: DTypeLike | None = None) -> np.ndarray:
     """Return the array contiguous, aligned and writable: kernels are compiled for no other kind."""
     array = np.ascontiguousarray(array, dtype)
     return array if array.flags.behaved else array.copy()

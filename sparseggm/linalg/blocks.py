@@ -11,10 +11,10 @@ from scipy import sparse
 
 from sparseggm import memory, threads
 from sparseggm.linalg.arrays import Indices, Sparse, Values, real_array, real_rows
+from sparseggm.linalg.equations.rows import Rows, dense
 from sparseggm.linalg.fill import require_product
 from sparseggm.tolerances import SINGULAR_BLOCK
 
-Block: TypeAlias = Values | sparse.csr_array  # 2-D
 BlockLike: TypeAlias = ArrayLike | Sparse
 Product: TypeAlias = Callable[[Values], Values]
 
@@ -67,8 +67,8 @@ def block_inverse(E: BlockLike, F: BlockLike, G: BlockLike, H: BlockLike) -> Val
         if _undoes(X := _by_blocks(E, F, G, H), product):
             return X
     _inverse(H, "H")
-    whole = np.block([[_dense(E), _dense(F)], [_dense(G), _dense(H)]])
-    return _dense(_inverse(whole, "[[E, F], [G, H]], like its Schur complement E − F H⁻¹ G,"))
+    whole = np.block([[dense(E), dense(F)], [dense(G), dense(H)]])
+    return dense(_inverse(whole, "[[E, F], [G, H]], like its Schur complement E − F H⁻¹ G,"))
 
 
 def inversion_lemma(E: BlockLike, F: BlockLike, G: BlockLike, H: BlockLike) -> Values:
@@ -112,38 +112,38 @@ def inversion_lemma(E: BlockLike, F: BlockLike, G: BlockLike, H: BlockLike) -> V
 
     with suppress(LinAlgError), np.errstate(all="ignore"):
         E_inverse = _unchecked_inverse(E)
-        left, right = _dense(E_inverse @ F), _dense(G @ E_inverse)
+        left, right = dense(E_inverse @ F), dense(G @ E_inverse)
         X = left @ (_unchecked_inverse(H - G @ left) @ right)
         _add(X, E_inverse)
         if _undoes(X, lambda x: E @ x - F @ (H_inverse @ (G @ x))):
             return X
     _inverse(E, "E")
-    return _dense(_inverse(_dense(E) - _dense(F @ (H_inverse @ G)), "E − F H⁻¹ G", terms))
+    return dense(_inverse(dense(E) - dense(F @ (H_inverse @ G)), "E − F H⁻¹ G", terms))
 
 
-def _by_blocks(E: Block, F: Block, G: Block, H: Block) -> Values:
+def _by_blocks(E: Rows, F: Rows, G: Rows, H: Rows) -> Values:
     """Apply the formula of `block_inverse`, with no pivoting and no checks."""
     n, k = F.shape
     H_inverse = _unchecked_inverse(H)
-    left, right = _dense(H_inverse @ G), _dense(F @ H_inverse)
+    left, right = dense(H_inverse @ G), dense(F @ H_inverse)
     X = np.empty((n + k, n + k))
-    X[:n, :n] = _dense(_unchecked_inverse(E - F @ left))
+    X[:n, :n] = dense(_unchecked_inverse(E - F @ left))
     np.matmul(X[:n, :n], -right, out=X[:n, n:])
     np.matmul(-left, X[:n], out=X[n:])
     _add(X[n:, n:], H_inverse)
     return X
 
 
-def _unchecked_inverse(A: Block) -> Block:
+def _unchecked_inverse(A: Rows) -> Rows:
     if A.shape[0] <= LEAF:
-        return np.linalg.inv(_dense(A))
+        return np.linalg.inv(dense(A))
     if sparse.issparse(A) or _is_diagonal(A):
         return _inverse(A, "A block")
     half = len(A) // 2
     return _by_blocks(A[:half, :half], A[:half, half:], A[half:, :half], A[half:, half:])
 
 
-def through(F: Block, H: Block, G: Block) -> Block:
+def through(F: Rows, H: Rows, G: Rows) -> Rows:
     """Return F H⁻¹ G for the block H that is eliminated. All are sparse, or all are dense."""
     name = "The block to eliminate"
     if isinstance(H, np.ndarray):
@@ -171,7 +171,7 @@ def _through_sparse(
     return sparse.hstack(pieces, "csr") @ sparse.eye_array(G.shape[1], format="csr")[used]
 
 
-def _inverse_by_pieces(solve: Product, piece: Indices, sizes: Indices) -> Block:
+def _inverse_by_pieces(solve: Product, piece: Indices, sizes: Indices) -> Rows:
     """Return a block-diagonal inverse. Solve k gives the k-th column of every block."""
     order, starts = np.argsort(piece, kind="stable"), sizes.cumsum() - sizes
     turn = np.argsort(order) - starts[piece]
@@ -180,12 +180,12 @@ def _inverse_by_pieces(solve: Product, piece: Indices, sizes: Indices) -> Block:
     return sparse.csr_array((X[rows, k], (rows, order[starts[piece[rows]] + k])), (len(X),) * 2)
 
 
-def _product(A: Block, B: Block) -> Block:
+def _product(A: Rows, B: Rows) -> Rows:
     require_product(A, B, 24, "The Schur complement")
     return A @ B
 
 
-def _checked(*given: BlockLike) -> list[Block]:
+def _checked(*given: BlockLike) -> list[Rows]:
     blocks = [as_block(block, name) for block, name in zip(given, "EFGH", strict=True)]
     n, k = blocks[0].shape[0], blocks[3].shape[0]
     for block, name, shape in zip(blocks, "EFGH", [(n, n), (n, k), (k, n), (k, k)], strict=True):
@@ -197,7 +197,7 @@ def _checked(*given: BlockLike) -> list[Block]:
     return blocks
 
 
-def as_block(given: BlockLike, name: str) -> Block:
+def as_block(given: BlockLike, name: str) -> Rows:
     """Check a user's matrix, and return it as a 2-D array or a copy in compressed rows."""
     if sparse.issparse(given):
         block = real_rows(given, name)
@@ -212,7 +212,7 @@ def as_block(given: BlockLike, name: str) -> Block:
     return block
 
 
-def _inverse(A: Block, name: str, terms: Product | None = None) -> Block:
+def _inverse(A: Rows, name: str, terms: Product | None = None) -> Rows:
     """Return A⁻¹, sparse if A is large and diagonal. `terms` stands in for |A| if A is a sum."""
     with suppress(LinAlgError):
         if A.shape[0] > LEAF and _is_diagonal(A):
@@ -221,13 +221,13 @@ def _inverse(A: Block, name: str, terms: Product | None = None) -> Block:
             X = _sparse_solver(A, name)(np.eye(A.shape[0]))
         else:  # not SciPy's LAPACK, whose idle threads would spin against NumPy's products
             with threads.safe_blas(A.shape[0]):
-                X = np.linalg.inv(_dense(A))
+                X = np.linalg.inv(dense(A))
         if _sensitivity(X, terms or abs(A).__matmul__) * SINGULAR_BLOCK < 1:
             return X
     raise LinAlgError(f"{name} is singular, or too close to singular to invert.")
 
 
-def _is_diagonal(A: Block) -> bool:
+def _is_diagonal(A: Rows) -> bool:
     """Say whether A has its whole diagonal and nothing else."""
     if not isinstance(A, np.ndarray):
         return A.nnz == A.shape[0] and bool(A.diagonal().all())
@@ -248,7 +248,7 @@ def _sparse_solver(A: sparse.csr_array, name: str) -> Product:
     raise LinAlgError(f"{name} is singular, or too close to singular to invert.")
 
 
-def _sensitivity(X: Block, terms: Product) -> float:
+def _sensitivity(X: Rows, terms: Product) -> float:
     """Estimate the spectral radius of |A⁻¹||A|: the condition number under the best scaling."""
     size, x, growth = abs(X), np.ones(X.shape[0]), 1.0
     with np.errstate(all="ignore"):
@@ -263,12 +263,8 @@ def _undoes(X: Values, product: Product) -> bool:
     return bool((np.abs(X @ product(x) - x) <= ACCURATE).all())
 
 
-def _add(X: Values, inverse: Block) -> None:
+def _add(X: Values, inverse: Rows) -> None:
     if sparse.issparse(inverse):
         X[np.diag_indices_from(X)] += inverse.diagonal()
     else:
         X += inverse
-
-
-def _dense(A: Block) -> Values:
-    return A if isinstance(A, np.ndarray) else A.toarray()

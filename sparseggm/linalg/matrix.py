@@ -85,8 +85,8 @@ class Symmetric(NamedTuple):
 
     def to_scipy(self) -> sp.csc_array:
         """Return a read-only view."""
-        indptr, indices, data = map(read_only, self)
-        matrix = sp.csc_array((data, indices, indptr), shape=(self.n, self.n))
+        arrays = read_only(self.data), read_only(self.indices), read_only(self.indptr)
+        matrix = sp.csc_array(arrays, shape=(self.n, self.n))
         matrix.has_canonical_format = True
         return matrix
 

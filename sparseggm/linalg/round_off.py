@@ -1,15 +1,14 @@
 """How far users' matrices can be trusted, which depends on the type that they came in."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.arrays import Sparse, Values
 from sparseggm.tolerances import ASYMMETRY, EPS, SINGLE_EPS, ZERO_CORRELATION
 
 
-def epsilon_of(matrix: Any) -> float:
+def epsilon_of(matrix: object) -> float:
     """Return the machine epsilon of an array, a sparse matrix, a table or a list of rows."""
     dtype = getattr(matrix, "dtype", None)
     dtype = dtype if isinstance(dtype, np.dtype) else np.asarray(matrix).dtype
@@ -17,7 +16,7 @@ def epsilon_of(matrix: Any) -> float:
 
 
 def require_symmetric(
-    matrix: Any, epsilon: float, name: str, entry: Callable[[int, int], str]
+    matrix: Values | Sparse, epsilon: float, name: str, entry: Callable[[int, int], str]
 ) -> None:
     """Refuse a dense or sparse matrix whose triangles differ by more than round-off.
 

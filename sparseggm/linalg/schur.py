@@ -16,6 +16,7 @@ from sparseggm.linalg.definiteness import least_eigenvalue, pivot_failure
 from sparseggm.linalg.engine.cholesky_factor import PivotError
 from sparseggm.linalg.engine.multifrontal import MultifrontalFactor
 from sparseggm.linalg.engine.sweeps import Threads
+from sparseggm.linalg.equations.rows import Rows
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.structure.fronts import Plan, leftover_entries
 from sparseggm.structure.tree import elimination_tree
@@ -27,7 +28,7 @@ BYTES_PER_ENTRY = 48  # the roots' blocks, their triplets, and the result as it 
 def schur_complement(M: ArrayLike, keep: ArrayLike) -> Values: ...
 @overload
 def schur_complement(M: Sparse, keep: ArrayLike) -> sp.csr_array | sp.csc_array: ...
-def schur_complement(M: ArrayLike | Sparse, keep: ArrayLike) -> blocks.Block:
+def schur_complement(M: ArrayLike | Sparse, keep: ArrayLike) -> Rows:
     """Return M₁₁ − M₁₂M₂₂⁻¹M₂₁, where block 1 is the rows `keep`, in that order.
 
     Parameters

@@ -16,7 +16,7 @@ from sparseggm.linalg.equations.rows import (
     sparse,
 )
 from sparseggm.linalg.fill import require_product
-from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.matrix import Symmetric, check_size
 from sparseggm.linalg.recent import recall
 from sparseggm.structure.pattern import Pattern
 
@@ -79,6 +79,16 @@ def combined(A: Symmetric, sign: float, B: Symmetric) -> Symmetric:
     return Symmetric(*union, data)
 
 
+def with_zeros(J: Symmetric, pairs: Pattern) -> Symmetric:
+    """Return J with a stored zero wherever only `pairs` has an entry, or J itself if nowhere."""
+    union, own, _ = _union(J.pattern, pairs)
+    if len(own) == len(union.indices):
+        return J
+    data = np.zeros(len(union.indices))
+    data[own] = J.data
+    return Symmetric(*union, data)
+
+
 def _union(first: Pattern, second: Pattern) -> tuple[Pattern, Integers, Integers]:
     """Return the union, and the places in it of each one's entries."""
     A, B = (
@@ -86,6 +96,7 @@ def _union(first: Pattern, second: Pattern) -> tuple[Pattern, Integers, Integers
         for p, bit in ((first, 1), (second, 2))
     )
     both = A + B
+    check_size(first.n, both.nnz)
     return pattern_of(both), np.flatnonzero(both.data & 1), np.flatnonzero(both.data & 2)
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from sparseggm.errors import UnknownNodeError
 from sparseggm.labels import JoinedLabels, Labels, Node, ProductLabels, is_one
@@ -16,13 +15,20 @@ from sparseggm.labels.arrays import MatrixLike, as_rows, per_row, row_labels
 from sparseggm.labels.composite import Name
 from sparseggm.labels.forms import collect, plain
 from sparseggm.labels.matching import match_rows, moves, refuse_unlabelled
-from sparseggm.labels.values import Axis, Data, first_axis, remember_rows, shape_of
+from sparseggm.labels.values import (
+    Axis,
+    Container,
+    Data,
+    first_axis,
+    remember_rows,
+    shape_of,
+)
 from sparseggm.linalg.arrays import Integers, Values
 from sparseggm.linalg.equations.rows import Rows, dense, sparse, stacked, unit_rows
 
 # A number, coefficients, a label for each row, or labels and their coefficients.
 Term: TypeAlias = MatrixLike | Iterable[Node] | tuple[Iterable[Node], Data]
-_Entries: TypeAlias = "NDArray[Any] | sp.csr_array"
+_Entries: TypeAlias = "np.ndarray | sp.csr_array"
 
 
 class _Table(NamedTuple):
@@ -73,7 +79,7 @@ def design(nodes: Labels, terms: Mapping[Name, Term]) -> sp.csr_array:
     return H
 
 
-def _read(term: Any, labels: Labels, title: str) -> list[_Table]:
+def _read(term: Container, labels: Labels, title: str) -> list[_Table]:
     """Return a term's tables. A number has none."""
     if isinstance(term, tuple) and len(term) == 2 and not any(map(_is_single, term)):
         return _labels_and_coefficients(*term, labels, title)
@@ -100,7 +106,7 @@ def _is_single(part: object) -> bool:
     return is_one(part) and not isinstance(part, tuple)
 
 
-def _labels_and_coefficients(ids: Any, X: Data, labels: Labels, title: str) -> list[_Table]:
+def _labels_and_coefficients(ids: Container, X: Data, labels: Labels, title: str) -> list[_Table]:
     """Read (ids, X). An id names a vector, with a column of X for each entry, or else one node."""
     first, second, shape = f"{title}[0]", f"{title}[1]", shape_of(X)
     remedy = "In (ids, X), a 1-D X weighs single nodes, and a 2-D X the vectors of iid or kron."
@@ -119,7 +125,7 @@ def _coefficients(term: MatrixLike, labels: Labels, title: str) -> _Table:
     return _Table(title, as_rows(term, labels, title)[0], row_labels(term, labels, title))
 
 
-def _ids(term: Any, labels: Labels, title: str, remedy: str) -> _Table:
+def _ids(term: Container, labels: Labels, title: str, remedy: str) -> _Table:
     """Find a label for each row. A pandas Index of them may be its table's own."""
     # With pandas' help, each distinct label is looked up once. A MultiIndex is quicker as it is.
     if hasattr(type(term), "factorize") and not hasattr(type(term), "levels"):

@@ -19,8 +19,9 @@ from sparseggm.laws.base import Law, rank_without
 from sparseggm.laws.blocks import block_of
 from sparseggm.lazy import Lazy
 from sparseggm.linalg.arrays import Indices, Seed, Values
+from sparseggm.linalg.scalars import Whole
 from sparseggm.models.estimator import Estimator
-from sparseggm.models.quantiles import Quantiles
+from sparseggm.models.marginals import Marginals
 
 if TYPE_CHECKING:
     from sparseggm.laws.covariance.law import CovarianceLaw
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 _MODELS: dict[str, type[Distribution]] = {}  # the class for each form of law
 
 
-class Distribution(Lazy, Quantiles):
+class Distribution(Lazy, Marginals):
     """A Gaussian distribution over labelled nodes, in any form."""
 
     _law: Law
@@ -59,115 +60,6 @@ class Distribution(Lazy, Quantiles):
 
     def __len__(self) -> int:
         return len(self._nodes)
-
-    @overload
-    def mean(self, nodes: OneNode) -> float: ...
-    @overload
-    def mean(self, nodes: Iterable[Node] | None = None) -> Values: ...
-    @overload
-    def mean(self, nodes: Node) -> float: ...
-    def mean(self, nodes: Nodes = None) -> float | Values:
-        """Return the means of `nodes`, or of all nodes.
-
-        Parameters
-        ----------
-        nodes : label or sequence of labels, optional
-            All nodes by default. A tuple is one label, and a boolean array is a mask.
-
-        Returns
-        -------
-        float or numpy.ndarray
-            A number for one label, or else an array in the order asked for.
-
-        Raises
-        ------
-        NotPositiveDefiniteError
-            If J is indefinite or singular, or a flat direction remains.
-
-        Examples
-        --------
-        >>> import sparseggm as sg
-        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]], nodes=["a", "b"]).mean("b")
-        2.0
-        """
-        if nodes is None:
-            return self._law.mean().copy()
-        indices, single = self._nodes.locate(nodes)
-        return drop_axes(self._law.mean()[indices], single)
-
-    @overload
-    def variance(self, nodes: OneNode) -> float: ...
-    @overload
-    def variance(self, nodes: Iterable[Node] | None = None) -> Values: ...
-    @overload
-    def variance(self, nodes: Node) -> float: ...
-    def variance(self, nodes: Nodes = None) -> float | Values:
-        """Return the marginal variances of `nodes`, or of all nodes.
-
-        In information form they come from the selected inverse [1]_, with no dense matrix.
-
-        Parameters
-        ----------
-        nodes : label or sequence of labels, optional
-            All nodes by default. A tuple is one label, and a boolean array is a mask.
-
-        Returns
-        -------
-        float or numpy.ndarray
-            A number for one label, or else an array in the order asked for.
-
-        Raises
-        ------
-        NotPositiveDefiniteError
-            If J is indefinite or singular, or a flat direction remains.
-
-        References
-        ----------
-        .. [1] K. Takahashi, J. Fagan and M.-S. Chen, "Formation of a sparse bus impedance matrix
-           and its application to short circuit study", 8th PICA Conference, 1973.
-
-        Examples
-        --------
-        >>> import sparseggm as sg
-        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).variance([1, 0])
-        array([9., 4.])
-        """
-        if nodes is None:
-            return self._law.variance().copy()
-        indices, single = self._nodes.locate(nodes)
-        return drop_axes(self._law.variance_of(indices), single)
-
-    @overload
-    def std(self, nodes: OneNode) -> float: ...
-    @overload
-    def std(self, nodes: Iterable[Node] | None = None) -> Values: ...
-    @overload
-    def std(self, nodes: Node) -> float: ...
-    def std(self, nodes: Nodes = None) -> float | Values:
-        """Return the marginal standard deviations of `nodes`, or of all nodes.
-
-        Parameters
-        ----------
-        nodes : label or sequence of labels, optional
-            All nodes by default. A tuple is one label, and a boolean array is a mask.
-
-        Returns
-        -------
-        float or numpy.ndarray
-            A number for one label, or else an array in the order asked for.
-
-        Raises
-        ------
-        NotPositiveDefiniteError
-            If J is indefinite or singular, or a flat direction remains.
-
-        Examples
-        --------
-        >>> import sparseggm as sg
-        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).std()
-        array([2., 3.])
-        """
-        return self.variance(nodes) ** 0.5
 
     @overload
     def covariance(self, nodes: OneNode, others: OneNode | None = None) -> float: ...
@@ -457,7 +349,7 @@ class Distribution(Lazy, Quantiles):
         offset = conditional.mean()[places] - gain @ values
         return Estimator(gain, offset, (conditional, places), *labels, (one_target, one_given))
 
-    def sample(self, size: int | None = None, *, rng: Seed = None) -> Values:
+    def sample(self, size: Whole | None = None, *, rng: Seed = None) -> Values:
         """Return exact, independent draws.
 
         Parameters
@@ -540,10 +432,11 @@ class Distribution(Lazy, Quantiles):
         peak = self._law.logpdf(self._law.mean()[None])[0]
         return float(self._law.dimension() / 2 - peak)
 
-    def _moments(self, indices: Indices | None) -> tuple[Values, Values]:
-        if indices is None:
-            return self._law.mean().copy(), np.sqrt(self._law.variance())
-        return self._law.mean()[indices], np.sqrt(self._law.variance_of(indices))
+    def _means(self, indices: Indices | None) -> Values:
+        return self._law.mean().copy() if indices is None else self._law.mean()[indices]
+
+    def _variances(self, indices: Indices | None) -> Values:
+        return self._law.variance().copy() if indices is None else self._law.variance_of(indices)
 
     def _refuse_overlap(self, indices: Indices, known: Indices) -> None:
         is_known = np.zeros(len(self), bool)
@@ -555,9 +448,9 @@ class Distribution(Lazy, Quantiles):
             )
 
 
-def number_of_draws(size: int | None, n: int) -> int:
+def number_of_draws(size: Whole | None, n: int) -> int:
     """Check the `size` of a sample of n nodes."""
-    if not isinstance(count := 1 if size is None else size, int | np.integer):
+    if not isinstance(count := 1 if size is None else size, Whole):
         raise TypeError(f"size must be a whole number of draws, not {size!r}.")
     if (count := int(count)) < 0:
         raise ValueError(f"size must not be negative, but is {size}.")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sparseggm import memory
 from sparseggm.labels import Labels
+from sparseggm.labels.values import UserLabel
 from sparseggm.linalg.precision import Precision
 from sparseggm.structure.filled import clique_tree, fill_edges
 from sparseggm.structure.pattern import Pattern
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 BYTES_PER_EDGE = 300  # a pair of labels, which may be tuples themselves
-BYTES_PER_ENTRY = 8  # of L: an index, and perhaps its copy in a clique
+BYTES_PER_ENTRY = 13  # of L: an index, and its copies on the way to a clique
 BYTES_PER_MEMBER = 100  # of a frozenset
 
 
@@ -57,7 +58,7 @@ class Elimination:
     _nodes: Labels = field(repr=False, compare=False)
     _precision: Precision = field(repr=False, compare=False)
 
-    def fill_edges(self) -> list[tuple[Any, Any]]:
+    def fill_edges(self) -> list[tuple[UserLabel, UserLabel]]:
         """Return the edges that elimination adds, as it joins each node's remaining neighbours.
 
         Returns

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,7 +15,7 @@ from sparseggm.labels import Labels
 from sparseggm.labels.arrays import nodes_last
 from sparseggm.labels.forms import collect
 from sparseggm.labels.matching import match_nodes
-from sparseggm.labels.values import axes_of
+from sparseggm.labels.values import Container, axes_of
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.models.samples import CHUNK, inverse_factors, standardised, table_width
 
@@ -26,7 +26,7 @@ BYTES_PER_TEST = 600  # its set of labels, its indices and its row
 UNTESTABLE = "so a partial correlation among them cannot be tested. Exclude one of them."
 
 
-def observed_columns(data: Any, nodes: Labels, keep: Indices) -> ArrayLike:
+def observed_columns(data: Container, nodes: Labels, keep: Indices) -> ArrayLike:
     """Return the table's columns for the nodes `keep`, in their order."""
     observed = nodes.take(keep)
     data = nodes_last(data, nodes, "data") if hasattr(data, "shape") else np.asarray(data)
@@ -52,7 +52,7 @@ def observed_columns(data: Any, nodes: Labels, keep: Indices) -> ArrayLike:
             f"data has {width} columns, but must have one for each of {observed!r}. "
             "Pass unobserved nodes in exclude."
         )
-    return getattr(data, "iloc", data)[:, columns]
+    return (data.iloc if hasattr(data, "iloc") else data)[:, columns]
 
 
 def check(

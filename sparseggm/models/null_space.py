@@ -1,20 +1,18 @@
 """Checking the flat directions that a user declares."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.labels import Labels
 from sparseggm.labels.arrays import as_rows, sort_axis
-from sparseggm.labels.values import axes_of
+from sparseggm.labels.values import Container, axes_of
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import choose_storage, largest, rows_of, scaled, transposed
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.tolerances import NULL_NOISE, NULL_RESIDUAL
 
 
-def read_null_space(vectors: Any, J: Symmetric, nodes: Labels) -> Basis:
+def read_null_space(vectors: Container, J: Symmetric, nodes: Labels) -> Basis:
     """Return a basis for the columns of `vectors`, or raise unless J sends them all to zero."""
     if not sp.issparse(vectors):
         is_vector = len(axes_of(vectors)) == 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple, SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from sparseggm.labels.matching import (
 from sparseggm.labels.places import MeshLabels
 from sparseggm.labels.values import (
     Axis,
+    Container,
     Data,
     as_column,
     axes_of,
@@ -136,7 +137,7 @@ def read_with_places(
     return rows._replace(y=numbers.take(found := rows.y.astype(np.intp))), found
 
 
-def _labelled_as(y: Any, numbers: Values) -> Data:
+def _labelled_as(y: Container, numbers: Values) -> Data:
     """Return other numbers in a container with y's labels."""
     if not axes_of(y):
         return numbers
@@ -190,7 +191,7 @@ def _for_all(y: Data, column: Data, name: str, labels: Labels) -> tuple[Values, 
     return values, aligned
 
 
-def _on_coordinates(y: Any, column: Any, name: str, labels: Labels) -> Values | None:
+def _on_coordinates(y: Container, column: Container, name: str, labels: Labels) -> Values | None:
     """Return the column at each node, if it is on coordinates that only y may know."""
     if is_data_array(y) and is_data_array(column) and set(y.dims) == set(column.dims):
         column = column.transpose(*y.dims)

@@ -1,14 +1,11 @@
-"""Independence queries in the user's labels, answered from the graph alone.
-
-Labels come back typed as Any: they are of the user's own class, and a Hashable cannot be sorted.
-"""
+"""Independence queries in the user's labels, answered from the graph alone."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +13,7 @@ from numpy.typing import ArrayLike
 from sparseggm.labels import Labels, Node, Nodes
 from sparseggm.labels.arrays import complement
 from sparseggm.labels.base import FEW
+from sparseggm.labels.values import UserLabel
 from sparseggm.linalg.arrays import Indices
 
 if TYPE_CHECKING:
@@ -66,7 +64,7 @@ class GraphQueries:
         """
         return self._ask(self._search.is_separated, a, b, given)
 
-    def find_path(self, a: Nodes, b: Nodes, *, given: Nodes = ()) -> list[Any] | None:
+    def find_path(self, a: Nodes, b: Nodes, *, given: Nodes = ()) -> list[UserLabel] | None:
         """Return a shortest path from a to b that `given` does not block, or None if separated.
 
         In a DAG it is an active trail, which may follow arcs in either direction.
@@ -93,7 +91,7 @@ class GraphQueries:
         path = self._ask(self._search.path, a, b, given)
         return None if path is None else self._labels(path)
 
-    def find_separator(self, a: Nodes, b: Nodes, *, exclude: Nodes = ()) -> set[Any] | None:
+    def find_separator(self, a: Nodes, b: Nodes, *, exclude: Nodes = ()) -> set[UserLabel] | None:
         """Return a smallest set that separates a from b, or None where none does.
 
         Parameters
@@ -122,7 +120,9 @@ class GraphQueries:
         """
         return self._smallest(self._search.separator_avoiding, a, b, exclude)
 
-    def independences(self, *, exclude: Nodes = ()) -> Iterator[tuple[Any, Any, set[Any]]]:
+    def independences(
+        self, *, exclude: Nodes = ()
+    ) -> Iterator[tuple[UserLabel, UserLabel, set[UserLabel]]]:
         """List, one at a time, an independence for each pair of nodes that some set separates.
 
         Parameters
@@ -192,7 +192,7 @@ class GraphQueries:
         samples = observed_columns(data, self._nodes, keep)
         return check(self._separators(keep), samples, self._nodes.take(keep))
 
-    def markov_blanket(self, nodes: Nodes) -> set[Any]:
+    def markov_blanket(self, nodes: Nodes) -> set[UserLabel]:
         """Return the nodes that separate `nodes` from all others.
 
         Parameters
@@ -225,7 +225,7 @@ class GraphQueries:
         b: Nodes,
         exclude: Nodes,
         names: tuple[str, ...] = NAMES,
-    ) -> set[Any] | None:
+    ) -> set[UserLabel] | None:
         """Put a query for a set that avoids `exclude`, which may overlap a and b."""
         excluded = self._nodes.group(exclude)
         found = self._ask(lambda a, b, _: query(a, b, excluded), a, b, (), names)
@@ -300,7 +300,7 @@ class DirectedQueries(GraphQueries):
 
     def adjustment_set(
         self, cause: Nodes, effect: Nodes, *, exclude: Nodes = ()
-    ) -> set[Any] | None:
+    ) -> set[UserLabel] | None:
         """Return a smallest set to adjust for, so as to estimate a total causal effect.
 
         In a regression of the effect on the cause and this set, the cause's coefficient is what

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +15,10 @@ from sparseggm.labels.forms import as_integers
 from sparseggm.labels.matching import Order, match_nodes, match_rows, names_nodes, pick
 from sparseggm.labels.places import MeshLabels, Placed
 from sparseggm.labels.times import Times
-from sparseggm.labels.values import Axis, Data, first_axis, numbers_of
+from sparseggm.labels.values import Axis, Container, Data, first_axis, numbers_of
+from sparseggm.linalg.scalars import Whole
 from sparseggm.models.distribution import Distribution
-from sparseggm.models.quantiles import interval_tails
+from sparseggm.models.marginals import interval_tails
 from sparseggm.plot.canvas import LITERAL, axes
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def series(
     y: Data | None = None,
     *,
     times: ArrayLike | None = None,
-    state: int | str | None = None,
+    state: Whole | str | None = None,
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
@@ -117,7 +118,7 @@ def _own_times(steps: Labels) -> np.ndarray | None:
 
 
 def _place_result(
-    result: Series, y: Data | None, times: Any
+    result: Series, y: Data | None, times: Container
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Return the times of a result and of the data, and the data. They may precede a forecast."""
     from sparseggm.models.statespace.times import continued
@@ -139,7 +140,7 @@ def _place_result(
     return x, x, data
 
 
-def _positions(times: Any) -> np.ndarray:
+def _positions(times: Container) -> np.ndarray:
     if isinstance(times, list) and times and hasattr(times[0], "to_timestamp"):  # pandas' periods
         return np.array([time.to_timestamp() for time in times])
     if hasattr(times, "inferred_type"):  # a pandas index, whose dates may be text
@@ -152,7 +153,7 @@ def _positions(times: Any) -> np.ndarray:
 
 
 def _along_time(
-    y: Data | None, times: Any, steps: Labels, by_label: bool
+    y: Data | None, times: Container, steps: Labels, by_label: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the time and the data at each step. Labels that name no steps are their times."""
 
@@ -184,7 +185,7 @@ def _along_time(
 
 
 def _moments(
-    estimate: Distribution | Series, state: int | str | None
+    estimate: Distribution | Series, state: Whole | str | None
 ) -> tuple[Labels, np.ndarray, np.ndarray]:
     """Return the steps, means and variances of one entry of the state."""
     if not isinstance(estimate, Distribution):
@@ -214,7 +215,7 @@ def _moments(
     return layout.axes[0].take(steps[shown]), mean[shown], variance[shown]
 
 
-def _checked_state(state: int | str | None, width: int) -> int:
+def _checked_state(state: Whole | str | None, width: int) -> int:
     if isinstance(state, str) or (state is not None and state not in range(width)):
         raise ValueError(f"state must be from 0 to {width - 1}, not {state!r}.")
-    return state or 0
+    return int(state or 0)

@@ -13,6 +13,7 @@ from scipy import sparse
 import sparseggm as sg
 from sparseggm.labels import Labels, Nodes
 from sparseggm.labels.arrays import sort_axis
+from sparseggm.labels.values import UserLabel
 from sparseggm.plot.canvas import GREY, LITERAL, ORANGE, SKY, VERMILION, axes, legend
 from sparseggm.plot.layout import least_stress
 
@@ -35,7 +36,7 @@ def graph(
     b: Nodes = (),
     *,
     given: Nodes = (),
-    positions: Mapping[Any, ArrayLike] | ArrayLike | None = None,
+    positions: Mapping[UserLabel, ArrayLike] | ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a graph, with a separation query marked on it.
@@ -116,13 +117,15 @@ def graph(
     return ax
 
 
-def _structural(model: Any) -> sg.GraphicalModel | sg.GaussianDAG:
+def _structural(
+    model: sg.GraphicalModel | sg.GaussianDAG | sg.IndependenceGraph | nx.Graph,
+) -> sg.GraphicalModel | sg.GaussianDAG:
     """Return a model that has this graph and answers its queries."""
     model = model.graph if isinstance(model, sg.IndependenceGraph) else model
     if hasattr(model, "is_directed"):
         import networkx as nx
 
-        nodes = list(model)
+        nodes = list(model.nodes)
         W = nx.to_scipy_sparse_array(model, weight=None) if nodes else np.zeros((0, 0))
         if model.is_directed():
             return sg.GaussianDAG(W, noise_variance=1.0, nodes=nodes)
@@ -133,7 +136,9 @@ def _structural(model: Any) -> sg.GraphicalModel | sg.GaussianDAG:
 
 
 def _places(
-    nodes: Labels, links: sparse.csr_array, positions: Mapping[Any, ArrayLike] | ArrayLike | None
+    nodes: Labels,
+    links: sparse.csr_array,
+    positions: Mapping[UserLabel, ArrayLike] | ArrayLike | None,
 ) -> np.ndarray:
     """Return a row (x, y) for each node."""
     if isinstance(positions, Mapping):

@@ -106,3 +106,11 @@ if TYPE_CHECKING:  # each line must be an error, or its comment is reported as u
     area.is_separated(0, 2)  # type: ignore[attr-defined]
     model.observe(y)  # type: ignore[call-overload]
     sg.car(J, 0.5, diagonal="degrees")  # type: ignore[arg-type]
+
+# Sizes may be NumPy's integers.
+three = np.int64(3)
+assert_type(sg.grid((three, three), order=three, diagonal=1).sample(three, rng=0), Array)
+assert_type(sg.matern(three, range=2), sg.GraphicalModel)
+assert_type(sg.autoregressive(three, 0.5), sg.GraphicalModel)
+assert_type(sg.series.seasonal(12, 1, harmonics=three).to_model(three), sg.GraphicalModel)
+assert_type(sg.series.trend(1).forecast(np.arange(3.0), three).mean, Array)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseggm.io.source import Source
+from sparseggm.linalg.scalars import Whole
 
 # A file that uses an earlier one may hold the later ones inside its cells.
 DELIMITERS = "\t;|, "
@@ -57,7 +58,7 @@ class Cells:
         starts, widths, lines = self.starts[rows], self.widths[rows], self.lines[rows]
         return replace(self, starts=starts, widths=widths, lines=lines)
 
-    def row(self, k: int | np.integer) -> Row:
+    def row(self, k: Whole) -> Row:
         return Row(int(self.lines[k]), tuple(self.texts[self.starts[k] :][: self.widths[k]]))
 
     def top(self) -> list[Row]:

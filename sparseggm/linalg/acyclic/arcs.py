@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,7 +52,7 @@ class Arcs:
             )
         self.position[self.order] = self.position.copy()
 
-    def residuals(self, *, dense: bool) -> Any:
+    def residuals(self, *, dense: bool) -> Values | sparse.csr_array:
         """Return I − Bᵀ, as an array or a csr_array."""
         if not dense:
             return sparse.eye_array(self.n, format="csr") - to_scipy(self.parents)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,11 +42,3 @@ def read_offset(value: MatrixLike, name: str, labels: ChainLabels, d: int, m: in
             f"or (steps, {size}), but has shape {given.shape}."
         )
     return offset
-
-
-def count_of(value: int, name: str, *, least: int = 0) -> int:
-    if not hasattr(value, "__index__") or isinstance(value, bool):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, but is {value}.")
-    return operator.index(value)

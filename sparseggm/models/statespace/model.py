@@ -11,8 +11,8 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.chains.statespace import FILTERED, NOTHING, PREDICTED, Record, propagate
 from sparseggm.labels.values import Data, shape_of
 from sparseggm.linalg.arrays import Seed, Values, read_only
+from sparseggm.linalg.scalars import Whole, whole
 from sparseggm.models.statespace import batch, noiseless, sums
-from sparseggm.models.statespace.arguments import count_of
 from sparseggm.models.statespace.draws import add_noise, add_products
 from sparseggm.models.statespace.parameters import Parameters, offsets_of
 from sparseggm.models.statespace.passes import Job
@@ -229,7 +229,7 @@ class StateSpaceModel:
         """
         return _run(self._job(y, NOTHING))[1]
 
-    def forecast(self, y: Data, steps: int) -> Forecast:
+    def forecast(self, y: Data, steps: Whole) -> Forecast:
         """Return the distribution of the states after the data, and of their observations.
 
         Parameters
@@ -259,7 +259,7 @@ class StateSpaceModel:
         >>> walk.forecast([5], 3).observation_variance
         array([3., 4., 5.])
         """
-        steps, given = count_of(steps, "steps"), self._parameters
+        steps, given = whole(steps, "steps"), self._parameters
         job = self._job(y, FILTERED)
         many, past = job.y.shape[:-2], job.y.shape[-2]
         given.require_steps(past + steps)
@@ -288,7 +288,7 @@ class StateSpaceModel:
         """
         return begin(self._parameters)
 
-    def simulate(self, steps: int, *, rng: Seed = None) -> tuple[Values, Values]:
+    def simulate(self, steps: Whole, *, rng: Seed = None) -> tuple[Values, Values]:
         """Draw a path of the state from the prior, and its observations.
 
         Parameters
@@ -318,7 +318,7 @@ class StateSpaceModel:
         >>> y.shape
         (100,)
         """
-        steps, given = count_of(steps, "steps"), self._parameters
+        steps, given = whole(steps, "steps"), self._parameters
         self._require_proper("simulate", "To draw paths given data, use sample(y).")
         given.require_steps(steps)
         memory.require(24 * steps * (given.d + given.m), f"Simulating {steps:,} steps")
@@ -335,7 +335,7 @@ class StateSpaceModel:
         origin = Origin(given, range(steps), None, False)
         return origin.shaped(states), origin.shaped(y)
 
-    def sample(self, y: Data, size: int | None = None, *, rng: Seed = None) -> Values:
+    def sample(self, y: Data, size: Whole | None = None, *, rng: Seed = None) -> Values:
         """Draw whole paths of the state, given the data.
 
         Parameters
@@ -365,7 +365,7 @@ class StateSpaceModel:
         >>> walk.sample([0, np.nan, 3], 2, rng=0)[:, -1]
         array([3., 3.])
         """
-        count = 1 if size is None else count_of(size, "size")
+        count = 1 if size is None else whole(size, "size")
         job = self._job(y, PREDICTED, many=False)
         memory.require(
             8 * count * (len(job.y) + 2) * (self._parameters.d + 4),
@@ -376,7 +376,7 @@ class StateSpaceModel:
         paths = paths[..., 0] if self._parameters.scalar else paths
         return paths[0] if size is None else paths
 
-    def to_model(self, steps: int) -> GraphicalModel:
+    def to_model(self, steps: Whole) -> GraphicalModel:
         """Return the states' prior as a block-tridiagonal model.
 
         Parameters
@@ -403,7 +403,7 @@ class StateSpaceModel:
         """
         from sparseggm.models.statespace import graphs
 
-        return graphs.prior(self._parameters, count_of(steps, "steps", least=1))
+        return graphs.prior(self._parameters, whole(steps, "steps", least=1))
 
     def posterior(self, y: Data) -> GraphicalModel:
         """Return the states given the data, as a block-tridiagonal model.
@@ -436,7 +436,7 @@ class StateSpaceModel:
 
         return graphs.posterior(self._parameters, self._parameters.data(y))
 
-    def to_dag(self, steps: int) -> GaussianDAG:
+    def to_dag(self, steps: Whole) -> GaussianDAG:
         """Return the states and their observations as a DAG.
 
         Parameters
@@ -465,7 +465,7 @@ class StateSpaceModel:
         from sparseggm.models.statespace import graphs
 
         self._require_proper("to_dag", "to_model accepts it.")
-        return graphs.directed(self._parameters, count_of(steps, "steps", least=1))
+        return graphs.directed(self._parameters, whole(steps, "steps", least=1))
 
     def __repr__(self) -> str:
         given = self._parameters

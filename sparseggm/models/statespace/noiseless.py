@@ -11,13 +11,13 @@ model.
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sparseggm import memory
 from sparseggm.kernels.chains.statespace import FILTERED
-from sparseggm.linalg.arrays import Values, read_only
+from sparseggm.linalg.arrays import Mask, Values, read_only
 from sparseggm.models.statespace.failures import RoundOffError
 from sparseggm.models.statespace.passes import Job, Pass
 from sparseggm.tolerances import (
@@ -40,7 +40,7 @@ class Regularised(NamedTuple):
     innovation: Values
     deviation: Values
 
-    def scores(self, entries: Any) -> Values:
+    def scores(self, entries: Mask) -> Values:
         """Return these entries' innovations in units of their deviations, and zeros elsewhere."""
         out = np.zeros(entries.shape)
         return np.divide(self.innovation, self.deviation, out, where=entries & (self.deviation > 0))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from sparseggm.kernels.chains.sensors import Sensors
 from sparseggm.kernels.chains.statespace import NO_STEPS, System
 from sparseggm.labels.arrays import node_columns
 from sparseggm.labels.values import Data, as_floats
-from sparseggm.linalg.arrays import Mask, Values, read_only
+from sparseggm.linalg.arrays import Indices, Mask, Values, read_only
 from sparseggm.models.statespace.arguments import OFFSETS, read_offset
 from sparseggm.models.statespace.failures import fail, refuse_infinite
 from sparseggm.models.statespace.labels import ROLES, ChainLabels
@@ -33,7 +33,7 @@ UNFORESEEN = 1e30
 
 
 # The data's window, and the kernel's last arguments.
-Workspace: TypeAlias = tuple[Values, tuple[Any, ...]]
+Workspace: TypeAlias = tuple[Values, tuple[tuple, tuple, Values, Indices, Values, Values]]
 
 
 class FilterState(NamedTuple):

@@ -11,8 +11,8 @@ from sparseggm.kernels.chains.statespace import FILTERED
 from sparseggm.kernels.chains.stream import parts
 from sparseggm.labels.values import Data
 from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.scalars import Whole, whole
 from sparseggm.models.statespace import noiseless, passes
-from sparseggm.models.statespace.arguments import count_of
 from sparseggm.models.statespace.failures import refuse_undetermined
 from sparseggm.models.statespace.labels import ROLES, SENSORS
 from sparseggm.models.statespace.parameters import Parameters, scaled
@@ -168,7 +168,7 @@ class Stream:
             position, pending = stepper.advance_diffuse(system, self._pending, y, steps)
         return Stream(stepper, position, steps + 1, pending, supplied)
 
-    def forecast(self, steps: int) -> Forecast:
+    def forecast(self, steps: Whole) -> Forecast:
         """Return the distribution of the next states, and of their observations.
 
         Parameters
@@ -193,7 +193,7 @@ class Stream:
         array([[ 9.],
                [11.]])
         """
-        given, steps = self._stepper.given, count_of(steps, "steps")
+        given, steps = self._stepper.given, whole(steps, "steps")
         packed, diffuse, log_likelihood = self._position
         given.require_steps(self._steps + steps, supplied=self._supplied if steps < 2 else ())
         state, system = parts(packed, given.d)[0], given.window(self._steps, steps)

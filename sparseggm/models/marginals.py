@@ -1,4 +1,4 @@
-"""Quantiles, probabilities and summaries, node by node."""
+"""Moments, quantiles, probabilities and summaries, node by node."""
 
 # The overloads overlap, since a string or a tuple is one label although it is iterable.
 # mypy: disable-error-code="overload-overlap"
@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, overload
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from sparseggm import memory
 from sparseggm.errors import import_extra
-from sparseggm.labels import Labels, Nodes, OneNode
+from sparseggm.labels import Labels, Node, Nodes, OneNode
 from sparseggm.labels.arrays import as_points
 from sparseggm.labels.forms import listed_rows
 from sparseggm.labels.matching import match_listed, pick
@@ -24,13 +25,118 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Quantiles:
-    """The calls on each node's own distribution, over `_moments`. Indices of None are all nodes.
+class Marginals:
+    """The calls on each node's own distribution. Indices of None are all nodes.
 
     Marginals that are not Gaussian replace `_quantiles` and `_probabilities` too.
     """
 
     _nodes: Labels
+
+    @overload
+    def mean(self, nodes: OneNode) -> float: ...
+    @overload
+    def mean(self, nodes: Iterable[Node] | None = None) -> Values: ...
+    @overload
+    def mean(self, nodes: Node) -> float: ...
+    def mean(self, nodes: Nodes = None) -> float | Values:
+        """Return the means of `nodes`, or of all nodes.
+
+        Parameters
+        ----------
+        nodes : label or sequence of labels, optional
+            All nodes by default. A tuple is one label, and a boolean array is a mask.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            A number for one label, or else an array in the order asked for.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]], nodes=["a", "b"]).mean("b")
+        2.0
+        """
+        indices, single = self._locate(nodes)
+        return _without_axis(self._means(indices), single)
+
+    @overload
+    def variance(self, nodes: OneNode) -> float: ...
+    @overload
+    def variance(self, nodes: Iterable[Node] | None = None) -> Values: ...
+    @overload
+    def variance(self, nodes: Node) -> float: ...
+    def variance(self, nodes: Nodes = None) -> float | Values:
+        """Return the marginal variances of `nodes`, or of all nodes.
+
+        In information form they come from the selected inverse [1]_, with no dense matrix.
+
+        Parameters
+        ----------
+        nodes : label or sequence of labels, optional
+            All nodes by default. A tuple is one label, and a boolean array is a mask.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            A number for one label, or else an array in the order asked for.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        References
+        ----------
+        .. [1] K. Takahashi, J. Fagan and M.-S. Chen, "Formation of a sparse bus impedance matrix
+           and its application to short circuit study", 8th PICA Conference, 1973.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).variance([1, 0])
+        array([9., 4.])
+        """
+        indices, single = self._locate(nodes)
+        return _without_axis(self._variances(indices), single)
+
+    @overload
+    def std(self, nodes: OneNode) -> float: ...
+    @overload
+    def std(self, nodes: Iterable[Node] | None = None) -> Values: ...
+    @overload
+    def std(self, nodes: Node) -> float: ...
+    def std(self, nodes: Nodes = None) -> float | Values:
+        """Return the marginal standard deviations of `nodes`, or of all nodes.
+
+        Parameters
+        ----------
+        nodes : label or sequence of labels, optional
+            All nodes by default. A tuple is one label, and a boolean array is a mask.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            A number for one label, or else an array in the order asked for.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is indefinite or singular, or a flat direction remains.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> sg.Gaussian([1, 2], [[4, 1], [1, 9]]).std()
+        array([2., 3.])
+        """
+        return self.variance(nodes) ** 0.5
 
     @overload
     def quantile(self, q: float, nodes: OneNode) -> float: ...
@@ -132,8 +238,15 @@ class Quantiles:
         return summary_table(self._labels_at(indices), *moments, *bounds)
 
     @abstractmethod
+    def _means(self, indices: Indices | None) -> Values:
+        """Return the means, in a new array."""
+
+    @abstractmethod
+    def _variances(self, indices: Indices | None) -> Values:
+        """Return the variances, in a new array."""
+
     def _moments(self, indices: Indices | None) -> tuple[Values, Values]:
-        """Return the means and the standard deviations, in new arrays."""
+        return self._means(indices), np.sqrt(self._variances(indices))
 
     def _quantiles(self, q: Values, indices: Indices | None) -> Values:
         """Return the quantiles, where q has a last axis of length 1 for the nodes to fill."""

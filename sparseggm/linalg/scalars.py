@@ -1,11 +1,13 @@
-"""Checks on the numbers that the ready-made models take."""
+"""Checks on the single numbers that users pass."""
 
 import math
-import numbers
+from typing import TypeAlias
 
 import numpy as np
 
 from sparseggm.linalg.arrays import real_array
+
+Whole: TypeAlias = int | np.integer
 
 
 def real(value: object, name: str) -> float:
@@ -33,8 +35,9 @@ def not_negative(value: object, name: str) -> float:
 
 
 def whole(value: object, name: str, least: int = 0) -> int:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+    value = value[()] if isinstance(value, np.ndarray) else value  # which may have no axes
+    if not isinstance(value, Whole) or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if int(value) < least:
+    if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
     return int(value)

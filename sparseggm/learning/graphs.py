@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,7 @@ from sparseggm.labels.arrays import (
     square_in_node_order,
     square_labels,
 )
-from sparseggm.labels.values import axes_of
+from sparseggm.labels.values import Container, axes_of
 from sparseggm.models.dag import GaussianDAG
 from sparseggm.models.graphical import GraphicalModel
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 GraphLike: TypeAlias = "nx.Graph | Iterable[Iterable[Node]] | MatrixLike | GraphicalModel"
 
 
-class Structure(NamedTuple):
+class GivenGraph(NamedTuple):
     """A graph's own nodes, if it names them, and its adjacency matrix."""
 
     nodes: Labels | None
@@ -50,24 +50,24 @@ class Structure(NamedTuple):
         return sparse.csr_array((np.ones(len(i)), (place[i], place[j])), shape=(n, n))
 
 
-def read_structure(graph: Any) -> Structure:
+def read_given_graph(graph: Container) -> GivenGraph:
     """Read any `GraphLike`, an IndependenceGraph, or a directed graph or model."""
     if sparse.issparse(graph) or type(graph) is np.ndarray:
-        return Structure(None, graph)
+        return GivenGraph(None, graph)
     if isinstance(graph, GraphicalModel):
-        return Structure(graph.nodes, graph.J)
+        return GivenGraph(graph.nodes, graph.J)
     if isinstance(graph, GaussianDAG):
-        return Structure(graph.nodes, graph.weights, is_directed=True)
+        return GivenGraph(graph.nodes, graph.weights, is_directed=True)
     if isinstance(graph, np.ndarray) or len(axes_of(graph)) == 2:  # masked, or labelled
         own = model_labels(None, square_labels(graph))
         columns = own or as_labels(None, graph.shape[-1])
         adjacency, _ = as_rows(square_in_node_order(graph, columns, "graph"), columns, "graph")
-        return Structure(own, adjacency)
+        return GivenGraph(own, adjacency)
     from sparseggm.models.graphs import read_adjacency
     from sparseggm.models.independence_graph import IndependenceGraph
 
     G = _as_graph(graph.graph if isinstance(graph, IndependenceGraph) else graph)
-    return Structure(*read_adjacency(G, None), G.is_directed())
+    return GivenGraph(*read_adjacency(G, None), G.is_directed())
 
 
 def _as_graph(edges: Iterable[Iterable[Node]]) -> nx.Graph:
