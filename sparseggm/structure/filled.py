@@ -28,8 +28,11 @@ def clique_tree(pattern: Pattern, tree: EliminationTree) -> tuple[list[Indices],
     for child, parent in zip(children[holds].tolist(), parents[holds].tolist(), strict=True):
         holder[parent] = holder[child]  # children come first
     columns, clique = np.unique(holder, return_inverse=True)
+    members = tree.order[np.insert(fill.rows, fill.starts[:-1], np.arange(pattern.n))]
+    starts = fill.starts[columns] + columns
     cliques = [
-        tree.order[np.append(k, fill.rows[fill.starts[k] : fill.starts[k + 1]])] for k in columns
+        members[a:b]
+        for a, b in zip(starts.tolist(), (starts + tree.counts[columns]).tolist(), strict=True)
     ]
     apart = clique[children] != clique[parents]
     return cliques, clique[children[apart]], clique[parents[apart]]

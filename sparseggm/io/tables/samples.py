@@ -1,13 +1,14 @@
 """Tables with a column for each node and a row for each sample."""
 
-from itertools import filterfalse, takewhile
+from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
 from sparseggm.io.names import plain_integers, unescaped
 from sparseggm.io.source import Source, collection_paused, quote
 from sparseggm.io.tables.cells import Cells, Row, split_cells, uncomment_header
-from sparseggm.io.tables.numbers import MISSING, NUMBER, has_number, is_number, read_numbers
+from sparseggm.io.tables.numbers import MISSING, has_number, is_number, read_numbers
 from sparseggm.labels import Labels, as_labels
 from sparseggm.linalg.arrays import Values
 
@@ -37,14 +38,16 @@ def read_columns(source: Source, decimal: str | None = None) -> tuple[Labels, Va
     integers = plain_integers(list(names.values()))
     with source.blamed(line=line):
         nodes = as_labels(list(names.values()) if integers is None else integers)
-    if text := [quote(name) for k, name in names.items() if not has_number(table.column(k))]:
+    if text := [quote(name) for k, name in names.items() if not has_number(table.array(k))]:
         raise source.error(
             f"there are no numbers under {', '.join(text[:10])}{', ...' * (len(text) > 10)}. "
             "Recode such columns as plain numbers, or remove them. If the first one names the "
             "samples, leave its heading empty.",
             line,
         )
-    values = np.array([_column(table, k, name, decimal) for k, name in names.items()]).T
+    values = np.array(
+        [read_numbers(table, k, decimal, partial(_refusal, names[k])) for k in names]
+    ).T
     if len(values) > FEW_ROWS:
         _refuse_margins(table, values, nodes)
     return nodes, values
@@ -95,10 +98,6 @@ def _has_header(table: Cells) -> bool:
     return True
 
 
-def _column(table: Cells, k: int, name: str, decimal: str | None) -> Values:
-    cells = table.column(k)
-    for cell in filterfalse(NUMBER.fullmatch, cells):
-        fault = "no value" if cell in MISSING else f"{quote(cell)}, which is no number"
-        message = f"column {quote(name)} has {fault}. Fill in a plain number, or drop the sample."
-        raise table.source.error(message, table.lines[cells.index(cell)])
-    return read_numbers(table, k, decimal)
+def _refusal(name: str, cell: str) -> str:
+    fault = "no value" if cell in MISSING else f"{quote(cell)}, which is no number"
+    return f"column {quote(name)} has {fault}. Fill in a plain number, or drop the sample."
