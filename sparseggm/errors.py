@@ -62,7 +62,7 @@ class UnknownNodeError(KeyError):
 
 
 class ConvergenceError(RuntimeError):
-    """A search for a maximum has not found it.
+    """A search for a maximum has not found it, or an iterative solve has stalled.
 
     Parameters
     ----------

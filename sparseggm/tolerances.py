@@ -44,6 +44,11 @@ SINGULAR_BLOCK = 16 * EPS
 # An eigenvalue this close to the unit circle may be on it, as may a partial autocorrelation to ±1.
 UNIT_ROOT, AR_UNIT_ROOT = 1e-13, 1e-14
 
+# ---- The iterative backend
+
+# A solve ends when b − Jx is this share of b.
+RESIDUAL = 1e-10
+
 # ---- Linear equations and null vectors
 
 # An entry of a row below this fraction of the terms that made it is round-off...

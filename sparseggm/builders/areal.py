@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from sparseggm.builders.null_spaces import levels, piece_numbers, single_nodes
-from sparseggm.builders.squares import edge_differences
 from sparseggm.builders.stencils import trimmed
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.matrices.assembly import adjacency_rows, sum_weights
@@ -24,7 +23,7 @@ from sparseggm.linalg.precision import Precision
 from sparseggm.linalg.recent import recall
 from sparseggm.linalg.scalars import positive, real
 from sparseggm.linalg.structure import Structure
-from sparseggm.linalg.terms import Gram, Terms
+from sparseggm.linalg.terms import Gram, Terms, edge_differences
 from sparseggm.models.distribution import wrap
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import prior_model

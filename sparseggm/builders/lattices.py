@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from sparseggm.builders.cells import grid_shape, labelled_cells
 from sparseggm.builders.null_spaces import levels, piece_numbers, polynomials
-from sparseggm.builders.squares import edge_differences, laplacian_power, uniform
+from sparseggm.builders.squares import laplacian_power, uniform
 from sparseggm.builders.stencils import miniature, scaled_power, shifted_laplacian, stretched
 from sparseggm.labels import GridLabels, Labels
 from sparseggm.linalg.arrays import Mask
@@ -19,7 +19,7 @@ from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.precision import Determinant, Precision
 from sparseggm.linalg.scalars import Whole, not_negative, positive, whole
 from sparseggm.linalg.structure import Structure
-from sparseggm.linalg.terms import Gram, Terms
+from sparseggm.linalg.terms import Gram, Terms, edge_differences
 from sparseggm.models.graphical import GraphicalModel
 from sparseggm.models.information import prior_model
 

@@ -3,21 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from sparseggm.kernels.matrices.assembly import edge_rows
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.recent import recall
-from sparseggm.linalg.terms import Factors
-
-
-def edge_differences(J: Symmetric) -> Factors:
-    """Return Σ |Jᵢⱼ|·(xᵢ ± xⱼ)² over the edges, which is xᵀJx but for some of J's diagonal."""
-    most = len(J.data) // 2
-    indices, data, weights = np.empty(2 * most, np.int32), np.empty(2 * most), np.empty(most)
-    count = edge_rows(*J, indices, data, weights)
-    indptr = np.arange(0, 2 * count + 1, 2, dtype=np.int32)
-    D = sparse.csr_array((data[: 2 * count], indices[: 2 * count], indptr), (count, J.n))
-    return Factors(D, weights[:count])
+from sparseggm.linalg.terms import Factors, edge_differences
 
 
 def laplacian_power(L: Symmetric, power: int, weight: float) -> Factors:

@@ -55,6 +55,11 @@ def parser() -> Parser:
     marginals = _command(commands, "marginals", "write each node's mean and variance as CSV")
     _evidence_options(marginals)
     _engine_options(marginals)
+    estimates = marginals.add_argument_group(
+        "with --backend iterative, variances are estimated, and have a column of standard errors"
+    )
+    estimates.add_argument("--samples", type=_natural, default=100, help="default: 100")
+    estimates.add_argument("--seed", type=_natural, help="makes the estimates repeatable")
 
     summary = "test whether S separates A from B: exit 0 if so, 1 if not, 2 on error"
     separated = _command(commands, "separated", summary, f"{MODEL_HELP}, or a graph file")
@@ -194,7 +199,9 @@ def _engine_options(command: Parser, factorises: bool = True) -> None:
     )
     if factorises:
         where = engine.add_mutually_exclusive_group()
-        where.add_argument("--backend", metavar="NAME", help="native (the default) or cholmod")
+        where.add_argument(
+            "--backend", metavar="NAME", help="native (the default), cholmod or iterative"
+        )
         where.add_argument("--scheduler", metavar="ADDRESS", help="factorise on this Dask cluster")
 
 

@@ -73,13 +73,19 @@ def marginals(model: Model, options: Namespace, progress: Progress) -> None:
     from sparseggm.io.results import write_header, write_rows
 
     model = posterior(model, options)
-    progress.stage("factorising")
-    mean = model.mean()
+    progress.stage("computing means")
+    columns = {"mean": model.mean()}
     progress.stage("computing variances")
-    moments = np.column_stack([mean, model.variance()])
+    if options.backend != "iterative":
+        columns["variance"] = model.variance()
+    elif isinstance(model, sg.GraphicalModel | sg.ConstrainedModel):
+        estimates = model.estimate_variance(samples=options.samples, rng=options.seed)
+        columns["variance"], columns["variance_standard_error"] = estimates
+    else:  # the other forms need no factor
+        columns |= {"variance": model.variance(), "variance_standard_error": np.zeros(len(model))}
     with _output(options, progress) as stream:
-        write_header(stream, ["node", "mean", "variance"])
-        write_rows(stream, moments, model.nodes)
+        write_header(stream, ["node", *columns])
+        write_rows(stream, np.column_stack(list(columns.values())), model.nodes)
 
 
 def sample(model: Model, options: Namespace, progress: Progress) -> None:
@@ -87,7 +93,7 @@ def sample(model: Model, options: Namespace, progress: Progress) -> None:
 
     model, rng = posterior(model, options), np.random.default_rng(options.seed)
     batch = SAMPLED_AT_ONCE // max(len(model), 1) + 1
-    progress.stage("factorising")
+    progress.stage("drawing")
     draws = model.sample(min(batch, options.size), rng=rng)  # any error comes before any output
     with _output(options, progress) as stream:
         write_header(stream, model.nodes)

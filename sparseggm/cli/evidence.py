@@ -34,7 +34,7 @@ def posterior(model: Model, options: Namespace) -> Model:
     if options.observe is not None:
         nodes, y = read_observations(options.observe, model.nodes, layout)
         if isinstance(model, sg.Gaussian | sg.GaussianDAG):
-            model = model.to_model()
+            model = model.to_model().with_backend(options.backend)
         model = model.observe(y, nodes=nodes, noise_variance=options.noise_variance)
     return model.condition(given) if given else model
 

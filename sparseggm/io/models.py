@@ -40,7 +40,7 @@ def load(
         file, or one from `scipy.sparse.save_npz`, holds the J of a model on nodes 0..n-1.
     ordering : str or sequence of labels, optional
         As for `GraphicalModel`. By default the one that was saved, or else "auto".
-    backend : {"native", "cholmod"} or DaskBackend, default "native"
+    backend : {"native", "cholmod", "iterative"} or DaskBackend, default "native"
         As for `GraphicalModel`. A Gaussian, a DAG or a chain ignores both options.
 
     Returns

@@ -30,8 +30,8 @@ class Law(Lazy, ABC):
         return len(self.nodes)
 
     def variance_of(self, indices: Indices) -> Values:
-        """Return some variances. All are found and kept, unless only solves for these would fit."""
-        with suppress(MemoryError):
+        """Return some variances. All are found and kept, unless only solves are possible."""
+        with suppress(MemoryError, NotImplementedError):
             return self.variance()[indices]
         return self.quadratic_forms(selection(indices, len(self)))
 
@@ -42,7 +42,7 @@ class Law(Lazy, ABC):
         both = np.concatenate([rows, columns])
         is_small = len(rest) <= SMALL
         std = np.sqrt(
-            rest.variance()[both] if is_small else rest.quadratic_forms(selection(both, len(rest)))
+            rest.variance_of(both) if is_small else rest.quadratic_forms(selection(both, len(rest)))
         )
         if not std.all():
             raise ValueError(

@@ -15,6 +15,7 @@ from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.join import side_by_side
 from sparseggm.laws.information.law import InformationLaw
 from sparseggm.laws.information.marginal import Marginal
+from sparseggm.linalg.analysis import Backend
 from sparseggm.linalg.arrays import Indices
 from sparseggm.linalg.equations.rows import lengths, stacked
 
@@ -26,6 +27,9 @@ class Joined(Explicit):
         nodes = JoinedLabels((name, block.nodes) for name, block in blocks.items())
         super().__init__(side_by_side([block.canonical for block in blocks.values()], nodes))
         self.blocks: dict[Node, InformationLaw] = dict(blocks.items())
+
+    def with_backend(self, backend: Backend) -> Joined:
+        return Joined({name: block.with_backend(backend) for name, block in self.blocks.items()})
 
 
 def independent_blocks(

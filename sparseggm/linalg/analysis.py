@@ -137,5 +137,7 @@ def check_options(ordering: object, backend: object) -> None:
     if isinstance(ordering, str) and ordering not in ORDERINGS:
         names = ", ".join(map(repr, ORDERINGS))
         raise ValueError(f"ordering must be {names} or a sequence of nodes, not {ordering!r}.")
-    if backend not in ("native", "cholmod") and not hasattr(backend, "sweep"):
-        raise ValueError(f"backend must be 'native', 'cholmod' or a DaskBackend, not {backend!r}.")
+    if backend not in ("native", "cholmod", "iterative") and not hasattr(backend, "sweep"):
+        raise ValueError(
+            f"backend must be 'native', 'cholmod', 'iterative' or a DaskBackend, not {backend!r}."
+        )

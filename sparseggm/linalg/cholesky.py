@@ -53,6 +53,8 @@ def cholesky(
     array([0.667, 0.667])
     """
     check_options(ordering, backend)
+    if backend == "iterative":
+        raise ValueError("The iterative backend makes no factor. Pass it to GraphicalModel.")
     matrix = checked(J)
     if not isinstance(ordering, str):
         ordering = row_numbers(ordering, matrix.n, "ordering")

@@ -23,7 +23,7 @@ WEAK = 1e5
 # A singular matrix stretches a random vector less than this about once in 1e7.
 CLEAR = 1e7
 
-_REMEDIES = (
+REMEDIES = (
     "An improper prior needs its null_space, and then data or constraints. If the model is proper, "
     "its variances span more digits than a J can hold: observe that part, or ask the GaussianDAG "
     "or StateSpaceModel that it came from."
@@ -57,7 +57,7 @@ class Weakest(NamedTuple):
         if self.is_singular:
             raise NotPositiveDefiniteError(
                 "J is not positive definite: it is numerically singular, with a flat direction at "
-                f"node {node!r}. {_REMEDIES}",
+                f"node {node!r}. {REMEDIES}",
                 node,
             )
         warn_if_inaccurate(EPS / self.eigenvalue, node)
@@ -73,7 +73,7 @@ def pivot_failure(error: PivotError, matrix: Symmetric, label: Label) -> NotPosi
         else f"J[{node!r}, {node!r}] = {own} is not positive"
     )
     return NotPositiveDefiniteError(
-        f"J is not positive definite: {cause}. Check the values around that node. {_REMEDIES}",
+        f"J is not positive definite: {cause}. Check the values around that node. {REMEDIES}",
         node,
     )
 

@@ -167,6 +167,13 @@ class Precision(Lazy):
             preset(structure, "analysis", old.analysis)
         return Precision.assembled(J, structure, self.label, self.backend)
 
+    def with_backend(self, backend: Backend) -> Precision:
+        determinant = self.determinant
+        if determinant is not None:
+            parts = [(count, part.with_backend(backend)) for count, part in determinant.parts]
+            determinant = determinant._replace(parts=parts)
+        return replace(self, backend=backend, determinant=determinant)
+
     def edge_covariance(self) -> sp.csc_array:
         """Return Σ on the diagonal, the edges and the zeros that the user stored."""
         pattern = self.matrix.pattern
@@ -194,10 +201,8 @@ class Precision(Lazy):
 
     def factors(self) -> tuple[sp.csr_array, sp.csr_array]:
         """Return one D and W such that J + GᵀR⁻¹G = DᵀWD."""
-        n = self.J.n
-        grams = [Gram(Factors, self.structure.G, 1 / self.noise)]
-        grams += [] if self.terms.diagonal is None else [Gram(Factors, None, self.terms.diagonal)]
-        return Terms(self.terms.parts + Terms.of(n, *grams).parts).stacked(n)[:2]
+        rows = Terms.of(self.J.n, Gram(Factors, self.structure.G, 1 / self.noise))
+        return Terms(self.terms.parts + rows.parts, self.terms.diagonal).factors(self.J.n)
 
     def edge_squares(self) -> tuple[Rows, Values]:
         """Return B and w such that J + GᵀR⁻¹G = Bᵀ diag(w) B, with a row per edge and node."""

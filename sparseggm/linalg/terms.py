@@ -18,6 +18,7 @@ from sparseggm import threads
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Mask, Values, for_kernels
 from sparseggm.linalg.equations.rows import Rows, is_dense, lengths, product, sparse
+from sparseggm.linalg.matrix import Symmetric
 from sparseggm.tolerances import EPS
 
 # Observed rows stay apart up to this many calls and entries, which bounds the cost of a stream.
@@ -86,9 +87,11 @@ class Term(NamedTuple):
 
     def add_product(self, X: Values, affine: bool, out: Values) -> None:
         """Add DᵀWr to `out`, at the model's nodes."""
-        factors = self.gram.factors
-        pull = factors.weigh(self.residuals(X, affine))
-        pull = pull if factors.D is None else factors.D.T @ pull
+        self.add_pull(self.gram.factors.weigh(self.residuals(X, affine)), out)
+
+    def add_pull(self, pull: Values, out: Values) -> None:
+        """Add Dᵀ·pull to `out`, at the model's nodes."""
+        pull = pull if (D := self.gram.factors.D) is None else D.T @ pull
         out[self.nodes] += pull if self.columns is None else pull[self.columns]
 
     def moved(self, start: int) -> Term:
@@ -215,6 +218,20 @@ class Terms(NamedTuple):
         diagonal, h = (None if v is None else v[is_free] for v in (self.diagonal, self.h))
         return Terms(parts, diagonal, h, self.assembled)
 
+    def substituted(self, Z: Rows) -> Terms:
+        """Return the terms of ZᵀJZ."""
+
+        def factors() -> Factors:
+            D, W = self.factors(Z.shape[0])
+            return Factors(D @ sparse(Z), W)
+
+        return Terms.of(Z.shape[1], Gram(factors))
+
+    def factors(self, n: int) -> tuple[sp.csr_array, sp.csr_array]:
+        """Return one D and W such that J = DᵀWD."""
+        own = () if self.diagonal is None else Terms.of(n, Gram(Factors, None, self.diagonal)).parts
+        return Terms(self.parts + own).stacked(n)[:2]
+
     def stacked(self, n: int) -> tuple[sp.csr_array, sp.csr_array, Values]:
         """Return one D, W and y for all the parts, over the model's n nodes."""
         rows, weights, targets = [sp.csr_array((0, n))], [sp.csr_array((0, 0))], [np.empty(0)]
@@ -238,6 +255,18 @@ class Terms(NamedTuple):
             yield Factors(None, self.diagonal), X
         for part in self.parts:
             yield part.gram.factors, part.residuals(X)
+
+
+def edge_differences(J: Symmetric) -> Factors:
+    """Return Σ |Jᵢⱼ|·(xᵢ ± xⱼ)² over the edges, which is xᵀJx but for some of J's diagonal."""
+    from sparseggm.kernels.matrices.assembly import edge_rows
+
+    most = len(J.data) // 2
+    indices, data, weights = np.empty(2 * most, np.int32), np.empty(2 * most), np.empty(most)
+    count = edge_rows(*J, indices, data, weights)
+    indptr = np.arange(0, 2 * count + 1, 2, dtype=np.int32)
+    D = sp.csr_array((data[: 2 * count], indices[: 2 * count], indptr), (count, J.n))
+    return Factors(D, weights[:count])
 
 
 def _differences(D: Rows, Z: Values) -> Values:

@@ -48,8 +48,8 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
     ordering : str or sequence of labels, default "auto"
         "auto", "dissection", "minimum_degree", "metis", "natural", or all the nodes in their
         order of elimination.
-    backend : {"native", "cholmod"} or DaskBackend, default "native"
-        What computes the factor. Derived models inherit it.
+    backend : {"native", "cholmod", "iterative"} or DaskBackend, default "native"
+        What computes the factor, or does without one. Derived models inherit it.
 
     Raises
     ------
@@ -117,7 +117,7 @@ class GraphicalModel(InformationModel, Separation, form="graphical"):
         ordering : str or sequence of labels, default "auto"
             "auto", "dissection", "minimum_degree", "metis", "natural", or all the nodes in their
             order of elimination.
-        backend : {"native", "cholmod"} or DaskBackend, default "native"
+        backend : {"native", "cholmod", "iterative"} or DaskBackend, default "native"
             What computes the factor. Derived models inherit it.
 
         Returns

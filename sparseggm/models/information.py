@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self, cast, overload
 
+import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.labels import Labels, Nodes
@@ -20,7 +21,8 @@ from sparseggm.labels.values import Data
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.explicit import Explicit
 from sparseggm.laws.information.law import InformationLaw
-from sparseggm.linalg.arrays import NO_VALUES, Values, read_only
+from sparseggm.linalg.analysis import Backend, check_options
+from sparseggm.linalg.arrays import NO_VALUES, Seed, Values, read_only
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import sparse
 from sparseggm.linalg.matrix import Symmetric, checked, stored_zeros
@@ -383,6 +385,73 @@ class InformationModel(Distribution):
             precision = precision.with_matrix(matrix, stored_zeros(J, matrix))
         law = with_linear_term(precision, self._nodes, h, mean, self._law.canonical.b)
         return cast(Self, wrap(law))
+
+    def with_backend(self, backend: Backend) -> Self:
+        """Return the same model on another backend, which the models derived from it inherit.
+
+        Parameters
+        ----------
+        backend : {"native", "cholmod", "iterative"} or DaskBackend
+            "iterative" never factorises J. It gives means, samples, and the variances and
+            covariances of a few nodes or rows, by solves to a relative residual of 1e-10.
+
+        Returns
+        -------
+        GraphicalModel or ConstrainedModel
+            The new model. This one is unchanged.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> prior = sg.grid((30, 30, 30)).with_backend("iterative")
+        >>> round(prior.observe({(0, 0, 0): 2.0}, noise_variance=1).mean((29, 29, 29)), 6)
+        2.0
+        """
+        check_options("auto", backend)
+        return cast(Self, wrap(self._law.with_backend(backend)))
+
+    def estimate_variance(self, *, samples: int = 100, rng: Seed = None) -> tuple[Values, Values]:
+        """Estimate every node's variance from samples, for a model too large to factorise.
+
+        Most of each variance is computed exactly, on a block of nodes around it. The samples
+        estimate only what the rest of the model adds.
+
+        Parameters
+        ----------
+        samples : int, default 100
+            How many to draw. Each takes a solve, and 4 bytes for each node.
+        rng : int or numpy.random.Generator, optional
+            The source of randomness.
+
+        Returns
+        -------
+        variance : numpy.ndarray
+            An unbiased estimate for each node.
+        standard_error : numpy.ndarray
+            Of each estimate. It falls as the square root of `samples`.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J proves indefinite or singular, or a flat direction remains.
+
+        References
+        ----------
+        .. [1] P. Sidén, F. Lindgren, D. Bolin and M. Villani, "Efficient covariance approximations
+           for large sparse precision matrices", Journal of Computational and Graphical Statistics
+           27, 2018.
+
+        Examples
+        --------
+        >>> import sparseggm as sg
+        >>> model = sg.grid((25, 25, 25), diagonal=1.0).with_backend("iterative")
+        >>> variance, error = model.estimate_variance(samples=20, rng=0)
+        >>> model.to_array(variance)[12, 12, 12].round(2)
+        np.float64(0.17)
+        """
+        if not isinstance(samples, int | np.integer) or samples < 2:
+            raise ValueError(f"samples must be a whole number from 2, not {samples!r}.")
+        return self._law.estimate_variance(int(samples), np.random.default_rng(rng))
 
     def edge_covariance(self) -> sp.csc_array:
         """Return the covariances on J's pattern and the diagonal: the gradient of `logdet`.

@@ -11,6 +11,7 @@ from sparseggm.laws.information.integration import integrated, marginal_precisio
 from sparseggm.laws.information.marginal import Marginal
 from sparseggm.laws.information.observations import Observations
 from sparseggm.lazy import once
+from sparseggm.linalg.analysis import Backend
 from sparseggm.linalg.arrays import NO_INDICES, Indices, Values
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.structure.d_separation import DirectedSearch
@@ -58,6 +59,9 @@ class DirectedMarginal(Marginal):
         J = form.precision.matrix.to_scipy() * self.search.moral.closed_neighbourhoods()
         precision = marginal_precision(Symmetric.trusted(J), self.nodes, None, form.precision)
         return CanonicalForm.of(precision, self.nodes, mean=self.mean())
+
+    def with_backend(self, backend: Backend) -> DirectedMarginal:
+        return DirectedMarginal(super().with_backend(backend), self._origin)
 
     def marginal(self, indices: Indices) -> DirectedMarginal:
         origin = self._origin._replace(visible=self._origin.visible[indices])

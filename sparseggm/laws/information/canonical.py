@@ -9,6 +9,7 @@ from sparseggm.laws.base import LOG_2PI
 from sparseggm.laws.information.constraints import allowed_miss, finite_std, independent_rows
 from sparseggm.laws.information.observations import Observations
 from sparseggm.lazy import Lazy, once
+from sparseggm.linalg.analysis import Backend
 from sparseggm.linalg.arrays import NO_VALUES, Mask, Values
 from sparseggm.linalg.dense_rows import MOST_ROWS, for_the_border, weakly_informative
 from sparseggm.linalg.equations.basis import Basis
@@ -158,6 +159,10 @@ class CanonicalForm(Lazy):
         kept = independent_rows(A, b, self.precision, len(self.b))
         precision = self.precision.constrained(select_rows(A, kept))
         return CanonicalForm(precision, self.nodes, self.terms, self.h, self.y, b[kept])
+
+    def with_backend(self, backend: Backend) -> CanonicalForm:
+        precision = self.precision.with_backend(backend)
+        return CanonicalForm(precision, self.nodes, self.terms, self.h, self.y, self.b, self.centre)
 
     def _log_density(self, logdet: float, D: Values) -> Values:
         """Return the log density at each column of D from the mode, on the surface."""

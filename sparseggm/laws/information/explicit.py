@@ -14,6 +14,7 @@ from sparseggm.laws.information.law import InformationLaw
 from sparseggm.laws.information.marginal import Marginal
 from sparseggm.laws.information.observations import Observations
 from sparseggm.lazy import once
+from sparseggm.linalg.analysis import Backend
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows
 from sparseggm.linalg.inverse_blocks import inverse_entries
@@ -45,6 +46,14 @@ class Explicit(InformationLaw):
 
     def variance(self) -> Values:
         return self.canonical.precision.variance
+
+    def estimate_variance(self, samples: int, rng: np.random.Generator) -> tuple[Values, Values]:
+        from sparseggm.linalg.iterative.rao_blackwell import estimate_variance
+
+        return estimate_variance(self.canonical.precision, samples, rng)
+
+    def with_backend(self, backend: Backend) -> InformationLaw:
+        return Explicit(self.canonical.with_backend(backend))
 
     def covariance_of_pairs(self, i: Indices, j: Indices) -> Values:
         values = inverse_entries(self.canonical.precision, i, j)

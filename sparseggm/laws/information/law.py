@@ -11,6 +11,7 @@ from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.laws.base import Law
 from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.observations import Observations
+from sparseggm.linalg.analysis import Backend
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows, dense
 from sparseggm.linalg.solvers.protocol import Solver
@@ -46,6 +47,13 @@ class InformationLaw(Law):
         if self.form == "constrained":
             return super().correlation_given_rest(rows, columns)
         return partial_correlations(self.canonical, rows, columns)
+
+    @abstractmethod
+    def estimate_variance(self, samples: int, rng: np.random.Generator) -> tuple[Values, Values]:
+        """Return an estimate of each variance, and its standard error."""
+
+    @abstractmethod
+    def with_backend(self, backend: Backend) -> InformationLaw: ...
 
     @abstractmethod
     def logdet(self) -> float:

@@ -16,6 +16,7 @@ from sparseggm.laws.information.integration import from_covariance, integrated
 from sparseggm.laws.information.law import InformationLaw, partial_correlations
 from sparseggm.laws.information.observations import Observations
 from sparseggm.lazy import once
+from sparseggm.linalg.analysis import Backend
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows, column_batches
 from sparseggm.linalg.solvers.protocol import Solver
@@ -63,6 +64,16 @@ class Marginal(InformationLaw):
 
     def variance(self) -> Values:
         return self.solver.inverse_diagonal()
+
+    def variance_of(self, indices: Indices) -> Values:
+        return self.parent.variance_of(self.keep[indices])
+
+    def estimate_variance(self, samples: int, rng: np.random.Generator) -> tuple[Values, Values]:
+        variance, error = self.parent.estimate_variance(samples, rng)
+        return variance[self.keep], error[self.keep]
+
+    def with_backend(self, backend: Backend) -> Marginal:
+        return Marginal(self.parent.with_backend(backend), self.keep, self.nodes)
 
     def covariance_of_pairs(self, i: Indices, j: Indices) -> Values:
         i, j = self.keep[i], self.keep[j]
@@ -158,7 +169,7 @@ class _MarginalSolver(Solver):
         return self._parent.logdet() - rest.precision.logdet + 2 * rest.log_stretch
 
     def inverse_diagonal(self) -> Values:
-        return self._parent.variance()[self._keep]
+        return self._parent.variance_of(self._keep)
 
     def inverse_block(self, rows: Indices, columns: Indices) -> Values:
         return self._parent.covariance(self._keep[rows], self._keep[columns])

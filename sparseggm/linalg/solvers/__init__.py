@@ -3,6 +3,7 @@
 | Need | Module | Method |
 |---|---|---|
 | A sparse J | `cholesky` | Its factor and selected inverse |
+| One too large to factorise | `iterative` | Conjugate gradients, with multigrid |
 | Directions that J's rounding blurs | `condensation` | Static condensation, from J's terms |
 | Many short constraints | `substitution` | The null-space method |
 | Other constraints, dense rows, null vectors | `bordered` | Kriging and Woodbury corrections |

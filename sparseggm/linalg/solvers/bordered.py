@@ -19,6 +19,7 @@ from sparseggm.linalg.equations.rows import (
     unit_rows,
 )
 from sparseggm.linalg.solvers.border_rows import Border
+from sparseggm.linalg.solvers.by_solves import block_by_solves
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.solvers.system import System
 from sparseggm.linalg.solvers.woodbury import Woodbury
@@ -90,6 +91,8 @@ class Bordered(Solver):
         return forms
 
     def inverse_block(self, rows: Indices, columns: Indices) -> Values:
+        if self._system.backend == "iterative":  # it cannot tell which variances have cancelled
+            return block_by_solves(self, self._n, rows, columns)
         block, cancelled = self._corrected.inverse_block(rows, columns), self._diagonal[1]
         for these, those, view in ((rows, columns, block), (columns, rows, block.T)):
             for batch in self._batches(cancelled[these]):

@@ -53,12 +53,12 @@ class Cholesky(Solver):
     def sample(self, size: int, rng: np.random.Generator) -> Values:
         memory.require(16.0 * size * self.J.n, f"Drawing {size:,} samples")
         x = np.empty((self.J.n, size))
-        _fill_normal(x.ravel(), rng)
+        fill_normal(x.ravel(), rng)
         self.L.backward(x)
         return self.L.unpermuted(x).T
 
 
-def _fill_normal(out: Values, rng: np.random.Generator) -> None:
+def fill_normal(out: Values, rng: np.random.Generator) -> None:
     def fill(start: int, seed: list[int]) -> None:
         stream = np.random.Generator(np.random.SFC64(seed))
         stream.standard_normal(out=out[start : start + DRAWS_PER_STREAM])

@@ -1,15 +1,26 @@
-"""The solver for a system's sparse part: its Cholesky factor, unless rounding has blurred J."""
+"""The solver for a system's sparse part: an iteration, or else its Cholesky factor."""
 
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.solvers.cholesky import Cholesky
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.solvers.system import System
 
+WITHOUT_A_FACTOR = (
+    'With no factor, model.with_backend("iterative") gives means, samples and estimated variances '
+    "(--backend iterative in the shell)."
+)
+
 
 def sparse_solver(system: System) -> Solver:
     """Return a solver for J alone, or raise if it is not positive definite."""
+    if system.backend == "iterative":
+        from sparseggm.linalg.solvers.iterative import Iterative
+
+        return Iterative(system)
     try:
         cholesky = Cholesky(system.J, system.analysis(), system.backend, system.label)
+    except MemoryError as error:
+        raise MemoryError(f"{error} {WITHOUT_A_FACTOR}") from None
     except NotPositiveDefiniteError:
         if solver := _condensed(system):
             return solver

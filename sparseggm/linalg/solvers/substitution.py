@@ -62,7 +62,7 @@ def substitute(system: System, chosen: Mask) -> tuple[Substitution, System]:
         is_free = np.bincount(free, minlength=J.n) > 0
         K, terms = J.submatrix(free), system.terms and system.terms.given(is_free)
     else:
-        K, terms = _congruent(J, found.Z), None
+        K, terms = _congruent(J, found.Z), system.terms and system.terms.substituted(found.Z)
     reduced = Structure(K.pattern, structure.ordering_method, found.null_space, found.A, found.G)
     return found, system._replace(
         J=K,

@@ -1,0 +1,1 @@
+"""Solves, samples and estimated variances with no factor of J."""

@@ -1,0 +1,113 @@
+"""Every node's variance from samples, by Rao-Blackwellisation over overlapping blocks.
+
+Var xᵢ = Var(xᵢ | outside) + Var E(xᵢ | outside), for any block around node i. The direct engine
+gives the first, which is most of it, and only the second is left to the samples.
+Sidén, Lindgren, Bolin and Villani, "Efficient covariance approximations for large sparse precision
+matrices" (2018).
+"""
+
+from collections.abc import Iterator
+from itertools import count, islice
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparseggm import memory, threads
+from sparseggm.kernels.iterative.blocks import grow_core, grow_halo
+from sparseggm.lazy import preset
+from sparseggm.linalg.analysis import Analysis
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.equations.echelon import find_dependent
+from sparseggm.linalg.equations.rows import (
+    choose_storage,
+    column_batches,
+    lengths,
+    no_rows,
+    sparse,
+)
+from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.precision import Precision
+from sparseggm.linalg.solvers.system import conditional_std
+from sparseggm.linalg.structure import Structure
+from sparseggm.progress import Progress
+from sparseggm.tolerances import RESIDUAL
+
+# The entries of J in a block's core, and in the halo that keeps that away from the block's edge.
+CORE, HALO = 30_000, 60_000
+BLOCKS_PER_THREAD = 8  # between reports of progress
+
+
+def estimate_variance(
+    precision: Precision, samples: int, rng: np.random.Generator
+) -> tuple[Values, Values]:
+    """Return an unbiased estimate of each variance, and its standard error."""
+    n = precision.J.n
+    precision.solver.require_proper()
+    memory.require(
+        (4.0 * samples + 40) * n, f"Estimating variances from {samples:,} samples", "Use fewer."
+    )
+    exact, sampled = np.empty((2, n))
+    with Progress() as progress:
+        draws, blocks, done = _Draws(precision, samples, rng, progress), _blocks(precision.J), 0
+
+        def estimate(block: tuple[Indices, Indices]) -> int:
+            core, nodes = block
+            places = nodes.searchsorted(core)
+            variance, means = draws.conditional(nodes)
+            exact[core], sampled[core] = variance[places], np.square(means[places]).mean(axis=1)
+            return len(core)
+
+        while batch := list(islice(blocks, BLOCKS_PER_THREAD * threads.count())):
+            progress.stage(f"estimating variances: {done:,} of {n:,} nodes")
+            done += sum(threads.each(estimate, batch))
+    # The conditional means are Gaussian, so their mean square is a multiple of χ².
+    return exact + sampled, sampled * np.sqrt(2 / samples) + RESIDUAL * exact
+
+
+def _blocks(J: Symmetric) -> Iterator[tuple[Indices, Indices]]:
+    """Yield each core, and its whole block in ascending order. The cores share out the nodes."""
+    (owners, seen, nodes), seed = np.full((3, J.n), -1, np.int32), 0
+    for block in count():
+        size, seed = grow_core(*J.pattern, CORE, block, owners, nodes, seed)
+        if not size:
+            return
+        total = grow_halo(*J.pattern, HALO, block, seen, nodes, size)
+        yield nodes[:size].copy(), np.sort(nodes[:total])
+
+
+class _Draws:
+    """Samples of N(0, Σ). They are kept in single precision, at unit diagonal."""
+
+    def __init__(
+        self, precision: Precision, size: int, rng: np.random.Generator, progress: Progress
+    ) -> None:
+        J, structure = precision.J, precision.structure
+        self._precision, self._J, self._scale = precision, J.to_scipy().T, J.unit_scale()
+        self._A, self._G = sparse(structure.A).tocsc(), sparse(structure.G).tocsc()
+        self._X, self._GX = np.empty((J.n, size), np.float32), np.empty((self._G.shape[0], size))
+        for batch in column_batches(size, J.n):
+            progress.stage(f"estimating variances: {batch.start:,} of {size:,} samples")
+            X = precision.solver.sample(self._X[:, batch].shape[1], rng).T
+            self._X[:, batch], self._GX[:, batch] = X * self._scale[:, None], self._G @ X
+
+    def conditional(self, nodes: Indices) -> tuple[Values, Values]:
+        """Return these nodes' variances given all others, and their means in each sample."""
+        rows, own = self._J[nodes], self._at(nodes)
+        near, columns = np.unique(np.append(nodes, rows.indices), return_inverse=True)
+        inside, columns = columns[: len(nodes)], columns[len(nodes) :]
+        rows = sp.csr_array((rows.data, columns, rows.indptr), (len(nodes), len(near)))
+        J, outside = Symmetric.trusted(rows[:, inside]), self._at(near)
+        outside[inside] = 0
+        A, G = self._A[:, nodes].tocsr(), self._G[:, nodes].tocsr()
+        A, seen = choose_storage(A[lengths(A) > 0]), lengths(G) > 0
+        A = A[find_dependent(A, conditional_std(J.diagonal())).pivots >= 0]
+        structure = Structure.of(J.pattern).with_constraints(A)
+        structure = structure.with_rows(J.pattern, no_rows(J.n), G[seen])
+        preset(structure, "analysis", Analysis(J.pattern, "auto"))  # not worth a place in the cache
+        block = Precision.assembled(J, structure, lambda k: self._precision.label(int(nodes[k])))
+        block.noise = self._precision.noise[seen]
+        targets = np.vstack([A @ own, G[seen] @ own - self._GX[seen]])
+        return block.solver.inverse_diagonal(), block.solver.mode(-(rows @ outside), targets)
+
+    def _at(self, nodes: Indices) -> Values:
+        return self._X[nodes] / self._scale[nodes, None]

@@ -1,0 +1,91 @@
+"""Draws b ~ N(0, J) from J's terms, so that J⁻¹b is an exact sample of N(0, J⁻¹).
+
+Papandreou and Yuille, "Gaussian sampling by local perturbations" (2010).
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.linalg.analysis import Analysis
+from sparseggm.linalg.arrays import Values
+from sparseggm.linalg.definiteness import entry_round_off
+from sparseggm.linalg.equations.rows import lengths, rows_of, sparse
+from sparseggm.linalg.matrix import Label, Symmetric
+from sparseggm.linalg.solvers.cholesky import Cholesky, fill_normal
+from sparseggm.linalg.terms import Gram, Term, Terms, edge_differences
+
+Noise = Callable[[np.random.Generator], Values]  # draws a column
+
+UNKNOWN = (
+    "Sampling needs a square root of J, and this one's is unknown: J is not diagonally dominant, "
+    "and too large to factorise. Build the model from a ready-made prior such as grid or matern, "
+    "or from iid(n, precision=0) by observing the rows D of J = DᵀD, which keeps its terms."
+)
+
+
+def perturbation(J: Symmetric, terms: Terms | None, label: Label) -> Noise:
+    """Return what draws from N(0, J): term by term, unless one of them is indefinite."""
+    try:
+        if terms is not None:
+            with suppress(NotPositiveDefiniteError):
+                return _of_terms(terms, J.n)
+        return _of_matrix(J, label)
+    except MemoryError as error:
+        raise MemoryError(f"{UNKNOWN} {error}") from None
+
+
+def _of_terms(terms: Terms, n: int) -> Noise:
+    own = _of_weights(np.zeros(n) if terms.diagonal is None else terms.diagonal)
+    parts = [(part, _of_part(part)) for part in terms.parts]
+
+    def draw(rng: np.random.Generator) -> Values:
+        b = own(rng)
+        for part, noise in parts:
+            part.add_pull(noise(rng), b)
+        return b
+
+    return draw
+
+
+def _of_part(part: Term) -> Noise:
+    """Return what draws from N(0, W), on the rows that D uses. A projector leaves some empty."""
+    D, W = part.gram.factors
+    count = len(part.residuals(np.zeros((part.nodes.stop, 0))))
+    if np.ndim(W) < 2:
+        return _of_weights(np.broadcast_to(W, count))
+    used = np.arange(count) if D is None else np.flatnonzero(lengths(D))
+    matrix = Symmetric.trusted(sparse(W).copy())
+    noise = _of_matrix(matrix if len(used) == count else matrix.submatrix(used), int)
+
+    def draw(rng: np.random.Generator) -> Values:
+        pull = np.zeros((count, 1))
+        pull[used] = noise(rng)
+        return pull
+
+    return draw
+
+
+def _of_matrix(W: Symmetric, label: Label) -> Noise:
+    """A diagonally dominant W is a square for each edge and node. Any other needs its factor."""
+    rows = rows_of(W)
+    slack = 2 * W.diagonal() - abs(rows).sum(axis=1)
+    if (slack >= -entry_round_off(W)).all():
+        return _of_terms(Terms.of(W.n, Gram(edge_differences, W), diagonal=slack.clip(0)), W.n)
+    cholesky = Cholesky(W, Analysis(W.pattern, "auto"), "native", label)
+    return lambda rng: rows @ cholesky.sample(1, rng).T
+
+
+def _of_weights(weights: Values) -> Noise:
+    if (weights < 0).any():
+        raise NotPositiveDefiniteError("A term has a negative weight.")
+    std = np.sqrt(weights)
+
+    def draw(rng: np.random.Generator) -> Values:
+        fill_normal(z := np.empty(len(std)), rng)
+        z *= std
+        return z[:, None]
+
+    return draw
