@@ -29,6 +29,7 @@ from sparseggm.linalg.equations.rows import (
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.linalg.solvers.choice import elimination, solver_for
 from sparseggm.linalg.solvers.protocol import Solver
+from sparseggm.linalg.solvers.sparse import naming_the_alternative
 from sparseggm.linalg.solvers.system import System
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Factors, Gram, Term, Terms
@@ -105,7 +106,9 @@ class Precision(Lazy):
 
     @once
     def variance(self) -> Values:
-        return self.solver.inverse_diagonal()
+        solver = self.solver
+        with naming_the_alternative():
+            return solver.inverse_diagonal()
 
     @once
     def logdet(self) -> float:

@@ -227,3 +227,15 @@ def test_an_error_is_one_line_and_leaves_no_file(run, line, message):
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert err.startswith("sparseggm: error: ") and message in err
     assert list(Path().iterdir()) == [Path("graphs")]
+
+
+def test_the_iterative_backend_adds_standard_errors(run):
+    sg.save("cube.npz", sg.grid((22, 22, 22)).observe({(0, 0, 0): 1.0}, noise_variance=0.1))
+    garden = "graphs/garden.json"
+    for model in "cube.npz", garden, f"{garden} --observe graphs/readings.csv --noise-variance 1":
+        line = f"marginals {model} --backend iterative --samples 30 --seed 1"
+        found, exact = table(run(line)), table(run(f"marginals {model}"))
+        assert list(found) == ["mean", "variance", "variance_standard_error"]
+        assert_allclose(found["mean"], exact["mean"], rtol=1e-8)
+        assert ((found.variance - exact.variance).abs() <= 5 * found.iloc[:, 2] + 1e-14).all()
+    assert run(line) == run(line)

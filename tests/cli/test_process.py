@@ -1,6 +1,7 @@
 """What only a real process shows: imports, pipes, terminals and signals."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
+
+import sparseggm as sg
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
 ROOT = Path(__file__).parents[2]
@@ -59,6 +62,21 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_file(tmp_path):
             shown += os.read(screen, 1000)
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130 and not list(tmp_path.iterdir())
+    os.close(screen)
+
+
+@pytest.mark.slow
+def test_a_long_solve_shows_its_residual_and_stops_at_ctrl_c(tmp_path):
+    sg.save(tmp_path / "cube.npz", sg.grid((30, 30, 30), diagonal=0.01))
+    screen, terminal = os.openpty()
+    line = f"marginals {tmp_path}/cube.npz --backend iterative --samples 5000"
+    with start(line, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while not re.search(rb"of 5,000 samples, solve \d+ of \d+, residual", shown):
+            shown += os.read(screen, 1000)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
     os.close(screen)
 
 

@@ -6,13 +6,18 @@ Those that end in `start` and `stop` take that range of rows.
 from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.jit import inlined, kernel
 from sparseggm.kernels.support.pointers import at
+from sparseggm.kernels.support.prefetch import prefetch
+
+AHEAD = 256  # entries; the processor does not fetch far enough by itself when rows are short
 
 
 @inlined
 def _row_product(indptr: Indices, indices: Indices, data: Values, x: Values, row: int) -> float:
     rows, columns, values, entries = at(indptr, 0), at(indices, 0), at(data, 0), at(x, 0)
-    total = 0.0
-    for k in range(rows[row], rows[row + 1]):
+    total, first = 0.0, rows[row]
+    prefetch(values, first + AHEAD)
+    prefetch(columns, first + 2 * AHEAD)
+    for k in range(first, rows[row + 1]):
         total += values[k] * entries[columns[k]]
     return total
 

@@ -1,6 +1,7 @@
 """The conjugate gradient recursion, which both solves with J and accelerates multigrid's levels."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NoReturn, TypeVar
 
 import numpy as np
@@ -14,6 +15,9 @@ from sparseggm.linalg.matrix import Label, Symmetric
 
 T = TypeVar("T")
 
+SHARE = 600_000  # entries of J; with fewer, waking a thread for each pass costs all that it saves
+SHARES_PER_THREAD = 4  # an entry costs less in a hub's row, so equal shares take unequal times
+
 
 class Jacobi:
     """J, preconditioned by its diagonal. Subclasses improve on that."""
@@ -23,6 +27,9 @@ class Jacobi:
         if not (self.weights > 0).all():
             self.refuse(int(self.weights.argmin()))
         np.reciprocal(self.weights, out=self.weights)
+        shares = min(len(J.data) // SHARE, SHARES_PER_THREAD * threads.count())
+        entries = np.linspace(0, len(J.data), max(shares, 1) + 1).astype(np.int32)
+        self._bounds: list[int] = J.indptr.searchsorted(entries).tolist()
 
     def iterate(self, x: Values, r: Values) -> Iterator[float]:
         """Add J⁻¹r to x step by step, and keep r the residual. Yield its norm, from the start.
@@ -30,15 +37,14 @@ class Jacobi:
         That norm is at about unit diagonal. Each direction is made conjugate to the last, so the
         preconditioner may vary: Notay, "Flexible conjugate gradients" (2000).
         """
-        n, step, curvature = self.J.n, 0.0, 1.0
-        p, q, z, spare = np.zeros((4, n))
+        (p, q, z, spare), step, curvature = np.zeros((4, self.J.n)), 0.0, 1.0
         while True:
-            sums = threads.over_ranges(krylov.advance, n, step, p, q, x, r, self.weights, z)
+            sums = self.over_rows(krylov.advance, step, p, q, x, r, self.weights, z)
             rz, qz = map(sum, zip(*sums, strict=True))
             yield rz**0.5
             best, rz, qz = self.improve(r, z, q, spare, rz, qz)
-            threads.over_ranges(krylov.redirect, n, best, -qz / curvature, p)
-            if not (curvature := sum(self.over_rows(krylov.multiply, p, q))) > 0:
+            self.over_rows(krylov.redirect, best, -qz / curvature, p)
+            if not (curvature := sum(self.over_rows(krylov.multiply, *self.J, p, q))) > 0:
                 self.refuse(int((p**2 / self.weights).argmax()))
             step = rz / curvature
 
@@ -48,18 +54,19 @@ class Jacobi:
         """Return an estimate of J⁻¹r, and its products with r and q, given those of a first, z."""
         return z, rz, qz
 
-    def over_rows(self, kernel: Callable[..., T], *vectors: Values) -> list[T]:
-        """Share the rows among threads by their entries, which hubs make uneven."""
+    @property
+    def is_threaded(self) -> bool:
+        return len(self._bounds) > 2
 
-        def share(*entries: int) -> T:
-            start, stop = self.J.indptr.searchsorted(np.array(entries, np.int32))
-            return kernel(*self.J, *vectors, start, stop)
-
-        return threads.over_ranges(share, len(self.J.data))
+    def over_rows(self, kernel: Callable[..., T], *args: object) -> list[T]:
+        """Call `kernel(*args, start, stop)` for each share of the rows."""
+        if not self.is_threaded:
+            return [kernel(*args, *self._bounds)]
+        return threads.each(partial(kernel, *args), self._bounds[:-1], self._bounds[1:])
 
     def sizes(self, x: Values) -> Values:
         """Return |J||x|."""
-        self.over_rows(krylov.multiply_sizes, x, sizes := np.empty(self.J.n))
+        self.over_rows(krylov.multiply_sizes, *self.J, x, sizes := np.empty(self.J.n))
         return sizes
 
     def refuse(self, row: int) -> NoReturn:

@@ -39,12 +39,11 @@ class Multigrid(Jacobi):
         self, r: Values, z: Values, q: Values, spare: Values, rz: float, qz: float
     ) -> tuple[Values, float, float]:
         coarse = np.empty(self._coarse.J.n)
-        self.over_rows(krylov.residual, z, r, spare)
-        threads.over_ranges(
-            krylov.restrict, len(coarse), *self._members, spare, coarse, work=len(r)
-        )
-        threads.over_ranges(krylov.prolong, len(r), self._aggregates, self._correction(coarse), z)
-        rz, qz = np.sum(self.over_rows(krylov.smooth, z, r, self.weights, q, spare), axis=0)
+        self.over_rows(krylov.residual, *self.J, z, r, spare)
+        threads.over_ranges(krylov.restrict, len(coarse), *self._members, spare, coarse)
+        self.over_rows(krylov.prolong, self._aggregates, self._correction(coarse), z)
+        sums = self.over_rows(krylov.smooth, *self.J, z, r, self.weights, q, spare)
+        rz, qz = map(sum, zip(*sums, strict=True))
         return spare, rz, qz
 
     def _correction(self, r: Values) -> Values:
@@ -70,7 +69,7 @@ class Multigrid(Jacobi):
     def _aggregate(self) -> tuple[Indices, int]:
         """Return each node's aggregate, negative if none, and their number. None has one member."""
         least, aggregates = np.empty(self.J.n), np.empty(self.J.n, np.int32)
-        self.over_rows(aggregation.measure_pulls, least, aggregates)
+        self.over_rows(aggregation.measure_pulls, *self.J, least, aggregates)
         count = aggregation.gather_followers(*self.J, least, aggregates)
         count = aggregation.attach_the_rest(*self.J, least, aggregates.copy(), aggregates, count)
         return aggregates, count

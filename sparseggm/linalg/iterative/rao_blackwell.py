@@ -27,10 +27,11 @@ from sparseggm.linalg.equations.rows import (
 )
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.precision import Precision
+from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.solvers.system import conditional_std
 from sparseggm.linalg.structure import Structure
 from sparseggm.progress import Progress
-from sparseggm.tolerances import RESIDUAL
+from sparseggm.tolerances import EPS, ULPS
 
 # The entries of J in a block's core, and in the halo that keeps that away from the block's edge.
 CORE, HALO = 30_000, 60_000
@@ -46,22 +47,27 @@ def estimate_variance(
     memory.require(
         (4.0 * samples + 40) * n, f"Estimating variances from {samples:,} samples", "Use fewer."
     )
-    exact, sampled = np.empty((2, n))
+    variance, error = np.empty(n), np.empty(n)
     with Progress() as progress:
         draws, blocks, done = _Draws(precision, samples, rng, progress), _blocks(precision.J), 0
 
         def estimate(block: tuple[Indices, Indices]) -> int:
             core, nodes = block
             places = nodes.searchsorted(core)
-            variance, means = draws.conditional(nodes)
-            exact[core], sampled[core] = variance[places], np.square(means[places]).mean(axis=1)
+            solver, means = draws.conditional(nodes)
+            exact, sampled = (
+                solver.inverse_diagonal()[places],
+                np.square(means[places]).mean(axis=1),
+            )
+            variance[core] = exact + sampled
+            # The means are Gaussian, so their mean square is a multiple of χ².
+            error[core] = sampled * np.sqrt(2 / samples) + EPS * (ULPS + solver.condition) * exact
             return len(core)
 
         while batch := list(islice(blocks, BLOCKS_PER_THREAD * threads.count())):
             progress.stage(f"estimating variances: {done:,} of {n:,} nodes")
             done += sum(threads.each(estimate, batch))
-    # The conditional means are Gaussian, so their mean square is a multiple of χ².
-    return exact + sampled, sampled * np.sqrt(2 / samples) + RESIDUAL * exact
+    return variance, error
 
 
 def _blocks(J: Symmetric) -> Iterator[tuple[Indices, Indices]]:
@@ -90,8 +96,8 @@ class _Draws:
             X = precision.solver.sample(self._X[:, batch].shape[1], rng).T
             self._X[:, batch], self._GX[:, batch] = X * self._scale[:, None], self._G @ X
 
-    def conditional(self, nodes: Indices) -> tuple[Values, Values]:
-        """Return these nodes' variances given all others, and their means in each sample."""
+    def conditional(self, nodes: Indices) -> tuple[Solver, Values]:
+        """Return the solver of these nodes given all others, and their means in each sample."""
         rows, own = self._J[nodes], self._at(nodes)
         near, columns = np.unique(np.append(nodes, rows.indices), return_inverse=True)
         inside, columns = columns[: len(nodes)], columns[len(nodes) :]
@@ -107,7 +113,7 @@ class _Draws:
         block = Precision.assembled(J, structure, lambda k: self._precision.label(int(nodes[k])))
         block.noise = self._precision.noise[seen]
         targets = np.vstack([A @ own, G[seen] @ own - self._GX[seen]])
-        return block.solver.inverse_diagonal(), block.solver.mode(-(rows @ outside), targets)
+        return block.solver, block.solver.mode(-(rows @ outside), targets)
 
     def _at(self, nodes: Indices) -> Values:
         return self._X[nodes] / self._scale[nodes, None]

@@ -1,11 +1,12 @@
 """The solver for a sparse J that is too large to factorise."""
 
 import math
-from typing import NoReturn
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.errors import ConvergenceError
 from sparseggm.kernels.iterative.krylov import residual
 from sparseggm.lazy import Lazy, once
@@ -21,11 +22,21 @@ from sparseggm.linalg.solvers.system import System
 from sparseggm.progress import Progress
 from sparseggm.tolerances import EPS, RESIDUAL
 
-# Each preconditioner must shrink the residual so many times in so many steps. Multigrid costs about
-# as much as 150 steps with the diagonal alone. Beyond multigrid there is only the error.
-JACOBI_PACE, MULTIGRID_PACE = (10, 20), (2, 1000)
+Report = Callable[[float], None]  # takes the relative residual
+
+
+class Pace(NamedTuple):
+    """The residual must shrink so many times in so many steps."""
+
+    gain: float
+    steps: int
+
+
+# Multigrid costs as much as 200 steps with the diagonal alone. Beyond it there is only the error.
+JACOBI_PACE, MULTIGRID_PACE = Pace(10, 20), Pace(2, 1000)
 AIM = 0.7 * RESIDUAL  # the recursion watches only one of the two norms
 MOST_RESTARTS = 5
+LEAST_ENTRIES = 100_000  # with fewer, a step mostly holds the GIL
 VECTORS = 10  # of a solve's workspace
 
 NO_FACTOR = "The iterative backend has no factor of J, so it cannot give {}. "
@@ -59,23 +70,15 @@ class Iterative(Lazy, Solver):
         return perturbation(self._system.J, self._system.terms, self._system.label)
 
     def solve(self, b: Values) -> Values:
-        count = b.shape[1]
-        memory.require(8.0 * self._n * (count + VECTORS), "The solution")
-        x = np.zeros((count, self._n))
-        with Progress() as progress:
-            for k in range(count):
-                progress.stage(f"solve {k + 1:,} of {count:,}" if count > 1 else "solving")
-                self._solve(b[:, k], x[k])
-        return x.T
+        memory.require(8.0 * self._n * (b.shape[1] + VECTORS), "The solution")
+        return self._solve_rows(np.array(b.T, order="C")).T
 
     def sample(self, size: int, rng: np.random.Generator) -> Values:
         memory.require(8.0 * self._n * (size + VECTORS), f"Drawing {size:,} samples")
-        x = np.zeros((size, self._n))
-        with Progress() as progress:
-            for k in range(size):
-                progress.stage(f"sample {k + 1:,} of {size:,}" if size > 1 else "sampling")
-                self._solve(self._perturbation(rng)[:, 0], x[k])
-        return x
+        B = np.empty((size, self._n))
+        for b in B:
+            b[:] = self._perturbation(rng)[:, 0]
+        return self._solve_rows(B)
 
     def inverse_block(self, rows: Indices, columns: Indices) -> Values:
         return block_by_solves(self, self._n, rows, columns)
@@ -93,20 +96,35 @@ class Iterative(Lazy, Solver):
             + DIRECT
         )
 
-    def _solve(self, b: Values, x: Values) -> None:
-        """Set x = J⁻¹b, and judge it by its true residual, which the recursion drifts from.
+    def _solve_rows(self, X: Values) -> Values:
+        """Solve for each row in place. If J is too small to share out, threads share the rows."""
+        with Progress() as progress:
+
+            def solve(k: int) -> None:
+                name = f"solve {k + 1:,} of {len(X):,}" if len(X) > 1 else "solving"
+                self._solve(X[k], lambda left: progress.stage(f"{name}, residual {left:.0e}"))
+
+            if self._jacobi.is_threaded or len(self._system.J.data) < LEAST_ENTRIES:
+                for k in range(len(X)):
+                    solve(k)
+            else:
+                threads.each(solve, range(len(X)))
+        return X
+
+    def _solve(self, x: Values, report: Report) -> None:
+        """Replace b by x = J⁻¹b, and judge it by its true residual, as the recursion drifts.
 
         That must be small both as it stands and at unit diagonal, where units play no part. There
-        it is compared with what one Jacobi step leaves, so that precise data cannot hide the rest.
+        it is also compared with what one Jacobi step leaves, lest precise data hide the rest.
         """
         jacobi, r = self._jacobi, np.sqrt(self._jacobi.weights)
-        if not (scale := np.abs(np.multiply(b, r, out=r), out=r).max(initial=0)):
+        if not (scale := np.abs(np.multiply(x, r, out=r), out=r).max(initial=0)):
             return
-        b = b / (scale := 2.0 ** math.frexp(scale)[1])  # so that no square leaves the range
+        b = x / (scale := 2.0 ** math.frexp(scale)[1])  # so that no square leaves the range
         np.multiply(b, jacobi.weights, out=x)
-        jacobi.over_rows(residual, x, b, r)
+        jacobi.over_rows(residual, *jacobi.J, x, b, r)
         (plain, scaled), first = self._norms(b), self._norms(r)
-        sizes = np.array([plain or np.inf, min(scaled, first[1]) or scaled])
+        sizes = np.array([plain or np.inf, min(scaled, 10 * first[1]) or scaled])
         left, restarts = max(first / sizes), 0
         while not left <= RESIDUAL:
             if (
@@ -116,11 +134,11 @@ class Iterative(Lazy, Solver):
                 self._weakest(x).check(jacobi.label)
                 break
             step = np.zeros(self._n) if restarts else x  # x's rounding would swallow small steps
-            if (left := _descend(jacobi, step, r, left, *JACOBI_PACE)) > AIM:
-                left = _descend(self._multigrid, step, r, left, *MULTIGRID_PACE)
+            if (left := _descend(jacobi, step, r, left, JACOBI_PACE, report)) > AIM:
+                left = _descend(self._multigrid, step, r, left, MULTIGRID_PACE, report)
             if restarts:
                 x += step
-            jacobi.over_rows(residual, x, b, r)
+            jacobi.over_rows(residual, *jacobi.J, x, b, r)
             has_stalled = left > AIM or restarts == MOST_RESTARTS
             left, restarts = max(self._norms(r) / sizes), restarts + 1
             if has_stalled and not left <= RESIDUAL:
@@ -155,26 +173,24 @@ class Iterative(Lazy, Solver):
             weakest.check(self._system.label)
         raise ConvergenceError(
             f"The iterative solve stalled at a relative residual of {left:.1e}, short of "
-            f"{RESIDUAL:g}. J is too ill-conditioned near node {self._system.label(weakest.row)!r}, "
-            f"as a very smooth prior is far from any data. {DIRECT}"
+            f"{RESIDUAL:g}. J is too ill-conditioned near node {self._system.label(weakest.row)!r}"
+            f", as a very smooth prior is far from any data. {DIRECT}"
         )
 
 
-def _descend(method: Jacobi, x: Values, r: Values, left: float, gain: float, window: int) -> float:
-    """Iterate from the relative residual `left`, and return the one reached.
-
-    That is `AIM`, unless a window of steps has missed its gain.
-    """
+def _descend(
+    method: Jacobi, x: Values, r: Values, left: float, pace: Pace, report: Report
+) -> float:
+    """Iterate from the relative residual `left` to `AIM`, or until too slow. Return the last."""
     steps = method.iterate(x, r)
     size, best, mark = next(steps) / left, left, left
-    with Progress() as progress:
-        for count, norm in enumerate(steps, 1):
-            best = min(best, left := norm / size)
-            progress.stage(f"residual {best:.0e}")
-            if count % window == 0:
-                if not best * gain <= mark:
-                    break
-                mark = best
-            if left <= AIM:
+    for count, norm in enumerate(steps, 1):
+        threads.checkpoint()
+        report(best := min(best, left := norm / size))
+        if left <= AIM:
+            break
+        if count % pace.steps == 0:
+            if not best * pace.gain <= mark:
                 break
+            mark = best
     return left

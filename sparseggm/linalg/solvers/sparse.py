@@ -1,14 +1,24 @@
 """The solver for a system's sparse part: an iteration, or else its Cholesky factor."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.linalg.solvers.cholesky import Cholesky
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.solvers.system import System
 
-WITHOUT_A_FACTOR = (
-    'With no factor, model.with_backend("iterative") gives means, samples and estimated variances '
-    "(--backend iterative in the shell)."
-)
+
+@contextmanager
+def naming_the_alternative() -> Iterator[None]:
+    """Add to the direct engine's refusal what to do instead."""
+    try:
+        yield
+    except MemoryError as error:
+        raise MemoryError(
+            f'{error} With no factor, model.with_backend("iterative") gives means, samples and '
+            "estimate_variance(). In the shell, pass --backend iterative."
+        ) from None
 
 
 def sparse_solver(system: System) -> Solver:
@@ -18,9 +28,8 @@ def sparse_solver(system: System) -> Solver:
 
         return Iterative(system)
     try:
-        cholesky = Cholesky(system.J, system.analysis(), system.backend, system.label)
-    except MemoryError as error:
-        raise MemoryError(f"{error} {WITHOUT_A_FACTOR}") from None
+        with naming_the_alternative():
+            cholesky = Cholesky(system.J, system.analysis(), system.backend, system.label)
     except NotPositiveDefiniteError:
         if solver := _condensed(system):
             return solver
