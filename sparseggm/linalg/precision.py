@@ -113,7 +113,7 @@ class Precision(Lazy):
     @once
     def logdet(self) -> float:
         """The log of the product of the nonzero eigenvalues, on the surface."""
-        if self.determinant is not None:
+        if self.determinant is not None and self.backend != "iterative":  # parts need factors too
             with suppress(NotPositiveDefiniteError):  # our own factor names the node in our labels
                 constant, parts = self.determinant
                 return constant + sum(count * part.prior_logdet for count, part in parts)
@@ -124,7 +124,7 @@ class Precision(Lazy):
         """The same, with no factorisation if a recent prior differed only in its blocks' scales."""
         from sparseggm.linalg.rescaling import rescaled_logdet
 
-        if self.determinant is not None or len(self.noise):
+        if self.determinant is not None or len(self.noise) or self.backend == "iterative":
             return self.logdet
         return rescaled_logdet(self.J, self.structure, lambda: self.solver)
 

@@ -76,7 +76,7 @@ def test_a_long_solve_shows_its_residual_and_stops_at_ctrl_c(tmp_path):
         while not re.search(rb"of 5,000 samples, solve \d+ of \d+, residual", shown):
             shown += os.read(screen, 1000)
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
+        assert process.wait() == -signal.SIGINT
     os.close(screen)
 
 

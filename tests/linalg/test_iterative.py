@@ -195,7 +195,9 @@ def test_derived_models_inherit_it(tmp_path):
         prior.constrain(np.ones(25)),
         prior.with_parameters(2 * prior.J),
         sg.join({"a": sg.iid(2), "b": prior}),
-        sg.join({"a": sg.grid(4, diagonal=1.0), "b": sg.iid(2)}).with_backend("iterative").block("a"),
+        sg.join({"a": sg.grid(4, diagonal=1.0), "b": sg.iid(2)})
+        .with_backend("iterative")
+        .block("a"),
         sg.load(tmp_path / "prior.npz", backend="iterative"),
     ):
         with pytest.raises(NotImplementedError, match=r"estimate_variance\(\)"):

@@ -39,8 +39,7 @@ class Jacobi:
         """
         (p, q, z, spare), step, curvature = np.zeros((4, self.J.n)), 0.0, 1.0
         while True:
-            sums = self.over_rows(krylov.advance, step, p, q, x, r, self.weights, z)
-            rz, qz = map(sum, zip(*sums, strict=True))
+            rz, qz = self.summed(krylov.advance, step, p, q, x, r, self.weights, z)
             yield rz**0.5
             best, rz, qz = self.improve(r, z, q, spare, rz, qz)
             self.over_rows(krylov.redirect, best, -qz / curvature, p)
@@ -63,6 +62,13 @@ class Jacobi:
         if not self.is_threaded:
             return [kernel(*args, *self._bounds)]
         return threads.each(partial(kernel, *args), self._bounds[:-1], self._bounds[1:])
+
+    def summed(
+        self, kernel: Callable[..., tuple[float, float]], *args: object
+    ) -> tuple[float, float]:
+        """The same, for a kernel that returns two inner products."""
+        first, second = zip(*self.over_rows(kernel, *args), strict=True)
+        return sum(first), sum(second)
 
     def sizes(self, x: Values) -> Values:
         """Return |J||x|."""

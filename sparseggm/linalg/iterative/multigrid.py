@@ -42,9 +42,7 @@ class Multigrid(Jacobi):
         self.over_rows(krylov.residual, *self.J, z, r, spare)
         threads.over_ranges(krylov.restrict, len(coarse), *self._members, spare, coarse)
         self.over_rows(krylov.prolong, self._aggregates, self._correction(coarse), z)
-        sums = self.over_rows(krylov.smooth, *self.J, z, r, self.weights, q, spare)
-        rz, qz = map(sum, zip(*sums, strict=True))
-        return spare, rz, qz
+        return spare, *self.summed(krylov.smooth, *self.J, z, r, self.weights, q, spare)
 
     def _correction(self, r: Values) -> Values:
         """Solve roughly on the coarse level. A second step must not make it cost more than ours."""

@@ -56,7 +56,7 @@ def _of_part(part: Term) -> Noise:
     count = len(part.residuals(np.zeros((part.nodes.stop, 0))))
     if np.ndim(W) < 2:
         return _of_weights(np.broadcast_to(W, count))
-    used = np.arange(count) if D is None else np.flatnonzero(lengths(D))
+    used = np.flatnonzero(np.ones(count) if D is None else lengths(D)).astype(np.int32)
     matrix = Symmetric.trusted(sparse(W).copy())
     noise = _of_matrix(matrix if len(used) == count else matrix.submatrix(used), int)
 
