@@ -172,15 +172,22 @@ def limit_blas(limit: int) -> Iterator[None]:
     """Hold this thread's BLAS calls to at most `limit` threads. A lower setting stands."""
     per_thread, process_wide = _blas_libraries()
     holder, originals = object(), [(library, library.num_threads) for library in per_thread]
+    before, _this_thread.blas_limit = getattr(_this_thread, "blas_limit", None), limit
     try:
         for library, original in originals:
             library.set_num_threads(min(limit, original))
         _shared_limit.hold(holder, limit, process_wide)
         yield
     finally:
+        _this_thread.blas_limit = before
         _shared_limit.release(holder)
         for library, original in originals:
             library.set_num_threads(original)
+
+
+def has_threaded_blas() -> bool:
+    """Return whether `limit_blas` leaves this thread's BLAS calls more than one thread."""
+    return getattr(_this_thread, "blas_limit", None) != 1
 
 
 @cache

@@ -11,8 +11,7 @@ import math
 from sparseggm.kernels.chains.panels import add_row, combine, set_row, subtract_outer
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, subroutine
-from sparseggm.kernels.support.lanes import fma, load, spread, store, trailing
-from sparseggm.kernels.support.tiles import LANES
+from sparseggm.kernels.support.lanes import LANES, fma, load, spread, store, trailing
 from sparseggm.tolerances import CANCELLED
 
 # The square of anything smaller underflows, slowly.

@@ -12,6 +12,7 @@ import numpy as np
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, subroutine
 from sparseggm.kernels.support.lanes import (
+    LANES,
     fma,
     load,
     spread,
@@ -21,7 +22,6 @@ from sparseggm.kernels.support.lanes import (
     total,
     transpose,
 )
-from sparseggm.kernels.support.tiles import LANES
 
 
 @inlined

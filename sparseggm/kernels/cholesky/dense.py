@@ -9,81 +9,85 @@ are then in large products, whatever the front's size.
 import numpy as np
 
 from sparseggm.kernels.support.blas import LOWER, PLAIN, TRANSPOSED, dgemm, dsyrk
-from sparseggm.kernels.support.interrupts import checkpoint
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import subroutine
 from sparseggm.kernels.support.pointers import Pointer, at, check_extent
-from sparseggm.kernels.support.tiles import TILE_COLUMNS, multiply_small
+from sparseggm.kernels.support.tiles import HAS_AVX512, TILE_COLUMNS, multiply_tiles
 
 STRIP = TILE_COLUMNS
 SCRATCH = 2 * STRIP * STRIP  # entries of workspace that these routines need
 
-# BLAS wins once the left operand outgrows the L2 cache and is reused enough to repay packing it.
+# The forms of a product: C counts as zero; the plain one; B is given as its transpose; and that
+# transpose is A itself, so that only C's lower triangle is wanted.
+REPLACE, UPDATE, TRANSPOSE, GRAM = range(4)
+
+# BLAS repays packing its operands once the left one outgrows the cache and is reused enough.
+# With AVX-512 the tiles keep up with it at any size, so it wins only by its threads.
 CACHED_ENTRIES = 12_000
 FEW_COLUMNS = 16
+# Tiles take a product in pieces, for their rows of A to stay in the L1 cache, and B in the L2.
+
+TILED_DEPTH, TILED_COLUMNS = 96, 256
+PRODUCTS_PER_TIME = 16  # multiplications in a nanosecond
 
 # A large product goes to BLAS in pieces. Threaded dsyrk crashes on too many columns (see
 # `threads.LARGEST_THREADED`), and Ctrl-C has to wait for the end of a call.
 MOST_COLUMNS = 2048
 MOST_PRODUCTS = 2**32  # multiplications in one call...
 LEAST_DEPTH = 256  # ...unless its sums would then be too short to run at full speed
-LONG_CALL = 2**28  # multiplications that are worth a checkpoint
-
-
-@subroutine
-def _depth(m: int, n: int) -> int:
-    """Return how many terms of the sums of an m × n product one call may add."""
-    return LEAST_DEPTH * max(MOST_PRODUCTS // (LEAST_DEPTH * m * n), 1)
 
 
 @subroutine
 def _subtract_product(
-    m: int, n: int, k: int, A: Pointer, lda: int, B: Pointer, ldb: int, transposed: bool,
-    keep: bool, C: Pointer, ldc: int,
+    m: int, n: int, k: int, A: Pointer, lda: int, B: Pointer, ldb: int, form: int,
+    C: Pointer, ldc: int, threaded: bool,
 ) -> None:  # fmt: skip
-    """Set C to C - A·B, or to -A·B unless `keep`. B is given as its transpose if `transposed`."""
-    down, across = (ldb, 1) if transposed else (1, ldb)
-    if m * k <= CACHED_ENTRIES or n <= FEW_COLUMNS:
-        multiply_small(m, n, k, -1.0, A, lda, B, down, across, keep, C, ldc)
-    else:
-        check_extent(A, m, 1, k, lda)
-        check_extent(B, k, down, n, across)
-        check_extent(C, m, 1, n, ldc)
-        form = TRANSPOSED if transposed else PLAIN
-        for j in range(0, n, MOST_COLUMNS):
-            width = min(MOST_COLUMNS, n - j)
-            depth, c = _depth(m, width), at(C, j * ldc)
-            for t in range(0, k, depth):
-                terms, beta = min(depth, k - t), 1.0 if keep or t else 0.0
-                a, b = at(A, t * lda), at(B, t * down + j * across)
-                dgemm(PLAIN, form, m, width, terms, -1.0, a, lda, b, ldb, beta, c, ldc)
-                if m * width * terms > LONG_CALL:
-                    checkpoint()
+    """Subtract A·B from the m × n matrix C, in one of the forms above."""
+    down, across = (ldb, 1) if form >= TRANSPOSE else (1, ldb)
+    by_blas = (threaded or not HAS_AVX512) and m * k > CACHED_ENTRIES and n > FEW_COLUMNS
+    j = elapsed = 0
+    while j < n:
+        width = min(MOST_COLUMNS if by_blas else TILED_COLUMNS, n - j)
+        top = j if form == GRAM else 0
+        rows, c, t = m - top, at(C, j * ldc + top), 0
+        depth = TILED_DEPTH
+        if by_blas:
+            depth = LEAST_DEPTH * max(MOST_PRODUCTS // (LEAST_DEPTH * rows * width), 1)
+        while t < k or t == 0:
+            terms, keep = min(depth, k - t), form != REPLACE or t > 0
+            a, b = at(A, t * lda + top), at(B, t * down + j * across)
+            if by_blas:
+                _by_blas(rows, width, terms, a, lda, b, ldb, form, keep, c, ldc)
+            else:
+                multiply_tiles(
+                    rows, width, terms, -1.0, a, lda, b, down, across, keep, c, ldc, form == GRAM
+                )
+            elapsed = pace(elapsed, rows * width * terms // PRODUCTS_PER_TIME)
+            t += depth
+        j += width
 
 
 @subroutine
-def _subtract_gram(m: int, n: int, k: int, A: Pointer, lda: int, C: Pointer, ldc: int) -> None:
-    """Subtract A·Aᵀ from the first n columns of C, on and below the diagonal."""
-    if m * k <= CACHED_ENTRIES or n <= FEW_COLUMNS:
-        for j in range(0, n, STRIP):
-            rows, corner = at(A, j), at(C, j * ldc + j)
-            multiply_small(
-                m - j, min(STRIP, n - j), k, -1.0, rows, lda, rows, lda, 1, True, corner, ldc
-            )
-    else:
-        check_extent(A, m, 1, k, lda)
-        check_extent(C, m, 1, n, ldc)
-        for j in range(0, n, MOST_COLUMNS):
-            width, rows, corner = min(MOST_COLUMNS, n - j), at(A, j), at(C, j * ldc + j)
-            depth = _depth(width, width)
-            for t in range(0, k, depth):
-                terms = min(depth, k - t)
-                dsyrk(LOWER, PLAIN, width, terms, -1.0, at(rows, t * lda), lda, 1.0, corner, ldc)
-                if width * width * terms > LONG_CALL:
-                    checkpoint()
-            later, below = at(rows, width), at(corner, width)
-            _subtract_product(
-                m - j - width, width, k, later, lda, rows, lda, True, True, below, ldc
-            )
+def _by_blas(
+    m: int, n: int, k: int, A: Pointer, lda: int, B: Pointer, ldb: int, form: int, keep: bool,
+    C: Pointer, ldc: int,
+) -> None:  # fmt: skip
+    down, across = (ldb, 1) if form >= TRANSPOSE else (1, ldb)
+    check_extent(A, m, 1, k, lda)
+    check_extent(B, k, down, n, across)
+    check_extent(C, m, 1, n, ldc)
+    top, flag = n if form == GRAM else 0, TRANSPOSED if form >= TRANSPOSE else PLAIN
+    if form == GRAM:
+        dsyrk(LOWER, PLAIN, n, k, -1.0, A, lda, 1.0, C, ldc)
+    beta = 1.0 if keep else 0.0
+    dgemm(PLAIN, flag, m - top, n, k, -1.0, at(A, top), lda, B, ldb, beta, at(C, top), ldc)
+
+
+@subroutine
+def _times_corner(m: int, width: int, A: Pointer, lda: int, W: Pointer, transposed: bool) -> None:
+    """Multiply a strip by W or its transpose, in place."""
+    down, across = (STRIP, 1) if transposed else (1, STRIP)
+    multiply_tiles(m, width, width, 1.0, A, lda, W, down, across, False, A, lda, False)
 
 
 @subroutine
@@ -117,7 +121,7 @@ def _invert_corner(corner: Pointer, m: int, width: int, W: Pointer) -> None:
 
 
 @subroutine
-def eliminate(panel: Pointer, m: int, p: int, update: Pointer, W: Pointer) -> int:
+def eliminate(panel: Pointer, m: int, p: int, update: Pointer, W: Pointer, threaded: bool) -> int:
     """Turn the panel into columns of L, and subtract L₂₁L₂₁ᵀ from the update's lower triangle.
 
     Returns the first column without a positive pivot, or -1.
@@ -129,13 +133,14 @@ def eliminate(panel: Pointer, m: int, p: int, update: Pointer, W: Pointer) -> in
         if failed >= 0:
             return start + failed
         _invert_corner(corner, m, width, W)
-        below = at(corner, width)
-        multiply_small(m - end, width, width, 1.0, below, m, W, STRIP, 1, False, below, m)
+        _times_corner(m - end, width, at(corner, width), m, W, True)
         if end < p:
             span = end & -end
             done, pending = at(panel, (end - span) * m + end), at(panel, end * m + end)
-            _subtract_gram(m - end, min(span, p - end), span, done, m, pending, m)
-    _subtract_gram(m - p, m - p, p, at(panel, p), m, update, m - p)
+            count = min(span, p - end)
+            _subtract_product(m - end, count, span, done, m, done, m, GRAM, pending, m, threaded)
+    q, below = m - p, at(panel, p)
+    _subtract_product(q, q, p, below, m, below, m, GRAM, update, q, threaded)
     return -1
 
 
@@ -156,13 +161,15 @@ def forward(panel: Pointer, m: int, p: int, k: int, x: Pointer, rest: Pointer, W
         width = min(STRIP, p - start)
         end, strip = start + width, at(x, start * k)
         _invert_corner(at(panel, start * m + start), m, width, W)
-        multiply_small(k, width, width, 1.0, strip, k, W, STRIP, 1, False, strip, k)
+        _times_corner(k, width, strip, k, W, True)
         if end < p:
             span = end & -end
             count, done = min(span, p - end), at(x, (end - span) * k)
             block = at(panel, (end - span) * m + end)
-            _subtract_product(k, count, span, done, k, block, m, True, True, at(x, end * k), k)
-    _subtract_product(k, m - p, p, x, k, at(panel, p), m, True, True, rest, k)
+            _subtract_product(
+                k, count, span, done, k, block, m, TRANSPOSE, at(x, end * k), k, False
+            )
+    _subtract_product(k, m - p, p, x, k, at(panel, p), m, TRANSPOSE, rest, k, False)
 
 
 @subroutine
@@ -178,25 +185,25 @@ def backward(panel: Pointer, m: int, p: int, k: int, x: Pointer, rest: Pointer, 
                 total += column[i] * later[i]
             x[j] = (x[j] - total) / panel[j * m + j]
         return
-    _subtract_product(k, p, m - p, rest, k, at(panel, p), m, False, True, x, k)
+    _subtract_product(k, p, m - p, rest, k, at(panel, p), m, UPDATE, x, k, False)
     for start in range((p - 1) // STRIP * STRIP, -1, -STRIP):
         width, strip, span = min(STRIP, p - start), at(x, start * k), start & -start
         _invert_corner(at(panel, start * m + start), m, width, W)
-        multiply_small(k, width, width, 1.0, strip, k, W, 1, STRIP, False, strip, k)
+        _times_corner(k, width, strip, k, W, False)
         count, block = min(span, p - start), at(panel, (start - span) * m + start)
         pending = at(x, (start - span) * k)
-        _subtract_product(k, span, count, strip, k, block, m, False, True, pending, k)
+        _subtract_product(k, span, count, strip, k, block, m, UPDATE, pending, k, False)
 
 
 @subroutine
-def invert(panel: Pointer, m: int, p: int, S: Pointer, W: Pointer) -> None:
+def invert(panel: Pointer, m: int, p: int, S: Pointer, W: Pointer, threaded: bool) -> None:
     """Complete the front's m × m block S of J⁻¹, given all but its first p rows and columns.
 
     S·L is upper triangular with diagonal 1/Lⱼⱼ (Takahashi, Fagan and Chen 1973), which gives each
     column of S from those to its right. Until a column is done, it holds -S·L over those.
     """
     _subtract_product(
-        m - p, p, m - p, at(S, p * m + p), m, at(panel, p), m, False, False, at(S, p), m
+        m - p, p, m - p, at(S, p * m + p), m, at(panel, p), m, REPLACE, at(S, p), m, threaded
     )
     for start in range((p - 1) // STRIP * STRIP, -1, -STRIP):
         corner, span = start * m + start, start & -start
@@ -205,9 +212,11 @@ def invert(panel: Pointer, m: int, p: int, S: Pointer, W: Pointer) -> None:
         done, block = at(S, corner), at(panel, left)
         lower, pending = at(done, count), at(S, left + count)
         _subtract_product(
-            m - start - count, span, count, lower, m, block, m, False, True, pending, m
+            m - start - count, span, count, lower, m, block, m, UPDATE, pending, m, threaded
         )
-        _subtract_product(count, span, m - start, done, m, block, m, False, False, at(S, left), m)
+        _subtract_product(
+            count, span, m - start, done, m, block, m, REPLACE, at(S, left), m, threaded
+        )
 
 
 @subroutine
@@ -215,13 +224,15 @@ def _finish_strip(L: Pointer, m: int, rows: int, width: int, S: Pointer, W: Poin
     """Finish a strip of S and its mirror image; L and S point at the strip's diagonal block."""
     _invert_corner(L, m, width, W)
     below, beside, T = at(S, width), at(S, min(width, rows - 1) * m), at(W, STRIP * STRIP)
-    multiply_small(rows - width, width, width, 1.0, below, m, W, 1, STRIP, False, below, m)
+    _times_corner(rows - width, width, below, m, W, False)
     for i in range(rows - width):
         for j in range(STRIP):
             if j < width:
                 beside[i * m + j] = below[j * m + i]
     # The diagonal block is (Wᵀ - S₁₂L₂₁)·W.
-    multiply_small(width, width, rows - width, -1.0, beside, m, at(L, width), 1, m, False, T, STRIP)
+    _subtract_product(
+        width, width, rows - width, beside, m, at(L, width), m, REPLACE, T, STRIP, False
+    )
     for j in range(STRIP):
         for i in range(j + 1):
             if j < width:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.cholesky.dense import backward, eliminate, forward, invert
+from sparseggm.kernels.cholesky.dense import PRODUCTS_PER_TIME, backward, eliminate, forward, invert
 from sparseggm.kernels.support.arrays import Indices, Offsets, Table, Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel, subroutine
@@ -17,7 +17,7 @@ from sparseggm.kernels.support.pointers import Pointer, at
 
 UPDATES, VECTORS, INVERSES = range(3)  # what a pass keeps for each live front
 WHOLE_BLOCK = 64  # up to this size, zeroing a square is quicker than zeroing its triangle
-ENTRY_TIME, PRODUCTS_PER_TIME = 4, 16  # nanoseconds to write a new entry; multiplications in one
+ENTRY_TIME = 4  # nanoseconds to write a new entry
 
 
 class Space(NamedTuple):
@@ -29,6 +29,7 @@ class Space(NamedTuple):
     roots: Values  # the roots' blocks, which go to or come from the subtree above
     ghost: Values  # the block of the one ghost in the range of fronts
     scratch: Values
+    threaded: bool  # BLAS has several threads for this pass
 
 
 class Inverse(NamedTuple):
@@ -149,7 +150,7 @@ def factor_fronts(
         if p > 0:
             for entry in range(front["entry"], front["entry_end"]):
                 L[target[entry]] += values[entry]
-            failed = eliminate(panel, m, p, update, at(space.scratch, 0))
+            failed = eliminate(panel, m, p, update, at(space.scratch, 0), space.threaded)
             if failed >= 0:
                 return front["column"] + failed
             for j in range(p):
@@ -251,7 +252,7 @@ def invert_fronts(
         size = fronts[up]["size"] if up >= 0 else m - p  # a root's places are 0, 1, 2...
         _gather(source, size, at(relative, front["link"]), m - p, at(S, p * m + p), m)
         if p > 0:
-            invert(at(L, front["panel"]), m, p, S, at(space.scratch, 0))
+            invert(at(L, front["panel"]), m, p, S, at(space.scratch, 0), space.threaded)
         for j in range(p if len(diagonal) else 0):
             diagonal[front["column"] + j] = S[j * m + j]
         for entry in range(front["entry"], front["entry_end"] if len(entries) else 0):

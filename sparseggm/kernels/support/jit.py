@@ -173,12 +173,16 @@ def _stamp() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
 
 
+def processor() -> tuple[str, str, str]:
+    """Return the system, the processor, and the features that compiled code may use."""
+    return cast(tuple[str, str, str], registry.cpu_target.target_context.codegen().magic_tuple())
+
+
 @cache
 def _platform() -> str:
     """Name the Python, the Numba, and the processor with the features that the code may use."""
-    processor = repr(registry.cpu_target.target_context.codegen().magic_tuple())
     versions = f"{sys.implementation.cache_tag}-{numba.__version__}"
-    return f"{versions}-{zlib.crc32(processor.encode()):08x}-{CHECKS_BOUNDS:d}"
+    return f"{versions}-{zlib.crc32(repr(processor()).encode()):08x}-{CHECKS_BOUNDS:d}"
 
 
 @cache

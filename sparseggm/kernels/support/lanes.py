@@ -9,7 +9,10 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import models, register_model
 
 from sparseggm.kernels.support.jit import CHECKS_BOUNDS, intrinsic
-from sparseggm.kernels.support.tiles import LANES, VECTOR, broadcast
+from sparseggm.kernels.support.tiles import broadcast
+
+LANES = 4
+VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
 class _Lanes(types.Type):
@@ -73,7 +76,7 @@ def spread(_: Any, scalar: Any) -> Any:
     """Return the scalar in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return broadcast(builder, args[0])
+        return broadcast(builder, args[0], LANES)
 
     return _lanes(types.float64), generate
 
@@ -87,7 +90,7 @@ def spread_entry(_: Any, array: Any, row: Any, column: Any) -> Any:
         place = cgutils.get_item_pointer(
             context, builder, array, view, args[1:], False, CHECKS_BOUNDS
         )
-        return broadcast(builder, builder.load(place))
+        return broadcast(builder, builder.load(place), LANES)
 
     return _lanes(array, types.int64, types.int64), generate
 

@@ -1,4 +1,4 @@
-"""Small matrix products in vector registers, where a BLAS call would cost more than its work.
+"""Matrix products in vector registers, without the cost of a call to BLAS.
 
 Goto and van de Geijn, "Anatomy of high-performance matrix multiplication" (2008), less the
 packing, which operands that fit the cache do not need. Numba's loop vectoriser cannot hold a tile
@@ -12,16 +12,17 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from sparseggm.kernels.support.jit import subroutine
+from sparseggm.kernels.support.jit import processor, subroutine
 from sparseggm.kernels.support.pointers import Pointer, address_of, at, check_extent
 
-LANES = 4
-TILE_COLUMNS = 4
-TILE_ROWS = 3 * LANES  # 12 sums, 3 pieces of A and one entry of B fill AVX2's 16 registers
+HAS_AVX512 = "+avx512f" in processor()[2].split(",")
+# 12 sums, 3 pieces of A and one entry of B fill AVX2's 16 registers. AVX-512 has room for more.
+LANES, VECTORS = (8, 4) if HAS_AVX512 else (4, 3)
+TILE_ROWS, TILE_COLUMNS = VECTORS * LANES, 4
 
 _INDEX = ir.IntType(64)
-VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_ZEROS = ir.Constant(VECTOR, None)
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ZEROS = ir.Constant(_VECTOR, None)
 _FUSE = ("contract",)
 
 
@@ -40,7 +41,7 @@ class _Column:
         return [
             self.builder.load(place, align=8)
             if mask is None
-            else self._masked("load", VECTOR, place, ir.IntType(32)(8), mask, _ZEROS)
+            else self._masked("load", _VECTOR, place, ir.IntType(32)(8), mask, _ZEROS)
             for place, mask in self._places(start)
         ]
 
@@ -52,7 +53,7 @@ class _Column:
                 self._masked("store", ir.VoidType(), value, place, ir.IntType(32)(8), mask)
 
     def _places(self, start: Any) -> list[tuple[Any, Any]]:
-        first = self.builder.bitcast(start, VECTOR.as_pointer())
+        first = self.builder.bitcast(start, _VECTOR.as_pointer())
         return [(self.builder.gep(first, [_INDEX(v)]), mask) for v, mask in enumerate(self.masks)]
 
     def _masked(self, verb: str, result: Any, *args: Any) -> Any:
@@ -62,10 +63,10 @@ class _Column:
         return self.builder.call(function, args)
 
 
-def broadcast(builder: Any, scalar: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
     first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+    lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
     return builder.shuffle_vector(first, empty, lane_zero)
 
 
@@ -104,7 +105,7 @@ def _emit_tile(builder: Any, vectors: int, ragged: bool, args: list[Any]) -> Non
 
 
 def _tile(vectors: int, ragged: bool) -> Any:
-    """Make `multiply_small` for one tile; a ragged one has fewer rows than its vectors hold."""
+    """Make `multiply_tiles` for one tile; a ragged one has fewer rows than its vectors hold."""
 
     @intrinsic
     def tile(_: Any, *given: Any) -> Any:
@@ -119,33 +120,38 @@ def _tile(vectors: int, ragged: bool) -> Any:
     return tile
 
 
-_full, _edge_3, _edge_2, _edge_1 = _tile(3, False), _tile(3, True), _tile(2, True), _tile(1, True)
+_full = _tile(VECTORS, False)
+_edge_1, _edge_2, _edge_3, _edge_4 = (_tile(vectors, True) for vectors in range(1, 5))
 
 
 @subroutine
-def multiply_small(
+def multiply_tiles(
     m: int, n: int, k: int, alpha: float,
     A: Pointer, lda: int,
     B: Pointer, down: int, across: int,
-    keep: bool, C: Pointer, ldc: int,
+    keep: bool, C: Pointer, ldc: int, lower: bool,
 ) -> None:  # fmt: skip
     """Set the m × n matrix C to alpha·A·B, plus C if `keep`.
 
     A and C are column-major; B[i, j] is at i·down + j·across. C may be A if n ≤ TILE_COLUMNS.
+    If `lower`, tiles start on C's diagonal. A tile's rows of A stay in the cache while B passes.
     """
     check_extent(A, m, 1, k, lda)
     check_extent(B, k, down, n, across)
     check_extent(C, m, 1, n, ldc)
-    for j in range(0, n, TILE_COLUMNS):
-        b = at(B, j * across)
-        for i in range(0, m, TILE_ROWS):
-            tile = (m - i, n - j, k, alpha, at(A, i), lda, b, down, across, keep)
-            c = at(C, j * ldc + i)
-            if m - i >= TILE_ROWS:
+    for i in range(0, m, TILE_ROWS):
+        end = min(i + TILE_ROWS, m)
+        for j in range(0, min(n, end) if lower else n, TILE_COLUMNS):
+            top = max(i, j) if lower else i
+            rows, b, c = end - top, at(B, j * across), at(C, j * ldc + top)
+            tile = (rows, n - j, k, alpha, at(A, top), lda, b, down, across, keep)
+            if rows == TILE_ROWS:
                 _full(*tile, c, ldc)
-            elif m - i > 2 * LANES:
-                _edge_3(*tile, c, ldc)
-            elif m - i > LANES:
-                _edge_2(*tile, c, ldc)
-            else:
+            elif rows <= LANES:
                 _edge_1(*tile, c, ldc)
+            elif rows <= 2 * LANES:
+                _edge_2(*tile, c, ldc)
+            elif rows <= 3 * LANES:
+                _edge_3(*tile, c, ldc)
+            else:
+                _edge_4(*tile, c, ldc)

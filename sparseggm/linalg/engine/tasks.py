@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm import memory
+from sparseggm import memory, threads
 from sparseggm.kernels.cholesky import multifrontal as kernels
 from sparseggm.kernels.cholesky.dense import SCRATCH
 from sparseggm.kernels.cholesky.multifrontal import INVERSES, UPDATES, VECTORS, Inverse, Space
@@ -99,7 +99,13 @@ def _space(subtree: Subtree, kind: int, k: int = 1) -> Space:
     stack, roots = kernels.lay_out(subtree.fronts, kind, np.empty(count, np.int32), offsets)
     opened = subtree.fronts["is_ghost"].copy()
     return Space(
-        offsets, opened, _temporary(stack * k), _temporary(roots * k), _EMPTY, np.zeros(SCRATCH)
+        offsets,
+        opened,
+        _temporary(stack * k),
+        _temporary(roots * k),
+        _EMPTY,
+        np.zeros(SCRATCH),
+        threads.has_threaded_blas(),
     )
 
 
