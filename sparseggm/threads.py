@@ -133,10 +133,11 @@ def checkpoint() -> None:
 
 def each(function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
     """Like `map`, on the pool."""
-    if count() == 1:
-        return list(map(function, *arguments))
+    calls = list(zip(*arguments, strict=False))
+    if count() == 1 or len(calls) == 1:
+        return [function(*args) for args in calls]
     with TaskGroup() as group:
-        jobs = [group.submit(function, *args) for args in zip(*arguments, strict=False)]
+        jobs = [group.submit(function, *args) for args in calls]
         return [job.result() for job in jobs]
 
 

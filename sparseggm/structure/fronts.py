@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm import threads
 from sparseggm.kernels.cholesky import fronts as kernels
-from sparseggm.kernels.cholesky.fronts import FRONT, Links
+from sparseggm.kernels.cholesky.fronts import FRONT
 from sparseggm.kernels.support.arrays import Indices, Table
 from sparseggm.lazy import Lazy, once
+from sparseggm.structure.links import list_subtrees
 from sparseggm.structure.pattern import Pattern
-from sparseggm.structure.subtrees import Subtree, list_subtrees, partition, without_pivots
+from sparseggm.structure.subtrees import Subtree, partition, without_pivots
 from sparseggm.structure.tree import EliminationTree
 
 NOTHING_KEPT: Indices = np.empty(0, np.int32)
@@ -18,8 +18,8 @@ NOTHING_KEPT: Indices = np.empty(0, np.int32)
 class Plan(Lazy):
     """Fronts for every column of `tree` but the nodes in `keep`, which it must eliminate last.
 
-    Making a plan costs O(n) and gives its sizes. `links` and `subtrees` grow with the factor, so
-    they are made on first use.
+    Making a plan costs O(n) and gives its sizes. Its `subtrees` grow with the factor, so they are
+    made on first use.
     """
 
     def __init__(
@@ -58,36 +58,18 @@ class Plan(Lazy):
         return np.arange(len(self.fronts), dtype=np.int32).repeat(self.fronts["pivots"])
 
     @once
-    def links(self) -> Links:
-        fronts, n = self.fronts, self.pattern.n
-        counts = np.empty(n, np.int32)
-        threads.over_ranges(kernels.count_entries, n, *self.pattern, self.position, counts)
-        starts = _starts(counts)
-        fronts["entry"] = starts[fronts["column"]]
-        fronts["entry_end"] = starts[fronts["column"] + fronts["pivots"]]
-        total = starts[self.eliminated]
-        links = Links(
-            np.empty(self.link_count, np.int32),
-            np.empty(total, np.int32),
-            np.empty(total, np.uint32 if self.panel_sizes.max() < 2**32 else np.int64),
-        )
-        state = np.full((len(fronts), 3), -1, np.int32)
-        state[:, 2] = fronts["entry"]
-        kernels.link_fronts(
-            *self.pattern, self.order, self.position, self.owner, fronts, state.ravel(), links
-        )
-        fronts["size"] = state[:, 1] + 1  # until now, only a bound for a front without pivots
-        return links
-
-    @once
     def subtrees(self) -> list[Subtree]:
         """The subtrees, children first."""
-        return list_subtrees(self.fronts, self.links, self.bounds, self.panel_sizes)
+        return list_subtrees(self, self._relative)
+
+    @once
+    def _relative(self) -> Indices:
+        return np.empty(self.link_count, np.int32)
 
     def rows_below(self) -> Indices:
-        """Return the position of each row that `links.relative` places."""
-        rows = np.empty(self.link_count, np.int32)
-        kernels.list_rows(self.fronts, self.links.relative, rows)
+        """Return the position of each row that a front passes up."""
+        rows, _ = np.empty(self.link_count, np.int32), self.subtrees
+        kernels.list_rows(self.fronts, self._relative, rows)
         return rows
 
     def reach(self, positions: Indices) -> NDArray[np.bool_]:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparseggm.kernels.cholesky import fronts as kernels
-from sparseggm.kernels.cholesky.fronts import FRONT, Links
+from sparseggm.kernels.cholesky.fronts import FRONT
 from sparseggm.kernels.support.arrays import Indices, Table, Values
 
 # Work is counted in flops; a front's bookkeeping and memory traffic are worth this many.
@@ -29,20 +29,20 @@ class Subtree(NamedTuple):
 
     fronts: Table
     relative: Indices
-    target: NDArray[np.integer]
+    source: Indices  # for each of its entries of J's lower triangle, the index in J.data...
+    target: NDArray[np.integer]  # ...and in its panels
     ghosts: list[int]
     children: list[int]  # the subtree that each ghost stands for
     parent: int  # the subtree above, or -1
     span: slice  # of the plan's fronts...
-    columns: slice  # ...of the positions...
-    entries: slice  # ...and of J's lower triangle
+    columns: slice  # ...and of the positions
     panel_size: int
     work: float
 
 
 def partition(fronts: Table, workers: int) -> tuple[Table, Indices, Indices]:
     """Return the fronts by subtree with ghosts and sinks, their subtrees, and where each went."""
-    count, work = len(fronts), _work(fronts)
+    count, work = len(fronts), front_work(fronts)
     grain = max(work.sum() / (TASKS_PER_WORKER * workers), SMALLEST_TASK)
     cuts, subtree = np.zeros(count, np.int32), np.zeros(count, np.int32)
     if work.sum() < 2 * grain:
@@ -73,53 +73,9 @@ def partition(fronts: Table, workers: int) -> tuple[Table, Indices, Indices]:
     sequence = np.argsort(subtree.astype(np.int64) * count + place, kind="stable")
     moved = np.full(len(sequence) + 1, -1, np.int32)  # the spare entry maps -1 to itself
     moved[sequence] = np.arange(len(sequence))
-    fronts = _take(np.concatenate([_raw(fronts), _raw(ghosts), _raw(sinks)]), sequence)
+    fronts = take_fronts(np.concatenate([_raw(fronts), _raw(ghosts), _raw(sinks)]), sequence)
     fronts["parent"] = moved[fronts["parent"]]
     return fronts, subtree[sequence], moved[:count]
-
-
-def list_subtrees(
-    fronts: Table, links: Links, bounds: NDArray[np.intp], panel_sizes: NDArray[np.int64]
-) -> list[Subtree]:
-    """Return the subtrees that start at `bounds`, children first."""
-    above = fronts["parent"][bounds[1:] - 1]
-    child_of = {ghost: index for index, ghost in enumerate(above.tolist())}
-    parents = (bounds.searchsorted(above, "right") - 1).tolist()
-    spans = zip(
-        bounds[:-1].tolist(), bounds[1:].tolist(), parents, panel_sizes.tolist(), strict=True
-    )
-    return [_subtree(fronts, links, child_of, *span) for span in spans]
-
-
-def _subtree(
-    whole: Table, links: Links, child_of: dict[int, int], start: int, stop: int, parent: int,
-    panel_size: int,
-) -> Subtree:  # fmt: skip
-    fronts = _take(whole, np.arange(start, stop))
-    first, last = fronts[0], fronts[-1]
-    columns = slice(int(first["column"]), int(last["column"] + last["pivots"]))
-    entries = slice(int(first["entry"]), int(last["entry_end"]))
-    rows = slice(int(first["link"]), int(last["link"] + last["size"] - last["pivots"]))
-    fronts["parent"] = np.maximum(fronts["parent"] - start, -1)
-    fronts["parent"][-1] = -1
-    fronts["column"] -= columns.start
-    fronts["entry"] -= entries.start
-    fronts["entry_end"] -= entries.start
-    fronts["link"] -= rows.start
-    ghosts = fronts["is_ghost"].nonzero()[0].tolist()
-    return Subtree(
-        fronts,
-        links.relative[rows],
-        links.target[entries],
-        ghosts,
-        [child_of[start + ghost] for ghost in ghosts],
-        parent,
-        slice(start, stop),
-        columns,
-        entries,
-        panel_size,
-        float(_work(fronts).sum()),
-    )
 
 
 def pruned(subtrees: list[Subtree], kept: list[int]) -> list[Subtree]:
@@ -146,11 +102,13 @@ def _raw(fronts: Table) -> NDArray[np.void]:
     return fronts.view(f"V{FRONT.itemsize}")
 
 
-def _take(fronts: Table, indices: NDArray[np.intp]) -> Table:
+def take_fronts(fronts: Table, indices: NDArray[np.intp]) -> Table:
+    """Return a copy of these fronts."""
     return _raw(fronts).take(indices).view(FRONT)
 
 
-def _work(fronts: Table) -> Values:
+def front_work(fronts: Table) -> Values:
+    """Return what each front costs, in flops."""
     m = fronts["size"].astype(np.float64)
     q = m - fronts["pivots"]
     return (m * m * m - q * q * q) / 3 + WORK_PER_ENTRY * m * m + WORK_PER_FRONT

@@ -1,14 +1,10 @@
-"""From an elimination tree to fronts: which columns go together, and where each entry lands."""
-
-from typing import NamedTuple
+"""From an elimination tree to fronts: which columns go together, and which tasks."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparseggm.kernels.support.arrays import Indices, Table, Values
-from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel
-from sparseggm.kernels.support.pointers import at
 
 # A front is a dense symmetric matrix of `size` rows, whose first `pivots` columns are eliminated.
 FRONT = np.dtype(
@@ -131,63 +127,6 @@ def place_columns(
             order[cursor[owner[j]]] = nodes[j]
             position[nodes[j]] = cursor[owner[j]]
             cursor[owner[j]] += 1
-
-
-@kernel
-def count_entries(
-    indptr: Indices, indices: Indices, position: Indices, counts: Indices, start: int, stop: int
-) -> None:
-    """Count J's entries in each column of the permuted lower triangle."""
-    columns, places = at(indices, 0), at(position, 0)
-    for node in range(start, stop):
-        count = 0
-        for entry in range(indptr[node], indptr[node + 1]):
-            count += places[columns[entry]] >= places[node]
-        counts[places[node]] = count
-
-
-class Links(NamedTuple):
-    relative: Indices  # for each row that a front passes up, its place in the parent
-    source: Indices  # for each entry of J's lower triangle, its index in J.data...
-    target: NDArray[np.integer]  # ...and in its subtree's panels
-
-
-@kernel
-def link_fronts(
-    indptr: Indices, indices: Indices, order: Indices, position: Indices,
-    owner: Indices, fronts: Table, state: Indices, links: Links,
-) -> None:  # fmt: skip
-    """Fill in the links, with no sorting, in time linear in their number.
-
-    Row i belongs to the fronts on the paths from its entries up to its own (Liu 1990), so taking
-    the rows in order appends to each front in order. `owner` covers the eliminated positions.
-    `state` holds each front's last row, that row's place, and its next entry. At a root, a row's
-    place is its rank among the nodes that are not eliminated.
-    """
-    columns, places, relative = at(indices, 0), at(position, 0), at(links.relative, 0)
-    elapsed = 0
-    for i in range(len(order)):
-        elapsed = pace(elapsed, 20 * (indptr[order[i] + 1] - indptr[order[i]]))
-        if i < len(owner):
-            home = at(state, 3 * owner[i])
-            home[0], home[1] = i, home[1] + 1
-        for entry in range(indptr[order[i]], indptr[order[i] + 1]):
-            j = places[columns[entry]]
-            if j > i or j >= len(owner):
-                continue
-            front, own = fronts[owner[j]], at(state, 3 * owner[j])
-            step, here = front, own
-            while here[0] != i:
-                here[0], here[1] = i, here[1] + 1
-                slot = step["link"] + here[1] - step["pivots"]
-                if step["parent"] < 0:
-                    relative[slot] = i - len(owner)
-                    break
-                step, here = fronts[step["parent"]], at(state, 3 * step["parent"])
-                relative[slot] = here[1] + (here[0] != i)
-            links.source[own[2]] = entry
-            links.target[own[2]] = front["panel"] + (j - front["column"]) * front["size"] + own[1]
-            own[2] += 1
 
 
 @kernel

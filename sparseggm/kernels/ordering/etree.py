@@ -10,6 +10,7 @@ import numpy as np
 from sparseggm.kernels.support.arrays import Indices, Offsets
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel
+from sparseggm.kernels.support.prefetch import prefetch_row
 
 
 class Permuted(NamedTuple):
@@ -43,6 +44,7 @@ def permute(
 ) -> None:
     """Fill a range of lists. Threads share this, so that the serial passes read in sequence."""
     for k in range(start, stop):
+        prefetch_row(indptr, indices, order, k, stop)
         node = np.uint32(order[k])
         low, high = graph.starts[k], graph.starts[k + 1] - 1
         for entry in range(np.uint32(indptr[node]), np.uint32(indptr[node + 1])):

@@ -9,6 +9,7 @@ import numpy as np
 from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel, subroutine
+from sparseggm.kernels.support.prefetch import prefetch_row
 
 # An empty level counts as this many nodes, so that the most central of several is the best.
 EMPTY = 0.01
@@ -33,6 +34,7 @@ def measure(
         tail += 1
         components += 1
         while head < tail:
+            prefetch_row(indptr, indices, queue, head, tail)
             i = np.uint32(queue[np.uint64(head)])
             head += 1
             elapsed = pace(elapsed, 10 * (indptr[i + 1] - indptr[i]))

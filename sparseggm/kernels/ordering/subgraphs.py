@@ -4,6 +4,7 @@ import numpy as np
 
 from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.jit import kernel
+from sparseggm.kernels.support.prefetch import prefetch_row
 
 
 @kernel
@@ -26,6 +27,7 @@ def induce(
     inner = count if with_halo else 0
     k = end = new_indptr[0] = 0
     while k < count:
+        prefetch_row(indptr, indices, nodes, k, count)
         i = np.uint32(nodes[k])
         for entry in range(np.uint32(indptr[i]), np.uint32(indptr[i + 1])):
             j = np.uint32(indices[entry])

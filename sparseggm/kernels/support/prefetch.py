@@ -2,15 +2,19 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.support.jit import inlined
 from sparseggm.kernels.support.pointers import address_of
 
 # The arguments of llvm.prefetch: for reading, into every cache level, as data.
 HINTS = (0, 3, 1)
+AHEAD = 12  # rows: reading so many takes as long as a load from memory
 
 
 @intrinsic
@@ -29,3 +33,13 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 prefetch: Any = _prefetch
+
+
+@inlined
+def prefetch_row(indptr: Indices, indices: Indices, nodes: Indices, k: int, stop: int) -> None:
+    """Start loading the rows of a graph that follow that of nodes[k], for k up to `stop`."""
+    if k + 2 * AHEAD < stop:
+        prefetch(indptr, nodes[np.uint64(k + 2 * AHEAD)])
+        node = np.uint32(nodes[np.uint64(k + AHEAD)])
+        prefetch(indices, indptr[node])
+        prefetch(indices, indptr[node + 1] - 1)

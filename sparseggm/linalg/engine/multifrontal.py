@@ -32,8 +32,7 @@ class MultifrontalFactor(CholeskyFactor):
     @classmethod
     def factorise(cls, matrix: Symmetric, plan: Plan, runner: Runner) -> "MultifrontalFactor":
         runner.check_factor_fits(plan)
-        values = gather(matrix.data, plan.links.source)
-        arguments = [(subtree, values[subtree.entries]) for subtree in plan.subtrees]
+        arguments = threads.each(lambda s: (s, gather(matrix.data, s.source)), plan.subtrees)
         try:
             panels = runner.sweep(tasks.factor, plan.subtrees, arguments, upward=True, hold=True)
         except PivotError as error:
@@ -59,9 +58,9 @@ class MultifrontalFactor(CholeskyFactor):
         return np.concatenate(self._invert("diagonal"))
 
     def covariances(self, matrix: Symmetric) -> Values:
-        values, source = np.zeros(len(matrix.data)), self.plan.links.source
+        values = np.zeros(len(matrix.data))
         for subtree, entries in zip(self.plan.subtrees, self._invert("entries"), strict=True):
-            values[source[subtree.entries]] = entries
+            values[subtree.source] = entries
         threads.over_ranges(fill_mirrors, self.n, *matrix.pattern, values, work=len(values))
         return values
 
