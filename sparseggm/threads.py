@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -114,6 +114,10 @@ class TaskGroup:
         self._futures.append(submit(self._run, function, *args))
         return self._futures[-1]
 
+    def first_done(self, jobs: "Iterable[Future[T]]") -> "Future[T]":
+        """Wait until one of these calls has ended, and return it."""
+        return wait(jobs, return_when=FIRST_COMPLETED).done.pop()
+
     def _run(self, function: Callable[..., T], *args: object) -> T:
         _this_thread.group = self
         try:
@@ -139,6 +143,19 @@ def each(function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
     with TaskGroup() as group:
         jobs = [group.submit(function, *args) for args in calls]
         return [job.result() for job in jobs]
+
+
+def drain(function: Callable[[T], list[T]], jobs: list[T]) -> None:
+    """Call a function on each job, on the pool, and likewise on the jobs that it returns."""
+    if count() == 1:
+        while jobs:
+            jobs = [*jobs[:-1], *function(jobs[-1])]
+        return
+    with TaskGroup() as group:
+        running = {group.submit(function, job) for job in jobs}
+        while running:
+            running.remove(done := group.first_done(running))
+            running.update(group.submit(function, job) for job in done.result())
 
 
 def over_ranges(

@@ -55,7 +55,8 @@ def _unlinked(plan: "Plan", relative: Indices, child_of: dict[int, int], index: 
     source, rows, owners = np.empty((3, room), np.int32)
     listed = Entries(source, np.empty(room, np.uint32 if panel_size < 2**32 else int), rows, owners)
     count = kernels.list_entries(*plan.pattern, nodes, plan.position, fronts, listed)
-    source, target, rows, owners = (array[:count].copy() for array in listed)
+    source, rows, owners = (array[:count].copy() for array in (source, rows, owners))
+    target = listed.target[:count].copy()
     subtree = Subtree(
         fronts, relative[links], source, target, ghosts, [child_of[start + g] for g in ghosts],
         parent, slice(start, stop), columns, int(panel_size), 0.0,

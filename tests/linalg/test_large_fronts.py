@@ -36,6 +36,7 @@ def calls(monkeypatch):
     assert dense.MOST_COLUMNS <= threads.LARGEST_THREADED
     sizes = {"CACHED_ENTRIES": -1, "FEW_COLUMNS": 0, "MOST_COLUMNS": 5, "LEAST_DEPTH": 3}
     routines = {"dgemm": dgemm, "dsyrk": dsyrk, "at": lambda flat, offset: flat[offset:]}
+    routines |= {"pace": lambda elapsed, step: 0}
     for name, value in (sizes | routines | {"MOST_PRODUCTS": 1}).items():
         monkeypatch.setattr(dense, name, value)
     return calls
@@ -46,21 +47,36 @@ def test_a_gram_matrix_in_pieces(calls, m, n):
     rng = np.random.default_rng(0)
     A, C = rng.normal(size=(8, m + 2)).T, rng.normal(size=(n, m + 1)).T
     expected = C - np.tril(A[: m + 1] @ A[:n].T) * (np.arange(m + 1) < m)[:, None]
-    dense._subtract_gram(m, n, 8, A.ravel("F"), m + 2, C.ravel("F"), m + 1)
+    rows = A.ravel("F"), m + 2
+    dense._subtract_product(m, n, 8, *rows, *rows, dense.GRAM, C.ravel("F"), m + 1, True)
     assert_allclose(C, expected, atol=1e-13)
     assert np.max(calls, axis=0)[1:].tolist() == [5, 3]
 
 
-@pytest.mark.parametrize("keep", [True, False])
-@pytest.mark.parametrize("transposed", [True, False])
-def test_a_product_in_pieces(calls, keep, transposed):
+@pytest.mark.parametrize("form", [dense.REPLACE, dense.UPDATE, dense.TRANSPOSE])
+def test_a_product_in_pieces(calls, form):
     rng = np.random.default_rng(0)
     A, B, C = (rng.normal(size=shape).T for shape in [(8, 7), (12, 8), (12, 7)])
-    expected = keep * C - A @ B
-    right = (B.ravel("C"), 12) if transposed else (B.ravel("F"), 8)
-    dense._subtract_product(7, 12, 8, A.ravel("F"), 7, *right, transposed, keep, C.ravel("F"), 7)
+    expected = (form != dense.REPLACE) * C - A @ B
+    right = (B.ravel("C"), 12) if form == dense.TRANSPOSE else (B.ravel("F"), 8)
+    dense._subtract_product(7, 12, 8, A.ravel("F"), 7, *right, form, C.ravel("F"), 7, True)
     assert_allclose(C, expected, atol=1e-13)
     assert np.max(calls, axis=0).tolist() == [7, 5, 3]
+
+
+@pytest.mark.parametrize("count", [1, 2], ids=["one thread", "threaded BLAS"])
+def test_fronts_that_take_several_pieces(count, monkeypatch):
+    monkeypatch.setattr("sparseggm.linalg.engine.sweeps.THREADED_WORK", 0)
+    monkeypatch.setattr("sparseggm.linalg.engine.sweeps.TRUNK_SHARES", 0)
+    monkeypatch.setattr(threads, "_cap", count)
+    n = 2 * dense.TILED_COLUMNS + 37
+    rng = np.random.default_rng(0)
+    B = rng.normal(size=(2 * n, 2 * n))
+    J = B + B.T + n * np.eye(2 * n)
+    J[: n // 2, n // 2 : n] = J[n // 2 : n, : n // 2] = 0
+    factor, inverse = sg.linalg.cholesky(J, ordering="natural"), np.linalg.inv(J)
+    assert_allclose(factor.inverse_diagonal(), inverse.diagonal(), rtol=1e-12)
+    assert_allclose(factor.solve(B[:, :70]), inverse @ B[:, :70], atol=1e-15)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ tree and node parallelism of Duff, "Parallel implementation of multifrontal sche
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import nullcontext
 from typing import Any, Protocol, cast
 
@@ -89,9 +89,9 @@ class Threads:
             * columns_of(cast(Values, arguments[0][-1]))
             < THREADED_SOLVE
         )
-        trunk, branches = _split(subtrees, 1 if is_light else threads.count())
-        is_cubic = task in (tasks.factor, tasks.invert)
-        heavy = {index for index in trunk if is_cubic and subtrees[index].work > THREADED_WORK}
+        workers = 1 if is_light else threads.count()
+        heavy = _heavy(subtrees, workers) if task in (tasks.factor, tasks.invert) else set()
+        trunk, branches = _split(subtrees, heavy, workers)
         # One limit around them all spares each task a change of the libraries' settings.
         with nullcontext() if heavy else threads.serial_blas():
             if upward:
@@ -106,17 +106,27 @@ class Threads:
         return [getattr(result, field) for result in held]
 
 
-def _split(subtrees: Sequence[Subtree], workers: int) -> tuple[list[int], list[int]]:
-    """Return the trunk, children first, and the other subtrees, heaviest first."""
-    if workers == 1 or len(subtrees) == 1:
-        return list(range(len(subtrees))), []
+def _heavy(subtrees: Sequence[Subtree], workers: int) -> set[int]:
+    """Return the subtrees that are quicker in turn, each on all threads, than side by side."""
     below = [subtree.work for subtree in subtrees]  # becomes each one's with its descendants'
     limit = TRUNK_SHARES * sum(below) / workers
     for index, subtree in enumerate(subtrees):
         below[index] += sum(below[child] for child in subtree.children)
-    trunk = [index for index, work in enumerate(below) if work > limit]
-    branches = [index for index, work in enumerate(below) if work <= limit]
-    return trunk, sorted(branches, key=lambda index: -subtrees[index].work)
+    return {i for i, work in enumerate(below) if work > limit and subtrees[i].work > THREADED_WORK}
+
+
+def _split(
+    subtrees: Sequence[Subtree], heavy: set[int], workers: int
+) -> tuple[list[int], list[int]]:
+    """Return the trunk, from the heavy subtrees up, and the other subtrees, heaviest first."""
+    if workers == 1 or len(subtrees) == 1:
+        return list(range(len(subtrees))), []
+    trunk = set(heavy)
+    for index, subtree in enumerate(subtrees):
+        if not trunk.isdisjoint(subtree.children):
+            trunk.add(index)
+    branches = set(range(len(subtrees))) - trunk
+    return sorted(trunk), sorted(branches, key=lambda index: -subtrees[index].work)
 
 
 def _run_together(
@@ -134,6 +144,6 @@ def _run_together(
             for index in ready:
                 del senders[index]
                 running[group.submit(run, index)] = index
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                future.result()
-                unfinished.remove(running.pop(future))
+            done = group.first_done(running)
+            done.result()
+            unfinished.remove(running.pop(done))
