@@ -1,8 +1,11 @@
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sparseggm.kernels.ordering import flow
+from sparseggm.kernels.ordering.separators import HALO, LEFT, RIGHT, SEPARATOR
 from sparseggm.structure.orderings import bisection, greedy, multilevel
 from sparseggm.structure.orderings.bisection import bisect
 from sparseggm.structure.orderings.greedy import greedy_order
@@ -36,7 +39,7 @@ def test_a_subgraph_keeps_the_edges_of_its_nodes_and_their_halo(pattern, seed):
 def test_a_bisection_separates_and_balances(pattern, share):
     graph, inner = without_loops(pattern), int(share * pattern.n)
     if inner and (parts := bisect(graph, inner)):
-        assert sorted(np.concatenate(parts)) == list(range(inner))
+        assert sorted(np.concatenate(parts[:3])) == list(range(inner))
         assert neighbours(graph, parts.left).isdisjoint(parts.right)
         assert min(len(parts.left), len(parts.right)) > inner / 8
 
@@ -47,6 +50,23 @@ def test_bisection_finds_known_separators():
 
     assert cut(families.grid(30, 400)) == 30
     assert cut(families.union(*[families.mesh(500)] * 5)) == 0
+
+
+@given(patterns(60), st.integers(0, 99))
+def test_a_band_is_cut_at_its_smallest_separator(pattern, seed):
+    graph, inner = without_loops(pattern), 2 * pattern.n // 3
+    side = np.random.default_rng(seed).choice([LEFT, RIGHT, HALO], graph.n).astype(np.int8)
+    ends = {LEFT: "left", RIGHT: "right", HALO: "halo"}
+    names = [*range(inner), *(ends[which] for which in side[inner:])]
+    oracle = nx.Graph((names[i], names[j]) for i in range(inner) for j in neighbours(graph, [i]))
+    oracle.add_nodes_from(ends.values())
+    oracle.remove_node("halo")
+    flow.cut_band(*graph, side, np.empty(inner, flow.NODE), np.empty(inner, np.int32))
+    cut = np.flatnonzero(side == SEPARATOR)
+    assert len(cut) == nx.node_connectivity(oracle, "left", "right")
+    oracle.remove_nodes_from(cut)
+    sides = dict(zip(names, side, strict=True))
+    assert all(sides[i] == sides[j] for i, j in oracle.edges)
 
 
 def test_cliques_and_expanders_are_not_bisected():

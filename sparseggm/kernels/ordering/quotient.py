@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from sparseggm.kernels.ordering.buckets import LINKS, Records, dequeue, enqueue
 from sparseggm.kernels.support.arrays import Indices
 from sparseggm.kernels.support.interrupts import pace
-from sparseggm.kernels.support.jit import kernel, subroutine
+from sparseggm.kernels.support.jit import inlined, kernel
+from sparseggm.kernels.support.pointers import Pointer, at
 
 Pool = NDArray[np.uint32]  # unsigned, which spares Numba's test for a negative index
 
@@ -64,8 +65,8 @@ def compact(nodes: Records, pool: Pool, fresh: Pool) -> int:
     return free
 
 
-@subroutine
-def _form_element(nodes: Records, pool: Pool, p: int, free: int) -> int:
+@inlined
+def _form_element(nodes: Records, pool: Pointer, p: int, free: int) -> int:
     """Write at `free` the union of p's variables and its elements, which it absorbs."""
     pivot = nodes[p]
     pivot.visitor = p
@@ -79,15 +80,15 @@ def _form_element(nodes: Records, pool: Pool, p: int, free: int) -> int:
             start, stop = pivot.start + k, pivot.start + pivot.length
         for entry in range(start, stop):
             node = nodes[pool[entry]]
-            if node.weight > 0 and node.visitor != p:
-                node.visitor = p
-                pool[end] = pool[entry]
-                end += 1
+            is_new = (node.weight > 0) & (node.visitor != p)  # no branch could predict this
+            node.visitor = p if is_new else node.visitor
+            pool[end] = pool[entry]
+            end += is_new
     return end
 
 
-@subroutine
-def _discount(nodes: Records, pool: Pool, i: int, p: int) -> None:
+@inlined
+def _discount(nodes: Records, pool: Pointer, i: int, p: int) -> None:
     """Take variable i of p's clique off the outside weight of each of its elements."""
     node = nodes[i]
     for entry in range(node.start, node.start + node.elements):
@@ -97,8 +98,8 @@ def _discount(nodes: Records, pool: Pool, i: int, p: int) -> None:
         element.visitor = p
 
 
-@subroutine
-def _prune(nodes: Records, pool: Pool, i: int, p: int) -> int:
+@inlined
+def _prune(nodes: Records, pool: Pointer, i: int, p: int) -> int:
     """Replace all that p's clique covers in i's list by p, and return a checksum of the rest.
 
     The degree of i becomes a bound on the weight of its neighbours outside the clique.
@@ -106,22 +107,17 @@ def _prune(nodes: Records, pool: Pool, i: int, p: int) -> int:
     node = nodes[i]
     end, degree, checksum = node.start, 0, 0
     for entry in range(node.start, node.start + node.elements):
-        e = pool[entry]
-        if nodes[e].outside == 0:
-            nodes[e].length = 0  # aggressive absorption
-        if nodes[e].length > 0:
-            degree += nodes[e].outside
-            checksum += e
-            pool[end] = e
-            end += 1
+        e = pool[end] = pool[entry]
+        element = nodes[e]
+        element.length *= element.outside != 0  # aggressive absorption
+        stays = element.length > 0
+        degree, checksum, end = degree + stays * element.outside, checksum + stays * e, end + stays
     boundary = end
     for entry in range(node.start + node.elements, node.start + node.length):
-        j = pool[entry]
-        if nodes[j].weight > 0 and nodes[j].visitor != p:
-            degree += nodes[j].weight
-            checksum += j
-            pool[end] = j
-            end += 1
+        j = pool[end] = pool[entry]
+        other = nodes[j]
+        stays = (other.weight > 0) & (other.visitor != p)
+        degree, checksum, end = degree + stays * other.weight, checksum + stays * j, end + stays
     # There is room, since i has lost p itself or an element that p absorbed.
     pool[end] = pool[boundary]
     pool[boundary] = p
@@ -131,7 +127,7 @@ def _prune(nodes: Records, pool: Pool, i: int, p: int) -> int:
     return checksum
 
 
-@subroutine
+@inlined
 def _merge(nodes: Records, i: int, j: int) -> None:
     """Let variable i stand for j too."""
     kept, merged = nodes[i], nodes[j]
@@ -140,8 +136,8 @@ def _merge(nodes: Records, i: int, j: int) -> None:
     merged.weight = merged.length = 0
 
 
-@subroutine
-def _have_same_list(nodes: Records, pool: Pool, i: int, j: int) -> bool:
+@inlined
+def _have_same_list(nodes: Records, pool: Pointer, i: int, j: int) -> bool:
     if nodes[i].key != nodes[j].key or nodes[i].length != nodes[j].length:
         return False
     for k in range(nodes[i].length):
@@ -154,8 +150,8 @@ def _have_same_list(nodes: Records, pool: Pool, i: int, j: int) -> bool:
     return same
 
 
-@subroutine
-def _merge_or_file(nodes: Records, pool: Pool, table: Indices, i: int, inner: int) -> None:
+@inlined
+def _merge_or_file(nodes: Records, pool: Pointer, table: Indices, i: int, inner: int) -> None:
     """Merge i into a filed variable with the same list, or else file it under its checksum.
 
     While a variable is out of the queue, its `key` holds the checksum and `next` links the file.
@@ -171,10 +167,10 @@ def _merge_or_file(nodes: Records, pool: Pool, table: Indices, i: int, inner: in
     table[slot] = i
 
 
-@subroutine
+@inlined
 def _update_clique(
     nodes: Records,
-    pool: Pool,
+    pool: Pointer,
     head: Indices,
     table: Indices,
     p: int,
@@ -207,7 +203,7 @@ def _update_clique(
     return clique
 
 
-@subroutine
+@inlined
 def _priority(degree: int, clique: int, weight: int, by_fill: bool) -> int:
     """The degree, or Rothberg and Eisenstat's (1998) approximate mean fill.
 
@@ -231,26 +227,27 @@ def eliminate(
 ) -> tuple[int, int]:
     """Extend `order[:done]` until it or the pool is full, and return `done` and `free`."""
     n, inner, lowest, elapsed = len(nodes), len(order), 0, 0
+    lists = at(pool, 0)
     while done < inner and free + n <= len(pool):
         while head[lowest] < 0:
             lowest += 1
         p = head[lowest]
         pivot = nodes[p]
         dequeue(head, nodes, p)
-        end = _form_element(nodes, pool, p, free)
-        clique = _update_clique(nodes, pool, head, table, p, free, end, inner)
+        end = _form_element(nodes, lists, p, free)
+        clique = _update_clique(nodes, lists, head, table, p, free, end, inner)
         for _ in range(pivot.weight):
             order[done] = p
             p = nodes[p].twin
             done += 1
         pivot.start, pivot.weight, pivot.degree = free, 0, clique
         for entry in range(free, end):
-            i = pool[entry]
+            i = lists[entry]
             node = nodes[i]
             elapsed = pace(elapsed, 50 + 10 * node.length)
             if node.weight > 0:
                 node.degree = min(node.degree + clique, n - done) - node.weight
-                pool[free] = i
+                lists[free] = i
                 free += 1
                 if i < inner:
                     key = _priority(node.degree, clique - node.weight, node.weight, by_fill)

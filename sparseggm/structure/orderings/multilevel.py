@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sparseggm import threads
 from sparseggm.kernels.support.arrays import Indices
-from sparseggm.structure.orderings.bisection import Bisection, bisect
+from sparseggm.structure.orderings.bisection import Bisection, Stars, bisect
 from sparseggm.structure.orderings.greedy import greedy_order
 from sparseggm.structure.orderings.subgraphs import subgraph
 from sparseggm.structure.pattern import Pattern
@@ -27,6 +27,7 @@ BOTTLENECK = 0.6
 class _Part(NamedTuple):
     graph: Pattern  # the graph that it was cut from
     names: Indices  # that graph's nodes, in the whole
+    stars: Stars  # that graph's
     nodes: NDArray[np.intp]  # its own, in that graph
     order: Indices  # its share of the result
     cut: int  # the size of the separator that cut it off
@@ -35,10 +36,7 @@ class _Part(NamedTuple):
 def multilevel_order(graph: Pattern, bisection: Bisection) -> Indices:
     """Order a graph without loops, starting from its bisection."""
     order = np.empty(graph.n, np.int32)
-    parts = _split(graph, np.arange(graph.n, dtype=np.int32), bisection, order)
-    while parts:
-        parts.sort(key=lambda part: -len(part.nodes))  # so that the threads finish together
-        parts = [half for halves in threads.each(_advance, parts) for half in halves]
+    threads.drain(_advance, _split(graph, np.arange(graph.n, dtype=np.int32), bisection, order))
     return order
 
 
@@ -53,7 +51,8 @@ def _advance(part: _Part) -> list[_Part]:
     names, inner = part.names[nodes], len(part.nodes)
     costly = costly_cut(2 * int(graph.indptr[inner]))  # as judged in the graph it was cut from
     promising = part.cut > costly or part.cut < BOTTLENECK * (2 * inner) ** 0.5
-    if promising and inner > SMALLEST_PART and (bisection := bisect(graph, inner)):
+    promising &= inner > SMALLEST_PART
+    if promising and (bisection := bisect(graph, inner, part.stars.among(part.nodes))):
         cut = len(bisection.separator)
         # Two thin cuts in a row mean a strip or a tree, which is best eliminated from its ends.
         if cut == 0 or max(cut, part.cut) > costly:
@@ -63,10 +62,10 @@ def _advance(part: _Part) -> list[_Part]:
 
 
 def _split(graph: Pattern, names: Indices, bisection: Bisection, order: Indices) -> list[_Part]:
-    left, right, separator = bisection
+    left, right, separator, stars = bisection
     first, second, last = np.split(order, [len(left), len(left) + len(right)])
     last[:] = names[separator]
     return [
-        _Part(graph, names, left, first, len(separator)),
-        _Part(graph, names, right, second, len(separator)),
+        _Part(graph, names, stars, left, first, len(separator)),
+        _Part(graph, names, stars, right, second, len(separator)),
     ]
