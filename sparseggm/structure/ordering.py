@@ -63,7 +63,8 @@ def _plain(graph: Pattern, method: str) -> EliminationTree:
     from sparseggm.structure.orderings.greedy import greedy_order
 
     if method == "dissection":
-        return elimination_tree(graph, dissect(graph).order, method)
+        dissection = dissect(graph)
+        return elimination_tree(graph, dissection.order, method, dissection.parts)
     if method == "minimum_degree":
         return elimination_tree(graph, greedy_order(without_loops(graph), graph.n), method)
     return automatic(graph)

@@ -12,7 +12,7 @@ from sparseggm.structure.orderings.greedy import greedy_order
 from sparseggm.structure.orderings.subgraphs import subgraph, without_loops
 from sparseggm.structure.tree import elimination_tree
 from tests.structure import families
-from tests.structure.graphs import pattern_of, patterns
+from tests.structure.graphs import assert_is_tree_of, pattern_of, patterns
 
 
 def graph_of(matrix):
@@ -82,7 +82,9 @@ def test_multilevel_orders_every_node_once(pattern):
         patch.setattr(multilevel, "COSTLY", 0.01)
         patch.setattr(bisection, "COARSEST", 4)
         if graph.n and (parts := bisect(graph, graph.n)):
-            assert sorted(multilevel.multilevel_order(graph, parts)) == list(range(graph.n))
+            order, leaves = multilevel.multilevel_order(graph, parts)
+            assert sorted(order) == list(range(graph.n))
+            assert_is_tree_of(pattern, elimination_tree(graph, order, parts=leaves))
 
 
 @given(patterns(200), st.floats(0, 1), st.booleans(), st.booleans())

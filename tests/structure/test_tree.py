@@ -1,7 +1,10 @@
+from unittest.mock import patch
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sparseggm.structure.orderings import dissection
 from sparseggm.structure.tree import EliminationTree, elimination_tree
 from tests.structure.graphs import assert_is_tree_of, filled, pattern_of, patterns
 
@@ -15,9 +18,23 @@ def test_tree_and_counts_match_dense_elimination(pattern, seed):
     assert np.array_equal(tree.counts[np.argsort(tree.order)], counts_as_given[np.argsort(order)])
 
 
-@given(patterns())
-def test_subtrees_are_ranges_with_the_heaviest_child_first(pattern):
-    parent = elimination_tree(pattern, np.arange(pattern.n)).parent
+def dissected(pattern, share):
+    with patch.object(dissection, "SHARE", share):
+        order, parts = dissection.dissect(pattern)[:2] if pattern.n else (np.arange(0), [])
+    return order, elimination_tree(pattern, order, parts=parts)
+
+
+@given(patterns(), st.integers(1, 30))
+def test_a_tree_found_by_parts_is_that_of_the_whole(pattern, share):
+    order, tree = dissected(pattern, share)
+    assert_is_tree_of(pattern, tree)
+    counts_as_given = filled(pattern, order).sum(axis=0)
+    assert np.array_equal(tree.counts[np.argsort(tree.order)], counts_as_given[np.argsort(order)])
+
+
+@given(patterns(), st.sampled_from([10, 1000]))
+def test_subtrees_are_ranges_with_the_heaviest_child_first(pattern, share):
+    parent = dissected(pattern, share)[1].parent
     size = np.ones(pattern.n, int)
     for k in range(pattern.n):
         children = np.flatnonzero(parent == k)

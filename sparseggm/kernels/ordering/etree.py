@@ -79,13 +79,12 @@ def find_parents(graph: Permuted, ancestor: Indices, parent: Indices) -> None:
 def postorder(parent: Indices, size: Indices, heaviest: Indices, rank: Indices) -> None:
     """Rank the columns so that each subtree is a range, with its heaviest child first.
 
-    The workspace holds results at the end: `heaviest` the column of each rank, and `size` the
-    rank of its parent.
+    `size` comes in as the number of ranks that each column takes, of which it is given the last.
     """
-    n = len(parent)
+    n, end = len(parent), 0
     for k in range(n):
-        size[k] = 1
         heaviest[k] = k
+        end += size[k]
     for k in range(n):
         above = parent[k]
         if above >= 0:
@@ -93,7 +92,6 @@ def postorder(parent: Indices, size: Indices, heaviest: Indices, rank: Indices) 
             if heaviest[above] == above or size[k] > size[heaviest[above]]:
                 heaviest[above] = k
     # Top down: light children take ranges from the end, which leaves the start to the heaviest.
-    end = n
     for k in range(n - 1, -1, -1):
         above = parent[k]
         if above < 0:
@@ -105,31 +103,45 @@ def postorder(parent: Indices, size: Indices, heaviest: Indices, rank: Indices) 
         if heaviest[k] != k:
             rank[heaviest[k]] = rank[k] - size[k] + size[heaviest[k]]
         size[k] = rank[k]  # from now on, the end of the room left for k's children
-    for k in range(n):
-        heaviest[rank[k]] = k
-        size[rank[k]] = rank[parent[k]] if parent[k] >= 0 else -1
+
+
+@kernel
+def rearrange(
+    rank: Indices, order: Indices, parent: Indices, counts: Indices,
+    out: tuple[Indices, Indices, Indices],
+) -> None:  # fmt: skip
+    """Move each column's node, parent and count to its rank."""
+    new_order, new_parent, new_counts = out
+    for k in range(len(rank)):
+        place = np.uint32(rank[k])
+        new_order[place], new_counts[place] = order[k], counts[k]
+        new_parent[place] = rank[np.uint32(parent[k])] if parent[k] >= 0 else -1
 
 
 @kernel
 def count_columns(
     graph: Permuted,
     parent: Indices,
+    rank: Indices,
     in_postorder: Indices,
     ancestor: Indices,
     latest: Indices,
     counts: Indices,
 ) -> None:
-    """Gilbert, Ng and Peyton (1994). O(nnz log n). The last three arrays have a spare slot, n.
+    """Gilbert, Ng and Peyton (1994). O(nnz log n). There may be more rows than columns.
 
+    The last three arrays have a slot for each row, and a spare one that is above every root.
     Row i of L is the union of the tree paths from i's earlier neighbours up to i. Put +1 on each
     such neighbour, and -1 where its path meets that of the one before, or past i for the first:
     a column's count is then the sum over its subtree.
     """
-    n = len(parent)
+    n = len(latest) - 1
+    for column in range(len(rank)):
+        in_postorder[np.uint32(rank[column])] = column
     for slot in range(n + 1):
         ancestor[slot], latest[slot], counts[slot] = slot, n, 0
     elapsed = 0
-    for step in range(n):
+    for step in range(len(rank)):
         k = np.uint32(in_postorder[step])
         elapsed = pace(elapsed, 20 * (graph.starts[k + 1] - graph.middles[k]))
         for entry in range(np.uint32(graph.middles[k]), np.uint32(graph.starts[k + 1])):
@@ -143,8 +155,8 @@ def count_columns(
             counts[meeting] -= 1
         is_bare_leaf = latest[k] == n  # not even a diagonal entry has started its row
         counts[k] += graph.starts[k + 1] - graph.middles[k] + is_bare_leaf
+        ancestor[k] = parent[k] if parent[k] >= 0 else n
         if parent[k] >= 0:
-            ancestor[k] = parent[k]
             counts[np.uint32(parent[k])] += counts[k] - 1
 
 

@@ -18,13 +18,14 @@ EMPTY = 0.01
 @kernel
 def measure(
     indptr: Indices, indices: Indices, sources: Indices, distance: Indices, queue: Indices
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Search from each source that is still at distance -1, and move those to the front.
 
     Each component's distances start two past the last one's, so an empty level separates them.
-    Returns the number of components, and of peaks: nodes with no neighbour farther away.
+    Returns the number of components, of peaks (nodes with no neighbour farther away), and of
+    nodes in the widest level.
     """
-    head = tail = components = peaks = elapsed = 0
+    head = tail = components = peaks = width = widest = elapsed = 0
     level = -2
     for source in sources:
         if distance[source] >= 0:
@@ -38,6 +39,8 @@ def measure(
             i = np.uint32(queue[np.uint64(head)])
             head += 1
             elapsed = pace(elapsed, 10 * (indptr[i + 1] - indptr[i]))
+            width = width * (distance[i] == level) + 1
+            widest = max(widest, width)
             level, is_peak = distance[i], True
             for entry in range(np.uint32(indptr[i]), np.uint32(indptr[i + 1])):
                 j = np.uint32(indices[entry])
@@ -47,7 +50,7 @@ def measure(
                     tail += 1
                 is_peak &= distance[j] <= level
             peaks += is_peak
-    return components, peaks
+    return components, peaks, widest
 
 
 @kernel

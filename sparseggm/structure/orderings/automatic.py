@@ -4,7 +4,7 @@ Landmarks are the best and the quickest on lattices, and poor elsewhere. Minimum
 thin graphs and networks. Meshes need multilevel separators.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def automatic(graph: Pattern) -> EliminationTree:
     if not _is_regular(graph):
         return cheapest(*_candidates(graph, None))
     dissection = dissect(graph)
-    tree = elimination_tree(graph, dissection.order, "dissection")
+    tree = elimination_tree(graph, dissection.order, "dissection", dissection.parts)
     if _is_lattice(dissection, tree.flops, len(graph.indices)):
         return tree
     return cheapest(tree, *_candidates(graph, tree.flops))
@@ -53,10 +53,11 @@ def automatic(graph: Pattern) -> EliminationTree:
 
 def _is_regular(graph: Pattern) -> bool:
     """Whether most nodes have four neighbours or more, and one degree or one stencil."""
-    census = np.bincount(graph.degrees().clip(0))[4:]  # a flat node has no loop to discount
-    if census.sum() < REGULAR * graph.n:
+    degrees = graph.degrees()
+    if np.count_nonzero(degrees >= 4) < REGULAR * graph.n:
         return False
-    if census.max() >= REGULAR * graph.n:
+    median = np.sort(degrees)[graph.n // 2]  # a degree that most nodes have is the median
+    if np.count_nonzero(degrees == median) >= REGULAR * graph.n:
         return True
     # Observations between a grid's cells vary its degrees, but its entries stay on a few diagonals.
     rows = np.arange(graph.n // 2, min(graph.n // 2 + SAMPLE, graph.n))
@@ -79,25 +80,25 @@ def _candidates(graph: Pattern, landmark_flops: int | None) -> Iterator[Eliminat
     graph, names = subgraph(graph, order)  # neighbours now share the cache
     n, entries = graph.n, len(graph.indices)
 
-    def tree_of(order: Indices, method: str) -> EliminationTree:
-        tree = elimination_tree(graph, order, method)
+    def tree_of(method: str, order: Indices, parts: Sequence[slice] = ()) -> EliminationTree:
+        tree = elimination_tree(graph, order, method, parts)
         return tree._replace(order=names[tree.order])
 
     is_narrow = widest <= costly_cut(entries)
     if greedy_first := is_narrow or n <= SMALL or entries <= SPARSE * n:
-        yield (tree := tree_of(greedy_order(graph, n, by_fill=True), "minimum fill"))
+        yield (tree := tree_of("minimum fill", greedy_order(graph, n, by_fill=True)))
         if is_narrow or tree.flops <= CHEAP * entries:
             return
     if bisection := bisect(graph, n):
         cut = len(bisection.separator)
         if landmark_flops is None and widest <= WIDE_LEVELS * cut:
-            yield (tree := tree_of(dissect(graph).order, "dissection"))
+            yield (tree := tree_of("dissection", *dissect(graph)[:2]))
             landmark_flops = tree.flops
         if landmark_flops is not None and landmark_flops <= NEAR_BOUND * cut**3:
             return
-        yield (tree := tree_of(multilevel_order(graph, bisection), "multilevel dissection"))
+        yield (tree := tree_of("multilevel dissection", *multilevel_order(graph, bisection)))
         # Local hubs hinder coarsening, and with it the separators.
         if tree.flops <= SECOND_OPINION * entries and not find_hubs(graph).any():
             return
     if not greedy_first:
-        yield tree_of(greedy_order(graph, n, by_fill=True), "minimum fill")
+        yield tree_of("minimum fill", greedy_order(graph, n, by_fill=True))

@@ -24,6 +24,7 @@ class Dissection(NamedTuple):
     """An order, with two signs of how well landmarks suit the graph."""
 
     order: Indices
+    parts: list[slice]  # ranges of it that separators keep apart
     blind: float  # the share of nodes in large parts that no coordinate can split
     is_box: bool  # whether all nodes lie on shortest paths between some two landmarks
 
@@ -38,7 +39,7 @@ def dissect(graph: Pattern) -> Dissection:
         spare, histogram = np.empty_like(order[part]), np.zeros(levels, np.int32)
         landmarks.dissect(coordinates, order[part], sizes[part], spare, histogram, smallest)
 
-    sizes[0] = graph.n
+    sizes[0], parts = graph.n, []
     if graph.n <= SHARE:
         split(slice(None), LEAF)
     else:
@@ -46,14 +47,13 @@ def dissect(graph: Pattern) -> Dissection:
             parts = [slice(start, start + sizes[start]) for start in np.flatnonzero(sizes > 0)]
             threads.each(split, parts, repeat(smallest))
     large = max(4 * LEAF, 2 * len(graph.indices) // graph.n)  # a stencil's span is never split
-    return Dissection(order, sizes[sizes > large].sum() / graph.n, is_box)
+    return Dissection(order, parts, sizes[sizes > large].sum() / graph.n, is_box)
 
 
 def breadth_first(graph: Pattern) -> tuple[Indices, int]:
     """Return the nodes in breadth-first order, and the size of the widest level."""
     distance, queue = np.full((2, graph.n), -1, np.int32)
-    landmarks.measure(*graph, _corners_first(graph), distance, queue)
-    return queue, _widest(distance)
+    return queue, landmarks.measure(*graph, _corners_first(graph), distance, queue)[2]
 
 
 def _coordinates(graph: Pattern) -> tuple[Indices, bool]:
@@ -61,13 +61,13 @@ def _coordinates(graph: Pattern) -> tuple[Indices, bool]:
     coordinates, queue = np.empty((SOLID, graph.n), np.int32), np.empty(graph.n, np.int32)
     distance, rows, sources = coordinates[0], 1, _corners_first(graph)
     distance.fill(-1)
-    components, peaks = landmarks.measure(*graph, sources, distance, queue)
+    components, peaks, widest = landmarks.measure(*graph, sources, distance, queue)
     sources = sources[:components]
     component = np.zeros(graph.n, np.int32)
     if components > 1:
         component += np.searchsorted(distance[sources[1:]], distance, side="right")
     nearest = np.full(graph.n, graph.n, np.int32)
-    rounds = FLAT if _widest(distance) ** 2 < FLAT_WIDTH * graph.n else SOLID
+    rounds = FLAT if widest**2 < FLAT_WIDTH * graph.n else SOLID
     for _ in range(1, rounds):
         origin, best = distance[sources], np.full(components, -1.0)
         landmarks.move_landmarks(graph.indptr, distance, component, origin, nearest, best, sources)
@@ -77,7 +77,7 @@ def _coordinates(graph: Pattern) -> tuple[Indices, bool]:
         else:
             distance, rows = coordinates[rows], rows + 1
             distance.fill(-1)
-            _, peaks = landmarks.measure(*graph, sources, distance, queue)
+            _, peaks, _ = landmarks.measure(*graph, sources, distance, queue)
     return coordinates[:rows], rows < rounds
 
 
@@ -86,7 +86,3 @@ def _corners_first(graph: Pattern) -> Indices:
     degree = np.diff(graph.indptr)
     corners = np.flatnonzero(degree == degree.min())
     return np.concatenate([corners, np.arange(graph.n, dtype=np.int32)], dtype=np.int32)
-
-
-def _widest(distance: Indices) -> int:
-    return int(np.bincount(distance).max())

@@ -29,15 +29,25 @@ class _Part(NamedTuple):
     names: Indices  # that graph's nodes, in the whole
     stars: Stars  # that graph's
     nodes: NDArray[np.intp]  # its own, in that graph
-    order: Indices  # its share of the result
+    start: int  # of its range in the order
     cut: int  # the size of the separator that cut it off
 
 
-def multilevel_order(graph: Pattern, bisection: Bisection) -> Indices:
-    """Order a graph without loops, starting from its bisection."""
-    order = np.empty(graph.n, np.int32)
-    threads.drain(_advance, _split(graph, np.arange(graph.n, dtype=np.int32), bisection, order))
-    return order
+def multilevel_order(graph: Pattern, bisection: Bisection) -> tuple[Indices, list[slice]]:
+    """Order a graph without loops from its bisection, and list the ranges left unsplit."""
+    order, leaves = np.empty(graph.n, np.int32), []
+
+    def advance(part: _Part) -> list[_Part]:
+        graph, nodes = subgraph(part.graph, part.nodes, with_halo=True)
+        names, inner = part.names[nodes], len(part.nodes)
+        if bisection := _worthy_bisection(part, graph):
+            return _split(graph, names, bisection, order, part.start)
+        leaves.append(span := slice(part.start, part.start + inner))
+        order[span] = names[greedy_order(graph, inner, by_fill=True)]
+        return []
+
+    threads.drain(advance, _split(graph, np.arange(graph.n, dtype=np.int32), bisection, order, 0))
+    return order, sorted(leaves, key=lambda leaf: leaf.start)
 
 
 def costly_cut(entries: int) -> float:
@@ -45,27 +55,27 @@ def costly_cut(entries: int) -> float:
     return float((COSTLY * entries) ** (1 / 3))
 
 
-def _advance(part: _Part) -> list[_Part]:
-    """Order a part or only its separator, and return what is left to do."""
-    graph, nodes = subgraph(part.graph, part.nodes, with_halo=True)
-    names, inner = part.names[nodes], len(part.nodes)
+def _worthy_bisection(part: _Part, graph: Pattern) -> Bisection | None:
+    """Split a part, given as a graph with its halo, unless a greedy order is as good."""
+    inner = len(part.nodes)
     costly = costly_cut(2 * int(graph.indptr[inner]))  # as judged in the graph it was cut from
     promising = part.cut > costly or part.cut < BOTTLENECK * (2 * inner) ** 0.5
-    promising &= inner > SMALLEST_PART
-    if promising and (bisection := bisect(graph, inner, part.stars.among(part.nodes))):
+    if not promising or inner <= SMALLEST_PART:
+        return None
+    if bisection := bisect(graph, inner, part.stars.among(part.nodes)):
         cut = len(bisection.separator)
         # Two thin cuts in a row mean a strip or a tree, which is best eliminated from its ends.
         if cut == 0 or max(cut, part.cut) > costly:
-            return _split(graph, names, bisection, part.order)
-    part.order[:] = names[greedy_order(graph, inner, by_fill=True)]
-    return []
+            return bisection
+    return None
 
 
-def _split(graph: Pattern, names: Indices, bisection: Bisection, order: Indices) -> list[_Part]:
+def _split(
+    graph: Pattern, names: Indices, bisection: Bisection, order: Indices, start: int
+) -> list[_Part]:
     left, right, separator, stars = bisection
-    first, second, last = np.split(order, [len(left), len(left) + len(right)])
-    last[:] = names[separator]
+    order[start + len(left) + len(right) :][: len(separator)] = names[separator]
     return [
-        _Part(graph, names, stars, left, first, len(separator)),
-        _Part(graph, names, stars, right, second, len(separator)),
+        _Part(graph, names, stars, left, start, len(separator)),
+        _Part(graph, names, stars, right, start + len(left), len(separator)),
     ]
