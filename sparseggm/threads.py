@@ -114,10 +114,6 @@ class TaskGroup:
         self._futures.append(submit(self._run, function, *args))
         return self._futures[-1]
 
-    def first_done(self, jobs: "Iterable[Future[T]]") -> "Future[T]":
-        """Wait until one of these calls has ended, and return it."""
-        return wait(jobs, return_when=FIRST_COMPLETED).done.pop()
-
     def _run(self, function: Callable[..., T], *args: object) -> T:
         _this_thread.group = self
         try:
@@ -138,7 +134,7 @@ def checkpoint() -> None:
 def each(function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
     """Like `map`, on the pool."""
     calls = list(zip(*arguments, strict=False))
-    if count() == 1 or len(calls) == 1:
+    if count() == 1 or len(calls) <= 1:
         return [function(*args) for args in calls]
     with TaskGroup() as group:
         jobs = [group.submit(function, *args) for args in calls]
@@ -146,16 +142,38 @@ def each(function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
 
 
 def drain(function: Callable[[T], list[T]], jobs: list[T]) -> None:
-    """Call a function on each job, on the pool, and likewise on the jobs that it returns."""
+    """Call a function on each job, on the pool, and on the jobs that it returns before all others.
+
+    The threads take their own jobs, since a round trip through the caller leaves a core idle.
+    """
+    stack, unfinished, changed = jobs[::-1], len(jobs), threading.Condition()
+
+    def work() -> None:
+        nonlocal unfinished
+        while True:
+            with changed:
+                while unfinished and not stack:
+                    changed.wait()
+                if not unfinished:
+                    return
+                job = stack.pop()
+            more = function(job)
+            with changed:
+                stack.extend(reversed(more))
+                unfinished += len(more) - 1 if unfinished else 0
+                changed.notify(len(more) if unfinished else sys.maxsize)
+
     if count() == 1:
-        while jobs:
-            jobs = [*jobs[:-1], *function(jobs[-1])]
-        return
+        return work()
     with TaskGroup() as group:
-        running = {group.submit(function, job) for job in jobs}
-        while running:
-            running.remove(done := group.first_done(running))
-            running.update(group.submit(function, job) for job in done.result())
+        try:  # a thread returns only when all is done, or with an error
+            workers = [group.submit(work) for _ in range(count())]
+            for worker in wait(workers, return_when=FIRST_COMPLETED).done:
+                worker.result()
+        finally:
+            with changed:
+                unfinished = 0
+                changed.notify_all()
 
 
 def over_ranges(

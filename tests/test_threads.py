@@ -104,6 +104,23 @@ def test_leaving_a_group_stops_its_calls():
     assert not late.ran
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_draining_runs_the_jobs_that_jobs_make_and_raises_their_errors(count):
+    def divide(job):
+        seen.append(job)
+        if job == failing:
+            raise ZeroDivisionError
+        return [2 * job, 2 * job + 1] if job < 64 else []
+
+    sg.set_threads(count)
+    seen, failing = [], 0
+    threads.drain(divide, [1])
+    assert sorted(seen) == list(range(1, 128))
+    failing = 37
+    with pytest.raises(ZeroDivisionError):
+        threads.drain(divide, [1])
+
+
 def test_answers_do_not_depend_on_the_number_of_threads():
     def answers(count):
         sg.set_threads(count)

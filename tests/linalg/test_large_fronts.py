@@ -36,7 +36,6 @@ def calls(monkeypatch):
     assert dense.MOST_COLUMNS <= threads.LARGEST_THREADED
     sizes = {"CACHED_ENTRIES": -1, "FEW_COLUMNS": 0, "MOST_COLUMNS": 5, "LEAST_DEPTH": 3}
     routines = {"dgemm": dgemm, "dsyrk": dsyrk, "at": lambda flat, offset: flat[offset:]}
-    routines |= {"pace": lambda elapsed, step: 0}
     for name, value in (sizes | routines | {"MOST_PRODUCTS": 1}).items():
         monkeypatch.setattr(dense, name, value)
     return calls

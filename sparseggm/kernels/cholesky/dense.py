@@ -9,7 +9,7 @@ are then in large products, whatever the front's size.
 import numpy as np
 
 from sparseggm.kernels.support.blas import LOWER, PLAIN, TRANSPOSED, dgemm, dsyrk
-from sparseggm.kernels.support.interrupts import pace
+from sparseggm.kernels.support.interrupts import checkpoint
 from sparseggm.kernels.support.jit import subroutine
 from sparseggm.kernels.support.pointers import Pointer, at, check_extent
 from sparseggm.kernels.support.tiles import HAS_AVX512, TILE_COLUMNS, multiply_tiles
@@ -28,13 +28,13 @@ FEW_COLUMNS = 16
 # Tiles take a product in pieces, for their rows of A to stay in the L1 cache, and B in the L2.
 
 TILED_DEPTH, TILED_COLUMNS = 96, 256
-PRODUCTS_PER_TIME = 16  # multiplications in a nanosecond
 
 # A large product goes to BLAS in pieces. Threaded dsyrk crashes on too many columns (see
 # `threads.LARGEST_THREADED`), and Ctrl-C has to wait for the end of a call.
 MOST_COLUMNS = 2048
 MOST_PRODUCTS = 2**32  # multiplications in one call...
 LEAST_DEPTH = 256  # ...unless its sums would then be too short to run at full speed
+LONG_RUN = 2**27  # multiplications that are worth a checkpoint
 
 
 @subroutine
@@ -45,7 +45,7 @@ def _subtract_product(
     """Subtract A·B from the m × n matrix C, in one of the forms above."""
     down, across = (ldb, 1) if form >= TRANSPOSE else (1, ldb)
     by_blas = (threaded or not HAS_AVX512) and m * k > CACHED_ENTRIES and n > FEW_COLUMNS
-    j = elapsed = 0
+    j = products = 0
     while j < n:
         width = min(MOST_COLUMNS if by_blas else TILED_COLUMNS, n - j)
         top = j if form == GRAM else 0
@@ -62,7 +62,10 @@ def _subtract_product(
                 multiply_tiles(
                     rows, width, terms, -1.0, a, lda, b, down, across, keep, c, ldc, form == GRAM
                 )
-            elapsed = pace(elapsed, rows * width * terms // PRODUCTS_PER_TIME)
+            products += rows * width * terms
+            if products > LONG_RUN:
+                products = 0
+                checkpoint()
             t += depth
         j += width
 

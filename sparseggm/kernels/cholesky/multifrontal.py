@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.cholesky.dense import PRODUCTS_PER_TIME, backward, eliminate, forward, invert
+from sparseggm.kernels.cholesky.dense import backward, eliminate, forward, invert
 from sparseggm.kernels.support.arrays import Indices, Offsets, Table, Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel, subroutine
@@ -17,7 +17,7 @@ from sparseggm.kernels.support.pointers import Pointer, at
 
 UPDATES, VECTORS, INVERSES = range(3)  # what a pass keeps for each live front
 WHOLE_BLOCK = 64  # up to this size, zeroing a square is quicker than zeroing its triangle
-ENTRY_TIME = 4  # nanoseconds to write a new entry
+ENTRY_TIME, PRODUCTS_PER_TIME = 4, 16  # nanoseconds to write a new entry; multiplications in one
 
 
 class Space(NamedTuple):

@@ -4,8 +4,8 @@ Low in the tree the subtrees run side by side, and near the root the threads sha
 tree and node parallelism of Duff, "Parallel implementation of multifrontal schemes" (1986).
 """
 
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import nullcontext
 from typing import Any, Protocol, cast
 
@@ -133,17 +133,17 @@ def _run_together(
     run: Callable[[int], None], subtrees: Sequence[Subtree], indices: list[int], upward: bool
 ) -> None:
     """Run these subtrees on the pool, each as soon as its blocks have been sent."""
-    senders = {i: set(subtrees[i].children if upward else [subtrees[i].parent]) for i in indices}
-    unfinished = set(indices)
-    running: dict[Future[None], int] = {}
-    with threads.TaskGroup() as group:
-        while unfinished:
-            ready = [i for i in senders if senders[i].isdisjoint(unfinished)]
-            if not upward:  # depth first, so that few blocks wait in memory
-                ready = sorted(ready, reverse=True)[: threads.count() - len(running)]
-            for index in ready:
-                del senders[index]
-                running[group.submit(run, index)] = index
-            done = group.first_done(running)
-            done.result()
-            unfinished.remove(running.pop(done))
+    members, lock = set(indices), threading.Lock()
+    neighbours = {i: ({subtrees[i].parent}, set(subtrees[i].children)) for i in indices}
+    awaited = {i: members & neighbours[i][upward] for i in indices}
+
+    def advance(index: int) -> list[int]:
+        run(index)
+        readers = members & neighbours[index][not upward]
+        with lock:
+            for reader in readers:
+                awaited[reader].remove(index)
+            return sorted((reader for reader in readers if not awaited[reader]), reverse=True)
+
+    if indices:  # depth first, so that few blocks wait in memory
+        threads.drain(advance, [index for index in indices if not awaited[index]])
