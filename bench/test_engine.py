@@ -15,10 +15,10 @@ from bench import inputs, peers
 from sparseggm.memory import format_bytes
 
 INPUTS = {
-    "grid 1000²": lambda: inputs.grid_matrix((1000, 1000)),
-    "squared Laplacian 500²": lambda: inputs.grid_matrix((500, 500), order=2),
-    "cube 50³": lambda: inputs.grid_matrix((50, 50, 50)),
-    "Delaunay 500,000": lambda: inputs.mesh_matrix(500_000),
+    "grid 830 × 1170": lambda: inputs.grid_matrix((830, 1170)),
+    "squared Laplacian 430 × 570": lambda: inputs.grid_matrix((430, 570), order=2),
+    "cube 37 × 41 × 44": lambda: inputs.grid_matrix((37, 41, 44)),
+    "Delaunay 430,000": lambda: inputs.mesh_matrix(430_000),
 }
 
 
@@ -99,7 +99,7 @@ THEIRS = "from sksparse.cholmod import cholesky; cholesky(sp.csc_matrix(J), orde
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_peak_memory(report, tmp_path):
-    sp.save_npz(tmp_path / "J.npz", matrix("grid 1000²"), compressed=False)
+    sp.save_npz(tmp_path / "J.npz", inputs.grid_matrix((1000, 1000)), compressed=False)
 
     def peaks(job):
         command = [sys.executable, "-c", PEAK.format(job=job), tmp_path / "J.npz"]
