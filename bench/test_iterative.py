@@ -49,14 +49,18 @@ def check(results, J, h):
 
 
 @pytest.mark.parametrize(
-    "side, share, order", [(200, 0.3, 1), (200, 0.001, 1), (70, 0.01, 2), (22, 0.01, 1)]
+    "side, share, order", [(200, 0.3, 1), (200, 0.001, 1), (80, 0.01, 2), (30, 0.3, 1)]
 )
 def test_cube(race, side, share, order):
     J, h = observed_cube(side, share, order)
     results = race(
         f"Mean, grid {side}³ of order {order}, {100 * share:g}% observed",
         ours=lambda: mean(J, h),
-        peers={"SciPy's CG": jacobi(J, h), "pyamg": multigrid(J, h, "smoothed_aggregation_solver")},
+        peers={
+            "SciPy's CG": jacobi(J, h),
+            "pyamg by aggregation": multigrid(J, h, "smoothed_aggregation_solver"),
+            "classical pyamg": multigrid(J, h, "ruge_stuben_solver"),
+        },
         rounds=2,
     )
     check(results, J, h)
