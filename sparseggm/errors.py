@@ -91,6 +91,10 @@ class ConvergenceError(RuntimeError):
         self.parameters, self.log_evidence = dict(parameters or {}), log_evidence
 
 
+class NoFactorError(NotImplementedError):
+    """A query needs the factor that the iterative backend does without."""
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

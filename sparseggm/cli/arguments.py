@@ -58,7 +58,7 @@ def parser() -> Parser:
     estimates = marginals.add_argument_group(
         "with --backend iterative, variances are estimated, and have a column of standard errors"
     )
-    estimates.add_argument("--samples", type=_natural, default=100, help="default: 100")
+    estimates.add_argument("--samples", type=_natural, help="default: 100")
     estimates.add_argument("--seed", type=_natural, help="makes the estimates repeatable")
 
     summary = "test whether S separates A from B: exit 0 if so, 1 if not, 2 on error"

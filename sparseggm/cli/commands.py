@@ -72,6 +72,8 @@ def info(model: Model, options: Namespace, progress: Progress) -> None:
 def marginals(model: Model, options: Namespace, progress: Progress) -> None:
     from sparseggm.io.results import write_header, write_rows
 
+    if options.backend != "iterative" and (options.samples, options.seed) != (None, None):
+        raise ValueError("--samples and --seed are for --backend iterative alone.")
     model = posterior(model, options)
     progress.stage("computing means")
     columns = {"mean": model.mean()}
@@ -79,7 +81,8 @@ def marginals(model: Model, options: Namespace, progress: Progress) -> None:
     if options.backend != "iterative":
         columns["variance"] = model.variance()
     elif isinstance(model, sg.GraphicalModel | sg.ConstrainedModel):
-        estimates = model.estimate_variance(samples=options.samples, rng=options.seed)
+        samples = 100 if options.samples is None else options.samples
+        estimates = model.estimate_variance(samples=samples, rng=options.seed)
         columns["variance"], columns["variance_standard_error"] = estimates
     else:  # the other forms need no factor
         columns |= {"variance": model.variance(), "variance_standard_error": np.zeros(len(model))}

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from sparseggm.errors import NoFactorError
 from sparseggm.labels import Labels
 from sparseggm.labels.arrays import complement
 from sparseggm.lazy import Lazy
@@ -31,7 +32,7 @@ class Law(Lazy, ABC):
 
     def variance_of(self, indices: Indices) -> Values:
         """Return some variances. All are found and kept, unless only solves are possible."""
-        with suppress(MemoryError, NotImplementedError):
+        with suppress(MemoryError, NoFactorError):
             return self.variance()[indices]
         return self.quadratic_forms(selection(indices, len(self)))
 

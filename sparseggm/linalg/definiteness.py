@@ -23,7 +23,7 @@ WEAK = 1e5
 # A singular matrix stretches a random vector less than this about once in 1e7.
 CLEAR = 1e7
 
-REMEDIES = (
+_REMEDIES = (
     "An improper prior needs its null_space, and then data or constraints. If the model is proper, "
     "its variances span more digits than a J can hold: observe that part, or ask the GaussianDAG "
     "or StateSpaceModel that it came from."
@@ -57,7 +57,7 @@ class Weakest(NamedTuple):
         if self.is_singular:
             raise NotPositiveDefiniteError(
                 "J is not positive definite: it is numerically singular, with a flat direction at "
-                f"node {node!r}. {REMEDIES}",
+                f"node {node!r}. {_REMEDIES}",
                 node,
             )
         warn_if_inaccurate(EPS / self.eigenvalue, node)
@@ -73,9 +73,25 @@ def pivot_failure(error: PivotError, matrix: Symmetric, label: Label) -> NotPosi
         else f"J[{node!r}, {node!r}] = {own} is not positive"
     )
     return NotPositiveDefiniteError(
-        f"J is not positive definite: {cause}. Check the values around that node. {REMEDIES}",
+        f"J is not positive definite: {cause}. Check the values around that node. {_REMEDIES}",
         node,
     )
+
+
+def not_positive_along(node: Hashable) -> NotPositiveDefiniteError:
+    """Return the error for a direction with xᵀJx ≤ 0, which is largest at this node."""
+    return NotPositiveDefiniteError(
+        "J is not positive definite: it is indefinite or singular along a direction through "
+        f"node {node!r}. Check the values around that node. {_REMEDIES}",
+        node,
+    )
+
+
+def rayleigh_quotient(matrix: Symmetric, x: Values) -> Weakest:
+    """Bound the least eigenvalue from above by a solution x, which leans toward its eigenvector."""
+    shares = x**2 * matrix.diagonal()
+    energy, round_off = x @ (matrix.to_scipy() @ x), entry_round_off(matrix) @ x**2
+    return Weakest(energy / shares.sum(), round_off / shares.sum(), int(shares.argmax()))
 
 
 def least_eigenvalue(matrix: Symmetric, L: CholeskyFactor) -> Weakest:

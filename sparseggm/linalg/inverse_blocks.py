@@ -19,7 +19,7 @@ def inverse_entries(precision: Precision, i: Indices, j: Indices) -> Values | No
     A pair that is no edge, as the x and y of a pose often are not, becomes a stored zero of J. That
     is worth a factor of its own if this costs less than a pass over J for each pair.
     """
-    if len(i) <= FEW or not precision.structure.is_plain or precision.backend == "iterative":
+    if len(i) <= FEW or not precision.structure.is_plain or not precision.has_factor:
         return None
     with suppress(MemoryError):
         wanted = sp.csc_array((np.ones(len(i), np.bool_), (i, j)), (precision.J.n,) * 2)

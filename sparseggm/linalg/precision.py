@@ -73,6 +73,11 @@ class Precision(Lazy):
         """Return the precision of a matrix whose terms are not known."""
         return cls(J, structure, assembled_terms(J, structure), label, backend)
 
+    @property
+    def has_factor(self) -> bool:
+        """Whether the backend may factorise J, or the matrices that give its determinant."""
+        return self.backend != "iterative"
+
     @once
     def matrix(self) -> Symmetric:
         """J + GᵀR⁻¹G, which no query needs unless it is about the matrix itself."""
@@ -95,7 +100,7 @@ class Precision(Lazy):
             # Least squares: if J has a factor, the data have left nothing flat.
             with suppress(NotPositiveDefiniteError):
                 solver = solver_for(self.system(none := Basis.empty(self.J.n)))
-                if solver.condition < CLEARLY_INDEPENDENT:
+                if solver.measure_condition() < CLEARLY_INDEPENDENT:
                     preset(structure, "sparse_null_space", none)
                     return solver
         if structure.is_improper:
@@ -113,7 +118,7 @@ class Precision(Lazy):
     @once
     def logdet(self) -> float:
         """The log of the product of the nonzero eigenvalues, on the surface."""
-        if self.determinant is not None and self.backend != "iterative":  # parts need factors too
+        if self.determinant is not None and self.has_factor:
             with suppress(NotPositiveDefiniteError):  # our own factor names the node in our labels
                 constant, parts = self.determinant
                 return constant + sum(count * part.prior_logdet for count, part in parts)
@@ -124,7 +129,7 @@ class Precision(Lazy):
         """The same, with no factorisation if a recent prior differed only in its blocks' scales."""
         from sparseggm.linalg.rescaling import rescaled_logdet
 
-        if self.determinant is not None or len(self.noise) or self.backend == "iterative":
+        if self.determinant is not None or len(self.noise) or not self.has_factor:
             return self.logdet
         return rescaled_logdet(self.J, self.structure, lambda: self.solver)
 
@@ -205,7 +210,7 @@ class Precision(Lazy):
     def factors(self) -> tuple[sp.csr_array, sp.csr_array]:
         """Return one D and W such that J + GᵀR⁻¹G = DᵀWD."""
         rows = Terms.of(self.J.n, Gram(Factors, self.structure.G, 1 / self.noise))
-        return Terms(self.terms.parts + rows.parts, self.terms.diagonal).factors(self.J.n)
+        return Terms(rows.parts + self.terms.all_parts(self.J.n)).stacked(self.J.n)[:2]
 
     def edge_squares(self) -> tuple[Rows, Values]:
         """Return B and w such that J + GᵀR⁻¹G = Bᵀ diag(w) B, with a row per edge and node."""

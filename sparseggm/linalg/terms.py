@@ -87,9 +87,9 @@ class Term(NamedTuple):
 
     def add_product(self, X: Values, affine: bool, out: Values) -> None:
         """Add DᵀWr to `out`, at the model's nodes."""
-        self.add_pull(self.gram.factors.weigh(self.residuals(X, affine)), out)
+        self.add_transposed(self.gram.factors.weigh(self.residuals(X, affine)), out)
 
-    def add_pull(self, pull: Values, out: Values) -> None:
+    def add_transposed(self, pull: Values, out: Values) -> None:
         """Add Dᵀ·pull to `out`, at the model's nodes."""
         pull = pull if (D := self.gram.factors.D) is None else D.T @ pull
         out[self.nodes] += pull if self.columns is None else pull[self.columns]
@@ -220,17 +220,19 @@ class Terms(NamedTuple):
 
     def substituted(self, Z: Rows) -> Terms:
         """Return the terms of ZᵀJZ."""
+        n, count = Z.shape
 
-        def factors() -> Factors:
-            D, W = self.factors(Z.shape[0])
-            return Factors(D @ sparse(Z), W)
+        def factors(part: Term) -> Factors:
+            D = Terms((part,)).stacked(n)[0]
+            return Factors(D @ sparse(Z), part.gram.factors.W)
 
-        return Terms.of(Z.shape[1], Gram(factors))
+        return Terms.of(count, *[Gram(factors, part) for part in self.all_parts(n)])
 
-    def factors(self, n: int) -> tuple[sp.csr_array, sp.csr_array]:
-        """Return one D and W such that J = DᵀWD."""
-        own = () if self.diagonal is None else Terms.of(n, Gram(Factors, None, self.diagonal)).parts
-        return Terms(self.parts + own).stacked(n)[:2]
+    def all_parts(self, n: int) -> tuple[Term, ...]:
+        """Return the parts, and the diagonal as one more."""
+        if self.diagonal is None:
+            return self.parts
+        return (*self.parts, Term(Gram(Factors, None, self.diagonal), slice(0, n)))
 
     def stacked(self, n: int) -> tuple[sp.csr_array, sp.csr_array, Values]:
         """Return one D, W and y for all the parts, over the model's n nodes."""

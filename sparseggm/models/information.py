@@ -27,6 +27,7 @@ from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import sparse
 from sparseggm.linalg.matrix import Symmetric, checked, stored_zeros
 from sparseggm.linalg.precision import Determinant, Precision
+from sparseggm.linalg.scalars import whole
 from sparseggm.linalg.structure import Structure
 from sparseggm.linalg.terms import Terms
 from sparseggm.models.distribution import Distribution, wrap
@@ -392,7 +393,7 @@ class InformationModel(Distribution):
         Parameters
         ----------
         backend : {"native", "cholmod", "iterative"} or DaskBackend
-            "iterative" never factorises J. It gives means, samples, and the variances and
+            "iterative" needs no factor of J. It gives means, samples, and the variances and
             covariances of a few nodes or rows, by solves to a relative residual of 1e-10.
 
         Returns
@@ -449,9 +450,7 @@ class InformationModel(Distribution):
         >>> model.to_array(variance)[12, 12, 12].round(2)
         np.float64(0.17)
         """
-        if not isinstance(samples, int | np.integer) or samples < 2:
-            raise ValueError(f"samples must be a whole number from 2, not {samples!r}.")
-        return self._law.estimate_variance(int(samples), np.random.default_rng(rng))
+        return self._law.estimate_variance(whole(samples, "samples", 2), np.random.default_rng(rng))
 
     def edge_covariance(self) -> sp.csc_array:
         """Return the covariances on J's pattern and the diagonal: the gradient of `logdet`.

@@ -1,6 +1,7 @@
 """The iterative backend, against the direct engine and dense algebra."""
 
 import pickle
+import tracemalloc
 
 import networkx as nx
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparseggm as sg
-from sparseggm.linalg.iterative import conjugate_gradients, multigrid, rao_blackwell
+from sparseggm.linalg.iterative import multigrid, operator, rao_blackwell, refinement
 from sparseggm.linalg.solvers import iterative
 
 
@@ -23,9 +24,9 @@ def many_levels(monkeypatch):
     monkeypatch.setattr(rao_blackwell, "HALO", 600)
 
 
-def observed(prior, share=0.03, noise_variance=1.0, level=0.0):
+def observed(prior, share=0.03, noise_variance=1.0):
     rng = np.random.default_rng(0)
-    y = np.where(rng.random(len(prior)) < share, level + rng.standard_normal(len(prior)), np.nan)
+    y = np.where(rng.random(len(prior)) < share, rng.standard_normal(len(prior)), np.nan)
     return prior.observe(y, noise_variance=noise_variance)
 
 
@@ -104,13 +105,13 @@ def test_moments(pair):
 
 
 def test_samples_are_white_under_the_true_covariance(pair):
+    """The leading axes, which the data's noise drives, are tested apart from the many others."""
     direct, model = pair
-    variances, axes = np.linalg.eigh(
-        direct.covariance(direct.nodes) / np.outer(*[unit(direct)] * 2)
-    )
-    kept, draws = variances > 1e-9, (model.sample(20, rng=0) - direct.mean()) / unit(direct)
+    scale = unit(direct)
+    variances, axes = np.linalg.eigh(direct.covariance(direct.nodes) / np.outer(scale, scale))
+    kept, draws = variances > 1e-9, (model.sample(60, rng=0) - direct.mean()) / scale
     white = draws @ axes[:, kept] / np.sqrt(variances[kept])
-    for part in np.array_split(white, 2, axis=1):
+    for part in np.split(white, [-50, -3], axis=1):
         assert abs(np.mean(part**2) - 1) < 4 * np.sqrt(2 / part.size)
     assert np.abs(draws @ axes[:, ~kept]).max(initial=0) < 1e-4
 
@@ -138,9 +139,10 @@ def test_estimates_are_unbiased_and_their_errors_honest():
 @pytest.mark.slow
 def test_a_cube_s_variances_to_a_percent(monkeypatch):
     monkeypatch.undo()
-    direct = observed(sg.grid((32, 32, 32)), 0.01)
-    variance, _ = direct.with_backend("iterative").estimate_variance(rng=0)
+    direct = observed(sg.grid((32, 32, 32)), 0.1)
+    variance, error = direct.with_backend("iterative").estimate_variance(rng=0)
     assert np.median(np.abs(variance / direct.variance() - 1)) < 0.01
+    assert 0.9 < np.mean(np.abs(variance - direct.variance()) <= 2 * error) < 0.98
 
 
 @given(st.integers(0, 2**32), st.integers(1, 150), st.floats(0, 5))
@@ -165,15 +167,29 @@ def test_extreme_scales(scale):
         assert_allclose(mean * (J[0, 0] / direct.J[0, 0] / scale), direct.mean(), atol=1e-8)
 
 
+def test_the_largest_numbers():
+    assert sg.GraphicalModel(np.eye(2), [1e308, 1], backend="iterative").mean()[0] == 1e308
+
+
+def test_a_hub_does_not_copy_the_samples():
+    model = sg.car(nx.star_graph(20_000), rho=0.5)
+    model.estimate_variance(samples=2)
+    tracemalloc.start()
+    model.estimate_variance(samples=2000, rng=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.2 * 4 * 2000 * len(model)
+
+
 def test_multigrid_takes_few_steps_however_sparse_the_data(monkeypatch):
-    monkeypatch.setattr(iterative, "MULTIGRID_PACE", iterative.Pace(1e3, 12))
+    monkeypatch.setattr(refinement, "MULTIGRID_PACE", refinement.Pace(1e3, 12))
     model = sg.grid((200, 200)).observe({(0, 0): 1.0, (199, 199): -1.0}, noise_variance=1)
     assert_allclose(model.with_backend("iterative").mean(), model.mean(), atol=1e-8)
 
 
 @pytest.mark.parametrize("constant", ["SHARE", "LEAST_ENTRIES"])
 def test_threads_share_rows_or_solves(monkeypatch, constant):
-    monkeypatch.setattr(conjugate_gradients if constant == "SHARE" else iterative, constant, 1000)
+    monkeypatch.setattr(operator if constant == "SHARE" else iterative, constant, 1000)
     direct = MODELS["cube"]()
     nodes = list(direct.nodes)[::100]
     assert_allclose(direct.with_backend("iterative").covariance(nodes), direct.covariance(nodes))
@@ -253,6 +269,8 @@ def test_a_matrix_that_is_not_positive_definite(name):
     with pytest.raises(sg.NotPositiveDefiniteError) as caught:
         sg.GraphicalModel(J, h, nodes=nodes, backend="iterative").mean()
     assert caught.value.node in nodes
+    with pytest.raises(sg.NotPositiveDefiniteError):
+        sg.GraphicalModel(J, backend="iterative").sample()
 
 
 def test_flat_directions_are_refused():
@@ -267,7 +285,7 @@ def test_flat_directions_are_refused():
 
 
 def test_a_stalled_solve_gives_its_residual(monkeypatch):
-    monkeypatch.setattr(iterative, "MULTIGRID_PACE", iterative.Pace(100, 5))
+    monkeypatch.setattr(refinement, "MULTIGRID_PACE", refinement.Pace(100, 5))
     with pytest.raises(sg.ConvergenceError, match=r"stalled at a relative residual of \d\.\de-0\d"):
         MODELS["order 2"]().with_backend("iterative").mean()
 
@@ -287,9 +305,8 @@ def test_bad_arguments():
         sg.iid(2).with_backend("cg")
     with pytest.raises(ValueError, match="makes no factor"):
         sg.linalg.cholesky([[1.0]], backend="iterative")
-    for samples in 1, 2.5:
-        with pytest.raises(ValueError, match="samples must be a whole number"):
-            sg.iid(2).estimate_variance(samples=samples)
+    with pytest.raises(ValueError, match="samples must be at least 2"):
+        sg.iid(2).estimate_variance(samples=1)
     with pytest.raises(MemoryError, match="1,000,000,000,000 samples"):
         sg.iid(2).estimate_variance(samples=10**12)
 

@@ -1,7 +1,7 @@
 """Merge nodes that move together, for a coarser level of multigrid.
 
-A node follows each neighbour whose pull, −Jᵢⱼ, is near its strongest. The relation is one-sided, so
-a hub gathers its leaves, but a weak node does not glue two stiff ones together.
+A node depends strongly on each neighbour whose −Jᵢⱼ is near its largest. The relation is one-sided,
+so a hub gathers its leaves, but a weak node does not glue two stiff ones together.
 """
 
 from sparseggm.kernels.support.arrays import Indices, Values
@@ -14,11 +14,11 @@ DOMINANT = 5  # smoothing alone solves for a node whose diagonal outweighs its r
 
 
 @kernel
-def measure_pulls(
-    indptr: Indices, indices: Indices, data: Values, least: Values, aggregates: Indices,
+def find_thresholds(
+    indptr: Indices, indices: Indices, data: Values, thresholds: Values, aggregates: Indices,
     start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Find the `least` pull that each node follows, and leave out those that follow nothing."""
+    """Find each node's threshold for a strong connection, and leave out those that have none."""
     for i in range(start, stop):
         own = others = strongest = 0.0
         for k in range(indptr[i], indptr[i + 1]):
@@ -26,31 +26,31 @@ def measure_pulls(
                 own = data[k]
             else:
                 others, strongest = others + abs(data[k]), max(strongest, -data[k])
-        least[i] = STRONG * strongest
+        thresholds[i] = STRONG * strongest
         aggregates[i] = FREE if strongest > 0 and own < DOMINANT * others else LEFT_OUT
 
 
 @kernel
-def gather_followers(
-    indptr: Indices, indices: Indices, data: Values, least: Values, aggregates: Indices
+def gather_dependents(
+    indptr: Indices, indices: Indices, data: Values, thresholds: Values, aggregates: Indices
 ) -> int:
-    """Make an aggregate of each node and its followers, if all are free. Return their number."""
+    """Make an aggregate of each node and its dependents, if all are free. Return their number."""
     count = elapsed = 0
     for i in range(len(aggregates)):
         elapsed = pace(elapsed, 4 * (indptr[i + 1] - indptr[i]))
         if aggregates[i] != FREE:
             continue
-        followers = 0
+        dependents = 0
         for k in range(indptr[i], indptr[i + 1]):
             j = indices[k]
-            if aggregates[j] != LEFT_OUT and -data[k] >= least[j]:
+            if aggregates[j] != LEFT_OUT and -data[k] >= thresholds[j]:
                 if aggregates[j] != FREE:
-                    followers = 0
+                    dependents = 0
                     break
-                followers += 1
-        if followers:
+                dependents += 1
+        if dependents:
             for k in range(indptr[i], indptr[i + 1]):
-                if aggregates[indices[k]] == FREE and -data[k] >= least[indices[k]]:
+                if aggregates[indices[k]] == FREE and -data[k] >= thresholds[indices[k]]:
                     aggregates[indices[k]] = count
             aggregates[i] = count
             count += 1
@@ -59,10 +59,10 @@ def gather_followers(
 
 @kernel
 def attach_the_rest(
-    indptr: Indices, indices: Indices, data: Values, least: Values, gathered: Indices,
+    indptr: Indices, indices: Indices, data: Values, thresholds: Values, gathered: Indices,
     aggregates: Indices, count: int,
 ) -> int:  # fmt: skip
-    """Put each free node with one that it follows, and return the new number of aggregates.
+    """Put each free node with one that it depends on, and return the new number of aggregates.
 
     Those `gathered` before go first, which keeps the aggregates compact.
     """
@@ -74,10 +74,10 @@ def attach_the_rest(
         leader, best = -1, 0.0
         for k in range(indptr[i], indptr[i + 1]):
             j = indices[k]
-            if aggregates[j] != LEFT_OUT and -data[k] >= least[i]:
-                pull = -data[k] * (1.0 if gathered[j] >= 0 else STRONG / 2)
-                if pull > best:
-                    leader, best = j, pull
+            if aggregates[j] != LEFT_OUT and -data[k] >= thresholds[i]:
+                strength = -data[k] * (1.0 if gathered[j] >= 0 else STRONG / 2)
+                if strength > best:
+                    leader, best = j, strength
         if leader >= 0:
             if aggregates[leader] == FREE:
                 aggregates[leader] = count

@@ -1,6 +1,6 @@
 """Cut a graph into compact cores, and surround each with a halo.
 
-A node's cost is its number of entries, so hubs cannot make a block slow.
+A node's cost is its number of entries, which bounds the work for a block even among hubs.
 """
 
 from sparseggm.kernels.support.arrays import Indices

@@ -35,7 +35,7 @@ def multiply(
 
 
 @kernel
-def multiply_sizes(
+def abs_product(
     indptr: Indices, indices: Indices, data: Values, x: Values, out: Values, start: int, stop: int
 ) -> None:
     """Set out = |J||x|."""
@@ -59,27 +59,27 @@ def residual(
 
 @kernel
 def advance(
-    step: float, p: Values, q: Values, x: Values, r: Values, weights: Values, z: Values,
+    alpha: float, p: Values, q: Values, x: Values, r: Values, weights: Values, z: Values,
     start: int, stop: int,
 ) -> tuple[float, float]:  # fmt: skip
     """Move x along p, and r along q = Jp. Set z = weights ∘ r, and return rᵀz and qᵀz."""
     ps, qs, xs, rs, ws, zs = at(p, 0), at(q, 0), at(x, 0), at(r, 0), at(weights, 0), at(z, 0)
     rz = qz = 0.0
     for i in range(start, stop):
-        left = rs[i] - step * qs[i]
+        left = rs[i] - alpha * qs[i]
         scaled = ws[i] * left
         rz, qz = rz + left * scaled, qz + qs[i] * scaled
-        xs[i] += step * ps[i]
+        xs[i] += alpha * ps[i]
         rs[i], zs[i] = left, scaled
     return rz, qz
 
 
 @kernel
-def redirect(z: Values, share: float, p: Values, start: int, stop: int) -> None:
-    """Set p = z + share·p."""
+def update_direction(z: Values, beta: float, p: Values, start: int, stop: int) -> None:
+    """Set p = z + beta·p."""
     zs, ps = at(z, 0), at(p, 0)
     for i in range(start, stop):
-        ps[i] = zs[i] + share * ps[i]
+        ps[i] = zs[i] + beta * ps[i]
 
 
 @kernel

@@ -1,91 +1,90 @@
-"""Algebraic multigrid by plain aggregation, with two conjugate gradient steps on each level.
+"""Algebraic multigrid by plain aggregation, in a K-cycle: two CG steps on each coarse level.
 
-Unlike smoothed aggregation it never adds entries, whatever the graph, and is quick to set up.
+Unlike smoothed aggregation it never adds entries, whatever the graph, and is quick to set up. It
+assumes that the weak directions are nearly constant on neighbours, as they are in common units.
 Notay and Vassilevski, "Recursive Krylov-based multigrid cycles" (2008).
 """
+
+from collections.abc import Generator
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
 from sparseggm.kernels.iterative import aggregation, krylov
-from sparseggm.linalg.analysis import Analysis
-from sparseggm.linalg.arrays import Indices, Values, for_kernels
-from sparseggm.linalg.iterative.conjugate_gradients import Jacobi
-from sparseggm.linalg.matrix import Label, Symmetric
-from sparseggm.linalg.solvers.cholesky import Cholesky
+from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.iterative.conjugate_gradients import flexible_cg
+from sparseggm.linalg.iterative.operator import Operator
+from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.solvers.cholesky import Cholesky, checked_cholesky
+from sparseggm.linalg.updates import pattern_of
 
 COARSEST = 2000  # so many nodes are quick to factorise, even if their factor is full
-DAMPING = 1.6  # any factor under 2 converges
+RELAXATION = 1.6  # any factor under 2 converges
 ENOUGH = 0.25  # a first step that shrinks the residual so far needs no second
 
 
-class Multigrid(Jacobi):
-    """J, preconditioned by a damped Jacobi step on each side of a solve on its aggregates."""
+class Multigrid:
+    """A preconditioner: a Jacobi step on each side of a rough solve on J's aggregates."""
 
-    def __init__(self, J: Symmetric, label: Label) -> None:
-        memory.require(16 * len(J.data) + 80 * J.n, "Multigrid")
-        super().__init__(J, label)
-        self.weights = self._smoother()
-        self._aggregates, count = self._aggregate()
+    def __init__(self, A: Operator) -> None:
+        memory.require(16 * len(A.J.data) + 80 * A.J.n, "Multigrid")
+        self._A, self._weights = A, _smoother(A)
+        self._aggregates, count = _aggregate(A)
         nodes = np.flatnonzero(self._aggregates >= 0).astype(np.int32)
-        sums = sp.csr_array((np.ones(len(nodes)), (self._aggregates[nodes], nodes)), (count, J.n))
-        firsts, members = self._members = [
-            for_kernels(a, np.int32) for a in (sums.indptr, sums.indices)
-        ]
-        self._coarse = _level(_galerkin(J, sums), lambda k: label(int(members[firsts[k]])))
+        entries = np.ones(len(nodes)), (self._aggregates[nodes], nodes)
+        restriction = sp.csr_array(entries, (count, A.J.n))
+        self._members = firsts, members = pattern_of(restriction)
+        J, label = _galerkin(A.J, restriction), lambda k: A.label(int(members[firsts[k]]))
+        self._coarse = (
+            Multigrid(Operator(J, label)) if J.n > COARSEST else checked_cholesky(J, label)
+        )
+        self._can_step_twice = 2 * len(J.data) <= len(A.J.data)  # else work grows with each level
 
-    def improve(
-        self, r: Values, z: Values, q: Values, spare: Values, rz: float, qz: float
-    ) -> tuple[Values, float, float]:
-        coarse = np.empty(self._coarse.J.n)
-        self.over_rows(krylov.residual, *self.J, z, r, spare)
-        threads.over_ranges(krylov.restrict, len(coarse), *self._members, spare, coarse)
-        self.over_rows(krylov.prolong, self._aggregates, self._correction(coarse), z)
-        return spare, *self.summed(krylov.smooth, *self.J, z, r, self.weights, q, spare)
+    def iterate(self, x: Values, r: Values) -> Generator[float, None, None]:
+        return flexible_cg(self._A, x, r, self._weights, self._cycle)
 
-    def _correction(self, r: Values) -> Values:
-        """Solve roughly on the coarse level. A second step must not make it cost more than ours."""
+    def _cycle(self, r: Values, z: Values, q: Values, out: Values) -> tuple[float, float]:
+        A, coarse = self._A, np.empty(self._members.n)
+        A.residual(z, r, out)
+        threads.over_ranges(krylov.restrict, len(coarse), *self._members, out, coarse)
+        A.over_rows(krylov.prolong, self._aggregates, self._coarse_correction(coarse), z)
+        return A.summed(krylov.smooth, *A.J, z, r, self._weights, q, out)
+
+    def _coarse_correction(self, r: Values) -> Values:
         if isinstance(self._coarse, Cholesky):
             return self._coarse.solve(r)
-        steps = self._coarse.iterate(x := np.zeros(len(r)), r)
-        is_small = 2 * len(self._coarse.J.data) <= len(self.J.data)
-        if (before := next(steps)) and next(steps) > ENOUGH * before and is_small:
-            next(steps)
+        norms = self._coarse.iterate(x := np.zeros(len(r)), r)
+        if (before := next(norms)) and next(norms) > ENOUGH * before and self._can_step_twice:
+            next(norms)
         return x
 
-    def _smoother(self) -> Values:
-        """Return Jacobi weights that are sure to converge, and do not depend on the nodes' units.
 
-        By Gershgorin's theorem J ⪯ diag(|J|v / v) for any positive v. Power steps make that tight.
-        """
-        v = np.sqrt(self.weights)
-        for _ in range(2):
-            v = self.weights * self.sizes(v)
-        return DAMPING * v / self.sizes(v)
+def _smoother(A: Operator) -> Values:
+    """Return Jacobi weights that are sure to converge, and do not depend on the nodes' units.
 
-    def _aggregate(self) -> tuple[Indices, int]:
-        """Return each node's aggregate, negative if none, and their number. None has one member."""
-        least, aggregates = np.empty(self.J.n), np.empty(self.J.n, np.int32)
-        self.over_rows(aggregation.measure_pulls, *self.J, least, aggregates)
-        count = aggregation.gather_followers(*self.J, least, aggregates)
-        count = aggregation.attach_the_rest(*self.J, least, aggregates.copy(), aggregates, count)
-        return aggregates, count
+    By Gershgorin's theorem J ⪯ diag(|J|v / v) for any positive v. Power steps make that tight.
+    """
+    v = np.sqrt(A.inverse_diagonal)
+    for _ in range(2):
+        v = A.inverse_diagonal * A.abs_product(v)
+    return RELAXATION * v / A.abs_product(v)
 
 
-def _level(J: Symmetric, label: Label) -> Multigrid | Cholesky:
-    if J.n > COARSEST:
-        return Multigrid(J, label)
-    cholesky = Cholesky(J, Analysis(J.pattern, "auto"), "native", label)
-    cholesky.weakest.check(label)
-    return cholesky
+def _aggregate(A: Operator) -> tuple[Indices, int]:
+    """Return each node's aggregate, negative if none, and their number. None has one member."""
+    J, thresholds, aggregates = A.J, np.empty(A.J.n), np.empty(A.J.n, np.int32)
+    A.over_rows(aggregation.find_thresholds, *J, thresholds, aggregates)
+    count = aggregation.gather_dependents(*J, thresholds, aggregates)
+    count = aggregation.attach_the_rest(*J, thresholds, aggregates.copy(), aggregates, count)
+    return aggregates, count
 
 
-def _galerkin(J: Symmetric, sums: sp.csr_array) -> Symmetric:
-    """Return SJSᵀ."""
-    rows, spread = J.to_scipy().T, sums.T.tocsr()
+def _galerkin(J: Symmetric, R: sp.csr_array) -> Symmetric:
+    """Return RJRᵀ, which has no more entries than J."""
+    rows, prolongation = J.to_scipy().T, R.T.tocsr()
     shares = threads.over_ranges(
-        lambda start, stop: sums[start:stop] @ rows @ spread, sums.shape[0], work=rows.nnz
+        lambda start, stop: R[start:stop] @ rows @ prolongation, R.shape[0], work=rows.nnz
     )
     half = sp.vstack(shares, "csr") / 2
     return Symmetric.trusted(half + half.T)

@@ -44,8 +44,11 @@ def estimate_variance(
     """Return an unbiased estimate of each variance, and its standard error."""
     n = precision.J.n
     precision.solver.require_proper()
+    blocks_bytes = 32.0 * samples * min(n, CORE + HALO) * threads.count()
     memory.require(
-        (4.0 * samples + 40) * n, f"Estimating variances from {samples:,} samples", "Use fewer."
+        (4.0 * samples + 40) * n + blocks_bytes,
+        f"Estimating variances from {samples:,} samples",
+        "Use fewer.",
     )
     variance, error = np.empty(n), np.empty(n)
     with Progress() as progress:
@@ -98,12 +101,7 @@ class _Draws:
 
     def conditional(self, nodes: Indices) -> tuple[Solver, Values]:
         """Return the solver of these nodes given all others, and their means in each sample."""
-        rows, own = self._J[nodes], self._at(nodes)
-        near, columns = np.unique(np.append(nodes, rows.indices), return_inverse=True)
-        inside, columns = columns[: len(nodes)], columns[len(nodes) :]
-        rows = sp.csr_array((rows.data, columns, rows.indptr), (len(nodes), len(near)))
-        J, outside = Symmetric.trusted(rows[:, inside]), self._at(near)
-        outside[inside] = 0
+        J, h = self._split(nodes)
         A, G = self._A[:, nodes].tocsr(), self._G[:, nodes].tocsr()
         A, seen = choose_storage(A[lengths(A) > 0]), lengths(G) > 0
         A = A[find_dependent(A, conditional_std(J.diagonal())).pivots >= 0]
@@ -112,8 +110,17 @@ class _Draws:
         preset(structure, "analysis", Analysis(J.pattern, "auto"))  # not worth a place in the cache
         block = Precision.assembled(J, structure, lambda k: self._precision.label(int(nodes[k])))
         block.noise = self._precision.noise[seen]
+        own = self._X[nodes] / self._scale[nodes, None]
         targets = np.vstack([A @ own, G[seen] @ own - self._GX[seen]])
-        return block.solver, block.solver.mode(-(rows @ outside), targets)
+        return block.solver, block.solver.mode(h, targets)
 
-    def _at(self, nodes: Indices) -> Values:
-        return self._X[nodes] / self._scale[nodes, None]
+    def _split(self, nodes: Indices) -> tuple[Symmetric, Values]:
+        """Return J within these nodes, and the potential that the others give them."""
+        rows, scale = self._J[nodes], self._scale[nodes]
+        places = nodes.searchsorted(rows.indices).clip(max=len(nodes) - 1)
+        inside = nodes[places] == rows.indices
+        unit = rows.data * ~inside / self._scale[rows.indices] / scale.repeat(lengths(rows))
+        outside = sp.csr_array((unit.astype(np.float32), rows.indices, rows.indptr), rows.shape)
+        h = -scale[:, None] * (outside @ self._X)
+        within = sp.csr_array((rows.data * inside, places, rows.indptr), (len(nodes),) * 2)
+        return Symmetric.trusted(within), h

@@ -9,42 +9,37 @@ from contextlib import suppress
 import numpy as np
 
 from sparseggm.errors import NotPositiveDefiniteError
-from sparseggm.linalg.analysis import Analysis
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.definiteness import entry_round_off
 from sparseggm.linalg.equations.rows import lengths, rows_of, sparse
 from sparseggm.linalg.matrix import Label, Symmetric
-from sparseggm.linalg.solvers.cholesky import Cholesky, fill_normal
+from sparseggm.linalg.solvers.cholesky import checked_cholesky, fill_normal
 from sparseggm.linalg.terms import Gram, Term, Terms, edge_differences
 
 Noise = Callable[[np.random.Generator], Values]  # draws a column
 
 UNKNOWN = (
-    "Sampling needs a square root of J, and this one's is unknown: J is not diagonally dominant, "
-    "and too large to factorise. Build the model from a ready-made prior such as grid or matern, "
-    "or from iid(n, precision=0) by observing the rows D of J = DᵀD, which keeps its terms."
+    "Sampling needs a square root of J. This J, or a term of it, is neither a known sum of squares "
+    "nor diagonally dominant, and its factor does not fit. If you know a D with J = DᵀD, build the "
+    "model by observing D's rows on iid(n, precision=0). Priors on grids know theirs."
 )
 
 
 def perturbation(J: Symmetric, terms: Terms | None, label: Label) -> Noise:
     """Return what draws from N(0, J): term by term, unless one of them is indefinite."""
-    try:
-        if terms is not None:
-            with suppress(NotPositiveDefiniteError):
-                return _of_terms(terms, J.n)
-        return _of_matrix(J, label)
-    except MemoryError as error:
-        raise MemoryError(f"{UNKNOWN} {error}") from None
+    if terms is not None:
+        with suppress(NotPositiveDefiniteError):
+            return _of_terms(terms, J.n)
+    return _of_matrix(J, label)
 
 
 def _of_terms(terms: Terms, n: int) -> Noise:
-    own = _of_weights(np.zeros(n) if terms.diagonal is None else terms.diagonal)
-    parts = [(part, _of_part(part)) for part in terms.parts]
+    parts = [(part, _of_part(part)) for part in terms.all_parts(n)]
 
     def draw(rng: np.random.Generator) -> Values:
-        b = own(rng)
+        b = np.zeros((n, 1))
         for part, noise in parts:
-            part.add_pull(noise(rng), b)
+            part.add_transposed(noise(rng), b)
         return b
 
     return draw
@@ -74,7 +69,10 @@ def _of_matrix(W: Symmetric, label: Label) -> Noise:
     slack = 2 * W.diagonal() - abs(rows).sum(axis=1)
     if (slack >= -entry_round_off(W)).all():
         return _of_terms(Terms.of(W.n, Gram(edge_differences, W), diagonal=slack.clip(0)), W.n)
-    cholesky = Cholesky(W, Analysis(W.pattern, "auto"), "native", label)
+    try:
+        cholesky = checked_cholesky(W, label)
+    except MemoryError:
+        raise MemoryError(UNKNOWN) from None
     return lambda rng: rows @ cholesky.sample(1, rng).T
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sparseggm.errors import NoFactorError
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows, column_batches, dense, row_products, selection
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.progress import Progress
 
-MOST_SOLVES = 10_000  # more than this would be all the variances by another name
+MOST_COLUMNS = 10_000  # more than this would be all the variances by another name
 
 
 def block_by_solves(solver: Solver, n: int, rows: Indices, columns: Indices) -> Values:
@@ -32,10 +33,10 @@ def forms_by_solves(solver: Solver, A: Rows) -> Values:
 
 def _solutions(solver: Solver, A: Rows) -> Iterator[tuple[slice, Values, Values]]:
     """Yield each batch, its rows B, and ΣBᵀ."""
-    if (count := A.shape[0]) > MOST_SOLVES:
-        raise NotImplementedError(
+    if (count := A.shape[0]) > MOST_COLUMNS:
+        raise NoFactorError(
             f"The iterative backend takes a solve for each of these {count:,} nodes or rows, and "
-            f"does at most {MOST_SOLVES:,} in a call. Use estimate_variance() for many nodes, or "
+            f"does at most {MOST_COLUMNS:,} in a call. Use estimate_variance() for many nodes, or "
             "sample() for anything else."
         )
     with Progress() as progress:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparseggm import memory, threads
-from sparseggm.linalg.analysis import Analysis, Backend
+from sparseggm.linalg.analysis import Analysis, Backend, analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.covariance import Covariances
 from sparseggm.linalg.definiteness import least_eigenvalue
@@ -56,6 +56,13 @@ class Cholesky(Solver):
         fill_normal(x.ravel(), rng)
         self.L.backward(x)
         return self.L.unpermuted(x).T
+
+
+def checked_cholesky(J: Symmetric, label: Label) -> Cholesky:
+    """Factorise a matrix of our own making, and refuse it if it is singular."""
+    cholesky = Cholesky(J, analyse(J.pattern), "native", label)
+    cholesky.weakest.check(label)
+    return cholesky
 
 
 def fill_normal(out: Values, rng: np.random.Generator) -> None:

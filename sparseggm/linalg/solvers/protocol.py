@@ -22,6 +22,10 @@ class Solver(Protocol):
     def condition(self) -> float:
         """An estimate of the norm of the inverse, at unit diagonal."""
 
+    def measure_condition(self) -> float:
+        """Return the same, where a rank depends on it, even if that takes a solve."""
+        return self.condition
+
     @abstractmethod
     def solve(self, b: Values) -> Values:
         """Return Σb for each column."""
