@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.sparse.linalg import cg
 
 import sparseggm as sg
 from bench import peers
@@ -19,6 +20,7 @@ ORDERINGS = ["dissection", "minimum_degree", "metis", "natural"]
 LONG = 1e11
 # A long job with so many times the flops of "auto" would only make the user wait.
 HOPELESS = 8
+CG_STEPS = 10_000
 
 
 def stop(reason):
@@ -154,3 +156,30 @@ def test_new_values(race, J, rounds):
         },
         rounds=rounds,
     )
+
+
+def test_mean_by_iteration(race, compare, note, J, h, flops):
+    def mean(backend):
+        return sg.GraphicalModel(J, h, backend=backend).mean()
+
+    def by_scipy():
+        return cg(J.T, h, rtol=1e-10, maxiter=CG_STEPS, M=sp.diags_array(1 / J.diagonal()))
+
+    try:
+        mean("iterative")
+    except sg.NotPositiveDefiniteError as error:
+        stop(f"the races need a positive definite matrix. {error}")
+    except (sg.ConvergenceError, MemoryError) as error:
+        note(f'backend="iterative" gave no mean. {error}')
+        pytest.skip("the iterative backend gave no mean")
+    failed = by_scipy()[1] and f"over {CG_STEPS:,} steps"
+    results = race(
+        'Mean alone, with backend="iterative"',
+        ours=partial(mean, "iterative"),
+        peers={
+            "the default backend": "too large" if flops is None else partial(mean, "native"),
+            "SciPy's CG with Jacobi": failed or (lambda: by_scipy()[0]),
+        },
+        rounds=3 if flops is not None and flops <= LONG else 1,
+    )
+    compare("the mean", results.pop("ours"), results)
