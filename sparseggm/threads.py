@@ -14,6 +14,7 @@ from sparseggm import forks
 from sparseggm.memory import cgroups
 
 if TYPE_CHECKING:
+    import numpy as np
     from threadpoolctl import LibController
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ _cap: int | None = None
 _this_thread = threading.local()
 
 
-def set_threads(count: int | None) -> None:
+def set_threads(count: "int | np.integer | None") -> None:
     """Use at most `count` threads from now on.
 
     Parameters
@@ -53,7 +54,7 @@ def set_threads(count: int | None) -> None:
     global _cap
     if count is not None and operator.index(count) < 1:
         raise ValueError(f"The number of threads must be at least 1, not {count}.")
-    _cap = count
+    _cap = None if count is None else int(count)
 
 
 def count() -> int:

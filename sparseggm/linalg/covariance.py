@@ -1,7 +1,8 @@
 """Entries of J⁻¹ that may lie off the factor's pattern."""
 
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,13 +14,18 @@ from sparseggm.linalg.analysis import NARROW, Analysis, analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, gather
-from sparseggm.linalg.fill import require_product
-from sparseggm.linalg.matrix import Symmetric, check_size
+from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.normal import product_pattern
+from sparseggm.linalg.updates import with_zeros
+
+if TYPE_CHECKING:
+    from sparseggm.linalg.engine.multifrontal import MultifrontalFactor
 
 BATCH = 128  # right-hand sides at once: enough for BLAS's full speed...
 BATCH_ENTRIES = 2**25  # ...unless they would take more than 256 MB
 SHORT_ROW = 32  # a row with more entries has too many pairs to add to the pattern
 SMALL = 10_000  # a dense A with this many entries is not worth searching for zeros
+REPEATS = 2  # rows with this many times J's entries repeat their pairs, which padding takes once
 LEAST_SHARE = 1e-5  # a sum this much smaller than its terms has lost too many digits
 LONG_BAND, SOLVES_PER_DISSECTION = 20_000, 64  # when dissecting a band repays its cost
 
@@ -66,8 +72,7 @@ class Covariances(Lazy):
         forms = np.full(A.shape[0], np.nan)
         short = np.diff(A.indptr) <= SHORT_ROW
         if short.sum() > BATCH:
-            with suppress(MemoryError):
-                forms[short] = self._forms_from_inverse(A if short.all() else A[short])
+            forms[short] = self._forms_from_inverse(A if short.all() else A[short])
         if (left := np.isnan(forms)).any():
             forms[left] = _forms_by_paths(self._for_paths(left.sum()), A[left])
         return forms
@@ -81,17 +86,37 @@ class Covariances(Lazy):
             afresh = own.flops + ANALYSIS_PER_ENTRY * len(self._matrix.data)
         if solves < INVERSE_SHARE * afresh:
             return np.nan
+        ways = [partial(self._by_carrying, A), partial(self._by_padding, A, solves, afresh)]
+        for way in reversed(ways) if A.nnz > REPEATS * len(self._matrix.data) else ways:
+            with suppress(MemoryError):
+                if (forms := way()) is not None:
+                    return forms
+        return np.nan
+
+    def _by_carrying(self, A: sp.csr_array) -> Values | None:
+        """Carry each row up the tree of fronts, if L has one."""
+        if self._analysis.is_simplicial:
+            return None
+        from sparseggm.linalg.engine.forms import carried_forms
+
+        return _unless_cancelled(*carried_forms(cast("MultifrontalFactor", self._L), A))
+
+    def _by_padding(self, A: sp.csr_array, solves: int, afresh: int) -> Values | None:
+        """Store a zero in J for each pair of nodes that a row joins, unless solves cost less."""
+        own = self._analysis
         if own.band and np.diff(A.indptr).max() > 1 + max(NARROW, own.band.width):
-            return np.nan  # such a row's pairs fit no narrow band
-        padded = _with_pairs(self._matrix, A)
+            return None  # such a row's pairs fit no narrow band
+        padded = with_zeros(
+            self._matrix, product_pattern(A.T.tocsr(), A, "Pairing the rows' nodes")
+        )
         if padded is self._matrix:
             return forms_by_pairs(padded._replace(data=self._L.covariances(padded)), A)
         if solves < afresh:
-            return np.nan
+            return None
         new = analyse(padded.pattern)  # new edges cross the old separators
         # A band that stays one is cheap. Any other has short paths once it is dissected.
         if not new.band and (own.band or solves < new.flops):
-            return np.nan
+            return None
         L = decompose(padded, new, self._backend)
         return forms_by_pairs(padded._replace(data=L.covariances(padded)), A)
 
@@ -111,30 +136,15 @@ class Covariances(Lazy):
         return decompose(self._matrix, Analysis(pattern, dissect(pattern).order), self._backend)
 
 
-def _with_pairs(matrix: Symmetric, A: sp.csr_array) -> Symmetric:
-    """Return J with a stored zero for each pair of nodes that only a row of A joins."""
-    joins = sp.csr_array((np.ones(A.nnz, np.bool_), A.indices, A.indptr), shape=A.shape)
-    uses = joins.T.tocsr()
-    require_product(uses, joins, 40, "Pairing the rows' nodes")
-    return with_zeros(matrix, (uses @ joins).tocsc())  # converting sorts it
-
-
-def with_zeros(matrix: Symmetric, pairs: sp.csc_array) -> Symmetric:
-    """Return J with a stored zero wherever only the symmetric, boolean `pairs` has an entry."""
-    marks = matrix._replace(data=np.full(len(matrix.data), 2, np.int8)).to_scipy() + pairs
-    if marks.nnz == len(matrix.data):
-        return matrix
-    check_size(matrix.n, marks.nnz)
-    data = np.zeros(marks.nnz)
-    data[marks.data >= 2] = matrix.data
-    return Symmetric(np.require(marks.indptr, np.int32), np.require(marks.indices, np.int32), data)
-
-
 def forms_by_pairs(inverse: Symmetric, A: sp.csr_array) -> Values:
     """Return aᵀJ⁻¹a for each row a of A, whose pairs are stored, or NaN where the sum cancels."""
     sums, sizes = np.empty((2, A.shape[0]))
     rows = np.array(A.indptr, np.int32), np.array(A.indices, np.int32), np.array(A.data)
     threads.over_ranges(sum_pairs, len(sums), *inverse, rows, sums, sizes, work=4 * A.nnz)
+    return _unless_cancelled(sums, sizes)
+
+
+def _unless_cancelled(sums: Values, sizes: Values) -> Values:
     return np.where(sums >= LEAST_SHARE * sizes, sums, np.nan)
 
 

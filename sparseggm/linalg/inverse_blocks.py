@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.covariance import with_zeros
 from sparseggm.linalg.precision import Precision
+from sparseggm.linalg.updates import pattern_of, with_zeros
 
 FEW = 128  # so many entries cost less by solves than by ordering J again
 
@@ -23,7 +23,7 @@ def inverse_entries(precision: Precision, i: Indices, j: Indices) -> Values | No
         return None
     with suppress(MemoryError):
         wanted = sp.csc_array((np.ones(len(i), np.bool_), (i, j)), (precision.J.n,) * 2)
-        J = with_zeros(precision.J, wanted + wanted.T)
+        J = with_zeros(precision.J, pattern_of(wanted + wanted.T))
         if J is not precision.J:
             structure = replace(precision.structure, pattern=J.pattern)
             if structure.analysis.flops > len(i) * len(J.data):

@@ -30,9 +30,9 @@ class Plan(Lazy):
         fronts, subtree, moved = partition(fronts, workers)
         self.bounds = np.flatnonzero(np.diff(subtree, prepend=-1, append=-1))
         pivots, sizes = fronts["pivots"].astype(np.int64), fronts["size"].astype(np.int64)
-        panels = _starts(pivots * sizes)
-        fronts["column"] = _starts(pivots)[:-1]
-        fronts["link"] = _starts(sizes - pivots)[:-1]
+        panels = starts_of(pivots * sizes)
+        fronts["column"] = starts_of(pivots)[:-1]
+        fronts["link"] = starts_of(sizes - pivots)[:-1]
         fronts["panel"] = panels[:-1] - panels[self.bounds[:-1]].repeat(np.diff(self.bounds))
         self.fronts = fronts
         self.panel_sizes = np.diff(panels[self.bounds])
@@ -103,7 +103,8 @@ def leftover_entries(fronts: Table) -> int:
     return int(np.square(rows, dtype=np.float64).sum())
 
 
-def _starts(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+def starts_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Return where consecutive ranges of these lengths start, and where the last ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts

@@ -66,6 +66,11 @@ def kill_a_holder(client):
     os.kill(client.run(os.getpid, workers=[worker])[worker], signal.SIGKILL)
 
 
+def test_rows_are_carried_between_workers(client, cube):
+    A = sg.interpolation(cube, np.random.default_rng(0).uniform(0, 25, (3000, 3)))
+    assert_allclose(spread(cube, client).predict(A), cube.predict(A), **SAME)
+
+
 def test_answers_equal_the_local_engines(client, cube):
     model, nodes = spread(cube, client), [(0, 0, 0), (25, 3, 9), (13, 13, 13)]
     for derive in (

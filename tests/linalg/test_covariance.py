@@ -3,11 +3,17 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from scipy.linalg import LinAlgWarning
 
 import sparseggm as sg
 from sparseggm import memory
 from sparseggm.linalg import cholesky
+from sparseggm.linalg.analysis import analyse
+from sparseggm.linalg.engine.forms import carried_forms
+from sparseggm.linalg.engine.multifrontal import MultifrontalFactor
+from sparseggm.linalg.engine.sweeps import Threads
 from sparseggm.linalg.fill import require_product
+from sparseggm.linalg.matrix import checked
 from tests.linalg.matrices import GRAPHS, laplacian, on_graph
 
 
@@ -24,6 +30,47 @@ def test_many_short_rows_and_a_long_one(name, reach, solve_cost, backend, many_p
     A[7], A[8] = 1, 0
     expected = (A * np.linalg.solve(J.toarray(), A.T).T).sum(axis=1)
     assert_allclose(cholesky(J, backend=backend)._solver.quadratic_forms(A), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", [name for name in GRAPHS if name != "empty"])
+@pytest.mark.parametrize("ordering", ["dissection", "minimum_degree", "natural"])
+def test_rows_carried_up_the_tree(name, ordering, many_parts):
+    J, rng = on_graph(GRAPHS[name]()), np.random.default_rng(0)
+    n, matrix = J.shape[0], checked(J)
+    neighbourhoods = sp.csr_array(J)[rng.integers(n, size=300)]
+    scattered = sp.csr_array(rng.normal(size=(300, n)) * (rng.random((300, n)) < 2 / n))
+    A = sp.vstack([neighbourhoods, scattered, sp.eye_array(n)], "csr")
+    L = MultifrontalFactor.factorise(matrix, analyse(matrix.pattern, ordering).plan(3), Threads())
+    forms, _ = carried_forms(L, A)
+    expected = (A.toarray() * np.linalg.solve(J.toarray(), A.T.toarray()).T).sum(axis=1)
+    assert_allclose(forms, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("count", [1000, 10_000], ids=["carried", "padded"])
+def test_differences_across_cells_keep_their_digits(count):
+    side = 40
+    J = laplacian(nx.grid_2d_graph(side, side)).tolil()
+    J[0, 0] += 1e-7
+    first = np.random.default_rng(0).integers(1, side**2 - side - 1, size=count)
+    A = sp.eye_array(side**2, format="csr")
+    A = A[first] - A[first + side + 1]
+    # Differences do not feel the anchor, so a fixed node gives them without the large variance.
+    grounded = np.linalg.inv(J.toarray()[1:, 1:])
+    i, j = first - 1, first + side
+    expected = grounded[i, i] + grounded[j, j] - 2 * grounded[i, j]
+    with pytest.warns(LinAlgWarning):
+        factor = cholesky(J)
+    assert_allclose(factor._solver.quadratic_forms(A), expected, rtol=1e-11)
+
+
+def test_points_between_cells_need_no_second_factor(monkeypatch):
+    model = sg.grid((60, 70), diagonal=0.1)
+    A = sg.interpolation(model, np.random.default_rng(0).uniform(0, 59, (2000, 2)))
+    factor = cholesky(model.J)
+    expected = (A @ factor.solve(A.T)).diagonal()
+    monkeypatch.setattr("sparseggm.linalg.covariance.decompose", None)
+    monkeypatch.setattr("sparseggm.linalg.covariance._forms_by_paths", None)
+    assert_allclose(factor._solver.quadratic_forms(A), expected, rtol=1e-12)
 
 
 def test_differences_of_nearly_equal_nodes_keep_their_digits():

@@ -176,6 +176,24 @@ def forward(panel: Pointer, m: int, p: int, k: int, x: Pointer, rest: Pointer, W
 
 
 @subroutine
+def forward_columns(
+    panel: Pointer, m: int, p: int, k: int, X: Pointer, W: Pointer, threaded: bool
+) -> None:
+    """Like `forward`, on the k columns of an m × k block. It suits a k that is often small."""
+    for start in range(0, p, STRIP):
+        width = min(STRIP, p - start)
+        end, strip = start + width, at(X, start)
+        _invert_corner(at(panel, start * m + start), m, width, W)
+        multiply_tiles(width, k, width, 1.0, W, STRIP, strip, 1, m, False, strip, m, False)
+        if end < p:
+            span = end & -end
+            block, done = at(panel, (end - span) * m + end), at(X, end - span)
+            count = min(span, p - end)
+            _subtract_product(count, k, span, block, m, done, m, UPDATE, at(X, end), m, threaded)
+    _subtract_product(m - p, k, p, at(panel, p), m, X, m, UPDATE, at(X, p), m, threaded)
+
+
+@subroutine
 def backward(panel: Pointer, m: int, p: int, k: int, x: Pointer, rest: Pointer, W: Pointer) -> None:
     """Set x to L₁₁⁻ᵀ(x - L₂₁ᵀ·rest)."""
     if k == 1:
@@ -244,3 +262,31 @@ def _finish_strip(L: Pointer, m: int, rows: int, width: int, S: Pointer, W: Poin
                     if c < width:
                         total += (W[i * STRIP + c] + T[c * STRIP + i]) * W[j * STRIP + c]
                 S[j * m + i] = S[i * m + j] = total
+
+
+@subroutine
+def add_forms(
+    S: Pointer, m: int, k: int, V: Pointer, sums: Pointer, sizes: Pointer, T: Pointer,
+    threaded: bool,
+) -> None:  # fmt: skip
+    """Add vᵀSv and Σ |vᵢ|·√Sᵢᵢ for each column v of the m × k block V.
+
+    It reads S on and below its diagonal blocks. T has room for m × (TILED_COLUMNS + 1).
+    """
+    roots, T = T, at(T, m)
+    for i in range(m):
+        roots[i] = np.sqrt(S[i * m + i])
+    for left in range(0, k, TILED_COLUMNS):
+        count = min(TILED_COLUMNS, k - left)
+        for j in range(0, m, TILED_DEPTH):
+            rows, width, block = m - j, min(TILED_DEPTH, m - j), at(V, left * m + j)
+            corner = at(S, j * m + j)
+            _subtract_product(rows, count, width, corner, m, block, m, REPLACE, T, rows, threaded)
+            for c in range(count):
+                v, product, total, size = at(block, c * m), at(T, c * rows), 0.0, 0.0
+                for i in range(rows):
+                    total -= (1.0 if i < width else 2.0) * v[i] * product[i]
+                for i in range(width):
+                    size += abs(v[i]) * roots[j + i]
+                sums[left + c] += total
+                sizes[left + c] += size

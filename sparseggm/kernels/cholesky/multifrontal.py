@@ -9,13 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.cholesky.dense import backward, eliminate, forward, invert
+from sparseggm.kernels.cholesky.dense import (
+    add_forms,
+    backward,
+    eliminate,
+    forward,
+    forward_columns,
+    invert,
+)
+from sparseggm.kernels.cholesky.routes import Homes, Stops
 from sparseggm.kernels.support.arrays import Indices, Offsets, Table, Values
 from sparseggm.kernels.support.interrupts import pace
-from sparseggm.kernels.support.jit import kernel, subroutine
+from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 from sparseggm.kernels.support.pointers import Pointer, at
 
-UPDATES, VECTORS, INVERSES = range(3)  # what a pass keeps for each live front
+UPDATES, VECTORS, INVERSES, STOPS = range(4)  # what a pass keeps for each live front
 WHOLE_BLOCK = 64  # up to this size, zeroing a square is quicker than zeroing its triangle
 ENTRY_TIME, PRODUCTS_PER_TIME = 4, 16  # nanoseconds to write a new entry; multiplications in one
 
@@ -41,8 +49,13 @@ class Inverse(NamedTuple):
 
 
 @kernel
-def lay_out(fronts: Table, kind: int, sides: Indices, offsets: Offsets) -> tuple[int, int]:
-    """Give each block an offset, and return the sizes of the stack and of the roots' blocks."""
+def lay_out(
+    fronts: Table, kind: int, widths: Offsets, sides: Indices, offsets: Offsets
+) -> tuple[int, int]:
+    """Give each block an offset, and return the sizes of the stack and of the roots' blocks.
+
+    Only STOPS have `widths`.
+    """
     for s in range(len(fronts) - 1, -1, -1):
         sides[s] = 1 - sides[fronts[s]["parent"]] if fronts[s]["parent"] >= 0 else 0
         offsets[s] = -1
@@ -50,16 +63,16 @@ def lay_out(fronts: Table, kind: int, sides: Indices, offsets: Offsets) -> tuple
     for s in range(len(fronts)):
         for t in (s, np.int64(fronts[s]["parent"])):
             if t >= 0 and offsets[t] < 0:
-                size = _stacked_size(fronts[t], kind)
+                size = _stacked_size(fronts, t, kind, widths)
                 low, high = (low, high + size) if sides[t] else (low + size, high)
                 offsets[t] = high if sides[t] else low - size
         peak = max(peak, low + high)
-        size = _stacked_size(fronts[s], kind)
+        size = _stacked_size(fronts, s, kind, widths)
         low, high = (low, high - size) if sides[s] else (low - size, high)
     for s in range(len(fronts)):
         if fronts[s]["parent"] < 0 and kind != INVERSES:
             offsets[s] = roots
-            roots += _block_size(fronts[s], kind)
+            roots += _block_size(fronts, s, kind, widths)
         elif sides[s]:  # the second stack grows down from the top
             offsets[s] = peak - offsets[s]
     return peak, roots
@@ -77,16 +90,18 @@ def _time(m: int, p: int, k: int) -> int:
     return m * k * (ENTRY_TIME + p // PRODUCTS_PER_TIME) + m * p
 
 
-@subroutine
-def _block_size(front: Any, kind: int) -> int:
-    rows = front["size"] - (0 if kind == INVERSES else front["pivots"])
+@inlined
+def _block_size(fronts: Table, s: int | np.int64, kind: int, widths: Offsets) -> int:
+    if kind == STOPS:
+        return fronts[s]["size"] * widths[s]
+    rows = fronts[s]["size"] - (0 if kind == INVERSES else fronts[s]["pivots"])
     return rows if kind == VECTORS else rows * rows
 
 
-@subroutine
-def _stacked_size(front: Any, kind: int) -> int:
-    elsewhere = front["is_ghost"] or (front["parent"] < 0 and kind != INVERSES)
-    return 0 if elsewhere else _block_size(front, kind)
+@inlined
+def _stacked_size(fronts: Table, s: int | np.int64, kind: int, widths: Offsets) -> int:
+    elsewhere = fronts[s]["is_ghost"] or (fronts[s]["parent"] < 0 and kind != INVERSES)
+    return 0 if elsewhere else _block_size(fronts, s, kind, widths)
 
 
 @subroutine
@@ -235,6 +250,20 @@ def _gather(source: Pointer, size: int, places: Pointer, q: int, block: Pointer,
             target[i] = column[places[i]]
 
 
+@inlined
+def _inverse_block(fronts: Table, relative: Indices, L: Values, s: int, space: Space) -> Pointer:
+    """Find J⁻¹ on front s from its parent's block."""
+    front = fronts[s]
+    m, p, up = _outline(front)
+    S = at(space.ghost, 0) if front["is_ghost"] else at(space.stack, space.offsets[s])
+    source = at(space.stack, space.offsets[up]) if up >= 0 else at(space.roots, 0)
+    size = fronts[up]["size"] if up >= 0 else m - p  # a root's places are 0, 1, 2...
+    _gather(source, size, at(relative, front["link"]), m - p, at(S, p * m + p), m)
+    if p > 0:
+        invert(at(L, front["panel"]), m, p, S, at(space.scratch, 0), space.threaded)
+    return S
+
+
 @kernel
 def invert_fronts(
     fronts: Table, relative: Indices, target: NDArray[np.integer], L: Values, out: Inverse,
@@ -245,14 +274,9 @@ def invert_fronts(
     elapsed = 0
     for s in range(stop - 1, start - 1, -1):
         front = fronts[s]
-        m, p, up = _outline(front)
+        m, p, _ = _outline(front)
         elapsed = pace(elapsed, _time(m, p, m))
-        S = at(space.ghost, 0) if front["is_ghost"] else at(space.stack, space.offsets[s])
-        source = at(space.stack, space.offsets[up]) if up >= 0 else at(space.roots, 0)
-        size = fronts[up]["size"] if up >= 0 else m - p  # a root's places are 0, 1, 2...
-        _gather(source, size, at(relative, front["link"]), m - p, at(S, p * m + p), m)
-        if p > 0:
-            invert(at(L, front["panel"]), m, p, S, at(space.scratch, 0), space.threaded)
+        S = _inverse_block(fronts, relative, L, s, space)
         for j in range(p if len(diagonal) else 0):
             diagonal[front["column"] + j] = S[j * m + j]
         for entry in range(front["entry"], front["entry_end"] if len(entries) else 0):
@@ -261,3 +285,80 @@ def invert_fronts(
             panel = at(panels, front["panel"])
             for i in range(m * p):
                 panel[i] = S[i]
+
+
+@kernel
+def carry_fronts(
+    fronts: Table, relative: Indices, L: Values, stops: Stops, block_starts: Offsets,
+    arrivals: Values, squares: Values, space: Space, start: int, stop: int,
+) -> None:  # fmt: skip
+    """Eliminate each front's pivots from the rows that stop there, and pass on what is left.
+
+    Each stop gets its share of ‖L⁻¹a‖² in `squares`. `arrivals`, which is zero on entry, collects
+    the columns that have come home. Lists of starts are the whole plan's, cut to the subtree.
+    """
+    starts, loads, elapsed = stops.starts, stops.load_starts, 0
+    for s in range(start, stop):
+        first, k = starts[s] - starts[0], starts[s + 1] - starts[s]
+        if k == 0:
+            continue
+        front = fronts[s]
+        m, p, up = _outline(front)
+        elapsed = pace(elapsed, _time(m, p, k))
+        X = _block(fronts, s, space, 1)
+        if not space.opened[s]:
+            _clear(X, m * k)
+        for entry in range(loads[s] - loads[0], loads[s + 1] - loads[0]):
+            load = stops.loads[entry]
+            X[(load.stop - starts[s]) * m + load.place] += load.value
+        forward_columns(at(L, front["panel"]), m, p, k, X, at(space.scratch, 0), space.threaded)
+        for c in range(k):
+            column, total = at(X, c * m), 0.0
+            for j in range(p):
+                total += column[j] * column[j]
+            squares[first + c] = total
+        if up >= 0:
+            size, places = fronts[up]["size"], at(relative, front["link"])
+            above = _block(fronts, up, space, 1)
+            home = at(arrivals, block_starts[up] - block_starts[0])
+            if not space.opened[up]:
+                _clear(above, size * (starts[up + 1] - starts[up]))
+                space.opened[up] = True
+            for c in range(k):
+                onward, rest = stops.onward[first + c], at(X, c * m + p)
+                if onward < 0:
+                    target = at(home, (-1 - onward) * size)
+                else:
+                    target = at(above, (onward - starts[up]) * size)
+                for i in range(m - p):
+                    target[places[i]] += rest[i]
+
+
+@kernel
+def form_fronts(
+    fronts: Table, relative: Indices, L: Values, homes: Homes, arrivals: Values, work: Values,
+    sums: Values, sizes: Values, space: Space, start: int, stop: int,
+) -> None:  # fmt: skip
+    """Find vᵀJ⁻¹v for what is left of each row at its home, and Σ |vᵢ|·√J⁻¹ᵢᵢ. Both start at 0."""
+    starts, block_starts, indptr, terms = homes
+    elapsed = 0
+    for s in range(stop - 1, start - 1, -1):
+        m, p, _ = _outline(fronts[s])
+        elapsed = pace(elapsed, _time(m, p, m))
+        S = _inverse_block(fronts, relative, L, s, space)
+        first, middle = starts[2 * s] - starts[0], starts[2 * s + 1] - starts[0]
+        V = at(arrivals, block_starts[s] - block_starts[0])
+        for row in range(first, starts[2 * s + 2] - starts[0]):
+            low, high = indptr[row] - indptr[0], indptr[row + 1] - indptr[0]
+            elapsed = pace(elapsed, ENTRY_TIME * (high - low) ** 2)
+            for a in range(low, high):
+                i, weight = terms[a].place, terms[a].value
+                if row < middle:
+                    V[(row - first) * m + i] += weight
+                    continue
+                sizes[row] += abs(weight) * np.sqrt(S[i * m + i])
+                for b in range(low, high):
+                    sums[row] += weight * terms[b].value * S[i * m + terms[b].place]
+        if first < middle:
+            out = at(sums, first), at(sizes, first)
+            add_forms(S, m, middle - first, V, *out, at(work, 0), space.threaded)

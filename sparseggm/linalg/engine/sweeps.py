@@ -90,7 +90,8 @@ class Threads:
             < THREADED_SOLVE
         )
         workers = 1 if is_light else threads.count()
-        heavy = _heavy(subtrees, workers) if task in (tasks.factor, tasks.invert) else set()
+        is_cubic = task in (tasks.factor, tasks.invert, tasks.forms)
+        heavy = _heavy(subtrees, workers) if is_cubic else set()
         trunk, branches = _split(subtrees, heavy, workers)
         # One limit around them all spares each task a change of the libraries' settings.
         with nullcontext() if heavy else threads.serial_blas():

@@ -8,15 +8,26 @@ child.
 
 import mmap
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sparseggm import memory, threads
 from sparseggm.kernels.cholesky import multifrontal as kernels
-from sparseggm.kernels.cholesky.dense import SCRATCH
-from sparseggm.kernels.cholesky.multifrontal import INVERSES, UPDATES, VECTORS, Inverse, Space
+from sparseggm.kernels.cholesky.dense import SCRATCH, TILED_COLUMNS
+from sparseggm.kernels.cholesky.multifrontal import (
+    INVERSES,
+    STOPS,
+    UPDATES,
+    VECTORS,
+    Inverse,
+    Space,
+)
+from sparseggm.kernels.cholesky.routes import Homes, Stops
+from sparseggm.kernels.support.arrays import Offsets
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.cholesky_factor import PivotError, columns_of
 from sparseggm.structure.subtrees import Subtree
@@ -27,6 +38,7 @@ HUGE_PAGE = 2**21
 MAPPED_SIZE = 2**18  # entries: one huge page
 
 _EMPTY: Values = np.empty(0)
+_NO_WIDTHS: Offsets = np.empty(0, np.int64)
 
 
 class Panels(NamedTuple):
@@ -84,19 +96,49 @@ def invert(blocks: Blocks, panels: Panels, wanted: str) -> tuple[Values, Blocks]
     sizes = subtree.columns.stop - subtree.columns.start, len(subtree.target), subtree.panel_size
     result = np.empty(sizes[Inverse._fields.index(wanted)])
     out = Inverse(_EMPTY, _EMPTY, _EMPTY)._replace(**{wanted: result})
+    args = subtree.fronts, subtree.relative, subtree.target, panels.L, out
+    return result, _descend(subtree, blocks, partial(kernels.invert_fronts, *args))
+
+
+def carry(
+    blocks: Blocks, panels: Panels, stops: Stops, block_starts: Offsets
+) -> tuple[tuple[Values, Values], Blocks]:
+    """Return each stop's share of ‖L⁻¹a‖², and the columns that reach their homes here."""
+    subtree, widths = panels.subtree, np.diff(stops.starts)
+    squares, arrivals = np.empty(len(stops.rows)), np.zeros(block_starts[-1] - block_starts[0])
+    space = _space(subtree, STOPS, widths=widths)
+    for stretch in _stretches(subtree, subtree.ghosts, space, blocks):
+        args = subtree.fronts, subtree.relative, panels.L, stops, block_starts, arrivals, squares
+        kernels.carry_fronts(*args, *stretch)
+    if subtree.parent < 0:
+        return (squares, arrivals), []
+    top = subtree.fronts[-1]
+    return (squares, arrivals), [
+        space.roots.reshape(widths[-1], top["size"])[:, top["pivots"] :].ravel()
+    ]
+
+
+def forms(blocks: Blocks, panels: Panels, homes: Homes, arrivals: Values) -> tuple[Values, Blocks]:
+    """Return the two rows of `form_fronts`, for the rows whose home is here."""
+    subtree, out = panels.subtree, np.zeros((2, len(homes.indptr) - 1))
+    work = np.empty(int(subtree.fronts["size"].max()) * (TILED_COLUMNS + 1))
+    args = subtree.fronts, subtree.relative, panels.L, homes, arrivals, work, out[0], out[1]
+    return out, _descend(subtree, blocks, partial(kernels.form_fronts, *args))
+
+
+def _descend(subtree: Subtree, blocks: Blocks, kernel: Callable[[Space, int, int], None]) -> Blocks:
+    """Run a pass that finds J⁻¹ front by front, and return the children's blocks."""
     space = _space(subtree, INVERSES)._replace(roots=blocks[0] if blocks else _EMPTY)
     sent = [_temporary(size * size) for size in subtree.fronts["size"][subtree.ghosts].tolist()]
     for stretch in reversed(_stretches(subtree, subtree.ghosts, space, sent)):
-        kernels.invert_fronts(
-            subtree.fronts, subtree.relative, subtree.target, panels.L, out, *stretch
-        )
-    return result, sent
+        kernel(*stretch)
+    return sent
 
 
-def _space(subtree: Subtree, kind: int, k: int = 1) -> Space:
+def _space(subtree: Subtree, kind: int, k: int = 1, widths: Offsets = _NO_WIDTHS) -> Space:
     count = len(subtree.fronts)
     offsets = np.empty(count, np.int64)
-    stack, roots = kernels.lay_out(subtree.fronts, kind, np.empty(count, np.int32), offsets)
+    stack, roots = kernels.lay_out(subtree.fronts, kind, widths, np.empty(count, np.int32), offsets)
     opened = subtree.fronts["is_ghost"].copy()
     return Space(
         offsets,
