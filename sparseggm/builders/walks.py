@@ -147,8 +147,13 @@ def _nodes(n: Whole | Iterable[Node], periodic: Period) -> Labels:
         refuse_set(n)
         if getattr(n, "ndim", 1) != 1:
             raise TypeError("n must be an integer, or a vector of times.")
-        positions = _ascending(n, times := as_list(n))
-        labels = as_labels(times)
+        # A fit builds its chain many times, and dates are slow to make into labels.
+        values = getattr(getattr(n, "array", n), "asi8", n)
+        if type(values) is np.ndarray and values.dtype != object:
+            key = "times", type(n), str(getattr(n, "dtype", "")), values.copy()
+            labels, positions = recall(key, lambda: _ascending(n), 200 * len(values))
+        else:
+            labels, positions = _ascending(n)
     else:
         check_size(count := whole(n, "n"), 0)
         labels = as_labels(None, count)
@@ -158,9 +163,10 @@ def _nodes(n: Whole | Iterable[Node], periodic: Period) -> Labels:
     return Times(labels, positions, _period(positions, periodic)) if len(labels) else labels
 
 
-def _ascending(given: Iterable[Node], times: list[Node]) -> Values:
-    """`times` lists what was `given`, whose own array is far quicker to read."""
-    array = given if hasattr(given, "dtype") else times
+def _ascending(given: Iterable[Node]) -> tuple[Labels, Values]:
+    """Return the times as labels, and their positions."""
+    times = as_list(given)
+    array = given if hasattr(given, "dtype") else times  # which is far quicker to read
     positions = positions_of(array, times[0] if times else 0, "The times")
     for k in np.flatnonzero(~np.isfinite(positions))[:1]:
         raise ValueError(f"The times must be finite, but number {k} is {times[k]!r}.")
@@ -169,7 +175,7 @@ def _ascending(given: Iterable[Node], times: list[Node]) -> Values:
             f"The times must ascend, but {plain(times[k + 1])!r} follows {plain(times[k])!r}. Pass "
             "np.unique(times), and observe the chain with nodes=times."
         )
-    return positions
+    return as_labels(times), positions
 
 
 def _period(positions: Values, periodic: Period) -> float:

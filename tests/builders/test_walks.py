@@ -121,6 +121,16 @@ def test_dates_count_in_days(times):
         sg.interpolation(model, [1.0])
 
 
+def test_the_same_numbers_as_other_times_get_their_own_labels():
+    days = np.array([0, 1, 5])
+    dates = pd.DatetimeIndex(days.astype("M8[D]"))
+    for times in days, days.astype("M8[D]"), days.astype("M8[h]"), dates, dates.tz_localize("UTC"):
+        for given in times, pd.Series(times):
+            assert list(sg.chain(given).nodes) == list(given)
+    days[2] = 3
+    assert sg.chain(days).condition({0: 0.0}).variance(3) == pytest.approx(3)
+
+
 def test_a_series_is_matched_and_interpolated_by_its_dates():
     y = pd.Series([4.0, 0.0, 2.0], DAYS[[2, 0, 1]])
     posterior = sg.chain(DAYS).observe(y, noise_variance=1e-12)
