@@ -124,6 +124,7 @@ class Derivative(NamedTuple):
         """Return J⁻¹J′x, for the information matrix, which only steers the search.
 
         For J = Kᵖ it is pK⁻¹K′x. That is exact only if K and K′ commute, but needs no factor of J.
+        Nor does J = A ⊗ B, for which it is (A⁻¹A′ ⊗ I + I ⊗ B⁻¹B′)x.
         """
         if (rate := self.rate()) is not None:
             return rate * x
@@ -131,7 +132,17 @@ class Derivative(NamedTuple):
         if len(parts) == 1 and parts[0][1].at.J.n == len(x):
             count, root = parts[0]
             return constant / self.at.structure.rank * x + count * root.relative_times(x)
+        ranks = [part.at.structure.rank for _, part in parts]
+        is_product = len(parts) == 2 and ranks[0] * ranks[1] == self.at.structure.rank
+        if is_product and [count for count, _ in parts] == ranks[::-1]:  # unlike a join's
+            X = x.reshape(*(part.at.J.n for _, part in parts), -1)
+            return (parts[0][1]._along(X, 0) + parts[1][1]._along(X, 1)).reshape(x.shape)
         return self.at.solver.solve(self.times(x))
+
+    def _along(self, X: Values, axis: int) -> Values:
+        """Apply `relative_times` along one axis of an array."""
+        X = X.swapaxes(0, axis)
+        return self.relative_times(X.reshape(len(X), -1)).reshape(X.shape).swapaxes(0, axis)
 
     def _factors(self) -> tuple[float, list[tuple[int, Derivative]]] | None:
         """Return the derivatives of what the determinant is made of, if the builder knew that."""
