@@ -1,10 +1,11 @@
-"""Refuse work that cannot fit, before it allocates."""
+"""Refuse work that cannot fit, before it allocates; and spare the collector large results."""
 
+import gc
 import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,18 @@ def require(size: float, what: str, advice: str = "") -> None:
             f"but {format_bytes(available())} is available ({OVERRIDE} overrides that figure). "
             f"{advice}".rstrip()
         )
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Hold off the garbage collector, which would visit millions of new objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def format_bytes(size: float) -> str:

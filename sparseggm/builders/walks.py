@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
+from sparseggm import memory
 from sparseggm.builders.differences import typical_variance, walk
 from sparseggm.builders.null_spaces import polynomials
 from sparseggm.builders.squares import moving_sums, uniform
@@ -163,6 +164,7 @@ def _nodes(n: Whole | Iterable[Node], periodic: Period) -> Labels:
     return Times(labels, positions, _period(positions, periodic)) if len(labels) else labels
 
 
+@memory.collection_paused()
 def _ascending(given: Iterable[Node]) -> tuple[Labels, Values]:
     """Return the times as labels, and their positions."""
     times = as_list(given)

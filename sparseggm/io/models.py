@@ -11,8 +11,9 @@ import numpy as np
 from scipy import sparse
 
 import sparseggm as sg
+from sparseggm import memory
 from sparseggm.io import matrix_market
-from sparseggm.io.source import ZIP_MAGIC, PathLike, Source, collection_paused, suffix_of
+from sparseggm.io.source import ZIP_MAGIC, PathLike, Source, suffix_of
 from sparseggm.io.target import writing
 from sparseggm.labels import as_labels
 from sparseggm.labels.places import MeshLabels, Placed
@@ -27,7 +28,7 @@ Model: TypeAlias = "sg.GraphicalModel | sg.ConstrainedModel | sg.Gaussian | sg.G
 JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 
 
-@collection_paused()
+@memory.collection_paused()
 def load(
     path: PathLike, *, ordering: NodeOrdering | None = None, backend: Backend = "native"
 ) -> Model | Any:  # naming StateSpaceModel would leave a type checker no method to allow
@@ -160,7 +161,7 @@ def load_structure(
     return GraphicalModel(W + W.T, nodes=edges.nodes, ordering=ordering or "auto")
 
 
-@collection_paused()
+@memory.collection_paused()
 def save(path: PathLike, model: Distribution | sg.StateSpaceModel | Sparse) -> None:
     """Write a model in the format that the suffix names. If that fails, any old file stays whole.
 

@@ -1,6 +1,5 @@
 """An input file, and errors that point into it."""
 
-import gc
 import gzip
 import os
 import re
@@ -91,18 +90,6 @@ class Source:
             raise
         except kinds as error:
             raise self.error(f"{error} {note}".rstrip(), line) from error
-
-
-@contextmanager
-def collection_paused() -> Iterator[None]:
-    """Hold off the garbage collector, which would visit millions of new objects again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def suffix_of(path: PathLike) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from sparseggm import memory
 from sparseggm.labels.base import Labels, Subset
 from sparseggm.labels.composite import JoinedLabels, ProductLabels
 from sparseggm.labels.grid import GridLabels
@@ -12,6 +13,7 @@ from sparseggm.labels.simple import RangeLabels
 from sparseggm.linalg.arrays import Integers
 
 
+@memory.collection_paused()
 def as_index(labels: Labels) -> pd.Index:
     """Return an index whose entries equal the labels."""
     if isinstance(labels, RangeLabels):

@@ -12,6 +12,7 @@ from sparseggm.laws.base import Law
 from sparseggm.linalg.arrays import Indices, Values
 
 
+@memory.collection_paused()
 def read_groups(groups: Iterable[Iterable[Node]], nodes: Labels) -> Indices:
     """Return a row of indices for each group."""
     refuse_set(groups)

@@ -82,6 +82,7 @@ class Elimination:
         memory.require(BYTES_PER_EDGE * tree.nnz, "The list of fill edges")
         return list(zip(*map(self._nodes.at, fill_edges(pattern, tree)), strict=True))
 
+    @memory.collection_paused()
     def _junction_tree(self) -> nx.Graph:
         import networkx as nx
 

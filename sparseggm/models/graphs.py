@@ -76,6 +76,7 @@ def directed_graph(nodes: Labels, B: Compressed, noise: Values, intercept: Value
     return fill_graph(nx.DiGraph(), nodes, on_nodes, row_numbers(B), B.indices, on_edges)
 
 
+@memory.collection_paused()
 def fill_graph(
     G: nx.Graph,
     nodes: Sequence[Hashable],

@@ -4,7 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -141,7 +141,7 @@ def _check_unheaded(arcs: Arcs, body: Cells, nodes_named: bool) -> None:
 
 def _check_ids(arcs: Arcs, header: Header, body: Cells) -> None:
     """Refuse ids that are more likely a heading, a gap or a slip than a node."""
-    ids: Any = arcs.nodes
+    ids = cast(list[str], arcs.nodes)
     words = [word for word in ids if word[0].isalpha() or as_integer(word) is None]
     odd = [word for word in words if word[0] == "#" and CELL_ERROR.match(word)]
     if 2 * len(words) <= len(ids):

@@ -18,7 +18,7 @@ from sparseggm.io.graphs.edge_lists import read_edge_list
 from sparseggm.io.graphs.graphml import read_graphml
 from sparseggm.io.graphs.neighbours import INLA_BINARY, read_gal, read_gwt, read_inla
 from sparseggm.io.names import Names
-from sparseggm.io.source import PathLike, Source, collection_paused
+from sparseggm.io.source import PathLike, Source
 from sparseggm.labels import as_labels
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ LONE_COUNT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*[\r\n])*[0-9]+[ \t]*[
 BYTES_PER_NODE = 400  # of a networkx graph
 
 
-@collection_paused()
+@memory.collection_paused()
 def read_graph(
     path: PathLike,
     *,

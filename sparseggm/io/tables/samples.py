@@ -5,8 +5,9 @@ from itertools import takewhile
 
 import numpy as np
 
+from sparseggm import memory
 from sparseggm.io.names import plain_integers, unescaped
-from sparseggm.io.source import Source, collection_paused, quote
+from sparseggm.io.source import Source, quote
 from sparseggm.io.tables.cells import Cells, Row, split_cells, uncomment_header
 from sparseggm.io.tables.numbers import MISSING, has_number, is_number, read_numbers
 from sparseggm.labels import Labels, as_labels
@@ -15,7 +16,7 @@ from sparseggm.linalg.arrays import Values
 FEW_ROWS = 3  # so few may count or add up by chance
 
 
-@collection_paused()
+@memory.collection_paused()
 def read_columns(source: Source, decimal: str | None = None) -> tuple[Labels, Values]:
     """Return the headings, or 0..n-1 if there are none, and the numbers."""
     table = split_cells(source, uncomment_header(source.text(), lambda row: not has_number(row)))

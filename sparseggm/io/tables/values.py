@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparseggm import memory
 from sparseggm.io import matrix_market
 from sparseggm.io.names import Names, plain_integers
-from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, collection_paused, quote
+from sparseggm.io.source import DAMAGE, ZIP_MAGIC, PathLike, Source, quote
 from sparseggm.io.tables.headings import Headings
 from sparseggm.io.tables.numbers import is_number, read_numbers
 from sparseggm.labels import Labels
@@ -72,7 +73,7 @@ def open_table(path: PathLike, encoding: str) -> Source:
     return source
 
 
-@collection_paused()
+@memory.collection_paused()
 def _read(source: Source, nodes: Labels, layout: Layout) -> Entries:
     if source.data.startswith(NPY_MAGIC):
         with source.blamed(*DAMAGE, TypeError):
