@@ -1,5 +1,6 @@
 """A line of progress on a terminal."""
 
+import shutil
 import sys
 import threading
 import time
@@ -64,6 +65,7 @@ class Progress:
             with self._lock:
                 if stages := self._stages():
                     line = f"sparseggm: {', '.join(stages)}... {time.monotonic() - start:.0f} s"
+                    line = line[: shutil.get_terminal_size().columns - 1]  # a wrapped line stays
                     # The cursor goes back, so that any other message overwrites this one.
                     print(ERASE_LINE + line, end="\r", file=sys.stderr, flush=True)
                     self._shown = True

@@ -48,8 +48,6 @@ UNIT_ROOT, AR_UNIT_ROOT = 1e-13, 1e-14
 
 # A solve ends when b − Jx is this share of b.
 RESIDUAL = 1e-10
-# For that, b counts as at most this many times the residual of a first Jacobi step.
-FIRST_RESIDUAL = 10
 
 # ---- Linear equations and null vectors
 

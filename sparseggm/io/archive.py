@@ -111,7 +111,8 @@ def read_arrays(source: Source) -> Arrays:
         raise source.error("this is not a .npz archive.")
     advice = "The archive is truncated or corrupt, or holds pickles."
     with source.blamed(*DAMAGE, BadZipFile, note=advice), np.load(BytesIO(source.data)) as archive:
-        memory.require(sum(member.file_size for member in archive.zip.infolist()), "Unpacking it")
+        with source.blamed(MemoryError):  # with no word of damage
+            memory.require(sum(part.file_size for part in archive.zip.infolist()), "Unpacking it")
         if (damaged := archive.zip.testzip()) is not None:
             raise ValueError(f"The checksum of {damaged!r} is wrong.")
         return {name: np.asarray(archive[name]) for name in archive}

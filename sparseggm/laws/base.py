@@ -154,5 +154,5 @@ def kl_divergence(p: Law, q: Law) -> float:
         point = mean + p.deviations(1, np.random.default_rng(0))
         if q.logpdf(point)[0] == -math.inf:
             return math.inf
-    trace = p.summed_forms(*q.squares())
-    return max(float(p.logpdf(mean)[0] - q.logpdf(mean)[0] + (trace - dimension) / 2), 0.0)
+    log_ratio, trace = p.logpdf(mean)[0] - q.logpdf(mean)[0], p.summed_forms(*q.squares())
+    return max(float(log_ratio + (trace - dimension) / 2), 0.0)

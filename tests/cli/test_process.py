@@ -73,7 +73,7 @@ def test_a_long_solve_shows_its_residual_and_stops_at_ctrl_c(tmp_path):
     with start(line, stderr=terminal) as process:
         os.close(terminal)
         shown = b""
-        while not re.search(rb"of 5,000 samples, solve \d+ of \d+, residual", shown):
+        while not re.search(rb"of 5,000 samples, \d+ solves in hand", shown):
             shown += os.read(screen, 1000)
         process.send_signal(signal.SIGINT)
         assert process.wait() == -signal.SIGINT

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparseggm as sg
-from sparseggm.linalg.iterative import multigrid, operator, rao_blackwell, refinement
+from sparseggm.linalg.iterative import multigrid, operator, rao_blackwell, refinement, square_root
 from sparseggm.linalg.solvers import iterative
 
 
@@ -55,6 +55,19 @@ def least_squares():
     return sg.iid(200, precision=0).observe(np.ones(200), D, noise_variance=1)
 
 
+def intercept(noise_variance):
+    field, rng = sg.matern((8, 8, 8), range=4), np.random.default_rng(5)
+    prior, rows = sg.join({"b": sg.iid(1, precision=0), "f": field}), sp.eye_array(512).tocsr()[::5]
+    y, H = 2 + rng.standard_normal(103), prior.design({"b": 1, "f": rows})
+    return prior.observe(y, H, noise_variance=noise_variance)
+
+
+def label_spreading():
+    """Diagonally dominant, but only in other units."""
+    L = nx.normalized_laplacian_matrix(nx.barabasi_albert_graph(500, 2, seed=0))
+    return sg.GraphicalModel(L + 0.01 * sp.eye_array(500), np.arange(500) % 3)
+
+
 MASK = np.random.default_rng(4).random((30, 30)) < 0.6
 MODELS = {
     "cube": lambda: observed(sg.grid((9, 9, 9))),
@@ -82,6 +95,8 @@ MODELS = {
     "assembled, order 2": lambda: observed(
         sg.GraphicalModel(sg.grid((20, 20), order=2).J, null_space=np.ones((400, 1))), 0.2
     ),
+    "intercept": lambda: intercept(1e-3),
+    "label spreading": label_spreading,
     "least squares": least_squares,
 }
 
@@ -165,6 +180,18 @@ def test_extreme_scales(scale):
     for J, h in (scale * direct.J, scale * direct.h), (direct.J, scale * direct.h):
         mean = sg.GraphicalModel(J, h, backend="iterative").mean()
         assert_allclose(mean * (J[0, 0] / direct.J[0, 0] / scale), direct.mean(), atol=1e-8)
+
+
+def test_a_vast_h_does_not_hide_a_weak_direction():
+    level = sg.GraphicalModel(J := MODELS["cube"]().J, J @ (1e9 + np.arange(729.0)))
+    for direct in intercept(1e-9), level:
+        misses = direct.with_backend("iterative").mean() - direct.mean()
+        assert (np.abs(misses) < 1e-2 * direct.std()).all()
+
+
+def test_dominance_in_any_units_needs_no_factor(monkeypatch):
+    monkeypatch.delattr(square_root, "checked_cholesky")
+    assert label_spreading().with_backend("iterative").sample(rng=0).shape == (500,)
 
 
 def test_the_largest_numbers():

@@ -61,17 +61,17 @@ def residual(
 def advance(
     alpha: float, p: Values, q: Values, x: Values, r: Values, weights: Values, z: Values,
     start: int, stop: int,
-) -> tuple[float, float]:  # fmt: skip
-    """Move x along p, and r along q = Jp. Set z = weights ∘ r, and return rᵀz and qᵀz."""
+) -> float:  # fmt: skip
+    """Move x along p, and r along q = Jp. Set z = weights ∘ r, and return rᵀz."""
     ps, qs, xs, rs, ws, zs = at(p, 0), at(q, 0), at(x, 0), at(r, 0), at(weights, 0), at(z, 0)
-    rz = qz = 0.0
+    rz = 0.0
     for i in range(start, stop):
         left = rs[i] - alpha * qs[i]
         scaled = ws[i] * left
-        rz, qz = rz + left * scaled, qz + qs[i] * scaled
+        rz += left * scaled
         xs[i] += alpha * ps[i]
         rs[i], zs[i] = left, scaled
-    return rz, qz
+    return rz
 
 
 @kernel
@@ -107,13 +107,13 @@ def prolong(aggregates: Indices, coarse: Values, z: Values, start: int, stop: in
 @kernel
 def smooth(
     indptr: Indices, indices: Indices, data: Values, z: Values, r: Values, weights: Values,
-    q: Values, out: Values, start: int, stop: int,
-) -> tuple[float, float]:  # fmt: skip
-    """Set out = z + weights ∘ (r − Jz), and return its products with r and q."""
-    zs, rs, ws, qs, smoothed = at(z, 0), at(r, 0), at(weights, 0), at(q, 0), at(out, 0)
-    rz = qz = 0.0
+    out: Values, start: int, stop: int,
+) -> float:  # fmt: skip
+    """Set out = z + weights ∘ (r − Jz), and return its product with r."""
+    zs, rs, ws, smoothed = at(z, 0), at(r, 0), at(weights, 0), at(out, 0)
+    rz = 0.0
     for i in range(start, stop):
         value = zs[i] + ws[i] * (rs[i] - _row_product(indptr, indices, data, z, i))
-        rz, qz = rz + rs[i] * value, qz + qs[i] * value
+        rz += rs[i] * value
         smoothed[i] = value
-    return rz, qz
+    return rz

@@ -1,27 +1,27 @@
-"""Algebraic multigrid by plain aggregation, in a K-cycle: two CG steps on each coarse level.
+"""Algebraic multigrid by plain aggregation, in an over-relaxed W-cycle.
 
 Unlike smoothed aggregation it never adds entries, whatever the graph, and is quick to set up. It
 assumes that the weak directions are nearly constant on neighbours, as they are in common units.
-Notay and Vassilevski, "Recursive Krylov-based multigrid cycles" (2008).
+Unlike a K-cycle it is linear, so CG keeps its hold on outlying eigenvalues, such as an intercept's.
+Axelsson and Vassilevski, "Algebraic multilevel preconditioning methods" (1989).
 """
-
-from collections.abc import Generator
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory, threads
+from sparseggm.errors import NotPositiveDefiniteError
 from sparseggm.kernels.iterative import aggregation, krylov
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.iterative.conjugate_gradients import flexible_cg
+from sparseggm.linalg.definiteness import not_positive_along
 from sparseggm.linalg.iterative.operator import Operator
-from sparseggm.linalg.matrix import Symmetric
+from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.linalg.solvers.cholesky import Cholesky, checked_cholesky
 from sparseggm.linalg.updates import pattern_of
 
 COARSEST = 2000  # so many nodes are quick to factorise, even if their factor is full
-RELAXATION = 1.6  # any factor under 2 converges
-ENOUGH = 0.25  # a first step that shrinks the residual so far needs no second
+# Any factors under 2 keep the cycle positive definite.
+RELAXATION, COARSE_RELAXATION = 1.6, 1.9
 
 
 class Multigrid:
@@ -29,35 +29,44 @@ class Multigrid:
 
     def __init__(self, A: Operator) -> None:
         memory.require(16 * len(A.J.data) + 80 * A.J.n, "Multigrid")
-        self._A, self._weights = A, _smoother(A)
+        self._A, self.weights = A, _smoother(A)
         self._aggregates, count = _aggregate(A)
         nodes = np.flatnonzero(self._aggregates >= 0).astype(np.int32)
         entries = np.ones(len(nodes)), (self._aggregates[nodes], nodes)
         restriction = sp.csr_array(entries, (count, A.J.n))
         self._members = firsts, members = pattern_of(restriction)
         J, label = _galerkin(A.J, restriction), lambda k: A.label(int(members[firsts[k]]))
-        self._coarse = (
-            Multigrid(Operator(J, label)) if J.n > COARSEST else checked_cholesky(J, label)
-        )
+        self._coarse = Multigrid(Operator(J, label)) if J.n > COARSEST else _factor(J, label)
         self._can_step_twice = 2 * len(J.data) <= len(A.J.data)  # else work grows with each level
 
-    def iterate(self, x: Values, r: Values) -> Generator[float, None, None]:
-        return flexible_cg(self._A, x, r, self._weights, self._cycle)
-
-    def _cycle(self, r: Values, z: Values, q: Values, out: Values) -> tuple[float, float]:
+    def cycle(self, r: Values, z: Values, out: Values) -> float:
+        """Set out ≈ J⁻¹r and return rᵀout, from the first step z = weights ∘ r, which is lost."""
         A, coarse = self._A, np.empty(self._members.n)
         A.residual(z, r, out)
         threads.over_ranges(krylov.restrict, len(coarse), *self._members, out, coarse)
         A.over_rows(krylov.prolong, self._aggregates, self._coarse_correction(coarse), z)
-        return A.summed(krylov.smooth, *A.J, z, r, self._weights, q, out)
+        return sum(A.over_rows(krylov.smooth, *A.J, z, r, self.weights, out))
+
+    def _apply(self, r: Values) -> Values:
+        self.cycle(r, self.weights * r, out := np.empty(len(r)))
+        return out
 
     def _coarse_correction(self, r: Values) -> Values:
-        if isinstance(self._coarse, Cholesky):
-            return self._coarse.solve(r)
-        norms = self._coarse.iterate(x := np.zeros(len(r)), r)
-        if (before := next(norms)) and next(norms) > ENOUGH * before and self._can_step_twice:
-            next(norms)
+        if isinstance(coarse := self._coarse, Cholesky):
+            return coarse.solve(r)
+        x = coarse._apply(r)
+        if self._can_step_twice:
+            x *= COARSE_RELAXATION
+            coarse._A.residual(x, r, r)
+            x += COARSE_RELAXATION * coarse._apply(r)
         return x
+
+
+def _factor(J: Symmetric, label: Label) -> Cholesky:
+    try:
+        return checked_cholesky(J, label)
+    except NotPositiveDefiniteError as error:  # it speaks of entries that the user's J lacks
+        raise not_positive_along(error.node) from None
 
 
 def _smoother(A: Operator) -> Values:

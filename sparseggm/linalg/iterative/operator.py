@@ -36,13 +36,6 @@ class Operator:
             return [kernel(*args, *self._bounds)]
         return threads.each(partial(kernel, *args), self._bounds[:-1], self._bounds[1:])
 
-    def summed(
-        self, kernel: Callable[..., tuple[float, float]], *args: object
-    ) -> tuple[float, float]:
-        """The same, for a kernel that returns two inner products."""
-        first, second = zip(*self.over_rows(kernel, *args), strict=True)
-        return sum(first), sum(second)
-
     def residual(self, x: Values, b: Values, out: Values) -> None:
         """Set out = b − Jx."""
         self.over_rows(krylov.residual, *self.J, x, b, out)

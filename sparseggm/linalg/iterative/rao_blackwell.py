@@ -68,7 +68,7 @@ def estimate_variance(
             return len(core)
 
         while batch := list(islice(blocks, BLOCKS_PER_THREAD * threads.count())):
-            progress.stage(f"estimating variances: {done:,} of {n:,} nodes")
+            progress.stage(f"variances of {done:,} of {n:,} nodes")
             done += sum(threads.each(estimate, batch))
     return variance, error
 
@@ -95,7 +95,7 @@ class _Draws:
         self._A, self._G = sparse(structure.A).tocsc(), sparse(structure.G).tocsc()
         self._X, self._GX = np.empty((J.n, size), np.float32), np.empty((self._G.shape[0], size))
         for batch in column_batches(size, J.n):
-            progress.stage(f"estimating variances: {batch.start:,} of {size:,} samples")
+            progress.stage(f"{batch.start:,} of {size:,} samples")
             X = precision.solver.sample(self._X[:, batch].shape[1], rng).T
             self._X[:, batch], self._GX[:, batch] = X * self._scale[:, None], self._G @ X
 

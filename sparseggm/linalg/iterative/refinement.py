@@ -11,7 +11,7 @@ from sparseggm.errors import ConvergenceError
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.definiteness import rayleigh_quotient
-from sparseggm.linalg.iterative.conjugate_gradients import flexible_cg
+from sparseggm.linalg.iterative.conjugate_gradients import conjugate_gradients
 from sparseggm.linalg.iterative.multigrid import Multigrid
 from sparseggm.linalg.iterative.operator import Operator
 from sparseggm.linalg.iterative.stopping import RelativeResidual
@@ -49,22 +49,23 @@ class Refinement(Lazy):
         largest = np.abs(np.multiply(x, r, out=r), out=r).max(initial=0)
         if largest:
             scale = 2.0 ** (math.frexp(largest)[1] - 1)  # so that no square leaves the range
-            self._refine(x, x / scale, r, report)
+            self._refine(x, x / scale, r, scale, report)
             x *= scale
 
-    def _refine(self, x: Values, b: Values, r: Values, report: Report) -> None:
+    def _refine(self, x: Values, b: Values, r: Values, scale: float, report: Report) -> None:
         A = self._A
         A.residual(np.multiply(b, A.inverse_diagonal, out=x), b, r)
-        relative, rounds, has_stalled = RelativeResidual(A, b, r), 0, False
+        relative, rounds, has_stalled = RelativeResidual(A, b, r, scale), 0, False
         while not (residual := relative(r)) <= RESIDUAL:
             if rounds > 1 and relative.beyond_rounding(r, x) <= RESIDUAL:
                 return rayleigh_quotient(A.J, x).check(A.label)
             if has_stalled or rounds == MOST_ROUNDS:
                 self._refuse(x, residual)
             step = np.zeros(len(x))
-            jacobi = flexible_cg(A, step, r, A.inverse_diagonal)
-            if (residual := _run(jacobi, residual, JACOBI_PACE, report)) > AIM:
-                residual = _run(self._multigrid.iterate(step, r), residual, MULTIGRID_PACE, report)
+            residual = _run(conjugate_gradients(A, step, r), residual, JACOBI_PACE, report)
+            if residual > AIM:
+                norms = conjugate_gradients(A, step, r, self._multigrid)
+                residual = _run(norms, residual, MULTIGRID_PACE, report)
             x += step
             A.residual(x, b, r)
             rounds, has_stalled = rounds + 1, not residual <= AIM
@@ -74,9 +75,9 @@ class Refinement(Lazy):
             weakest.check(self._A.label)
         raise ConvergenceError(
             f"The iterative solve stalled at a relative residual of {residual:.1e}, short of "
-            f"{RESIDUAL:g}. J is too ill-conditioned near node {self._A.label(weakest.row)!r}, as "
-            'a very smooth prior is far from any data. Use with_backend("native") if the factor '
-            "fits."
+            f"{RESIDUAL:g}. J is too ill-conditioned near node {self._A.label(weakest.row)!r}. "
+            "That comes of a very smooth prior far from any data, or of rows with almost no noise: "
+            'give those noise_variance=0. Otherwise use with_backend("native"), if the factor fits.'
         )
 
 

@@ -8,10 +8,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from sparseggm.errors import NotPositiveDefiniteError
+from sparseggm.errors import ConvergenceError, NotPositiveDefiniteError
 from sparseggm.linalg.arrays import Values
 from sparseggm.linalg.definiteness import entry_round_off
 from sparseggm.linalg.equations.rows import lengths, rows_of, sparse
+from sparseggm.linalg.iterative.operator import Operator
+from sparseggm.linalg.iterative.refinement import Refinement
 from sparseggm.linalg.matrix import Label, Symmetric
 from sparseggm.linalg.solvers.cholesky import checked_cholesky, fill_normal
 from sparseggm.linalg.terms import Gram, Term, Terms, edge_differences
@@ -20,8 +22,8 @@ Noise = Callable[[np.random.Generator], Values]  # draws a column
 
 UNKNOWN = (
     "Sampling needs a square root of J. This J, or a term of it, is neither a known sum of squares "
-    "nor diagonally dominant, and its factor does not fit. If you know a D with J = DᵀD, build the "
-    "model by observing D's rows on iid(n, precision=0). Priors on grids know theirs."
+    "nor diagonally dominant in any units, and its factor does not fit. If you know a D with "
+    "J = DᵀD, build the model by observing D's rows on iid(n, precision=0)."
 )
 
 
@@ -64,16 +66,39 @@ def _of_part(part: Term) -> Noise:
 
 
 def _of_matrix(W: Symmetric, label: Label) -> Noise:
-    """A diagonally dominant W is a square for each edge and node. Any other needs its factor."""
-    rows = rows_of(W)
-    slack = 2 * W.diagonal() - abs(rows).sum(axis=1)
-    if (slack >= -entry_round_off(W)).all():
-        return _of_terms(Terms.of(W.n, Gram(edge_differences, W), diagonal=slack.clip(0)), W.n)
+    """A W that some units make diagonally dominant is a square for each edge and node.
+
+    Any other needs its factor.
+    """
+    if noise := _of_edges(W):
+        return noise
+    with suppress(NotPositiveDefiniteError, ConvergenceError):
+        v = _dominant_units(W)
+        scaled = W._replace(data=W.data * (v[W.entry_rows()] * v[W.indices]))
+        if v.all() and (rescaled := _of_edges(scaled)):
+            return lambda rng: rescaled(rng) / v[:, None]
     try:
         cholesky = checked_cholesky(W, label)
     except MemoryError:
         raise MemoryError(UNKNOWN) from None
-    return lambda rng: rows @ cholesky.sample(1, rng).T
+    return lambda rng: rows_of(W) @ cholesky.sample(1, rng).T
+
+
+def _of_edges(W: Symmetric) -> Noise | None:
+    slack = 2 * W.diagonal() - abs(rows_of(W)).sum(axis=1)
+    if not (slack >= -entry_round_off(W)).all():
+        return None
+    return _of_terms(Terms.of(W.n, Gram(edge_differences, W), diagonal=slack.clip(0)), W.n)
+
+
+def _dominant_units(W: Symmetric) -> Values:
+    """Solve Mv = √diag(W), where the comparison matrix M has −|Wᵢⱼ| off the diagonal.
+
+    If M is positive definite, W is walk-summable, and diag(v) W diag(v) is diagonally dominant.
+    """
+    M = W._replace(data=np.where(W.entry_rows() == W.indices, W.data, -np.abs(W.data)))
+    Refinement(Operator(M, int)).solve(v := W.unit_scale(), lambda _: None)
+    return v
 
 
 def _of_weights(weights: Values) -> Noise:

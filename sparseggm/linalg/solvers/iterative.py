@@ -83,7 +83,7 @@ class Iterative(Lazy, Solver):
         with Progress() as progress:
 
             def solve(k: int) -> None:
-                name = f"solve {k + 1:,} of {len(X):,}" if len(X) > 1 else "solving"
+                name = f"{len(X) - k:,} solves in hand" if len(X) > 1 else "solving"
                 self._refinement.solve(X[k], lambda r: progress.stage(f"{name}, residual {r:.0e}"))
 
             if self._A.is_threaded or len(self._A.J.data) < LEAST_ENTRIES:
