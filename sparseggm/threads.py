@@ -1,5 +1,6 @@
 """The one thread pool, the way to stop work on it, and the one guard on BLAS's threads."""
 
+import bisect
 import operator
 import os
 import sys
@@ -142,25 +143,27 @@ def each(function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
         return [job.result() for job in jobs]
 
 
-def drain(function: Callable[[T], list[T]], jobs: list[T]) -> None:
-    """Call a function on each job, on the pool, and on the jobs that it returns before all others.
+def drain(function: Callable[[T], list[T]], jobs: list[T], priority: Callable[[T], float]) -> None:
+    """Call a function on each job, on the pool, and on the jobs that it returns.
 
-    The threads take their own jobs, since a round trip through the caller leaves a core idle.
+    A free thread takes the job of highest priority itself, since a round trip through the caller
+    would leave its core idle.
     """
-    stack, unfinished, changed = jobs[::-1], len(jobs), threading.Condition()
+    waiting, unfinished, changed = sorted(jobs, key=priority), len(jobs), threading.Condition()
 
     def work() -> None:
         nonlocal unfinished
         while True:
             with changed:
-                while unfinished and not stack:
+                while unfinished and not waiting:
                     changed.wait()
                 if not unfinished:
                     return
-                job = stack.pop()
+                job = waiting.pop()
             more = function(job)
             with changed:
-                stack.extend(reversed(more))
+                for new in more:
+                    bisect.insort(waiting, new, key=priority)
                 unfinished += len(more) - 1 if unfinished else 0
                 changed.notify(len(more) if unfinished else sys.maxsize)
 

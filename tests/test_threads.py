@@ -114,11 +114,11 @@ def test_draining_runs_the_jobs_that_jobs_make_and_raises_their_errors(count):
 
     sg.set_threads(count)
     seen, failing = [], 0
-    threads.drain(divide, [1])
+    threads.drain(divide, [1], float)
     assert sorted(seen) == list(range(1, 128))
     failing = 37
     with pytest.raises(ZeroDivisionError):
-        threads.drain(divide, [1])
+        threads.drain(divide, [1], float)
 
 
 def test_answers_do_not_depend_on_the_number_of_threads():

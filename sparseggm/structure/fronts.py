@@ -7,7 +7,7 @@ from sparseggm.kernels.cholesky import fronts as kernels
 from sparseggm.kernels.cholesky.fronts import FRONT
 from sparseggm.kernels.support.arrays import Indices, Table
 from sparseggm.lazy import Lazy, once
-from sparseggm.structure.links import list_subtrees
+from sparseggm.structure.links import Links, link
 from sparseggm.structure.pattern import Pattern
 from sparseggm.structure.subtrees import Subtree, partition, without_pivots
 from sparseggm.structure.tree import EliminationTree
@@ -18,7 +18,7 @@ NOTHING_KEPT: Indices = np.empty(0, np.int32)
 class Plan(Lazy):
     """Fronts for every column of `tree` but the nodes in `keep`, which it must eliminate last.
 
-    Making a plan costs O(n) and gives its sizes. Its `subtrees` grow with the factor, so they are
+    Making a plan costs O(n) and gives its sizes. Its `links` grow with the factor, so they are
     made on first use.
     """
 
@@ -58,18 +58,18 @@ class Plan(Lazy):
         return np.arange(len(self.fronts), dtype=np.int32).repeat(self.fronts["pivots"])
 
     @once
+    def links(self) -> Links:
+        return link(self)
+
+    @property
     def subtrees(self) -> list[Subtree]:
         """The subtrees, children first."""
-        return list_subtrees(self, self._relative)
-
-    @once
-    def _relative(self) -> Indices:
-        return np.empty(self.link_count, np.int32)
+        return self.links.subtrees
 
     def rows_below(self) -> Indices:
-        """Return the position of each row that a front passes up."""
-        rows, _ = np.empty(self.link_count, np.int32), self.subtrees
-        kernels.list_rows(self.fronts, self._relative, rows)
+        """Return the position of each row that `links.relative` places."""
+        rows = np.empty(self.link_count, np.int32)
+        kernels.list_rows(self.fronts, self.links.relative, rows)
         return rows
 
     def reach(self, positions: Indices) -> NDArray[np.bool_]:

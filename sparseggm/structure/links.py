@@ -4,85 +4,108 @@ A subtree needs from those below it only their boundaries: the rows past their o
 they or their descendants touch.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparseggm import threads
 from sparseggm.kernels.cholesky import links as kernels
 from sparseggm.kernels.cholesky.links import GROWING, Entries
-from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.support.arrays import Indices, Table
 from sparseggm.structure.subtrees import Subtree, front_work, take_fronts
 
 if TYPE_CHECKING:
     from sparseggm.structure.fronts import Plan
 
-
-class _Unlinked(NamedTuple):
-    subtree: Subtree
-    rows: Indices  # of its entries
-    owners: Indices
-    touched: Indices  # the rows past its own columns
+T = TypeVar("T")
 
 
-def list_subtrees(plan: "Plan", relative: Indices) -> list[Subtree]:
-    """Return the plan's subtrees, children first. Each fills in its range of `relative`."""
-    above = plan.fronts["parent"][plan.bounds[1:] - 1].tolist()
-    child_of = {ghost: index for index, ghost in enumerate(above)}
-    parts = threads.each(lambda k: _unlinked(plan, relative, child_of, k), range(len(above)))
+# With fewer entries in J, the threads would spend longer passing the GIL than they save.
+SHARED_ENTRIES = 1_000_000
+
+
+class Links(NamedTuple):
+    subtrees: list[Subtree]  # children first
+    relative: Indices  # for each row that a front passes up, its place in the parent
+    source: Indices  # for each entry of J's lower triangle, its index in J.data
+
+
+class _Part(NamedTuple):
+    fronts: Table
+    columns: slice
+    links: slice
+    entries: Entries
+    touched: Indices  # the rows past its own columns, with repeats
+
+
+def link(plan: "Plan") -> Links:
+    """Place each entry of J and each front's rows, and set the sizes of fronts without pivots."""
+    each = threads.each if len(plan.pattern.indices) > SHARED_ENTRIES else _in_turn
+    spans = list(map(slice, plan.bounds[:-1].tolist(), plan.bounds[1:].tolist()))
+    parts = each(partial(_list_entries, plan), spans, plan.panel_sizes.tolist())
+    above = plan.fronts["parent"][plan.bounds[1:] - 1]
+    parents = (plan.bounds.searchsorted(above, "right") - 1).tolist()
+    children: list[list[int]] = [[] for _ in range(len(parts) + 1)]  # the roots come last
+    for index in above.argsort().tolist():
+        children[parents[index]].append(index)
     boundaries: list[Indices] = []
-    for subtree, _, _, touched in parts:
-        rows = np.concatenate([touched, *(boundaries[child] for child in subtree.children)])
-        boundaries.append(_distinct(rows[rows >= subtree.columns.stop]))
-    return threads.each(lambda k: _link(plan, parts[k], boundaries, k), range(len(parts)))
+    for part, below in zip(parts, children, strict=False):
+        rows = np.concatenate([part.touched, *(boundaries[child] for child in below)])
+        boundaries.append(_distinct(rows[rows >= part.columns.stop]))
+    ends = np.cumsum([0, *(len(part.entries.source) for part in parts)]).tolist()
+    relative, source = np.empty(plan.link_count, np.int32), np.empty(ends[-1], np.int32)
+
+    def finish(index: int) -> Subtree:
+        part, span, below = parts[index], spans[index], children[index]
+        entries, ghosts = slice(*ends[index : index + 2]), (above[below] - span.start).tolist()
+        # A ghost has just the boundary's rows. Above a root are the nodes that are not eliminated.
+        boundary, is_root = boundaries[index], parents[index] < 0
+        exits = boundary - plan.eliminated if is_root else np.arange(len(boundary), dtype=np.int32)
+        ghost_rows = {ghost: boundaries[child] for ghost, child in zip(ghosts, below, strict=True)}
+        _link_fronts(part, ghost_rows, boundary, exits, relative[part.links])
+        source[entries], plan.fronts["size"][span] = part.entries.source, part.fronts["size"]
+        return Subtree(
+            part.fronts, relative[part.links], part.entries.target.copy(), ghosts, below,
+            parents[index], span, part.columns, entries, int(plan.panel_sizes[index]),
+            float(front_work(part.fronts).sum()),
+        )  # fmt: skip
+
+    return Links(each(finish, range(len(parts))), relative, source)
 
 
-def _unlinked(plan: "Plan", relative: Indices, child_of: dict[int, int], index: int) -> _Unlinked:
-    start, stop = plan.bounds[index : index + 2].tolist()
-    fronts = take_fronts(plan.fronts, np.arange(start, stop))
-    first, last = fronts[0], fronts[-1]
-    parent = int(plan.bounds.searchsorted(last["parent"], "right")) - 1
-    columns = slice(int(first["column"]), int(last["column"] + last["pivots"]))
-    links = slice(int(first["link"]), int(last["link"] + last["size"] - last["pivots"]))
-    fronts["parent"] = np.maximum(fronts["parent"] - start, -1)
-    fronts["parent"][-1] = -1
-    fronts["column"] -= columns.start
-    fronts["link"] -= links.start
-    ghosts = fronts["is_ghost"].nonzero()[0].tolist()
+def _in_turn(function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
+    return list(map(function, *arguments))
 
-    nodes, indptr, panel_size = plan.order[columns], plan.pattern.indptr, plan.panel_sizes[index]
-    room = int((indptr[1:].take(nodes) - indptr.take(nodes)).sum())
+
+def _list_entries(plan: "Plan", span: slice, panel_size: int) -> _Part:
+    fronts = take_fronts(plan.fronts, np.arange(span.start, span.stop))
+    start, stop, *links, room = kernels.detach(fronts, span.start, plan.pattern.indptr, plan.order)
     source, rows, owners = np.empty((3, room), np.int32)
-    listed = Entries(source, np.empty(room, np.uint32 if panel_size < 2**32 else int), rows, owners)
-    count = kernels.list_entries(*plan.pattern, nodes, plan.position, fronts, listed)
-    source, rows, owners = (array[:count].copy() for array in (source, rows, owners))
-    target = listed.target[:count].copy()
-    subtree = Subtree(
-        fronts, relative[links], source, target, ghosts, [child_of[start + g] for g in ghosts],
-        parent, slice(start, stop), columns, int(panel_size), 0.0,
-    )  # fmt: skip
-    return _Unlinked(subtree, rows, owners, _distinct(rows[rows >= columns.stop]))
+    target: NDArray[np.integer] = np.empty(room, np.uint32 if panel_size < 2**32 else np.int64)
+    out = Entries(source, target, rows, owners)
+    count = kernels.list_entries(*plan.pattern, plan.order[start:stop], plan.position, fronts, out)
+    out = Entries(source[:count], target[:count], rows[:count], owners[:count])
+    return _Part(fronts, slice(start, stop), slice(*links), out, out.rows[out.rows >= stop])
 
 
-def _link(plan: "Plan", part: _Unlinked, boundaries: list[Indices], index: int) -> Subtree:
-    subtree, boundary = part.subtree, boundaries[index]
-    fronts, start, stop = subtree.fronts, subtree.columns.start, subtree.columns.stop
-    below = [boundaries[child] for child in subtree.children]
-    ghosts = np.array(subtree.ghosts, np.int32).repeat([len(rows) for rows in below])
-    rows, owners = np.concatenate([part.rows, *below]), np.concatenate([part.owners, ghosts])
-    outside = np.flatnonzero(rows >= stop)
+def _link_fronts(
+    part: _Part, ghost_rows: dict[int, Indices], boundary: Indices, exits: Indices, out: Indices
+) -> None:
+    entries, start, stop = part.entries, part.columns.start, part.columns.stop
+    ghosts = [np.full(len(rows), ghost, np.int32) for ghost, rows in ghost_rows.items()]
+    rows = np.concatenate([entries.rows, *ghost_rows.values()])
+    outside = (rows >= stop).nonzero()
     rows[outside] = stop + boundary.searchsorted(rows[outside])
     rows -= start
-    # A ghost has just the boundary's rows. Above a root are the nodes that are not eliminated.
-    is_root = subtree.parent < 0
-    exits = boundary - plan.eliminated if is_root else np.arange(len(boundary), dtype=np.int32)
-    kernels.link_fronts(
-        fronts, Entries(subtree.source, subtree.target, rows, owners), exits,
-        np.empty(len(fronts), GROWING), np.full(stop - start + len(boundary), -1, np.int32),
-        np.empty_like(rows), subtree.relative,
-    )  # fmt: skip
-    plan.fronts["size"][subtree.span] = fronts["size"]
-    return subtree._replace(work=float(front_work(fronts).sum()))
+    entries = entries._replace(rows=rows, owners=np.concatenate([entries.owners, *ghosts]))
+    growing, head = (
+        np.empty(len(part.fronts), GROWING),
+        np.full(stop - start + len(exits), -1, np.int32),
+    )
+    kernels.link_fronts(part.fronts, entries, exits, growing, head, np.empty_like(rows), out)
 
 
 def _distinct(rows: Indices) -> Indices:

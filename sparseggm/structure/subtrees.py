@@ -29,13 +29,13 @@ class Subtree(NamedTuple):
 
     fronts: Table
     relative: Indices
-    source: Indices  # for each of its entries of J's lower triangle, the index in J.data...
-    target: NDArray[np.integer]  # ...and in its panels
+    target: NDArray[np.integer]  # for each of its entries of J, the index in its panels
     ghosts: list[int]
     children: list[int]  # the subtree that each ghost stands for
     parent: int  # the subtree above, or -1
     span: slice  # of the plan's fronts...
-    columns: slice  # ...and of the positions
+    columns: slice  # ...of the positions...
+    entries: slice  # ...and of J's lower triangle
     panel_size: int
     work: float
 

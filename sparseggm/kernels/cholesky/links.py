@@ -33,6 +33,27 @@ class Entries(NamedTuple):
 
 
 @kernel
+def detach(
+    fronts: Table, start: int, indptr: Indices, order: Indices
+) -> tuple[int, int, int, int, int]:
+    """Make a copy of the fronts from `start` on count from itself.
+
+    Returns the ranges of its columns and of its links, and the entries in J's rows for its nodes.
+    """
+    column, link, entries = fronts[0]["column"] + 0, fronts[0]["link"] + 0, 0
+    last = fronts[len(fronts) - 1]
+    stop, end = last["column"] + last["pivots"], last["link"] + last["size"] - last["pivots"]
+    last["parent"] = -1
+    for front in fronts:
+        front["parent"] = max(front["parent"] - start, -1)
+        front["column"] -= column
+        front["link"] -= link
+    for k in range(column, stop):
+        entries += indptr[np.uint32(order[k]) + 1] - indptr[np.uint32(order[k])]
+    return column, stop, link, end, entries
+
+
+@kernel
 def list_entries(
     indptr: Indices, indices: Indices, nodes: Indices, position: Indices, fronts: Table,
     out: Entries,

@@ -32,7 +32,8 @@ class MultifrontalFactor(CholeskyFactor):
     @classmethod
     def factorise(cls, matrix: Symmetric, plan: Plan, runner: Runner) -> "MultifrontalFactor":
         runner.check_factor_fits(plan)
-        arguments = threads.each(lambda s: (s, gather(matrix.data, s.source)), plan.subtrees)
+        values = gather(matrix.data, plan.links.source)
+        arguments = [(subtree, values[subtree.entries]) for subtree in plan.subtrees]
         try:
             panels = runner.sweep(tasks.factor, plan.subtrees, arguments, upward=True, hold=True)
         except PivotError as error:
@@ -58,9 +59,9 @@ class MultifrontalFactor(CholeskyFactor):
         return np.concatenate(self._invert("diagonal"))
 
     def covariances(self, matrix: Symmetric) -> Values:
-        values = np.zeros(len(matrix.data))
+        values, source = np.zeros(len(matrix.data)), self.plan.links.source
         for subtree, entries in zip(self.plan.subtrees, self._invert("entries"), strict=True):
-            values[subtree.source] = entries
+            values[source[subtree.entries]] = entries
         threads.over_ranges(fill_mirrors, self.n, *matrix.pattern, values, work=len(values))
         return values
 

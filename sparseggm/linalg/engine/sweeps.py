@@ -119,21 +119,22 @@ def _heavy(subtrees: Sequence[Subtree], workers: int) -> set[int]:
 def _split(
     subtrees: Sequence[Subtree], heavy: set[int], workers: int
 ) -> tuple[list[int], list[int]]:
-    """Return the trunk, from the heavy subtrees up, and the other subtrees, heaviest first."""
+    """Return the trunk, from the heavy subtrees up, and the other subtrees."""
     if workers == 1 or len(subtrees) == 1:
         return list(range(len(subtrees))), []
     trunk = set(heavy)
     for index, subtree in enumerate(subtrees):
         if not trunk.isdisjoint(subtree.children):
             trunk.add(index)
-    branches = set(range(len(subtrees))) - trunk
-    return sorted(trunk), sorted(branches, key=lambda index: -subtrees[index].work)
+    return sorted(trunk), [index for index in range(len(subtrees)) if index not in trunk]
 
 
 def _run_together(
     run: Callable[[int], None], subtrees: Sequence[Subtree], indices: list[int], upward: bool
 ) -> None:
     """Run these subtrees on the pool, each as soon as its blocks have been sent."""
+    if not indices:
+        return
     members, lock = set(indices), threading.Lock()
     neighbours = {i: ({subtrees[i].parent}, set(subtrees[i].children)) for i in indices}
     awaited = {i: members & neighbours[i][upward] for i in indices}
@@ -144,7 +145,11 @@ def _run_together(
         with lock:
             for reader in readers:
                 awaited[reader].remove(index)
-            return sorted((reader for reader in readers if not awaited[reader]), reverse=True)
+            return [reader for reader in readers if not awaited[reader]]
 
-    if indices:  # depth first, so that few blocks wait in memory
-        threads.drain(advance, [index for index in indices if not awaited[index]])
+    # Upward, the longest way to a root goes first. Downward, depth first keeps few blocks waiting.
+    to_root = {-1: 0.0}
+    for index in reversed(range(len(subtrees))):
+        to_root[index] = subtrees[index].work + to_root[subtrees[index].parent]
+    ready = [index for index in indices if not awaited[index]]
+    threads.drain(advance, ready, to_root.__getitem__ if upward else float)

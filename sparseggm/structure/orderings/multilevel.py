@@ -46,7 +46,8 @@ def multilevel_order(graph: Pattern, bisection: Bisection) -> tuple[Indices, lis
         order[span] = names[greedy_order(graph, inner, by_fill=True)]
         return []
 
-    threads.drain(advance, _split(graph, np.arange(graph.n, dtype=np.int32), bisection, order, 0))
+    halves = _split(graph, np.arange(graph.n, dtype=np.int32), bisection, order, 0)
+    threads.drain(advance, halves, lambda part: len(part.nodes))  # so that threads end together
     return order, sorted(leaves, key=lambda leaf: leaf.start)
 
 
