@@ -24,6 +24,12 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    if not config.pluginmanager.hasplugin("benchmark"):
+        raise pytest.UsageError('The benchmarks need: pip install ".[bench]"')
+    config.option.benchmark_quiet = True  # our table has the peers too
+
+
 def pytest_ignore_collect(collection_path, config):
     """Collect test_matrix.py alone if there is a matrix, and otherwise the other test files."""
     if collection_path.parent == HERE:
@@ -51,7 +57,7 @@ def race(benchmark):
 
     A contender is a function, or a pair (setup, function) whose setup is not timed, or None if it
     is not installed, or the reason why it is left out. Remembered orderings are dropped before each
-    setup, so ours pays for its own.
+    setup, so ours pays for its own. It returns the answers, and leaves the times in `race.times`.
     """
 
     def run(job, *, ours, peers, rounds=3):
@@ -87,6 +93,7 @@ def race(benchmark):
             {name: times.get(name, peers[name]) for name in peers},
             format_seconds,
         )
+        run.times = times
         return results
 
     return run

@@ -21,6 +21,7 @@ LONG = 1e11
 # A long job with so many times the flops of "auto" would only make the user wait.
 HOPELESS = 8
 CG_STEPS = 10_000
+REMEDY = "Save a positive definite J, such as a posterior's: sg.save('J.mtx', posterior.J)."
 
 
 def stop(reason):
@@ -34,7 +35,7 @@ def J(pytestconfig, note):
     try:
         model = sg.load(path)
         if not isinstance(model, sg.GraphicalModel):
-            stop(f"{path} holds a {type(model).__name__}, and not a precision matrix.")
+            stop(f"{path} holds a {type(model).__name__}. {REMEDY}")
         J = sp.csc_array(model.J, copy=True)
     except (OSError, ValueError, MemoryError) as error:
         stop(error)
@@ -54,7 +55,7 @@ def flops(J, note):
     try:
         model.variance()
     except sg.NotPositiveDefiniteError as error:
-        stop(f"the races need a positive definite matrix. {error}")
+        stop(f"J is singular or indefinite at node {error.node}. {REMEDY}")
     except MemoryError as error:
         note(f"It is too large to factorise, so only its mean is raced. {error}")
         return None
@@ -95,7 +96,7 @@ def is_crowded(J):
     return not memory.fits(4 * sg.GraphicalModel(J, ordering="minimum_degree").elimination.bytes)
 
 
-def test_orderings(race, report, J, h, flops, rounds):
+def test_orderings(race, report, note, J, h, flops, rounds):
     counts, rivals = dict.fromkeys(ORDERINGS), dict.fromkeys(ORDERINGS)
     for name in ORDERINGS:
         if name == "metis" and not find_spec("pymetis"):
@@ -111,6 +112,13 @@ def test_orderings(race, report, J, h, flops, rounds):
     report("Flops, by ordering", flops, counts, "{:.1e}".format)
     ours = partial(marginals, J, h)
     race("Mean and variances, by ordering", ours=ours, peers=rivals, rounds=rounds)
+    note(f'Quickest once: ordering="{least(race.times["ours"], race.times)}".')
+    note(f'Fewest flops, which counts if the pattern is reused: "{least(flops, counts)}".')
+
+
+def least(own, others):
+    costs = {"auto": own} | {name: others[name] for name in ORDERINGS if others.get(name)}
+    return min(costs, key=costs.get)
 
 
 def test_backends(race, compare, J, h, rounds):
@@ -168,7 +176,7 @@ def test_mean_by_iteration(race, compare, note, J, h, flops):
     try:
         mean("iterative")
     except sg.NotPositiveDefiniteError as error:
-        stop(f"the races need a positive definite matrix. {error}")
+        stop(f"J is singular or indefinite at node {error.node}. {REMEDY}")
     except (sg.ConvergenceError, MemoryError) as error:
         note(f'backend="iterative" gave no mean. {error}')
         pytest.skip("the iterative backend gave no mean")
