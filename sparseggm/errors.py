@@ -95,12 +95,12 @@ class NoFactorError(NotImplementedError):
     """A query needs the factor that the iterative backend does without."""
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
+def import_extra(module: str, package: str | None = None) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return import_module(module)
     except ImportError as error:
         raise ImportError(
             f"This needs {module}, which could not be imported ({error}). "
-            f'In your clone of sparseggm, run: pip install ".[{extra}]"'
+            f"Run: pip install {package or module.partition('.')[0]}"
         ) from error

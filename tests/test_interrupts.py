@@ -33,6 +33,6 @@ def test_in_one_large_front():
     n = 1600
     factor = sg.linalg.cholesky(J := sp.csr_array(np.eye(n) + 1 / n), ordering="natural")
     interrupt(lambda: factor.refactor(J), "factor")
-    interrupt(factor.inverse_diagonal, "invert")
+    interrupt(factor.inverse_diagonal, "_descend")
     interrupt(lambda: factor.solve(np.eye(n)), "forward")
     assert_allclose(factor.inverse_diagonal(), 1 - 0.5 / n)

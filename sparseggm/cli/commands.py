@@ -36,7 +36,7 @@ def run(options: Namespace, progress: Progress) -> int:
         backend = options.backend
         if options.scheduler is not None:
             progress.stage("connecting")
-            distributed = import_extra("distributed", "distributed")
+            distributed = import_extra("distributed")
             client = distributed.Client(options.scheduler, timeout=CONNECTION_TIMEOUT)
             backend = sg.DaskBackend(stack.enter_context(client))
         progress.stage("reading")
@@ -149,7 +149,7 @@ def _answers(ask: Callable[..., bool], names: Names, options: Namespace) -> Iter
 
 
 def plot(model: Model, options: Namespace, progress: Progress) -> None:
-    import_extra("matplotlib", "plot").use("agg")
+    import_extra("matplotlib").use("agg")
     small = len(model) <= LARGEST_DRAWN_AS_GRAPH and hasattr(model, "find_path")
     asked = options.between or options.given
     only_graph = asked or isinstance(model, sg.GaussianDAG)

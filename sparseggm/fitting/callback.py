@@ -23,7 +23,7 @@ Function = Callable[[Mapping[str, Values], bool], tuple[float, Named]]
 def differentiable(
     function: Function, check_names: Callable[[Mapping[str, object]], None]
 ) -> Callable[..., Array]:
-    jax, jnp = import_extra("jax", "jax"), import_extra("jax.numpy", "jax")
+    jax, jnp = import_extra("jax"), import_extra("jax.numpy")
 
     def call(values: Arrays, with_gradient: bool) -> tuple[Array, Arrays]:
         kind = jnp.result_type(float)

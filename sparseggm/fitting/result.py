@@ -140,7 +140,7 @@ class Fit(Lazy, Generic[M, P]):
         """
         lower, upper = self._intervals(level)
         columns = {"estimate": self._theta, "std": self._std, "lower": lower, "upper": upper}
-        table = import_extra("pandas", "pandas").DataFrame(columns, list(self._space.labels()))
+        table = import_extra("pandas").DataFrame(columns, list(self._space.labels()))
         return table.assign(note=self._notes())
 
     def predict(self, A: MatrixLike, *, level: float = 0.95) -> Prediction:

@@ -74,4 +74,4 @@ def _pack_times(index: pd.Index, name: str) -> dict[str, object]:
 
 
 def _unpack_times(text: list[str], dtype: str, name: str | int | None) -> pd.Index:
-    return import_extra("pandas", "pandas").Index(np.array(text, object), name=name).astype(dtype)
+    return import_extra("pandas").Index(np.array(text, object), name=name).astype(dtype)

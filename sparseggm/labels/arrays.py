@@ -45,7 +45,8 @@ def as_rows(A: MatrixLike, nodes: Labels, name: str) -> tuple[Matrix, bool]:
         shape = rows.shape
     if len(shape) not in (1, 2) or shape[-1] != len(nodes):
         raise ValueError(
-            f"{name} has shape {shape}, but must have one column per node: {len(nodes)}."
+            f"{name} has shape {shape}, but must have one column per node: {len(nodes)}. "
+            "For a joined model, design() puts each block's terms in its columns."
         )
     if rows.ndim == 1:
         rows = rows[None]

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sparseggm import memory, threads
 from sparseggm.kernels.matrices.rows import sum_pairs
 from sparseggm.lazy import Lazy, once
-from sparseggm.linalg.analysis import NARROW, Analysis, analyse
+from sparseggm.linalg.analysis import NARROW, Analysis, Backend, analyse
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, gather
@@ -43,7 +43,7 @@ class Covariances(Lazy):
     """
 
     def __init__(
-        self, matrix: Symmetric, analysis: Analysis, backend: Any, L: CholeskyFactor
+        self, matrix: Symmetric, analysis: Analysis, backend: Backend, L: CholeskyFactor
     ) -> None:
         self._matrix, self._analysis, self._backend, self._L = matrix, analysis, backend, L
 
@@ -64,7 +64,7 @@ class Covariances(Lazy):
             out[:, batch] = x[places[len(columns) :]]
         return (out + out.T) / 2 if square else out
 
-    def forms(self, A: Any) -> Values:
+    def forms(self, A: Values | sp.sparray | sp.spmatrix) -> Values:
         """Return the diagonal of A·J⁻¹·Aᵀ."""
         if not sp.issparse(A) and (A.size <= SMALL or 2 * np.count_nonzero(A) > A.size):
             return _forms_by_whole_solves(self._L, np.asarray(A, np.float64))
@@ -121,7 +121,7 @@ class Covariances(Lazy):
         return forms_by_pairs(padded._replace(data=L.covariances(padded)), A)
 
     def _for_paths(self, count: int) -> CholeskyFactor:
-        """Return a triangle for this many solves from few nodes. A long band's paths are long."""
+        """Return a factor for this many solves from few nodes. A long band's paths are long."""
         long = self._analysis.band and self._L.n > LONG_BAND
         if long and count > SOLVES_PER_DISSECTION:
             with suppress(MemoryError):

@@ -59,7 +59,7 @@ def check(
     tests: Iterable[tuple[int, int, Indices]], table: ArrayLike, nodes: Labels
 ) -> pd.DataFrame:
     """Test that each a and b have no partial correlation. The table has a column for each node."""
-    pandas = import_extra("pandas", "pandas")
+    pandas = import_extra("pandas")
     memory.require(
         BYTES_PER_TEST * len(nodes) ** 2 / 2,
         f"Testing each pair of {len(nodes):,} nodes",

@@ -233,7 +233,7 @@ class Marginals:
         b   2.0  3.0  -3.88   7.88
         """
         tails, (indices, _) = interval_tails(level), self._locate(nodes)
-        import_extra("pandas", "pandas")  # before the work
+        import_extra("pandas")  # before the work
         moments, bounds = self._moments(indices), self._quantiles(tails[:, None], indices)
         return summary_table(self._labels_at(indices), *moments, *bounds)
 
@@ -293,7 +293,7 @@ def summary_table(
     labels: Labels, mean: Values, std: Values, lower: Values, upper: Values
 ) -> pd.DataFrame:
     """Return the table of a summary, which takes over these arrays."""
-    pandas = import_extra("pandas", "pandas")
+    pandas = import_extra("pandas")
     from sparseggm.labels.pandas_index import as_index
 
     columns = {"mean": mean, "std": std, "lower": lower, "upper": upper}

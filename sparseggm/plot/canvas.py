@@ -21,7 +21,7 @@ def axes(
     """Return `ax`, or else a new figure's Axes."""
     if ax is not None:
         return ax
-    pyplot = import_extra("matplotlib.pyplot", "plot")
+    pyplot = import_extra("matplotlib.pyplot")
     options = {"projection": projection}
     return pyplot.subplots(1, panels, figsize=size, layout="constrained", subplot_kw=options)[1]
 

@@ -21,9 +21,9 @@ def test_in_a_new_process():
     subprocess.run([sys.executable, "-m", "tests.fitting.test_jax"], check=True)
 
 
-def test_the_error_without_jax_names_the_extra(monkeypatch):
+def test_the_error_without_jax_names_the_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "jax", None)
-    with pytest.raises(ImportError, match=r"\.\[jax\]"):
+    with pytest.raises(ImportError, match="pip install jax"):
         sg.Evidence(*one_way()).to_jax()
 
 

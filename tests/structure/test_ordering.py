@@ -158,5 +158,5 @@ def test_only_metis_needs_pymetis(monkeypatch):
     monkeypatch.setitem(sys.modules, "pymetis", None)
     pattern = pattern_of(families.mesh(3000, 3))
     assert len(choose(pattern).order) == 3000
-    with pytest.raises(ImportError, match=r"pip install \"\.\[metis\]\""):
+    with pytest.raises(ImportError, match="pip install pymetis"):
         choose(pattern, "metis")

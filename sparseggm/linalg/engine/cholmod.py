@@ -22,7 +22,7 @@ COPIES = 4  # CHOLMOD's factor, its columns with their indices in two copies, an
 
 def cholmod_panels(matrix: Symmetric, plan: Plan) -> list[Panels]:
     """Have CHOLMOD factorise J in the plan's order."""
-    cholmod = import_extra("sksparse.cholmod", "cholmod")
+    cholmod = import_extra("sksparse.cholmod", "scikit-sparse")
     memory.require(COPIES * plan.bytes, "CHOLMOD's factor")
     lower = sp.csc_matrix(sp.tril(matrix.submatrix(plan.order).to_scipy()))
     if plan.bytes > 2**31:  # its int32 interface would overflow

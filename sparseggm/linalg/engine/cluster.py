@@ -52,7 +52,7 @@ class DaskBackend:
     """
 
     def __init__(self, client: "Client") -> None:
-        distributed = import_extra("distributed", "distributed")
+        distributed = import_extra("distributed")
         if not isinstance(client, distributed.Client):
             raise TypeError(f"DaskBackend needs a dask.distributed.Client, not {client!r}.")
         self.client: Any = client  # its methods return values or coroutines, by its mode
@@ -86,7 +86,7 @@ class DaskBackend:
             results = self._submit(task, subtrees, arguments, upward)
             if not hold:
                 return self._collect(results)
-            import_extra("distributed", "distributed").wait(results)
+            import_extra("distributed").wait(results)
             self._collect([result for result in results if result.status == "error"])  # raises
             return results
 
@@ -146,7 +146,7 @@ class DaskBackend:
                 if theirs != ours:
                     raise RuntimeError(
                         f"The Dask {name} has {theirs}, but the client has {ours}. Install the "
-                        'same copy on the scheduler and every worker: pip install ".[distributed]"'
+                        "same commit of sparseggm on the scheduler and every worker."
                     )
             self._checked |= new
         return list(cluster["workers"].values())

@@ -121,7 +121,7 @@ class Series:
         0   5.0  0.0
         1   5.0  2.0
         """
-        pd, origin = import_extra("pandas", "pandas"), self._origin
+        pd, origin = import_extra("pandas"), self._origin
         rows = pd.RangeIndex.from_range(origin.steps) if self.index is None else self.index
         if origin.many:
             rows = pd.MultiIndex.from_product([pd.RangeIndex(*origin.many, name="series"), rows])

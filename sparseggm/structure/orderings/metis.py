@@ -14,7 +14,7 @@ from sparseggm.structure.pattern import Pattern
 
 def metis_order(pattern: Pattern) -> Indices:
     """Return METIS's order. Self-loops and empty graphs crash it, so it never sees them."""
-    pymetis = import_extra("pymetis", "metis")
+    pymetis = import_extra("pymetis")
     graph = without_loops(pattern)
     if len(graph.indices) == 0:
         return np.arange(graph.n, dtype=np.int32)
