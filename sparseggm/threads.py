@@ -1,14 +1,14 @@
 """The one thread pool, the way to stop work on it, and the one guard on BLAS's threads."""
 
 import bisect
-import operator
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sparseggm import forks
@@ -44,7 +44,7 @@ def set_threads(count: "int | np.integer | None") -> None:
     Raises
     ------
     ValueError
-        If `count` is less than 1.
+        If `count` is not an integer of at least 1.
 
     Examples
     --------
@@ -53,8 +53,8 @@ def set_threads(count: "int | np.integer | None") -> None:
     >>> sg.set_threads(None)
     """
     global _cap
-    if count is not None and operator.index(count) < 1:
-        raise ValueError(f"The number of threads must be at least 1, not {count}.")
+    if count is not None and not (isinstance(count, Integral) and count >= 1):
+        raise ValueError(f"The number of threads must be an integer of at least 1, not {count!r}.")
     _cap = None if count is None else int(count)
 
 
@@ -100,7 +100,7 @@ class TaskGroup:
 
     def __init__(self) -> None:
         self._futures: list[Future[Any]] = []
-        self.is_closed = False
+        self._pool, self.is_closed = _pool(count()), False
 
     def __enter__(self) -> Self:
         return self
@@ -112,9 +112,9 @@ class TaskGroup:
         self._futures.clear()  # their tracebacks refer to this group, and may hold large arrays
 
     def submit(self, function: Callable[..., T], *args: object) -> "Future[T]":
-        """Queue a call on the pool."""
-        self._futures.append(submit(self._run, function, *args))
-        return self._futures[-1]
+        """Queue a call on the pool. The group's own calls may do so too."""
+        self._futures.append(future := self._pool.submit(self._run, function, *args))
+        return future
 
     def _run(self, function: Callable[..., T], *args: object) -> T:
         _this_thread.group = self
@@ -146,38 +146,33 @@ def each(function: Callable[..., T], *arguments: Iterable[object]) -> list[T]:
 def drain(function: Callable[[T], list[T]], jobs: list[T], priority: Callable[[T], float]) -> None:
     """Call a function on each job, on the pool, and on the jobs that it returns.
 
-    A free thread takes the job of highest priority itself, since a round trip through the caller
-    would leave its core idle.
+    The pool's queue holds a turn for each job, and a turn takes the job of highest priority by
+    then. So no thread waits for the caller, or for a job that is not ready.
     """
-    waiting, unfinished, changed = sorted(jobs, key=priority), len(jobs), threading.Condition()
+    waiting, lock = sorted(jobs, key=priority), threading.Lock()
+    turns: list[Future[None]] = []
 
-    def work() -> None:
-        nonlocal unfinished
-        while True:
-            with changed:
-                while unfinished and not waiting:
-                    changed.wait()
-                if not unfinished:
-                    return
-                job = waiting.pop()
-            more = function(job)
-            with changed:
-                for new in more:
-                    bisect.insort(waiting, new, key=priority)
-                unfinished += len(more) - 1 if unfinished else 0
-                changed.notify(len(more) if unfinished else sys.maxsize)
+    def take_next() -> int:
+        checkpoint()
+        with lock:
+            job = waiting.pop()
+        more = function(job)
+        with lock:
+            for new in more:
+                bisect.insort(waiting, new, key=priority)
+        return len(more)
+
+    def take_turn() -> None:
+        turns.extend(group.submit(take_turn) for _ in range(take_next()))
 
     if count() == 1:
-        return work()
+        while waiting:
+            take_next()
+        return
     with TaskGroup() as group:
-        try:  # a thread returns only when all is done, or with an error
-            workers = [group.submit(work) for _ in range(count())]
-            for worker in wait(workers, return_when=FIRST_COMPLETED).done:
-                worker.result()
-        finally:
-            with changed:
-                unfinished = 0
-                changed.notify_all()
+        turns.extend(group.submit(take_turn) for _ in jobs)
+        for turn in turns:  # each lists the turns that it adds before it ends
+            turn.result()
 
 
 def over_ranges(
@@ -226,7 +221,7 @@ def limit_blas(limit: int) -> Iterator[None]:
 
 
 def has_threaded_blas() -> bool:
-    """Return whether `limit_blas` leaves this thread's BLAS calls more than one thread."""
+    """Return whether BLAS is left the threads that it has, or is held to one by `limit_blas`."""
     return getattr(_this_thread, "blas_limit", None) != 1
 
 

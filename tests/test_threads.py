@@ -121,6 +121,23 @@ def test_draining_runs_the_jobs_that_jobs_make_and_raises_their_errors(count):
         threads.drain(divide, [1], float)
 
 
+def test_draining_leaves_idle_threads_to_other_callers():
+    started, served = threading.Event(), threading.Event()
+
+    def other_caller():
+        started.wait()
+        threads.each(lambda _: served.set(), [1, 2])
+
+    def job(_):
+        started.set()
+        assert served.wait(30)
+        return []
+
+    sg.set_threads(3)
+    threading.Thread(target=other_caller).start()
+    threads.drain(job, [1], float)
+
+
 def test_answers_do_not_depend_on_the_number_of_threads():
     def answers(count):
         sg.set_threads(count)

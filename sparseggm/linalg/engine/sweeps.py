@@ -136,20 +136,19 @@ def _run_together(
     if not indices:
         return
     members, lock = set(indices), threading.Lock()
-    neighbours = {i: ({subtrees[i].parent}, set(subtrees[i].children)) for i in indices}
-    awaited = {i: members & neighbours[i][upward] for i in indices}
+    above = {i: members & {subtrees[i].parent} for i in indices}
+    below = {i: members & set(subtrees[i].children) for i in indices}
+    awaited, readers = (below, above) if upward else (above, below)
 
     def advance(index: int) -> list[int]:
         run(index)
-        readers = members & neighbours[index][not upward]
         with lock:
-            for reader in readers:
+            for reader in readers[index]:
                 awaited[reader].remove(index)
-            return [reader for reader in readers if not awaited[reader]]
+            return [reader for reader in readers[index] if not awaited[reader]]
 
     # Upward, the longest way to a root goes first. Downward, depth first keeps few blocks waiting.
-    to_root = {-1: 0.0}
-    for index in reversed(range(len(subtrees))):
-        to_root[index] = subtrees[index].work + to_root[subtrees[index].parent]
-    ready = [index for index in indices if not awaited[index]]
-    threads.drain(advance, ready, to_root.__getitem__ if upward else float)
+    priority = {-1: 0.0}
+    for index, subtree in reversed(list(enumerate(subtrees))):
+        priority[index] = subtree.work + priority[subtree.parent] if upward else index
+    threads.drain(advance, [index for index in indices if not awaited[index]], priority.__getitem__)
