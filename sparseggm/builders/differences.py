@@ -18,7 +18,7 @@ from sparseggm.linalg.equations.rows import dense
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.terms import Factors
 
-MOST_CANCELLATION = 1e7  # which leaves a variance about eight digits
+MOST_CANCELLATION = 1e9  # on average over the nodes, which leaves the scale about seven digits
 
 
 class Walk(NamedTuple):
@@ -35,11 +35,8 @@ def walk(times: Values, order: int, period: float) -> Walk:
 
     D = SₖΔ ⋯ S₁Δ, where Δ takes differences and Sⱼ = j/(tᵢ₊ⱼ − tᵢ), and W = Sₖ⁻¹.
     """
-    n, D, spans = (
-        len(times),
-        sparse.eye_array(len(times), format="csr"),
-        _spans(times, order, period),
-    )
+    n, spans = len(times), _spans(times, order, period)
+    D = sparse.eye_array(n, format="csr")
     for span in spans:
         here = np.arange(len(span))
         D = sparse.diags_array(1 / span, format="csr") @ (D[(here + 1) % n] - D[here])
@@ -49,6 +46,7 @@ def walk(times: Values, order: int, period: float) -> Walk:
     return Walk(Symmetric.trusted(half + half.T), Factors(D, spans[-1]), null_space, logdet)
 
 
+@np.errstate(over="ignore")  # which the walk's J then reports
 def typical_variance(times: Values, order: int, period: float) -> float | None:
     """Return the geometric mean of the diagonal of the walk's J⁺, or 1 if J is zero.
 
@@ -74,9 +72,9 @@ def typical_variance(times: Values, order: int, period: float) -> float | None:
     with_fit, of_fit = _integrated(weighted, spans), weighted @ G.T
     variances = whole - (U * (2 * with_fit - of_fit @ U)).sum(axis=0)
     sizes = whole + np.square(np.sqrt(of_fit.diagonal()) @ np.abs(U))
-    if not (sizes < MOST_CANCELLATION * variances).all():
+    if not (variances > 0).all() or (sizes / variances).mean() > MOST_CANCELLATION:
         return None
-    return float(np.exp(np.log(variances).mean()) * length ** (2 * order - 1))
+    return float(np.exp(np.log(variances).mean() + (2 * order - 1) * math.log(length)))
 
 
 def _spans(times: Values, order: int, period: float) -> list[Values]:

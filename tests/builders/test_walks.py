@@ -85,6 +85,12 @@ def test_a_long_walk_is_scaled_as_its_limit_is(order):
     assert line == pytest.approx(short * (n / 500) ** (2 * order - 1), rel=1e-4)
 
 
+@pytest.mark.parametrize("order", [5, 6])
+def test_a_walk_of_high_order_is_scaled_by_its_length(order):
+    short, long = (sg.chain(n, order=order, scaled=True).J[0, 0] for n in (2000, 10_000))
+    assert long == pytest.approx(short * 5 ** (2 * order - 1), rel=1e-3)
+
+
 @pytest.mark.parametrize("first", [TIMES, [0.0]], ids=["burst", "one time"])
 @pytest.mark.parametrize("gap", [10, 1e3, 1e5])
 def test_a_walk_with_a_long_gap_is_scaled(gap, first):
