@@ -32,6 +32,11 @@ OFF_SURFACE = 1 / 3
 # A labelled array's coordinate, which may be single precision, names a cell to this share of it.
 SAME_CELL = 0.1
 
+# ---- Cancellation
+
+# A difference that is this share of its terms has eleven digits. Any less is found another way.
+LEAST_SHARE = 1e-5
+
 # ---- Definiteness
 
 # J's least eigenvalue, over the round-off that its eigenvector meets, is under 1 for singular

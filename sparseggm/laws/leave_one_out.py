@@ -16,7 +16,6 @@ from sparseggm.laws.information.marginal import Marginal
 from sparseggm.laws.information.observations import Observations
 from sparseggm.lazy import cached_property
 from sparseggm.linalg.arrays import Integers, Mask, Values
-from sparseggm.linalg.covariance import LEAST_SHARE
 from sparseggm.linalg.definiteness import entry_round_off
 from sparseggm.linalg.equations.rows import (
     Rows,
@@ -30,7 +29,7 @@ from sparseggm.linalg.equations.rows import (
     scaled,
     stacked,
 )
-from sparseggm.tolerances import EPS, FEASIBLE, INACCURATE
+from sparseggm.tolerances import EPS, FEASIBLE, INACCURATE, LEAST_SHARE
 
 # A leverage this far from 1 costs too few digits to look into.
 CLEAR = 1e-3

@@ -36,7 +36,7 @@ def to_scipy(A: Compressed) -> sparse.csr_array:
     return sparse.csr_array((A.data, A.indices, A.indptr), shape=(len(A.indptr) - 1,) * 2)
 
 
-def row_numbers(A: Compressed) -> NDArray[np.intp]:
+def entry_rows(A: Compressed) -> NDArray[np.intp]:
     """Return the row of each entry."""
     return np.arange(len(A.indptr) - 1).repeat(A.indptr[1:] - A.indptr[:-1])
 
@@ -52,7 +52,7 @@ def without_nodes(
     B: Compressed, free: Indices, fixed: Indices, values: Values
 ) -> tuple[Compressed, Values]:
     """Return the weights among the `free` nodes, and what the others' values add to each node."""
-    n, parents = len(B.indptr) - 1, row_numbers(B)
+    n, parents = len(B.indptr) - 1, entry_rows(B)
     x, rank = np.zeros(n), np.full(n, -1, np.int32)
     x[fixed], rank[free] = values, np.arange(len(free))
     renumbered = B._replace(indices=rank[B.indices])

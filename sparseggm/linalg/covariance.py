@@ -11,12 +11,13 @@ from sparseggm import memory, threads
 from sparseggm.kernels.matrices.rows import sum_pairs
 from sparseggm.lazy import Lazy, once
 from sparseggm.linalg.analysis import NARROW, Analysis, Backend, analyse
-from sparseggm.linalg.arrays import Indices, Values
+from sparseggm.linalg.arrays import Indices, Sparse, Values
 from sparseggm.linalg.engine.choice import decompose
 from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, gather
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.linalg.normal import product_pattern
 from sparseggm.linalg.updates import with_zeros
+from sparseggm.tolerances import LEAST_SHARE
 
 if TYPE_CHECKING:
     from sparseggm.linalg.engine.multifrontal import MultifrontalFactor
@@ -26,7 +27,6 @@ BATCH_ENTRIES = 2**25  # ...unless they would take more than 256 MB
 SHORT_ROW = 32  # a row with more entries has too many pairs to add to the pattern
 SMALL = 10_000  # a dense A with this many entries is not worth searching for zeros
 REPEATS = 2  # rows with this many times J's entries repeat their pairs, which padding takes once
-LEAST_SHARE = 1e-5  # a sum this much smaller than its terms has lost too many digits
 LONG_BAND, SOLVES_PER_DISSECTION = 20_000, 64  # when dissecting a band repays its cost
 
 # Costs in flops, which is also what a solve spends on an entry of a front.
@@ -64,7 +64,7 @@ class Covariances(Lazy):
             out[:, batch] = x[places[len(columns) :]]
         return (out + out.T) / 2 if square else out
 
-    def forms(self, A: Values | sp.sparray | sp.spmatrix) -> Values:
+    def forms(self, A: Values | Sparse) -> Values:
         """Return the diagonal of A·J⁻¹·Aᵀ."""
         if not sp.issparse(A) and (A.size <= SMALL or 2 * np.count_nonzero(A) > A.size):
             return _forms_by_whole_solves(self._L, np.asarray(A, np.float64))

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparseggm import memory
+from sparseggm.structure.pattern import starts_of
 
 BATCH_PRODUCTS = 2**22  # a batch of rows takes this many multiplications, and so little memory
 
@@ -14,7 +15,7 @@ def require_product(A: sp.csr_array, B: sp.csr_array, bytes_per_entry: int, what
     The number of multiplications bounds the entries, but where rows overlap, as the windows of a
     moving average do, they are far fewer. They are then counted, a batch of rows at a time.
     """
-    products = np.append(0, np.diff(B.indptr)[A.indices].cumsum(dtype=np.int64))[A.indptr]
+    products = starts_of(np.diff(B.indptr)[A.indices])[A.indptr]
     if memory.fits(bytes_per_entry * min(int(products[-1]), A.shape[0] * B.shape[1])):
         return
     A, B = A.astype(bool), B.astype(bool)

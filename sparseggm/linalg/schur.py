@@ -117,7 +117,7 @@ def _leftovers(L: MultifrontalFactor) -> tuple[Indices, Indices, Values]:
     """Return the lower triangles of the blocks that the roots leave, as triplets."""
     entries, end = leftover_entries(L.plan.fronts), 0
     (rows, columns), data = np.empty((2, entries), np.int32), np.empty(entries)
-    for part, _, _, leftover in L.panels:
+    for part, leftover in zip(L.plan.subtrees, L.runner.fetch(L.panels, "leftover"), strict=True):
         if part.parent < 0:
             roots = part.fronts[part.fronts["parent"] < 0]
             end += list_leftovers(

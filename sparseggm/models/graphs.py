@@ -13,7 +13,7 @@ from sparseggm import memory
 from sparseggm.labels import Labels, as_labels
 from sparseggm.labels.values import as_floats
 from sparseggm.linalg.arrays import Values
-from sparseggm.linalg.compressed import Compressed, entries, from_arrays, row_numbers, to_scipy
+from sparseggm.linalg.compressed import Compressed, entries, entry_rows, from_arrays, to_scipy
 
 # What networkx's dictionaries take for each node and each edge, with attributes.
 BYTES_PER_ITEM = 400
@@ -25,7 +25,7 @@ def read_undirected(G: nx.Graph) -> tuple[Labels, sparse.csr_array, Values]:
     """Return the nodes, J and h."""
     nodes = _nodes(G, directed=False)
     edges = _edges(G, nodes, "J")
-    if len(loops := edges.indices[(edges.indices == row_numbers(edges)) & (edges.data != 0)]):
+    if len(loops := edges.indices[(edges.indices == entry_rows(edges)) & (edges.data != 0)]):
         raise ValueError(
             f"Node {nodes[loops[0]]!r} has an edge to itself. "
             'Remove it: the diagonal of J is the node attribute "J".'
@@ -46,7 +46,7 @@ def read_directed(G: nx.DiGraph) -> tuple[Labels, Compressed, Values, Values]:
     B = _edges(G, nodes, "weight")
     if not (finite := np.isfinite(B.data)).all():
         first = finite.argmin()
-        edge = nodes[row_numbers(B)[first]], nodes[B.indices[first]]
+        edge = nodes[entry_rows(B)[first]], nodes[B.indices[first]]
         raise ValueError(f"weights must be finite, but is {B.data[first]} on edge {edge!r}.")
     B = B if B.data.all() else entries(B, B.data != 0)
     return nodes, B, noise, _node_values(G, nodes, "intercept", 0.0)
@@ -61,11 +61,11 @@ def read_adjacency(G: nx.Graph, weight: str | None) -> tuple[Labels, sparse.csr_
 def undirected_graph(nodes: Labels, J: sparse.csc_array, h: Values) -> nx.Graph:
     """Return the graph that `read_undirected` reads."""
     rows = Compressed(J.indptr, J.indices, J.data)
-    upper = entries(rows, rows.indices > row_numbers(rows))
+    upper = entries(rows, rows.indices > entry_rows(rows))
     pairs = zip(J.diagonal().tolist(), h.tolist(), strict=True)
     on_nodes = ({"J": d, "h": v} for d, v in pairs)
     on_edges = ({"J": value} for value in upper.data.tolist())
-    return fill_graph(nx.Graph(), nodes, on_nodes, row_numbers(upper), upper.indices, on_edges)
+    return fill_graph(nx.Graph(), nodes, on_nodes, entry_rows(upper), upper.indices, on_edges)
 
 
 def directed_graph(nodes: Labels, B: Compressed, noise: Values, intercept: Values) -> nx.DiGraph:
@@ -73,7 +73,7 @@ def directed_graph(nodes: Labels, B: Compressed, noise: Values, intercept: Value
     pairs = zip(noise.tolist(), intercept.tolist(), strict=True)
     on_nodes = ({"noise_variance": d, "intercept": c} for d, c in pairs)
     on_edges = ({"weight": value} for value in B.data.tolist())
-    return fill_graph(nx.DiGraph(), nodes, on_nodes, row_numbers(B), B.indices, on_edges)
+    return fill_graph(nx.DiGraph(), nodes, on_nodes, entry_rows(B), B.indices, on_edges)
 
 
 @memory.collection_paused()

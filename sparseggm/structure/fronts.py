@@ -8,7 +8,7 @@ from sparseggm.kernels.cholesky.fronts import FRONT
 from sparseggm.kernels.support.arrays import Indices, Table
 from sparseggm.lazy import Lazy, once
 from sparseggm.structure.links import Links, link
-from sparseggm.structure.pattern import Pattern
+from sparseggm.structure.pattern import Pattern, starts_of
 from sparseggm.structure.subtrees import Subtree, partition, without_pivots
 from sparseggm.structure.tree import EliminationTree
 
@@ -19,7 +19,7 @@ class Plan(Lazy):
     """Fronts for every column of `tree` but the nodes in `keep`, which it must eliminate last.
 
     Making a plan costs O(n) and gives its sizes. Its `links` grow with the factor, so they are
-    made on first use.
+    made on first use. Until then, the size of a front without pivots is only a bound.
     """
 
     def __init__(
@@ -101,13 +101,6 @@ def leftover_entries(fronts: Table) -> int:
     """Return the size of the blocks that the roots leave on the kept nodes."""
     rows = (fronts["size"] - fronts["pivots"])[fronts["parent"] < 0]
     return int(np.square(rows, dtype=np.float64).sum())
-
-
-def starts_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
-    """Return where consecutive ranges of these lengths start, and where the last ends."""
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
-    return starts
 
 
 def _sum_of_largest(values: NDArray[np.int64], count: int) -> int:

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.support.arrays import Indices, Offsets
 
 
 class Pattern(NamedTuple):
@@ -38,3 +39,17 @@ class Pattern(NamedTuple):
     def degrees(self) -> Indices:
         """Count each node's neighbours, if all nodes have a loop or none has."""
         return self.indptr[1:] - self.indptr[:-1] - (0 in self.indices[: self.indptr[1]])
+
+
+def starts_of(lengths: NDArray[np.integer | np.bool_]) -> Offsets:
+    """Return where consecutive ranges of these lengths start, and where the last ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=starts[1:])
+    return starts
+
+
+def entries_of(indptr: NDArray[np.integer], rows: NDArray[np.integer]) -> tuple[Offsets, Offsets]:
+    """Return where some compressed rows start when laid end to end, and their entries' places."""
+    lengths = indptr[rows + 1] - indptr[rows]
+    starts = starts_of(lengths)
+    return starts, np.arange(starts[-1]) + (indptr[rows] - starts[:-1]).repeat(lengths)

@@ -20,7 +20,7 @@ from sparseggm.kernels.graphs.separation import (
     search,
 )
 from sparseggm.kernels.support.arrays import Indices
-from sparseggm.structure.pattern import Pattern
+from sparseggm.structure.pattern import Pattern, entries_of
 
 Group: TypeAlias = list[int] | NDArray[np.integer]  # lists are quicker for a few nodes
 
@@ -258,11 +258,9 @@ class UndirectedSearch(Search):
         """Return the ends of the edges among ascending nodes, as positions in `region`."""
         if len(region) == self.size:
             return self._adjacency().tocoo().coords
-        counts = self.indptr[region + 1] - self.indptr[region]
-        rows = np.repeat(np.arange(len(region), dtype=np.int32), counts)
-        heads = self.indices[
-            np.arange(len(rows)) + (self.indptr[region + 1] - counts.cumsum())[rows]
-        ]
+        starts, entries = entries_of(self.indptr, region)
+        rows = np.arange(len(region), dtype=np.int32).repeat(np.diff(starts))
+        heads = self.indices[entries]
         columns = region.searchsorted(heads).clip(max=len(region) - 1)
         inside = region[columns] == heads
         return rows[inside], columns[inside]

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sparseggm import threads
 from sparseggm.kernels.ordering import etree
 from sparseggm.kernels.support.arrays import Indices, Offsets
-from sparseggm.structure.pattern import Pattern
+from sparseggm.structure.pattern import Pattern, entries_of
 
 
 class EliminationTree(NamedTuple):
@@ -141,9 +141,8 @@ def _quotient(
     pattern: Pattern, nodes: Indices, label: Callable[[Indices], Indices], n: int
 ) -> Pattern:
     """Return the graph that the edges at some nodes make among n labels."""
-    starts, lengths = pattern.indptr[nodes], pattern.indptr[nodes + 1] - pattern.indptr[nodes]
-    entries = np.arange(lengths.sum()) + (starts + lengths - lengths.cumsum()).repeat(lengths)
-    ends = label(nodes).repeat(lengths), label(pattern.indices[entries])
+    starts, entries = entries_of(pattern.indptr, nodes)
+    ends = label(nodes).repeat(np.diff(starts)), label(pattern.indices[entries])
     arcs = sp.csr_array((np.ones(len(entries), np.bool_), ends), shape=(n, n))
     edges = arcs + arcs.T
     return Pattern(edges.indptr.astype(np.int32), edges.indices.astype(np.int32))

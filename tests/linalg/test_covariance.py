@@ -46,9 +46,10 @@ def test_rows_carried_up_the_tree(name, ordering, many_parts):
     assert_allclose(forms, expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("count", [1000, 10_000], ids=["carried", "padded"])
-def test_differences_across_cells_keep_their_digits(count):
-    side = 40
+@pytest.mark.parametrize(("count", "unused"), [(1000, "_by_padding"), (20_000, "_by_carrying")])
+def test_differences_across_cells_keep_their_digits(count, unused, monkeypatch):
+    monkeypatch.setattr(f"sparseggm.linalg.covariance.Covariances.{unused}", lambda *_: 1 / 0)
+    side = 50
     J = laplacian(nx.grid_2d_graph(side, side)).tolil()
     J[0, 0] += 1e-7
     first = np.random.default_rng(0).integers(1, side**2 - side - 1, size=count)
@@ -61,6 +62,18 @@ def test_differences_across_cells_keep_their_digits(count):
     with pytest.warns(LinAlgWarning):
         factor = cholesky(J)
     assert_allclose(factor._solver.quadratic_forms(A), expected, rtol=1e-11)
+
+
+def test_rows_of_distant_nodes_are_carried_in_batches(monkeypatch):
+    J = sg.grid((70, 70), diagonal=0.1).J
+    a, b = np.random.default_rng(0).integers(70**2, size=(2, 20_000))
+    A, factor = sp.eye_array(70**2, format="csr"), cholesky(J)
+    A, sizes = A[a] - 2 * A[b], []
+    monkeypatch.setattr("sparseggm.linalg.engine.forms.LEAST_ROOM", 2**22)
+    monkeypatch.setattr("sparseggm.memory.require", lambda size, *_: sizes.append(size))
+    forms, _ = carried_forms(factor._solver.L, A)
+    assert max(sizes) <= 2**22 < 8 * 70 * len(a)
+    assert_allclose(forms[::100], (A[::100] @ factor.solve(A[::100].T)).diagonal(), rtol=1e-12)
 
 
 def test_points_between_cells_need_no_second_factor(monkeypatch):

@@ -2,10 +2,11 @@
 
 import math
 
-from sparseggm.kernels.chains.kalman import LEAST_SHARE, OTHERS
+from sparseggm.kernels.chains.kalman import OTHERS
 from sparseggm.kernels.chains.panels import add_row, copy, multiply, multiply_symmetric
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
+from sparseggm.tolerances import LEAST_SHARE
 
 
 @inlined

@@ -43,9 +43,8 @@ from sparseggm.kernels.chains.statespace import (
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel
+from sparseggm.tolerances import LEAST_SHARE
 
-# A variance must be at least this share of the terms that formed it, which leaves eleven digits.
-LEAST_SHARE = 1e-5
 # The round-off of all steps so far may add up to this many ulps of a variance.
 MOST_ULPS = 1e7
 # Sensors change a covariance this many at a time, so that the change is a matrix product.

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from sparseggm.kernels.chains.kalman import (
     BATCH,
     FREE,
-    LEAST_SHARE,
     MEAN,
     OTHERS,
     PENDING,
@@ -37,6 +36,7 @@ from sparseggm.kernels.chains.statespace import Record, System, at_step, dynamic
 from sparseggm.kernels.support.arrays import Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel
+from sparseggm.tolerances import LEAST_SHARE
 
 _SCORE = FREE
 

@@ -1,13 +1,11 @@
 """Convert between the fronts' dense panels and SciPy's sparse formats."""
 
-from typing import Any
-
-from sparseggm.kernels.support.arrays import Indices, Offsets, Table, Values
+from sparseggm.kernels.support.arrays import Indices, Offsets, Record, Table, Values
 from sparseggm.kernels.support.jit import kernel, subroutine
 
 
 @subroutine
-def _row(front: Any, rows: Indices, i: int) -> int:
+def _row(front: Record, rows: Indices, i: int) -> int:
     return front["column"] + i if i < front["pivots"] else rows[front["link"] + i - front["pivots"]]
 
 

@@ -25,8 +25,8 @@ REPLACE, UPDATE, TRANSPOSE, GRAM = range(4)
 # With AVX-512 the tiles keep up with it at any size, so it wins only by its threads.
 CACHED_ENTRIES = 12_000
 FEW_COLUMNS = 16
-# Tiles take a product in pieces, for their rows of A to stay in the L1 cache, and B in the L2.
 
+# Tiles take a product in pieces, for their rows of A to stay in the L1 cache, and B in the L2.
 TILED_DEPTH, TILED_COLUMNS = 96, 256
 
 # A large product goes to BLAS in pieces. Threaded dsyrk crashes on too many columns (see

@@ -4,7 +4,7 @@ Going up, a front is added into its parent as soon as it is done; going down, it
 parent. Either way only a few blocks are alive at once, on two stacks that the levels take in turn.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from sparseggm.kernels.cholesky.dense import (
     invert,
 )
 from sparseggm.kernels.cholesky.routes import Homes, Stops
-from sparseggm.kernels.support.arrays import Indices, Offsets, Table, Values
+from sparseggm.kernels.support.arrays import Indices, Offsets, Record, Table, Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 from sparseggm.kernels.support.pointers import Pointer, at
@@ -79,9 +79,9 @@ def lay_out(
 
 
 @subroutine
-def _outline(front: Any) -> tuple[Any, Any, Any]:
+def _outline(front: Record) -> tuple[int, int, int]:
     """Return the size, pivots and parent, in the one integer type that callees compile for."""
-    return np.int64(front["size"]), np.int64(front["pivots"]), np.int64(front["parent"])
+    return front["size"] + 0, front["pivots"] + 0, front["parent"] + 0
 
 
 @subroutine

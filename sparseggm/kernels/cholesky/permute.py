@@ -3,15 +3,19 @@
 from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.jit import kernel
 from sparseggm.kernels.support.pointers import at
+from sparseggm.kernels.support.prefetch import prefetch
+
+AHEAD = 64  # entries
 
 
 @kernel
 def gather_rows(source: Values, index: Indices, k: int, out: Values, start: int, stop: int) -> None:
     """Set out[i] = source[index[i]]."""
     if k == 1:
-        values = at(source, 0)
+        values, places, target = at(source, 0), at(index, 0), at(out, 0)
         for i in range(start, stop):
-            out[i] = values[index[i]]
+            prefetch(values, places[min(i + AHEAD, stop - 1)])
+            target[i] = values[places[i]]
         return
     for i in range(start, stop):
         row, target = at(source, index[i] * k), at(out, i * k)

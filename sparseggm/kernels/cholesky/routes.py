@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseggm.kernels.support.arrays import Indices, Offsets, Table, Values
+from sparseggm.kernels.support.arrays import Indices, Offsets, SparseRows, Table
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel
 from sparseggm.kernels.support.pointers import at
@@ -54,7 +54,7 @@ def _place(fronts: Table, below: Indices, s: int, row: int) -> int:
 
 @kernel
 def find_homes(
-    fronts: Table, below: Indices, owner: Indices, A: tuple[Indices, Indices, Values],
+    fronts: Table, below: Indices, owner: Indices, A: SparseRows,
     keys: Offsets, terms: Table, start: int, stop: int,
 ) -> None:  # fmt: skip
     """Place each row's terms, and give it a key: twice its home, plus 1 if it has no stops.
@@ -72,8 +72,8 @@ def find_homes(
             s = terms[entry].front + 0
             while s != home and (s < home or _place(fronts, below, home, positions[entry]) < 0):
                 elapsed = pace(elapsed, 50)
-                up = fronts[min(s, home)]["parent"]
-                s, home = (up % (past + 1), home) if s < home else (s, up % (past + 1))
+                up = fronts[min(s, home)]["parent"] % (past + 1)  # above a root is `past`
+                s, home = (up, home) if s < home else (s, up)
         for entry in range(indptr[row], indptr[row + 1]):
             term = terms[entry]
             term.front, term.value = min(term.front, home), data[entry]

@@ -8,9 +8,7 @@ from sparseggm.kernels.graphs.compressed import Compressed
 from sparseggm.kernels.support.arrays import Indices, Values
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
-
-# A variance must be this share of the terms that formed it, which leaves eleven digits.
-LEAST_SHARE = 1e-5
+from sparseggm.tolerances import LEAST_SHARE
 
 
 @kernel

@@ -1,15 +1,16 @@
 """The values of a symmetric product, on a pattern that is already known."""
 
-from sparseggm.kernels.support.arrays import Indices, Values
+import numpy as np
+
+from sparseggm.kernels.support.arrays import Indices, SparseRows, Values
+from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import kernel
 from sparseggm.kernels.support.pointers import at
-
-Compressed = tuple[Indices, Indices, Values]
 
 
 @kernel
 def refill(
-    A: Compressed, weights: Values, B: Compressed, out: Compressed, upper: Indices, sums: Values
+    A: SparseRows, weights: Values, B: SparseRows, out: SparseRows, upper: Indices, sums: Values
 ) -> None:
     """Fill in A·diag(weights)·B by Gustavson's method. B's rows are sorted.
 
@@ -19,8 +20,10 @@ def refill(
     a_starts, a_columns, a_values, w = at(A[0], 0), at(A[1], 0), at(A[2], 0), at(weights, 0)
     b_starts, b_columns, b_values = at(B[0], 0), at(B[1], 0), at(B[2], 0)
     starts, columns, values = at(out[0], 0), at(out[1], 0), at(out[2], 0)
-    total, mirror = at(sums, 0), at(upper, 0)
+    total, mirror, elapsed = at(sums, 0), at(upper, 0), 0
     for row in range(len(sums)):
+        terms = np.int64(a_starts[row + 1] - a_starts[row])
+        elapsed = pace(elapsed, terms * (starts[row + 1] - starts[row]))
         for p in range(a_starts[row], a_starts[row + 1]):
             k = a_columns[p]
             weight = a_values[p] * w[k]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.support.arrays import Indices, Values
+from sparseggm.kernels.support.arrays import Indices, SparseRows, Values
 from sparseggm.kernels.support.jit import inlined, kernel, subroutine
 from sparseggm.kernels.support.pointers import Pointer, at
 
@@ -97,7 +97,7 @@ def read_diagonal(
 
 @kernel
 def sum_pairs(
-    indptr: Indices, indices: Indices, data: Values, A: tuple[Indices, Indices, Values],
+    indptr: Indices, indices: Indices, data: Values, A: SparseRows,
     sums: Values, sizes: Values, start: int, stop: int,
 ) -> None:  # fmt: skip
     """Find aᵀMa for these rows a of A, and the sum of its terms' sizes. M stores every pair."""

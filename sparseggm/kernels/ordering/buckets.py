@@ -3,21 +3,16 @@
 `head[key]` is the first node with that key, or -1. The links are fields of the nodes' records.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.support.arrays import Indices, Table
 from sparseggm.kernels.support.jit import subroutine
-
-Records = NDArray[Any]
 
 LINKS = [("key", np.int32), ("next", np.int32), ("previous", np.int32)]
 
 
 @subroutine
-def enqueue(head: Indices, nodes: Records, i: int, key: int) -> None:
+def enqueue(head: Indices, nodes: Table, i: int, key: int) -> None:
     node, first = nodes[i], head[key]
     node.key, node.next, node.previous = key, first, -1
     if first >= 0:
@@ -26,7 +21,7 @@ def enqueue(head: Indices, nodes: Records, i: int, key: int) -> None:
 
 
 @subroutine
-def dequeue(head: Indices, nodes: Records, i: int) -> None:
+def dequeue(head: Indices, nodes: Table, i: int) -> None:
     node = nodes[i]
     if node.next >= 0:
         nodes[node.next].previous = node.previous

@@ -2,14 +2,14 @@
 chordality of graphs" (1984). The reverse of its order has no fill, if any order has none.
 """
 
-from sparseggm.kernels.ordering.buckets import Records, dequeue, enqueue
-from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.ordering.buckets import dequeue, enqueue
+from sparseggm.kernels.support.arrays import Indices, Table
 from sparseggm.kernels.support.jit import kernel
 
 
 @kernel
 def search(
-    indptr: Indices, indices: Indices, head: Indices, nodes: Records, order: Indices, seen: Indices
+    indptr: Indices, indices: Indices, head: Indices, nodes: Table, order: Indices, seen: Indices
 ) -> None:
     """Always visit a node with the most visited neighbours; `seen` has that number at each turn.
 

@@ -102,6 +102,7 @@ def contract(fine: Level, group: Indices, members: Indices, slot: Indices, coars
         start = coarse.indptr[np.uint32(own)]
         for entry in range(np.uint32(fine.indptr[i]), np.uint32(fine.indptr[i + 1])):
             # No branch could predict these cases, so an edge that is left out adds 0 to the end.
+            # There is room, since `end` counts at most the fine entries before this one.
             other = group[np.uint32(fine.indices[entry])]
             counts = (other >= 0) & (other != own)
             key = np.uint32(other if counts else own)

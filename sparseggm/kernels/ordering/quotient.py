@@ -10,8 +10,8 @@ One that is given no list costs nothing to update, but counts once for each elem
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.ordering.buckets import LINKS, Records, dequeue, enqueue
-from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.ordering.buckets import LINKS, dequeue, enqueue
+from sparseggm.kernels.support.arrays import Indices, Table
 from sparseggm.kernels.support.interrupts import pace
 from sparseggm.kernels.support.jit import inlined, kernel
 from sparseggm.kernels.support.pointers import Pointer, at
@@ -37,7 +37,7 @@ NODE = np.dtype(
 
 @kernel
 def start_lists(
-    indptr: Indices, indices: Indices, inner: int, nodes: Records, pool: Pool, head: Indices
+    indptr: Indices, indices: Indices, inner: int, nodes: Table, pool: Pool, head: Indices
 ) -> None:
     """Make each node a variable of weight 1, queued by its degree. The graph has no loops."""
     for entry in range(len(indices)):
@@ -53,7 +53,7 @@ def start_lists(
 
 
 @kernel
-def compact(nodes: Records, pool: Pool, fresh: Pool) -> int:
+def compact(nodes: Table, pool: Pool, fresh: Pool) -> int:
     """Move the live lists to a fresh pool, and return where its free space starts."""
     free = 0
     for i in range(len(nodes)):
@@ -66,7 +66,7 @@ def compact(nodes: Records, pool: Pool, fresh: Pool) -> int:
 
 
 @inlined
-def _form_element(nodes: Records, pool: Pointer, p: int, free: int) -> int:
+def _form_element(nodes: Table, pool: Pointer, p: int, free: int) -> int:
     """Write at `free` the union of p's variables and its elements, which it absorbs."""
     pivot = nodes[p]
     pivot.visitor = p
@@ -82,13 +82,13 @@ def _form_element(nodes: Records, pool: Pointer, p: int, free: int) -> int:
             node = nodes[pool[entry]]
             is_new = (node.weight > 0) & (node.visitor != p)  # no branch could predict this
             node.visitor = p if is_new else node.visitor
-            pool[end] = pool[entry]
+            pool[end] = pool[entry]  # there is room for n, and a clique has fewer
             end += is_new
     return end
 
 
 @inlined
-def _discount(nodes: Records, pool: Pointer, i: int, p: int) -> None:
+def _discount(nodes: Table, pool: Pointer, i: int, p: int) -> None:
     """Take variable i of p's clique off the outside weight of each of its elements."""
     node = nodes[i]
     for entry in range(node.start, node.start + node.elements):
@@ -99,7 +99,7 @@ def _discount(nodes: Records, pool: Pointer, i: int, p: int) -> None:
 
 
 @inlined
-def _prune(nodes: Records, pool: Pointer, i: int, p: int) -> int:
+def _prune(nodes: Table, pool: Pointer, i: int, p: int) -> int:
     """Replace all that p's clique covers in i's list by p, and return a checksum of the rest.
 
     The degree of i becomes a bound on the weight of its neighbours outside the clique.
@@ -128,7 +128,7 @@ def _prune(nodes: Records, pool: Pointer, i: int, p: int) -> int:
 
 
 @inlined
-def _merge(nodes: Records, i: int, j: int) -> None:
+def _merge(nodes: Table, i: int, j: int) -> None:
     """Let variable i stand for j too."""
     kept, merged = nodes[i], nodes[j]
     kept.twin, merged.twin = merged.twin, kept.twin
@@ -137,7 +137,7 @@ def _merge(nodes: Records, i: int, j: int) -> None:
 
 
 @inlined
-def _have_same_list(nodes: Records, pool: Pointer, i: int, j: int) -> bool:
+def _have_same_list(nodes: Table, pool: Pointer, i: int, j: int) -> bool:
     if nodes[i].key != nodes[j].key or nodes[i].length != nodes[j].length:
         return False
     for k in range(nodes[i].length):
@@ -151,7 +151,7 @@ def _have_same_list(nodes: Records, pool: Pointer, i: int, j: int) -> bool:
 
 
 @inlined
-def _merge_or_file(nodes: Records, pool: Pointer, table: Indices, i: int, inner: int) -> None:
+def _merge_or_file(nodes: Table, pool: Pointer, table: Indices, i: int, inner: int) -> None:
     """Merge i into a filed variable with the same list, or else file it under its checksum.
 
     While a variable is out of the queue, its `key` holds the checksum and `next` links the file.
@@ -169,7 +169,7 @@ def _merge_or_file(nodes: Records, pool: Pointer, table: Indices, i: int, inner:
 
 @inlined
 def _update_clique(
-    nodes: Records,
+    nodes: Table,
     pool: Pointer,
     head: Indices,
     table: Indices,
@@ -216,7 +216,7 @@ def _priority(degree: int, clique: int, weight: int, by_fill: bool) -> int:
 
 @kernel
 def eliminate(
-    nodes: Records,
+    nodes: Table,
     pool: Pool,
     head: Indices,
     table: Indices,

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparseggm.kernels.ordering.buckets import LINKS, Records, dequeue, enqueue
+from sparseggm.kernels.ordering.buckets import LINKS, dequeue, enqueue
 from sparseggm.kernels.ordering.coarsening import Level
-from sparseggm.kernels.support.arrays import Indices
+from sparseggm.kernels.support.arrays import Indices, Table
 from sparseggm.kernels.support.jit import kernel, subroutine
 
 Sides = NDArray[np.int8]
@@ -22,7 +22,7 @@ LIGHTEST_SIDE = 1 / 8
 
 
 class Workspace(NamedTuple):
-    moves: Records  # one MOVE per node
+    moves: Table  # one MOVE per node
     head: Indices  # one per key
     log: Indices  # the nodes that changed side, each twice at most
 
@@ -43,7 +43,7 @@ def _assign(graph: Level, side: Sides, totals: Indices, i: int, new: int) -> Non
 
 
 @subroutine
-def _offer(moves: Records, head: Indices, i: int, loss: int, scale: float) -> int:
+def _offer(moves: Table, head: Indices, i: int, loss: int, scale: float) -> int:
     """Queue the move of separator node i, and return its key."""
     key = min(max(int(loss * scale + KEYS / 2), 0), KEYS - 1)
     moves[i].loss = loss

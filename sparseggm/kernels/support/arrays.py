@@ -9,3 +9,5 @@ Indices = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 Values = NDArray[np.float64]
 Table = NDArray[Any]  # of records
+Record = np.void
+SparseRows = tuple[Indices, Indices, Values]  # indptr, indices and data

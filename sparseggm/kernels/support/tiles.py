@@ -133,8 +133,9 @@ def multiply_tiles(
 ) -> None:  # fmt: skip
     """Set the m × n matrix C to alpha·A·B, plus C if `keep`.
 
-    A and C are column-major; B[i, j] is at i·down + j·across. C may be A if n ≤ TILE_COLUMNS.
-    If `lower`, tiles start on C's diagonal. A tile's rows of A stay in the cache while B passes.
+    A and C are column-major; B[i, j] is at i·down + j·across. C may be A if n ≤ TILE_COLUMNS,
+    or B if m ≤ TILE_ROWS. If `lower`, tiles start on C's diagonal. A tile's rows of A stay in the
+    cache while B passes.
     """
     check_extent(A, m, 1, k, lda)
     check_extent(B, k, down, n, across)

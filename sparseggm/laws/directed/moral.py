@@ -12,7 +12,7 @@ from sparseggm.laws.information.canonical import CanonicalForm
 from sparseggm.laws.information.observations import Observations
 from sparseggm.linalg.acyclic.arcs import Arcs
 from sparseggm.linalg.arrays import NO_INDICES, NO_VALUES, Values
-from sparseggm.linalg.compressed import row_numbers
+from sparseggm.linalg.compressed import entry_rows
 from sparseggm.linalg.equations.basis import Basis
 from sparseggm.linalg.equations.rows import Rows, dense, is_dense, lengths, no_rows, scaled
 from sparseggm.linalg.matrix import Label, Symmetric, checked
@@ -52,7 +52,7 @@ def _loosened(arcs: Arcs, noise: Values) -> Values:
     """Return the noise, with a precise node's raised to about what its parents pass on."""
     parents = arcs.parents
     terms = parents.data**2 * noise[parents.indices]
-    passed_on: NDArray[np.number] = np.bincount(row_numbers(parents), terms, arcs.n)
+    passed_on: NDArray[np.number] = np.bincount(entry_rows(parents), terms, arcs.n)
     if not (precise := noise <= PRECISE * passed_on).any():
         return noise
     # A precise node's children may be precise beside what it is about to get.

@@ -21,12 +21,10 @@ from sparseggm.lazy import once
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.equations.rows import Rows, selection
 from sparseggm.linalg.solvers.woodbury import Kriging
+from sparseggm.tolerances import LEAST_SHARE
 
 if TYPE_CHECKING:
     from sparseggm.laws.directed.law import DirectedLaw
-
-# A difference must be this share of its terms, which leaves eleven digits. Otherwise J answers.
-LEAST_SHARE = 1e-5
 
 
 class Joint(Explicit):

@@ -13,7 +13,7 @@ from sparseggm import memory, threads
 from sparseggm.kernels.graphs import acyclic as kernels
 from sparseggm.kernels.graphs.compressed import Compressed, is_upper_triangular, transpose
 from sparseggm.linalg.arrays import Indices, Values
-from sparseggm.linalg.compressed import entries, row_numbers, to_scipy
+from sparseggm.linalg.compressed import entries, entry_rows, to_scipy
 
 # Vectors go through the arcs in batches of about this many numbers, which stay in the cache,
 BATCH = 2**17
@@ -57,7 +57,7 @@ class Arcs:
         if not dense:
             return sparse.eye_array(self.n, format="csr") - to_scipy(self.parents)
         A = np.eye(self.n)
-        A[row_numbers(self.parents), self.parents.indices] = -self.parents.data
+        A[entry_rows(self.parents), self.parents.indices] = -self.parents.data
         return A
 
     def into(self, children: NDArray[np.bool_]) -> Arcs:

@@ -16,6 +16,7 @@ from sparseggm.linalg.acyclic.arcs import BLAS_SPEED, CELL_COST, LEAST_BATCH, Ar
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.compressed import compressed
 from sparseggm.linalg.equations.rows import Rows, dense, is_dense, selection
+from sparseggm.tolerances import LEAST_SHARE
 
 # Taking one arc or node in a walk over ancestors costs this much,
 ANCESTOR_COST = 100
@@ -168,4 +169,4 @@ def _around_hubs(arcs: Arcs, noise: Values, budget: float) -> Values | None:
         passed_on = np.vecdot(U @ with_hubs[hubs], U)
         total = own + 2 * np.vecdot(U, with_hubs) - passed_on
         terms = own + (np.abs(U, out=U) @ np.sqrt(np.abs(with_hubs[hubs].diagonal()))) ** 2
-        return total if (total >= kernels.LEAST_SHARE * terms).all() else None
+        return total if (total >= LEAST_SHARE * terms).all() else None

@@ -5,7 +5,7 @@ J⁻¹ on L's pattern follows Campbell and Davis, "Computing the sparse inverse 
 """
 
 import copy
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,11 +19,13 @@ from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, PivotError, 
 from sparseggm.linalg.engine.sweeps import Runner, Task
 from sparseggm.linalg.matrix import Symmetric
 from sparseggm.structure.fronts import Plan
+from sparseggm.structure.pattern import starts_of
 from sparseggm.structure.subtrees import pruned
 
 
 class MultifrontalFactor(CholeskyFactor):
-    def __init__(self, plan: Plan, runner: Runner, panels: list[Any]) -> None:
+    def __init__(self, plan: Plan, runner: Runner, panels: Sequence[object]) -> None:
+        """Each subtree has its `Panels`, or the runner's handle on them."""
         self.plan, self.runner, self.panels = plan, runner, panels
         self.n = plan.eliminated
         self.order, self.position = plan.order[: self.n], plan.position
@@ -70,7 +72,7 @@ class MultifrontalFactor(CholeskyFactor):
         memory.require(24 * int(plan.panel_sizes.sum()), "Exporting the factor")
         pieces = self._invert("panels") if inverse else self.runner.fetch(self.panels, "L")
         ends = (plan.fronts["column"] + plan.fronts["size"])[plan.owner]
-        indptr = np.append(0, np.cumsum(ends - np.arange(self.n)))
+        indptr = starts_of(ends - np.arange(self.n))
         indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
         rows = plan.rows_below()
         for subtree, piece in zip(plan.subtrees, pieces, strict=True):

@@ -14,6 +14,7 @@ from sparseggm.linalg.analysis import Analysis
 from sparseggm.linalg.arrays import Indices, Values
 from sparseggm.linalg.engine.cholesky_factor import CholeskyFactor, PivotError, columns_of
 from sparseggm.linalg.matrix import Symmetric
+from sparseggm.structure.pattern import entries_of, starts_of
 
 _NO_INDICES: Indices = np.empty(0, np.int32)
 _NO_LISTS = np.empty(0, np.int64), _NO_INDICES
@@ -56,9 +57,7 @@ class SimplicialFactor(CholeskyFactor):
         marked = np.zeros(self.n, np.bool_)
         kernels.mark_paths(starts, rows, np.array(positions, np.int32), marked)
         kept = marked.nonzero()[0]
-        lengths = starts[kept + 1] - starts[kept]
-        ends = np.append(0, lengths.cumsum())
-        entries = np.arange(ends[-1]) + (starts[kept] - ends[:-1]).repeat(lengths)
+        ends, entries = entries_of(starts, kept)
         rank = np.empty(self.n, np.int32)
         rank[kept] = np.arange(len(kept))
         paths = Columns(0, ends, rank[rows[entries]], scale[kept], unit[entries])
@@ -93,7 +92,7 @@ class SimplicialFactor(CholeskyFactor):
         if not len(starts):
             rows = np.add.outer(np.arange(1, n + 1), np.arange(width))
             inside = rows < n  # the last columns are shorter
-            starts = np.append(0, inside.sum(axis=1).cumsum())
+            starts = starts_of(inside.sum(axis=1))
             rows, below = rows[inside], below[inside.ravel()]
         if not inverse:
             diagonal, below = 1 / diagonal, below / diagonal.repeat(np.diff(starts))

@@ -15,7 +15,7 @@ from sparseggm.linalg.recent import recall
 from sparseggm.linalg.solvers.protocol import Solver
 from sparseggm.linalg.solvers.small_factors import Members
 from sparseggm.linalg.updates import BORDER_BYTES
-from sparseggm.structure.pattern import Pattern
+from sparseggm.structure.pattern import Pattern, starts_of
 
 # Up to this many right-hand sides, looking for components costs more than it can save.
 FEW = 16
@@ -88,7 +88,7 @@ def coloured_solve(
     filled = count[group_of_node]  # the slots that mean something at each node
     nodes, slots = (np.arange(solves) < filled[:, None]).nonzero()
     values, columns = solver.solve(merged)[nodes, slots], rows[first[group_of_node[nodes]] + slots]
-    return sp.csr_array((values, columns, np.append(0, filled.cumsum())), shape=(n, len(group)))
+    return sp.csr_array((values, columns, starts_of(filled)), shape=(n, len(group)))
 
 
 def require_columns(n: int, count: int) -> None:
