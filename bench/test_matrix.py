@@ -70,7 +70,7 @@ def rounds(flops):
     """How often to run a job that needs the factor."""
     if flops is None:
         pytest.skip("the factor does not fit in memory")
-    return 1 if flops > LONG else 3
+    return 2 if flops > LONG else 3  # a rival's first round may compile
 
 
 @pytest.fixture
@@ -188,6 +188,6 @@ def test_mean_by_iteration(race, compare, note, J, h, flops):
             "the default backend": "too large" if flops is None else partial(mean, "native"),
             "SciPy's CG with Jacobi": failed or (lambda: by_scipy()[0]),
         },
-        rounds=3 if flops is not None and flops <= LONG else 1,
+        rounds=3 if flops is not None and flops <= LONG else 2,
     )
     compare("the mean", results.pop("ours"), results)

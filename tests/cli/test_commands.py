@@ -238,4 +238,5 @@ def test_the_iterative_backend_adds_standard_errors(run):
         assert list(found) == ["mean", "variance", "variance_standard_error"]
         assert_allclose(found["mean"], exact["mean"], rtol=1e-8)
         assert ((found.variance - exact.variance).abs() <= 5 * found.iloc[:, 2] + 1e-14).all()
-    assert run(line) == run(line)
+    line = "marginals cube.npz --backend iterative --samples 5 --seed"
+    assert run(f"{line} 1") == run(f"{line} 1") != run(f"{line} 2")

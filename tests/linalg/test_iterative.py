@@ -163,9 +163,7 @@ def test_a_cube_s_variances_to_a_percent(monkeypatch):
 @given(st.integers(0, 2**32), st.integers(1, 150), st.floats(0, 5))
 def test_the_residual_in_any_units(seed, n, decades):
     rng = np.random.default_rng(seed)
-    D = sp.random_array(
-        (2 * n, n), density=min(2 / n, 1), rng=rng, data_sampler=rng.standard_normal
-    )
+    D = sp.csr_array(rng.standard_normal((2 * n, n)) * (rng.random((2 * n, n)) < 2 / n))
     units = 10 ** rng.uniform(-decades / 2, decades / 2, n)
     J, h = (D.T @ D).toarray() + 0.01 * np.eye(n), rng.standard_normal(n)
     scaled = units[:, None] * J * units
