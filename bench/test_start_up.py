@@ -32,8 +32,12 @@ def first_run():
     [
         ("A small script", lambda: python(SMALL_JOB)),
         ("A small fit", lambda: python(SMALL_FIT)),
-        ("Its very first run", first_run),
+        ("The script's very first run", first_run),
     ],
 )
 def test_start_up(race, job, ours):
-    race(job, ours=ours, peers={"imports alone": lambda: python(IMPORTS)}, rounds=5)
+    peers = {
+        "importing SciPy and networkx": lambda: python(IMPORTS),
+        "and Numba too": lambda: python(f"{IMPORTS}, numba"),
+    }
+    race(job, ours=ours, peers=peers, rounds=5)
