@@ -3,11 +3,11 @@
 Usage: python -m bench.large_model SIDE
 """
 
-import resource
 import sys
 import time
 
 import sparseggm as sg
+from bench import memory
 from sparseggm.memory import format_bytes
 
 sg.grid((300, 300), diagonal=0.01).variance()  # compiles
@@ -17,4 +17,4 @@ print(f"{len(model):,} nodes; needs {format_bytes(model.elimination.bytes)}")
 for query in (model.logdet, model.variance):
     query()
     print(f"{query.__name__} after {time.perf_counter() - start:.1f} s")
-print("peak", format_bytes(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+print("peak", format_bytes(memory.peak()))

@@ -82,16 +82,15 @@ def test_new_values(race, name):
 
 
 PEAK = """
-import re, sys, numpy as np, scipy.sparse as sp
-def status(field):
-    return 1024 * int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+import sys, numpy as np, scipy.sparse as sp
+from bench.memory import peak, status
 def job(J):
     {job}
 J = sp.load_npz(sys.argv[1])
 job(J[:20_000, :20_000])
 before = status("VmRSS")
 job(J)
-print(status("VmHWM"), status("VmHWM") - before)
+print(peak(), peak() - before)
 """
 OURS = "import sparseggm as sg; m = sg.GraphicalModel(J, J.diagonal()); m.mean(), m.variance()"
 THEIRS = "from sksparse.cholmod import cholesky; cholesky(sp.csc_matrix(J), ordering_method={!r})"

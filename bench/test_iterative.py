@@ -1,6 +1,5 @@
 """Models too large to factorise, from a SciPy matrix to a relative residual of 1e-10."""
 
-import resource
 import subprocess
 import sys
 import time
@@ -12,7 +11,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import cg
 
 import sparseggm as sg
-from bench import inputs
+from bench import inputs, memory
 from bench.conftest import format_seconds
 from bench.peers import optional
 from sparseggm.memory import format_bytes
@@ -84,7 +83,7 @@ def measure(job):
     """Print a job's time, and the peak memory of the process, with J in it."""
     start = time.perf_counter()
     job()
-    print(time.perf_counter() - start, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    print(time.perf_counter() - start, memory.peak())
 
 
 def in_new_process(line):

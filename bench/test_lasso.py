@@ -5,7 +5,6 @@ peers stop at their default tolerances, and ours at a duality gap of 1e-6.
 """
 
 import os
-import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,6 +16,7 @@ from scipy import sparse
 from sklearn.covariance import graphical_lasso
 
 import sparseggm as sg
+from bench import memory
 from sparseggm.memory import format_bytes
 
 SAMPLES = 500
@@ -36,12 +36,9 @@ CASES = [
 OUR_PEAK = """
 import sys, numpy as np, sparseggm as sg
 sg.graphical_lasso(np.fromfile(sys.argv[1]).reshape(-1, int(sys.argv[2])), float(sys.argv[3]))
-print(open("/proc/self/status").read())
+from bench import memory
+print(memory.peak())
 """
-
-
-def peak(status):
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
 
 
 @pytest.fixture
@@ -91,7 +88,7 @@ def test_lasso(race, report, glassofast, tmp_path, graph, truth, penalty):
         assert abs(J - sparse.coo_array((values, np.divmod(places.astype(int), n)))).max() < 1e-3
 
     if n > 1000 and sys.platform == "linux":
-        ours = peak(check_output([sys.executable, "-c", OUR_PEAK, *arguments], text=True))
-        theirs = ask and peak(Path(f"/proc/{process}/status").read_text())
+        ours = int(check_output([sys.executable, "-c", OUR_PEAK, *arguments], text=True))
+        theirs = ask and memory.peak(process)
         report(f"{job}: peak memory", ours, {"glassoFast": theirs}, format_bytes)
         assert ours < 2e9

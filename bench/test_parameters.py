@@ -228,11 +228,12 @@ def test_peak_memory(report, tmp_path):
     def peak(job):
         program = f"""
 import numpy as np
+from bench import memory
 from bench.test_parameters import field, fit_field
 y = np.load({str(tmp_path / "y.npy")!r})
 {job}
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
-        return 1024 * int(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT))
+print(memory.peak())"""
+        return int(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT))
 
     one = peak("p = field(3, 0.01).observe(y, noise_variance=0.25); p.mean(); p.variance()")
     ours = peak("fit_field(y)")
