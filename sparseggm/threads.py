@@ -116,6 +116,11 @@ class TaskGroup:
         self._futures.append(future := self._pool.submit(self._run, function, *args))
         return future
 
+    def join(self) -> None:
+        """Wait for every call, with those that they add, and raise the first one's error."""
+        for future in self._futures:
+            future.result()
+
     def _run(self, function: Callable[..., T], *args: object) -> T:
         _this_thread.group = self
         try:
@@ -150,7 +155,6 @@ def drain(function: Callable[[T], list[T]], jobs: list[T], priority: Callable[[T
     then. So no thread waits for the caller, or for a job that is not ready.
     """
     waiting, lock = sorted(jobs, key=priority), threading.Lock()
-    turns: list[Future[None]] = []
 
     def take_next() -> int:
         checkpoint()
@@ -162,17 +166,20 @@ def drain(function: Callable[[T], list[T]], jobs: list[T], priority: Callable[[T
                 bisect.insort(waiting, new, key=priority)
         return len(more)
 
-    def take_turn() -> None:
-        turns.extend(group.submit(take_turn) for _ in range(take_next()))
-
     if count() == 1:
         while waiting:
             take_next()
         return
     with TaskGroup() as group:
-        turns.extend(group.submit(take_turn) for _ in jobs)
-        for turn in turns:  # each lists the turns that it adds before it ends
-            turn.result()
+        for _ in jobs:
+            group.submit(_take_turn, group, take_next)
+        group.join()
+
+
+def _take_turn(group: TaskGroup, take_next: Callable[[], int]) -> None:
+    """As a closure it would refer to itself, and keep a factor until the next collection."""
+    for _ in range(take_next()):
+        group.submit(_take_turn, group, take_next)
 
 
 def over_ranges(

@@ -1,5 +1,6 @@
 import threading
 import time
+import weakref
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ import scipy.linalg  # noqa: F401  (loads SciPy's BLAS)
 from threadpoolctl import threadpool_limits
 
 import sparseggm as sg
-from sparseggm import threads
+from sparseggm import memory, threads
 from sparseggm.linalg.engine import tasks
 
 
@@ -136,6 +137,17 @@ def test_draining_leaves_idle_threads_to_other_callers():
     sg.set_threads(3)
     threading.Thread(target=other_caller).start()
     threads.drain(job, [1], float)
+
+
+def test_a_factor_goes_with_its_model_and_waits_for_no_collection():
+    sg.set_threads(3)
+    with memory.collection_paused():
+        factor = sg.linalg.cholesky(sg.grid((300, 300), diagonal=0.1).J)
+        panels = [weakref.ref(each.L) for each in factor._solver.L.panels]
+        factor.inverse_diagonal()
+        del factor
+        threads.each(threading.Barrier(3).wait, [30] * 3)  # each thread drops its last call
+        assert len(panels) > 1 and all(panel() is None for panel in panels)
 
 
 def test_answers_do_not_depend_on_the_number_of_threads():
