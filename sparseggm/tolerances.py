@@ -1,7 +1,7 @@
 """The tolerances that decide an answer: a rank, an edge, a refusal or a warning.
 
 They are relative, to the terms of a sum or to a matrix at unit diagonal, so units do not matter.
-Constants that only choose between two routes to the same answer stay beside their code.
+Constants that only choose between two routes stay beside their code, unless subjects share them.
 """
 
 EPS, SINGLE_EPS = 2.0**-52, 2.0**-23
