@@ -99,6 +99,14 @@ def disease_map(n):
     return prior, y, prior(1, 1).design({"level": 1, "u": areas, "v": areas})
 
 
+def observed_box(n):
+    """A 3-D grid's posterior, with a fifth of its cells observed."""
+    side, random = round((n / 1.3) ** (1 / 3)), rng()
+    y = random.normal(size=(side, side, n // side**2))
+    y[random.random(y.shape) > 0.2] = np.nan
+    return sg.grid(y.shape).with_backend("iterative").observe(y, noise_variance=0.5)
+
+
 def shell(*words):
     line = [sys.executable, "-m", "sparseggm", *words]
     return lambda: subprocess.run(line, check=True, capture_output=True)
@@ -257,6 +265,24 @@ def check_independences(n):
 @job("`junction_tree` of a band")
 def junction_tree(n):
     return sg.autoregressive(n, [0.4, 0.2]).junction_tree
+
+
+@job("`mean` and a `sample` of a 3-D grid, by iteration")
+def iterative(n):
+    posterior = observed_box(n)
+    return lambda: (posterior.mean(), posterior.sample(rng=0))
+
+
+@job("`estimate_variance` of that grid")
+def estimate_variance(n):
+    posterior = observed_box(n)
+    return lambda: posterior.estimate_variance(rng=0)
+
+
+@job("`sparseggm marginals --backend iterative` on that grid")
+def shell_iterative(n):
+    sg.save("box.npz", observed_box(n))
+    return shell("marginals", "box.npz", "--backend", "iterative")
 
 
 @job("`sparseggm learn`: rows of 10 columns")
