@@ -65,6 +65,20 @@ def test_cube(race, side, share, order):
     check(results, J, h)
 
 
+@pytest.mark.parametrize("noise", [0.1, 1e-4])
+def test_points_between_cells(race, noise):
+    rng, prior = np.random.default_rng(0), sg.grid((70, 70, 70))
+    H = sg.interpolation(prior, rng.uniform(0, 69, (20_000, 3)))
+    posterior = prior.observe(rng.standard_normal(20_000), H, noise_variance=noise)
+    J, h = posterior.J.T, posterior.h
+    results = race(
+        f"Mean, grid 70³, 20,000 interpolated points with noise variance {noise:g}",
+        ours=lambda: mean(J, h),
+        peers={"SciPy's CG": jacobi(J, h)},
+    )
+    check(results, J, h)
+
+
 def test_power_law(race):
     graph = nx.barabasi_albert_graph(1_000_000, 5, seed=0)
     J = inputs.with_diagonal(inputs.laplacian(np.array(graph.edges).T, len(graph))).T
