@@ -64,6 +64,18 @@ def test_blocks_beside_gtsam(race, pose_graph):
     np.testing.assert_allclose(*results.values(), atol=1e-5 * results["ours"].max())
 
 
+def test_blocks_beside_variances(race, pose_graph):
+    _, _, groups, posterior = pose_graph
+    results = race(
+        "covariance_blocks, {1}×{1}, of {0:,} poses".format(*groups.shape),
+        ours=(posterior, lambda model: model.covariance_blocks(groups)),
+        peers={"our variance()": (posterior, lambda model: model.variance())},
+        rounds=5,
+    )
+    blocks, variances = results["ours"], results["our variance()"]
+    np.testing.assert_allclose(blocks.diagonal(axis1=1, axis2=2), variances[groups], rtol=1e-6)
+
+
 @pytest.mark.parametrize(("where", "noise"), [("cells", 0.1), ("points", 0.1), ("cells", 0)])
 def test_leave_one_out(race, where, noise):
     prior, rng, count = sg.grid((1000, 1000)), np.random.default_rng(0), 250_000
